@@ -1,0 +1,1 @@
+//! The custom resource types, and Kubernetes objects as the planner sees them.

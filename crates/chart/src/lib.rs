@@ -1,0 +1,1 @@
+//! Loads a chart, merges its values and renders it as helm does.

@@ -1,0 +1,3 @@
+//! The node controller on AWS.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Deploys a helmfile, and the nodes it needs.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The pipeline from state files to a rollout, where releases meet capacity.

@@ -1,0 +1,1 @@
+//! Child processes: the adapter to helm, signals and masking.

@@ -1,0 +1,5 @@
+//! The Go behaviour that charts rest on: values, text/template, Sprig, YAML and version ranges.
+
+mod data;
+
+pub use data::{Data, Map, Text};

@@ -1,0 +1,1 @@
+//! Turns helmfile state files into resolved, selected releases.

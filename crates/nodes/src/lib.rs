@@ -1,0 +1,1 @@
+//! The node controller: reconcilers, the node index and the launch logic.

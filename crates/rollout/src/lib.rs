@@ -1,0 +1,1 @@
+//! Stored releases, the diff, the needs graph with its executor, and locks.

@@ -1,0 +1,1 @@
+//! Chart repositories, OCI registries, git, secrets and the download cache.
