@@ -1,0 +1,1 @@
+//! Decodes users' files into text.

@@ -1,0 +1,1 @@
+//! YAML as helm and as helmfile read and write it.
