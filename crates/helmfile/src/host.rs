@@ -1,0 +1,45 @@
+//! The boundary to everything that is not a plain file.
+
+use std::path::{Path, PathBuf};
+
+use davit_gocompat::Data;
+
+/// Why a [`Host`] call failed. Its text is shown to the user, so it must hold no secret.
+pub type HostError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A program that a template runs through `exec` or `envExec`.
+#[derive(Clone, Copy)]
+pub struct Command<'a> {
+    /// A name on `PATH`, or a path relative to `dir`.
+    pub program: &'a str,
+    /// Its arguments, which may hold secrets.
+    pub args: &'a [String],
+    /// The working directory.
+    pub dir: &'a Path,
+    /// Variables to set on top of the inherited ones.
+    pub env: &'a [(String, String)],
+    /// Standard input.
+    pub stdin: &'a [u8],
+}
+
+/// Runs commands, reads secrets and fetches remote files for the loader.
+///
+/// Calls block, and come from several threads at once.
+pub trait Host: Send + Sync {
+    /// Runs a program to its end and returns its standard output. A non-zero exit is an error.
+    fn run(&self, command: Command<'_>) -> Result<Vec<u8>, HostError>;
+
+    /// Returns the plain text of an encrypted `secrets:` file.
+    fn decrypt(&self, path: &Path) -> Result<Vec<u8>, HostError>;
+
+    /// Looks up one whole reference such as `ref+sops://db.yaml#/password`.
+    ///
+    /// Relative paths in it start from `dir`.
+    fn resolve_ref(&self, reference: &str, dir: &Path) -> Result<Data, HostError>;
+
+    /// Fetches `git::URL@path?ref=`, `s3://` or `https://`, and returns the local file or folder.
+    ///
+    /// The path after `@` may be a glob, which is returned unexpanded. When a git branch or tag
+    /// does not exist, the error is a [`std::io::Error`] of kind `NotFound`.
+    fn fetch(&self, address: &str) -> Result<PathBuf, HostError>;
+}
