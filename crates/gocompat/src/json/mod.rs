@@ -1,0 +1,7 @@
+//! JSON as Go's `encoding/json` reads and writes it.
+
+mod read;
+mod write;
+
+pub use read::{ParseError, parse};
+pub use write::{UnsupportedNumber, to_string, to_string_pretty, to_string_raw};
