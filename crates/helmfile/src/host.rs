@@ -32,14 +32,17 @@ pub trait Host: Send + Sync {
     /// Returns the plain text of an encrypted `secrets:` file.
     fn decrypt(&self, path: &Path) -> Result<Vec<u8>, HostError>;
 
-    /// Looks up one whole reference such as `ref+sops://db.yaml#/password`.
+    /// The same for an encrypted YAML document that is written inside a state file.
+    fn decrypt_inline(&self, yaml: &str) -> Result<Vec<u8>, HostError>;
+
+    /// Replaces each reference such as `ref+sops://db.yaml#/password` in a map, as vals does.
     ///
-    /// Relative paths in it start from `dir`.
-    fn resolve_ref(&self, reference: &str, dir: &Path) -> Result<Data, HostError>;
+    /// Relative paths start from `dir`. It is called only when some key or string holds `ref+`.
+    fn resolve_refs(&self, data: &Data, dir: &Path) -> Result<Data, HostError>;
 
     /// Fetches `git::URL@path?ref=`, `s3://` or `https://`, and returns the local file or folder.
     ///
-    /// The path after `@` may be a glob, which is returned unexpanded. When a git branch or tag
-    /// does not exist, the error is a [`std::io::Error`] of kind `NotFound`.
+    /// When a git branch or tag does not exist, the error is a [`std::io::Error`] of kind
+    /// `NotFound`.
     fn fetch(&self, address: &str) -> Result<PathBuf, HostError>;
 }

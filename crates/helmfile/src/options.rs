@@ -41,6 +41,8 @@ pub struct LoadOptions {
     pub enforce_needs_are_installed: bool,
     /// `--sequential-helmfiles`.
     pub sequential_helmfiles: bool,
+    /// Whether to leave lock files unread, as the command that writes them must.
+    pub ignore_lock_files: bool,
     /// Flags that beat `helmDefaults` but lose to a release's own setting.
     pub defaults: CommandDefaults,
     /// The environment variables of the process.

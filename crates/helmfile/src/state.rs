@@ -1,6 +1,6 @@
 //! One loaded state file, and the work on it that waits until it is asked for.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use davit_gocompat::Text;
 
@@ -51,6 +51,11 @@ impl State {
 
     /// Reads and renders a release's patches and transformers.
     pub fn patches(&self, _release: &Release) -> Result<Patches, Error> {
+        todo!()
+    }
+
+    /// Renders a `.gotmpl` file with the data that a release's values files see.
+    pub fn render_file(&self, _release: &Release, _path: &Path) -> Result<Text, Error> {
         todo!()
     }
 
