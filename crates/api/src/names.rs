@@ -1,0 +1,147 @@
+//! Well-known labels, annotations, taints, finalizers and tags. All of them are stable.
+
+macro_rules! names {
+    ($($(#[$doc:meta])+ $name:ident = $value:literal;)+) => {
+        $($(#[$doc])+ pub const $name: &str = $value;)+
+    };
+}
+
+/// Labels of Nodes and NodeClaims.
+pub mod label {
+    names! {
+        /// The availability zone.
+        ZONE = "topology.kubernetes.io/zone";
+        /// The zone's id, which is the same in every account.
+        ZONE_ID = "topology.k8s.aws/zone-id";
+        /// The region.
+        REGION = "topology.kubernetes.io/region";
+        /// The EC2 instance type.
+        INSTANCE_TYPE = "node.kubernetes.io/instance-type";
+        /// `amd64` or `arm64`.
+        ARCH = "kubernetes.io/arch";
+        /// The operating system.
+        OS = "kubernetes.io/os";
+        /// The node's own name.
+        HOSTNAME = "kubernetes.io/hostname";
+        /// The NodePool that a node belongs to.
+        NODE_POOL = "karpenter.sh/nodepool";
+        /// The EC2NodeClass that a node was launched from.
+        NODE_CLASS = "karpenter.k8s.aws/ec2nodeclass";
+        /// `on-demand` or `spot`.
+        CAPACITY_TYPE = "karpenter.sh/capacity-type";
+        /// `true` once a Node has its claim's labels and taints.
+        REGISTERED = "karpenter.sh/registered";
+        /// `true` once a Node is Ready and rid of its startup taints.
+        INITIALIZED = "karpenter.sh/initialized";
+        /// `true` on a Node whose taints are not to be copied from its claim.
+        DO_NOT_SYNC_TAINTS = "karpenter.sh/do-not-sync-taints";
+        /// Takes a draining Node out of load balancers.
+        EXCLUDE_FROM_LOAD_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers";
+        /// On a NodeClaim: the id of the rollout that asked for it.
+        RUN = "davit.dev/run";
+        /// On a Lease: marks it as the hold of a running rollout.
+        HOLD = "davit.dev/hold";
+    }
+}
+
+/// Annotations. Those of davit that hold JSON carry a `version` field.
+pub mod annotation {
+    names! {
+        /// Keeps a node, or the node of a pod, from being disrupted: `true`, or a duration.
+        DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt";
+        /// On a NodeClaim: what the planner chose, as JSON.
+        PLAN = "davit.dev/plan";
+        /// On a NodeClaim: the addresses that it holds in each subnet, as JSON.
+        RESERVATION = "davit.dev/reservation";
+        /// On a NodeClaim: the fleet request that is under way, with its client token, as JSON.
+        LAUNCH = "davit.dev/launch";
+        /// On a NodeClaim: a digest of its pool's template when it was made, as `v1:HEX`.
+        POOL_HASH = "davit.dev/nodepool-hash";
+        /// On a NodeClaim: a digest of its class when it was launched, as `v1:HEX`.
+        CLASS_HASH = "davit.dev/ec2nodeclass-hash";
+        /// On a NodeClaim: the rollout on whose behalf it has [`DO_NOT_DISRUPT`].
+        HELD_BY = "davit.dev/held-by";
+    }
+}
+
+/// Keys of taints.
+pub mod taint {
+    names! {
+        /// `NoExecute`, from boot until the Node has its claim's labels and taints.
+        UNREGISTERED = "karpenter.sh/unregistered";
+        /// `NoSchedule`, on a Node that is being drained.
+        DISRUPTED = "karpenter.sh/disrupted";
+    }
+}
+
+/// Finalizers.
+pub mod finalizer {
+    names! {
+        /// Keeps a NodeClaim and its Node until the instance has ended.
+        TERMINATION = "karpenter.sh/termination";
+        /// Keeps an EC2NodeClass until its last NodeClaim is gone.
+        NODE_CLASS = "karpenter.k8s.aws/termination";
+    }
+}
+
+/// Tags of EC2 resources.
+pub mod tag {
+    names! {
+        /// Followed by the cluster's name; the value is `owned`.
+        CLUSTER_PREFIX = "kubernetes.io/cluster/";
+        /// The cluster's name.
+        CLUSTER_NAME = "eks:eks-cluster-name";
+        /// The NodePool's name.
+        NODE_POOL = "karpenter.sh/nodepool";
+        /// The NodeClaim's name.
+        NODE_CLAIM = "karpenter.sh/nodeclaim";
+        /// The EC2NodeClass's name.
+        NODE_CLASS = "karpenter.k8s.aws/ec2nodeclass";
+        /// The UID of the cluster's `kube-system` namespace. Names can be reused; this cannot.
+        CLUSTER_UID = "davit.dev/cluster-uid";
+        /// The UID of the NodeClaim that an instance was launched for.
+        CLAIM_UID = "davit.dev/nodeclaim-uid";
+    }
+}
+
+/// Types of conditions.
+pub mod condition {
+    names! {
+        /// Every other condition that the object needs is true.
+        READY = "Ready";
+        /// NodeClaim: EC2 has started an instance.
+        LAUNCHED = "Launched";
+        /// NodeClaim: the instance has joined as a Node.
+        REGISTERED = "Registered";
+        /// NodeClaim: the Node can take pods.
+        INITIALIZED = "Initialized";
+        /// NodeClaim: its pods have been evicted.
+        DRAINED = "Drained";
+        /// NodeClaim: no volume of an evicted pod is still attached.
+        VOLUMES_DETACHED = "VolumesDetached";
+        /// NodeClaim: EC2 has been told to end the instance.
+        INSTANCE_TERMINATING = "InstanceTerminating";
+        /// NodeClaim: false while several Nodes have its provider id.
+        CONSISTENT = "ConsistentStateFound";
+        /// NodePool and EC2NodeClass: every field is valid and supported.
+        VALIDATION_SUCCEEDED = "ValidationSucceeded";
+        /// NodePool: its EC2NodeClass is Ready.
+        NODE_CLASS_READY = "NodeClassReady";
+        /// NodePool: whether its latest node joined the cluster.
+        NODE_REGISTRATION_HEALTHY = "NodeRegistrationHealthy";
+        /// EC2NodeClass: its selectors match subnets.
+        SUBNETS_READY = "SubnetsReady";
+        /// EC2NodeClass: its selectors match security groups.
+        SECURITY_GROUPS_READY = "SecurityGroupsReady";
+        /// EC2NodeClass: its selectors match images.
+        AMIS_READY = "AMIsReady";
+        /// EC2NodeClass: its instance profile exists.
+        INSTANCE_PROFILE_READY = "InstanceProfileReady";
+    }
+}
+
+/// The namespace of the controller's Lease, of holds and of the published inventory.
+pub const NAMESPACE: &str = "kube-system";
+
+/// The Lease that the leading controller renews.
+pub const CONTROLLER_LEASE: &str = "davit-controller";
