@@ -1,0 +1,93 @@
+//! Real child processes.
+
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+use std::sync::mpsc;
+
+use davit_exec::{Command, Error, Helm, HelmFailure, Scratch, Stop, mask};
+
+fn shell(script: &str) -> Command {
+    Command::new("sh").args(["-c", script])
+}
+
+#[test]
+fn input_larger_than_a_pipe_comes_back_whole() {
+    let input = vec![b'x'; 1 << 20];
+    let output = Command::new("cat").stdin(input.clone()).run().unwrap();
+    assert_eq!(output.stdout, input);
+}
+
+#[test]
+fn a_failure_shows_neither_arguments_nor_secrets() {
+    mask::register("hunter2-hunter2");
+    let error = shell("echo no hunter2-hunter2 >&2; exit 3 # argument").run();
+    assert_eq!(
+        error.unwrap_err().to_string(),
+        "`sh` exited with status 3: no ***"
+    );
+}
+
+#[test]
+fn a_missing_program_and_a_missing_directory_are_told_apart() {
+    let missing = Command::new("no-such-program").run().unwrap_err();
+    assert!(matches!(missing, Error::NotFound { .. }));
+    let homeless = shell("true").dir("/no/such/dir").run().unwrap_err();
+    assert!(homeless.to_string().contains("/no/such/dir does not exist"));
+}
+
+#[test]
+fn a_stop_ends_the_programs_of_its_branches_and_starts_no_more() {
+    let stop = Stop::new();
+    let branch = stop.branch();
+    let (started, has_started) = mpsc::channel();
+    let sleeper = shell("echo up; exec sleep 600")
+        .stop_with(&branch)
+        .on_line(move |_| started.send(()).unwrap());
+    let running = std::thread::spawn(|| sleeper.output());
+    has_started.recv().unwrap();
+    stop.terminate();
+    assert_eq!(running.join().unwrap().unwrap().status.signal(), Some(15));
+    let late = shell("true").stop_with(&branch).run();
+    assert!(matches!(late, Err(Error::Stopped { .. })));
+}
+
+#[test]
+fn a_daemon_outlives_the_thread_that_asked_for_it() {
+    let log = tempfile::tempfile().unwrap();
+    let asking = std::thread::spawn(|| Command::new("sleep").arg("600").daemon(log));
+    let mut daemon = asking.join().unwrap().unwrap();
+    assert_eq!(daemon.terminate().unwrap().signal(), Some(15));
+}
+
+#[test]
+fn scratch_files_are_private_stay_inside_and_are_removed() {
+    let parent = tempfile::tempdir().unwrap();
+    let scratch = Scratch::new(Some(parent.path().to_owned()));
+    let file = scratch.file("../a,b.yaml", b"x").unwrap();
+    let folder = file.parent().unwrap();
+    assert_eq!(folder.parent(), Some(parent.path()));
+    assert_eq!(
+        folder.metadata().unwrap().permissions().mode() & 0o777,
+        0o700
+    );
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    drop(scratch);
+    assert_eq!(parent.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn both_helms_tell_their_version() {
+    let helm4 = Helm::new("helm", None);
+    let version = helm4.version().unwrap();
+    assert_eq!(version.major, 4);
+    assert!(version.go_version.starts_with("go1."));
+    assert!(version.kube_client_version.starts_with("v1."));
+    let helm3 = std::env::var_os("DAVIT_TEST_HELM3").expect("scripts/test sets DAVIT_TEST_HELM3");
+    assert_eq!(Helm::new(helm3, None).version().unwrap().major, 3);
+}
+
+#[test]
+fn a_missing_helm_is_its_own_kind_of_failure() {
+    let helm = Helm::new("/no/such/helm", None);
+    assert_eq!(helm.version().unwrap_err().failure, HelmFailure::Missing);
+}
