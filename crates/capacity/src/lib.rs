@@ -1,1 +1,46 @@
 //! Places pods on nodes: constraints, packing for price and subnet addresses.
+//!
+//! [`plan`] takes an [`Input`] (waiting pods, nodes, pools, subnets, the instance catalogue) and
+//! returns a [`Plan`]. It is pure: no I/O, no clock, no Kubernetes types, and the same input gives
+//! the same plan.
+
+mod catalogue;
+mod cni;
+mod input;
+pub mod keys;
+mod ledger;
+mod output;
+mod pod;
+mod pool;
+mod resources;
+mod selector;
+
+pub use catalogue::{CapacityType, Catalogue, Gpus, InstanceType, PriceFileError, PriceList, Usd};
+pub use cni::{AddressUse, Addresses, Cni, CniError, VpcCni};
+pub use input::{Blocked, Input, Node, Options, Zone};
+pub use ledger::{Hold, Subnet, free_prefixes, usable};
+pub use output::{
+    Alternative, Cause, NewNode, Placement, Plan, PlanError, Share, SubnetUse, Unplaced,
+};
+pub use pod::{
+    DaemonSet, Effect, HostPort, NodeTerm, Pod, PodGroup, PodTerm, Spread, Taint, Toleration,
+    Weighted,
+};
+pub use pool::{Kubelet, NodeSize, Pool, Threshold};
+pub use resources::{
+    CPU, EPHEMERAL_STORAGE, MEMORY, NODES, PODS, QuantityError, Resources, format_quantity,
+    parse_quantity,
+};
+pub use selector::{Labels, Operator, Requirement, RequirementError, Selector};
+
+/// The most waiting pods that one plan takes.
+pub const MAX_PODS: u64 = 1_000_000;
+/// The most new nodes in one plan. Pods that would need more are reported as unplaced.
+pub const MAX_NEW_NODES: usize = 100_000;
+
+/// Places the waiting pods on the existing nodes, then on the cheapest new ones.
+///
+/// Pods that do not fit are not an error: they are listed in [`Plan::unplaced`].
+pub fn plan(_input: &Input) -> Result<Plan, PlanError> {
+    todo!()
+}

@@ -1,0 +1,195 @@
+//! Price lists, as people and spreadsheets save them.
+
+use std::collections::BTreeMap;
+
+use super::Usd;
+
+/// No instance costs this much an hour, so such a figure is a misplaced separator.
+const MOST_DOLLARS: f64 = 100_000.0;
+
+/// Hourly on-demand prices by instance type.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PriceList(pub BTreeMap<String, Usd>);
+
+/// Why a price list was refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PriceFileError {
+    /// One line cannot be read.
+    #[error("line {line}: {cause}")]
+    Row {
+        /// Counted from one.
+        line: usize,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// No line holds a price.
+    #[error("no prices found; expected rows of instance_type,usd_per_hour such as m5.large,0.096")]
+    Empty,
+}
+
+/// Where the two values stand in a row.
+struct Layout {
+    delimiter: u8,
+    name: usize,
+    price: usize,
+    width: usize,
+}
+
+impl PriceList {
+    /// Reads `instance_type,usd_per_hour` rows from decoded text.
+    ///
+    /// Commas, semicolons, tabs or bars may separate the cells, and a price may have a decimal
+    /// comma. Titles above the table, empty rows and `#` comments are skipped. With a header the
+    /// columns may stand in any order among others. A type with an empty price is left out.
+    pub fn parse(text: &str) -> Result<Self, PriceFileError> {
+        let text = text
+            .trim_start_matches('\u{feff}')
+            .replace("\r\n", "\n")
+            .replace('\r', "\n");
+        let mut layout = None;
+        let mut prices = BTreeMap::new();
+        for (index, line) in text.lines().enumerate() {
+            let fail = |cause| PriceFileError::Row {
+                line: index + 1,
+                cause,
+            };
+            if line.trim_start().starts_with('#') {
+                continue;
+            }
+            if let Some(header) = Layout::of_header(line) {
+                layout = Some(header);
+                continue;
+            }
+            if layout.is_none() {
+                layout = Layout::of_first_row(line).map_err(fail)?;
+            }
+            let Some(layout) = &layout else { continue };
+            let Some((name, price)) = layout.read(line).map_err(fail)? else {
+                continue;
+            };
+            if let Some(earlier) = prices.insert(name.clone(), price).filter(|p| *p != price) {
+                return Err(fail(format!(
+                    "{name} costs {price} here and {earlier} further up"
+                )));
+            }
+        }
+        if prices.is_empty() {
+            Err(PriceFileError::Empty)
+        } else {
+            Ok(Self(prices))
+        }
+    }
+}
+
+const DELIMITERS: [u8; 4] = *b"\t;|,";
+
+impl Layout {
+    fn of_header(line: &str) -> Option<Self> {
+        if !line.to_lowercase().contains("type") {
+            return None;
+        }
+        DELIMITERS.into_iter().find_map(|delimiter| {
+            let letters = |cell: &String| {
+                cell.to_lowercase()
+                    .replace(|c: char| !c.is_alphabetic(), "")
+            };
+            let titles: Vec<_> = cells(line, delimiter).iter().map(letters).collect();
+            let find = |names: &[&str]| {
+                names
+                    .iter()
+                    .find_map(|n| titles.iter().position(|t| t == n))
+            };
+            Some(Self {
+                delimiter,
+                name: find(&["instancetype", "type"])?,
+                price: find(&["usdperhour", "priceperhour", "hourlycost", "price", "usd"])?,
+                width: titles.len(),
+            })
+        })
+    }
+
+    /// The layout of a table with no header, or `None` for a title above it.
+    fn of_first_row(line: &str) -> Result<Option<Self>, String> {
+        for delimiter in DELIMITERS {
+            let row = cells(line, delimiter);
+            if row.len() >= 2 && is_type_name(&row[0]) {
+                if row[2..].iter().any(|cell| !cell.is_empty()) {
+                    return Err("expected two cells; with more, add a header that names \
+                                instance_type and usd_per_hour"
+                        .to_owned());
+                }
+                return Ok(Some(Self {
+                    delimiter,
+                    name: 0,
+                    price: 1,
+                    width: 2,
+                }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn read(&self, line: &str) -> Result<Option<(String, Usd)>, String> {
+        let row = cells(line, self.delimiter);
+        if row.iter().all(String::is_empty) {
+            return Ok(None);
+        }
+        if row.iter().skip(self.width).any(|cell| !cell.is_empty()) {
+            return Err(format!(
+                "more than {} cells; a price with a decimal comma needs quotes or semicolons",
+                self.width
+            ));
+        }
+        let name = row.get(self.name).map_or("", String::as_str);
+        if !is_type_name(name) {
+            return Err(format!("{name:?} is not an instance type such as m5.large"));
+        }
+        match row.get(self.price).map(String::as_str) {
+            None => Err(format!("{name} has no price cell")),
+            Some("") => Ok(None),
+            Some(price) => Ok(Some((name.to_lowercase(), dollars(price)?))),
+        }
+    }
+}
+
+fn cells(line: &str, delimiter: u8) -> Vec<String> {
+    let mut quoted = false;
+    let is_boundary = |c: char| {
+        quoted ^= c == '"';
+        !quoted && c == char::from(delimiter)
+    };
+    let bare = |cell: &str| cell.trim().trim_matches('"').trim().to_owned();
+    line.split(is_boundary).map(bare).collect()
+}
+
+fn is_type_name(text: &str) -> bool {
+    let word = |part: &str| {
+        !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+    };
+    text.split_once('.').is_some_and(|(family, size)| {
+        word(family)
+            && word(size)
+            && family.contains(|c: char| c.is_ascii_digit())
+            && family.starts_with(|c: char| c.is_ascii_alphabetic())
+    })
+}
+
+/// A lone comma is a decimal one: no hourly price reaches a thousand dollars.
+fn dollars(cell: &str) -> Result<Usd, String> {
+    let number = cell
+        .trim_start_matches("US$")
+        .trim_start_matches("USD")
+        .trim_end_matches("USD");
+    let number = number
+        .trim_matches(|c: char| c == '$' || c.is_whitespace())
+        .replace(',', ".");
+    match number.parse::<f64>() {
+        Ok(value) if value < MOST_DOLLARS && Usd::from_dollars(value).0 > 0 => {
+            Ok(Usd::from_dollars(value))
+        }
+        Ok(0.0) => Err("a price of zero; leave the cell empty to keep the estimate".to_owned()),
+        _ => Err(format!(
+            "{cell:?} is not an hourly price in US dollars such as 0.096"
+        )),
+    }
+}

@@ -1,0 +1,108 @@
+//! The snapshot that a plan is made from.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::{
+    CapacityType, Catalogue, Cni, DaemonSet, Labels, PodGroup, Pool, Resources, Subnet, Taint,
+};
+
+/// Everything that the planner knows. The default is an empty cluster with the embedded catalogue.
+#[derive(Clone, Debug)]
+pub struct Input {
+    /// The pods to place.
+    pub pods: Vec<PodGroup>,
+    /// DaemonSets. They take room on every new node, and on existing ones that lack their pod.
+    pub daemon_sets: Vec<DaemonSet>,
+    /// Nodes that exist or are still booting.
+    pub nodes: Vec<Node>,
+    /// Where new nodes may come from.
+    pub pools: Vec<Pool>,
+    /// Instance types and prices.
+    pub catalogue: Arc<Catalogue>,
+    /// Offerings that may not be launched now.
+    pub blocked: Vec<Blocked>,
+    /// Subnets, after [`usable`](crate::usable) has taken off what is promised to our nodes.
+    /// Empty means no subnet data: addresses then bound the pods on a node, but not the nodes.
+    pub subnets: Vec<Subnet>,
+    /// The zones to use without subnet data. If this is empty too, they are those that nodes, pools
+    /// and pods name, filled up to three.
+    pub zones: Vec<Zone>,
+    /// How pods get their addresses.
+    pub cni: Cni,
+    /// Labels of namespaces, for namespace selectors. `kubernetes.io/metadata.name` is implied.
+    pub namespaces: BTreeMap<String, Labels>,
+    /// How to plan.
+    pub options: Options,
+}
+
+impl Default for Input {
+    fn default() -> Self {
+        Self {
+            pods: Vec::new(),
+            daemon_sets: Vec::new(),
+            nodes: Vec::new(),
+            pools: Vec::new(),
+            catalogue: Catalogue::embedded(),
+            blocked: Vec::new(),
+            subnets: Vec::new(),
+            zones: Vec::new(),
+            cni: Cni::default(),
+            namespaces: BTreeMap::new(),
+            options: Options::default(),
+        }
+    }
+}
+
+/// How to plan.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// Add the nodes that a simulation of kube-scheduler's own placement needs. On by default.
+    pub allowance: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { allowance: true }
+    }
+}
+
+/// An availability zone.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Zone {
+    /// Such as `us-east-1a`.
+    pub name: String,
+    /// Such as `use1-az1`, if known.
+    pub id: Option<String>,
+}
+
+/// A node that exists or is still booting.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Node {
+    /// Its name, or its claim's. Also its hostname, where the labels give none.
+    pub name: String,
+    /// Its labels. The instance type among them gives its address limits.
+    pub labels: Labels,
+    /// Its taints. For a booting node, leave out those that will go by themselves.
+    pub taints: Vec<Taint>,
+    /// What pods may use in all, [`PODS`](crate::PODS) included.
+    pub allocatable: Resources,
+    /// The pods on it, DaemonSets' too.
+    pub pods: Vec<PodGroup>,
+    /// It takes no more pods (cordoned, not ready, going away), but still counts for topology.
+    pub unschedulable: bool,
+    /// The subnet that more pods on it would draw addresses from. Leave it `None` when that is
+    /// unknown, or when a [`Hold`](crate::Hold) already covers the node's growth.
+    pub unreserved_subnet: Option<String>,
+}
+
+/// Offerings that may not be launched. A field that is `None` matches everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Blocked {
+    /// The instance type.
+    pub instance_type: Option<String>,
+    /// The zone's name.
+    pub zone: Option<String>,
+    /// The capacity type.
+    pub capacity_type: Option<CapacityType>,
+}

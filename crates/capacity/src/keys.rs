@@ -1,0 +1,38 @@
+//! Well-known node labels.
+
+/// The node's own name, as a topology domain.
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+/// Not a label: a [`Requirement`](crate::Requirement) with this key tests the node's name, as
+/// `matchFields` and `spec.nodeName` do.
+pub const NODE_NAME: &str = "metadata.name";
+/// The availability zone's name.
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+/// The availability zone's id.
+pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
+/// The region.
+pub const REGION: &str = "topology.kubernetes.io/region";
+/// The EC2 instance type.
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+/// `amd64` or `arm64`.
+pub const ARCH: &str = "kubernetes.io/arch";
+/// The operating system.
+pub const OS: &str = "kubernetes.io/os";
+/// The pool that a node belongs to.
+pub const NODE_POOL: &str = "karpenter.sh/nodepool";
+/// `on-demand` or `spot`.
+pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+/// The instance family, such as `m6a`.
+pub const INSTANCE_FAMILY: &str = "karpenter.k8s.aws/instance-family";
+
+/// The present spelling of a label key. Old beta spellings, and the EBS driver's zone key, carry
+/// the same value as a standard label.
+pub fn canonical(key: &str) -> &str {
+    match key {
+        "failure-domain.beta.kubernetes.io/zone" | "topology.ebs.csi.aws.com/zone" => ZONE,
+        "failure-domain.beta.kubernetes.io/region" => REGION,
+        "beta.kubernetes.io/instance-type" => INSTANCE_TYPE,
+        "beta.kubernetes.io/arch" => ARCH,
+        "beta.kubernetes.io/os" => OS,
+        other => other,
+    }
+}
