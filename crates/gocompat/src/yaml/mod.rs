@@ -1,1 +1,115 @@
-//! YAML as helm and as helmfile read and write it.
+//! YAML as Go's libraries read and write it.
+//!
+//! Checksum annotations hash `toYaml` output, and charts lean on what Go's parser lets through, so
+//! this follows those libraries where they part from the specification. The parser borrows from
+//! its input and builds the result in one pass, since every rendered manifest goes through it.
+
+mod cursor;
+mod data;
+mod merge;
+mod node;
+mod order;
+mod parser;
+mod resolve;
+#[cfg(test)]
+mod tests;
+mod timestamp;
+mod tokens;
+mod writer;
+
+pub use node::{Entry, Kind, Node, Scalar};
+pub use resolve::float32_text;
+pub use writer::{Ordered, WriteError, ordered_to_string, to_string};
+
+use crate::Data;
+use data::DataBuilder;
+use node::NodeBuilder;
+use parser::Parser;
+
+/// How deep maps and lists may nest.
+pub const MAX_DEPTH: usize = 256;
+
+/// How many nodes the aliases of one text may stand for. Each 32 bytes of a scalar count as one.
+pub const MAX_ALIASED_NODES: usize = 2_000_000;
+
+/// Whose reading of YAML to follow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Dialect {
+    /// `sigs.k8s.io/yaml`, for charts and release values files. `yes` is true, every number is a
+    /// float, a date is a string and the last of a repeated key wins. Output folds at 80 columns,
+    /// with lists flush with their key.
+    Helm,
+    /// `yaml.v3`, for state files and their values. `yes` is a string, a date is a time and a
+    /// repeated key is an error. Output is not folded, and lists are indented.
+    Helmfile,
+    /// `yaml.v2`: as [`Dialect::Helm`], but integers stay integers. It is how manifests are read,
+    /// and what helmfile speaks under `HELMFILE_GO_YAML_V3=false`.
+    Kubernetes,
+}
+
+/// How a scalar was written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Style {
+    /// Bare.
+    Plain,
+    /// In `'`.
+    SingleQuoted,
+    /// In `"`.
+    DoubleQuoted,
+    /// After `|`.
+    Literal,
+    /// After `>`.
+    Folded,
+}
+
+/// A place in a text. Both count from 1; columns count characters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Position {
+    /// The line.
+    pub line: usize,
+    /// The column.
+    pub column: usize,
+}
+
+/// Text that is not YAML, or is past a limit. The caller adds the file's name.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {}, column {}: {problem}", position.line, position.column)]
+pub struct Error {
+    /// Where the problem was found.
+    pub position: Position,
+    /// The cause. It may name a key or an anchor, and never holds a value.
+    pub problem: String,
+}
+
+/// Reads the first document and, like Go's `Unmarshal`, does not look at what follows it.
+/// A text with no document gives [`Data::Null`].
+pub fn parse(text: &str, dialect: Dialect) -> Result<Data, Error> {
+    let first = Parser::new(text, dialect, DataBuilder::whole(dialect))?.next_document()?;
+    Ok(first.unwrap_or_default())
+}
+
+/// Reads every document. An empty one gives [`Data::Null`].
+pub fn parse_all(text: &str, dialect: Dialect) -> Result<Vec<Data>, Error> {
+    Parser::new(text, dialect, DataBuilder::whole(dialect))?.all_documents()
+}
+
+/// Checks the first document as [`parse`] does, but need only keep its top `levels` of maps and
+/// lists. Deeper ones may come back empty, which is several times as fast.
+pub fn parse_outline(text: &str, dialect: Dialect, levels: usize) -> Result<Data, Error> {
+    let mut parser = Parser::new(text, dialect, DataBuilder::outline(dialect, levels))?;
+    let outline = parser.next_document()?;
+    if parser.met_alias() {
+        return parse(text, dialect);
+    }
+    Ok(outline.unwrap_or_default())
+}
+
+/// Reads the first document with positions, or `None` if the text has no document.
+pub fn parse_node(text: &str, dialect: Dialect) -> Result<Option<Node>, Error> {
+    Parser::new(text, dialect, NodeBuilder::new(text, dialect))?.next_document()
+}
+
+/// Reads every document with positions. An empty one gives a null scalar.
+pub fn parse_nodes(text: &str, dialect: Dialect) -> Result<Vec<Node>, Error> {
+    Parser::new(text, dialect, NodeBuilder::new(text, dialect))?.all_documents()
+}

@@ -1,0 +1,479 @@
+//! Writes values as block YAML, byte for byte as Go's libraries do.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use super::cursor::{is_break, is_readable};
+use super::tokens::NAMED_ESCAPES;
+use super::{Dialect, Style, order, resolve, timestamp};
+use crate::{Data, Text};
+
+/// The column after which `yaml.v2` breaks a scalar at the next space.
+const FOLD_AFTER: usize = 80;
+
+/// A longer key is written after a `?`.
+const MAX_SIMPLE_KEY: usize = 128;
+
+/// A value that helm's dialect cannot write, because it passes through JSON on the way.
+/// The other dialects write everything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum WriteError {
+    /// Infinity or NaN.
+    #[error("error marshaling into JSON: json: unsupported value")]
+    NotFinite,
+    /// A character that JSON leaves bare and YAML refuses, such as DEL.
+    #[error("yaml: control characters are not allowed")]
+    ControlCharacter,
+}
+
+/// A value whose maps may keep a chosen order, as the fields of a Go struct do.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ordered {
+    /// Plain data, whose keys are sorted.
+    Data(Data),
+    /// A list.
+    List(Vec<Ordered>),
+    /// A map, written in this order.
+    Fields(Vec<(Text, Ordered)>),
+}
+
+/// Writes one document, with a final line break and no `---`.
+pub fn to_string(data: &Data, dialect: Dialect) -> Result<String, WriteError> {
+    write(Value::Data(data), dialect)
+}
+
+/// As [`to_string`], for maps in a chosen order.
+pub fn ordered_to_string(value: &Ordered, dialect: Dialect) -> Result<String, WriteError> {
+    write(value.into(), dialect)
+}
+
+fn write(value: Value, dialect: Dialect) -> Result<String, WriteError> {
+    let mut writer = Writer {
+        out: String::with_capacity(128),
+        line_start: 0,
+        dialect,
+    };
+    writer.node(value, Place::Root)?;
+    writer.start_line(0);
+    Ok(writer.out)
+}
+
+#[derive(Clone, Copy)]
+enum Value<'a> {
+    Data(&'a Data),
+    List(&'a [Ordered]),
+    Fields(&'a [(Text, Ordered)]),
+}
+
+impl<'a> From<&'a Ordered> for Value<'a> {
+    fn from(value: &'a Ordered) -> Self {
+        match value {
+            Ordered::Data(data) => Self::Data(data),
+            Ordered::List(items) => Self::List(items),
+            Ordered::Fields(fields) => Self::Fields(fields),
+        }
+    }
+}
+
+/// What stands before a node. The number is the column of the collection around it.
+#[derive(Clone, Copy)]
+enum Place {
+    Root,
+    /// `key:`.
+    AfterKey(usize),
+    /// `-`, `?`, or the `:` that goes with a `?`.
+    AfterIndicator(usize),
+}
+
+impl Place {
+    fn inner_indent(self) -> usize {
+        match self {
+            Self::Root => 0,
+            Self::AfterKey(indent) | Self::AfterIndicator(indent) => indent + 2,
+        }
+    }
+}
+
+struct Writer {
+    out: String,
+    line_start: usize,
+    dialect: Dialect,
+}
+
+type Written = Result<(), WriteError>;
+
+impl Writer {
+    fn node(&mut self, value: Value, place: Place) -> Written {
+        match value {
+            Value::List(items) if !items.is_empty() => {
+                self.list(items.iter().map(Value::from), place)
+            }
+            Value::Data(Data::List(items)) if !items.is_empty() => {
+                self.list(items.iter().map(Value::Data), place)
+            }
+            Value::Fields(fields) if !fields.is_empty() => {
+                let entries: Vec<_> = fields
+                    .iter()
+                    .map(|(key, value)| (&**key, value.into()))
+                    .collect();
+                self.map(&entries, place)
+            }
+            Value::Data(Data::Map(map)) if !map.is_empty() => {
+                let mut entries: Vec<_> = map
+                    .iter()
+                    .map(|(key, value)| (&**key, Value::Data(value)))
+                    .collect();
+                order::sort(&mut entries, self.dialect);
+                self.map(&entries, place)
+            }
+            _ => {
+                if !matches!(place, Place::Root) {
+                    self.out.push(' ');
+                }
+                self.leaf(value, place.inner_indent().max(2))
+            }
+        }
+    }
+
+    fn list<'a>(&mut self, items: impl Iterator<Item = Value<'a>>, place: Place) -> Written {
+        let indent = match place {
+            Place::AfterKey(indent) if self.dialect != Dialect::Helmfile => indent,
+            _ => place.inner_indent(),
+        };
+        for (index, item) in items.enumerate() {
+            self.start_entry(index, indent, place);
+            self.out.push('-');
+            self.node(item, Place::AfterIndicator(indent))?;
+        }
+        Ok(())
+    }
+
+    fn map(&mut self, entries: &[(&str, Value)], place: Place) -> Written {
+        let indent = place.inner_indent();
+        for (index, (key, value)) in entries.iter().enumerate() {
+            self.start_entry(index, indent, place);
+            let traits = Traits::of(key);
+            if key.len() <= MAX_SIMPLE_KEY && !traits.has_break {
+                self.styled(key, traits, None)?;
+                self.out.push(':');
+                self.node(*value, Place::AfterKey(indent))?;
+            } else {
+                self.out.push_str("? ");
+                self.styled(key, traits, Some(indent + 2))?;
+                self.start_line(indent);
+                self.out.push(':');
+                self.node(*value, Place::AfterIndicator(indent))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn start_entry(&mut self, index: usize, indent: usize, place: Place) {
+        if index == 0 && matches!(place, Place::AfterIndicator(_)) {
+            self.out.push(' ');
+        } else {
+            self.start_line(indent);
+        }
+    }
+
+    /// Ends the current line unless it is empty, and indents the next.
+    fn start_line(&mut self, indent: usize) {
+        const SPACES: &str = "                                ";
+        if self.out.len() > self.line_start {
+            self.line_break('\n');
+        }
+        for _ in 0..indent / SPACES.len() {
+            self.out.push_str(SPACES);
+        }
+        self.out.push_str(&SPACES[..indent % SPACES.len()]);
+    }
+
+    fn line_break(&mut self, line_break: char) {
+        self.out.push(line_break);
+        self.line_start = self.out.len();
+    }
+
+    fn leaf(&mut self, value: Value, indent: usize) -> Written {
+        let through_json = self.dialect == Dialect::Helm;
+        let word: Cow<str> = match value {
+            Value::List(_) | Value::Data(Data::List(_)) => "[]".into(),
+            Value::Fields(_) | Value::Data(Data::Map(_)) => "{}".into(),
+            Value::Data(Data::Null) => "null".into(),
+            Value::Data(Data::Bool(flag)) => if *flag { "true" } else { "false" }.into(),
+            Value::Data(Data::Int(number)) => number.to_string().into(),
+            Value::Data(Data::Uint(number)) => number.to_string().into(),
+            Value::Data(Data::Float(number)) if through_json => json_float(*number)?.into(),
+            Value::Data(Data::Float(number)) => resolve::float_text(*number).into(),
+            Value::Data(Data::Time(time)) if through_json => {
+                format!("\"{}\"", timestamp::format(time)).into()
+            }
+            Value::Data(Data::Time(time)) => timestamp::format(time).into(),
+            Value::Data(Data::Str(text)) => {
+                return self.styled(text, Traits::of(text), Some(indent));
+            }
+        };
+        self.out.push_str(&word);
+        Ok(())
+    }
+
+    /// Writes a string. `indent` is that of its later lines; a simple key has none.
+    fn styled(&mut self, text: &str, traits: Traits, indent: Option<usize>) -> Written {
+        if traits.has_special && self.dialect == Dialect::Helm {
+            if text.chars().any(|c| c >= ' ' && !is_readable(c)) {
+                return Err(WriteError::ControlCharacter);
+            }
+            if text.contains('\u{85}') {
+                let text = fold_next_lines(text);
+                return self.styled(&text, Traits::of(&text), indent);
+            }
+        }
+        let fold = indent.filter(|_| self.dialect != Dialect::Helmfile);
+        match traits.style(text) {
+            Style::Plain => self.words(text, fold),
+            Style::SingleQuoted => self.single_quoted(text, fold, indent.unwrap_or_default()),
+            Style::DoubleQuoted => self.double_quoted(text, fold),
+            Style::Literal | Style::Folded => self.literal(text, indent.unwrap_or_default()),
+        }
+        Ok(())
+    }
+
+    fn is_past_fold(&self) -> bool {
+        let line = &self.out[self.line_start..];
+        line.len() > FOLD_AFTER && line.chars().nth(FOLD_AFTER).is_some()
+    }
+
+    /// Writes text without line breaks. A lone space past the fold becomes one.
+    fn words(&mut self, text: &str, fold: Option<usize>) {
+        let mut written = 0;
+        if let Some(indent) = fold
+            && self.out.len() - self.line_start + text.len() > FOLD_AFTER
+        {
+            let bytes = text.as_bytes();
+            let is_word = |at: usize| bytes.get(at).is_some_and(|byte| *byte != b' ');
+            for at in memchr::memchr_iter(b' ', bytes) {
+                if at > 0 && is_word(at - 1) && is_word(at + 1) {
+                    self.out.push_str(&text[written..at]);
+                    written = at;
+                    if self.is_past_fold() {
+                        self.start_line(indent);
+                        written += 1;
+                    }
+                }
+            }
+        }
+        self.out.push_str(&text[written..]);
+    }
+
+    fn single_quoted(&mut self, text: &str, fold: Option<usize>, indent: usize) {
+        self.out.push('\'');
+        let text = text.replace('\'', "''");
+        self.lines(&text, indent, fold);
+        self.out.push('\'');
+    }
+
+    fn literal(&mut self, text: &str, indent: usize) {
+        self.out.push('|');
+        if text.starts_with(|c| c == ' ' || is_break(c)) {
+            self.out.push('2');
+        }
+        match text.strip_suffix(is_break) {
+            None => self.out.push('-'),
+            Some(rest) if rest.is_empty() || rest.ends_with(is_break) => self.out.push('+'),
+            Some(_) => {}
+        }
+        self.line_break('\n');
+        self.lines(text, indent, None);
+    }
+
+    /// Writes text with its line breaks, and indents each line that is not empty.
+    fn lines(&mut self, mut text: &str, indent: usize, fold: Option<usize>) {
+        let is_ascii = text.is_ascii();
+        loop {
+            let end = if is_ascii {
+                memchr::memchr(b'\n', text.as_bytes())
+            } else {
+                text.find(is_break)
+            };
+            let (line, rest) = text.split_at(end.unwrap_or(text.len()));
+            if !line.is_empty() && self.out.len() == self.line_start {
+                self.start_line(indent);
+            }
+            self.words(line, fold);
+            let mut rest = rest.chars();
+            let Some(line_break) = rest.next() else {
+                return;
+            };
+            self.line_break(line_break);
+            text = rest.as_str();
+        }
+    }
+
+    fn double_quoted(&mut self, text: &str, fold: Option<usize>) {
+        // Go looks for a byte-order mark at the start of the string, whichever character it is at.
+        let escape_all = text.starts_with('\u{feff}');
+        self.out.push('"');
+        let mut after_space = true;
+        for (at, c) in text.char_indices() {
+            if escape_all || !is_printable(c) || is_break(c) || c == '"' || c == '\\' {
+                self.escape(c);
+            } else if let Some(indent) = fold
+                && c == ' '
+                && !after_space
+                && at + 1 < text.len()
+                && self.is_past_fold()
+            {
+                self.start_line(indent);
+                if text[at + 1..].starts_with(' ') {
+                    self.out.push('\\');
+                }
+            } else {
+                self.out.push(c);
+            }
+            after_space = c == ' ';
+        }
+        self.out.push('"');
+    }
+
+    fn escape(&mut self, c: char) {
+        self.out.push('\\');
+        let _ = match (
+            NAMED_ESCAPES.iter().find(|(_, meaning)| *meaning == c),
+            u32::from(c),
+        ) {
+            (Some((name, _)), _) => self.out.write_char(char::from(*name)),
+            (None, code @ ..=0xFF) => write!(self.out, "x{code:02X}"),
+            (None, code @ ..=0xFFFF) => write!(self.out, "u{code:04X}"),
+            (None, code) => write!(self.out, "U{code:08X}"),
+        };
+    }
+}
+
+/// What in a string rules out a style.
+#[derive(Clone, Copy, Default)]
+struct Traits {
+    has_newline: bool,
+    has_break: bool,
+    has_special: bool,
+    /// `: ` or ` #`, or a final colon.
+    has_indicator: bool,
+    space_before_break: bool,
+    space_after_break: bool,
+}
+
+impl Traits {
+    fn of(text: &str) -> Self {
+        let mut traits = Self {
+            has_indicator: text.ends_with(':'),
+            ..Self::default()
+        };
+        let bytes = text.as_bytes();
+        for (at, byte) in bytes.iter().enumerate() {
+            match byte {
+                b':' => traits.has_indicator |= bytes.get(at + 1) == Some(&b' '),
+                b'#' => traits.has_indicator |= bytes[..at].ends_with(b" "),
+                b' '..=b'~' | 0x80..=0xBF => {}
+                _ => {
+                    let c = text[at..].chars().next().unwrap_or_default();
+                    traits.has_special |= !is_printable(c);
+                    if is_break(c) {
+                        traits.has_break = true;
+                        traits.has_newline |= c == '\n';
+                        traits.space_before_break |= bytes[..at].ends_with(b" ");
+                        traits.space_after_break |= bytes.get(at + c.len_utf8()) == Some(&b' ');
+                    }
+                }
+            }
+        }
+        traits
+    }
+
+    fn style(self, text: &str) -> Style {
+        if self.has_special || self.space_before_break {
+            Style::DoubleQuoted
+        } else if self.has_newline {
+            if text.ends_with(' ') {
+                Style::DoubleQuoted
+            } else {
+                Style::Literal
+            }
+        } else if self.space_after_break || reads_as_another_type(text) {
+            Style::DoubleQuoted
+        } else if self.has_break
+            || self.has_indicator
+            || text.ends_with(' ')
+            || starts_like_syntax(text)
+        {
+            Style::SingleQuoted
+        } else {
+            Style::Plain
+        }
+    }
+}
+
+/// Go leaves out tabs, and everything beyond the basic plane, such as emoji.
+fn is_printable(c: char) -> bool {
+    matches!(c, '\n' | ' '..='~' | '\u{A0}'..='\u{FEFE}' | '\u{FF00}'..='\u{FFFD}')
+}
+
+fn starts_like_syntax(text: &str) -> bool {
+    match text.as_bytes() {
+        [b'-', b'-', b'-', ..] | [b'.', b'.', b'.', ..] => true,
+        [b'-' | b'?' | b':'] | [b'-' | b'?' | b':', b' ', ..] => true,
+        [first, ..] => !first.is_ascii_alphanumeric() && b" #,[]{}&*!|>'\"%@`".contains(first),
+        [] => false,
+    }
+}
+
+fn reads_as_another_type(text: &str) -> bool {
+    resolve::plain(text, Dialect::Kubernetes).is_some()
+        || text.starts_with(|c: char| c.is_ascii_digit() || c == '+' || c == '-')
+            && (is_sexagesimal(text) || timestamp::parse(text).is_some())
+}
+
+/// Whether YAML 1.1 would read a number in base 60, such as `1:30`.
+fn is_sexagesimal(text: &str) -> bool {
+    let is_digits = |part: &str| {
+        part.bytes()
+            .all(|byte| byte.is_ascii_digit() || byte == b'_')
+    };
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+    whole.split_once(':').is_some_and(|(first, others)| {
+        first.starts_with(|c: char| c.is_ascii_digit())
+            && is_digits(first)
+            && is_digits(fraction)
+            && others
+                .split(':')
+                .all(|part| matches!(part.as_bytes(), [b'0'..=b'9'] | [b'0'..=b'5', b'0'..=b'9']))
+    })
+}
+
+/// JSON writes a whole float without a point, so it comes back as an integer if it fits one.
+fn json_float(number: f64) -> Result<String, WriteError> {
+    if !number.is_finite() {
+        return Err(WriteError::NotFinite);
+    }
+    if number == 0.0 {
+        return Ok("0".into());
+    }
+    let decimal = number.to_string();
+    if decimal.parse::<i64>().is_ok() || decimal.parse::<u64>().is_ok() {
+        return Ok(decimal);
+    }
+    Ok(resolve::float_text(number))
+}
+
+/// JSON leaves NEL bare, and YAML then folds it like any line break inside quotes.
+fn fold_next_lines(mut text: &str) -> String {
+    let mut folded = String::new();
+    while let Some(at) = text.find('\u{85}') {
+        folded.push_str(text[..at].trim_end_matches(' '));
+        let rest = text[at..].trim_start_matches([' ', '\u{85}']);
+        match text[at..text.len() - rest.len()].matches('\u{85}').count() {
+            1 => folded.push(' '),
+            breaks => folded.push_str(&"\n".repeat(breaks - 1)),
+        }
+        text = rest;
+    }
+    folded + text
+}
