@@ -1,0 +1,63 @@
+//! One module for each family of commands. A command chooses options and prints; it decides nothing.
+
+mod about;
+mod charts;
+mod rollout;
+mod sandbox;
+mod state;
+
+use clap::Subcommand;
+
+use crate::cli::{Globals, Invocation};
+use crate::exit::{Exit, Outcome};
+use crate::ui;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    #[command(flatten)]
+    Rollout(rollout::Command),
+    #[command(flatten)]
+    State(state::Command),
+    #[command(flatten)]
+    Charts(charts::Command),
+    #[command(flatten)]
+    Sandbox(sandbox::Command),
+    #[command(flatten)]
+    About(about::Command),
+}
+
+/// Runs the command and reports its failure.
+pub(crate) fn run(invocation: Invocation) -> Exit {
+    let Invocation {
+        command, globals, ..
+    } = invocation;
+    dispatch(command, &globals).unwrap_or_else(|failure| {
+        if ui::is_closed_pipe(&*failure) {
+            return Exit::Code(141);
+        }
+        ui::error(&*failure);
+        match failure.downcast_ref() {
+            Some(davit_deploy::Error::NoMatch { .. }) if globals.allow_no_matching_release => {
+                Exit::Success
+            }
+            Some(davit_deploy::Error::NoMatch { .. }) => Exit::NoMatch,
+            _ => Exit::Failed,
+        }
+    })
+}
+
+fn dispatch(command: Command, globals: &Globals) -> Outcome {
+    ui::init(ui::Options {
+        level: globals.log_level()?,
+        color_stdout: globals.colors(&std::io::stdout()),
+        color_stderr: globals.colors(&std::io::stderr()),
+    });
+    globals.warn_of_idle_flags();
+    match command {
+        Command::Rollout(command) => command.run(globals),
+        Command::State(command) => command.run(globals),
+        Command::Charts(command) => command.run(globals),
+        Command::Sandbox(command) => command.run(globals),
+        Command::About(command) => command.run(),
+    }
+}

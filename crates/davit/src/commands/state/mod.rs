@@ -1,0 +1,15 @@
+//! Commands that show the resolved state.
+
+use clap::Subcommand;
+
+use crate::cli::Globals;
+use crate::exit::Outcome;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {}
+
+impl Command {
+    pub(crate) fn run(self, _globals: &Globals) -> Outcome {
+        match self {}
+    }
+}

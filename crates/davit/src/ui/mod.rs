@@ -1,0 +1,116 @@
+//! The terminal: data goes to standard output, everything else to standard error.
+
+mod diagnostic;
+mod log;
+
+use std::borrow::Cow;
+use std::error::Error;
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use anstyle::Style;
+use tracing::level_filters::LevelFilter;
+
+pub(crate) use diagnostic::{error, warning};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Options {
+    pub(crate) level: LevelFilter,
+    pub(crate) color_stdout: bool,
+    pub(crate) color_stderr: bool,
+}
+
+static OPTIONS: OnceLock<Options> = OnceLock::new();
+
+pub(crate) fn init(options: Options) {
+    if OPTIONS.set(options).is_ok() {
+        log::install(options.level);
+    }
+}
+
+pub(crate) fn options() -> Options {
+    OPTIONS.get().copied().unwrap_or(Options {
+        level: LevelFilter::INFO,
+        color_stdout: false,
+        color_stderr: false,
+    })
+}
+
+/// Standard output could not be written.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write to standard output: {0}")]
+pub(crate) struct StdoutError(io::Error);
+
+/// Writes data to standard output, as it is.
+pub(crate) fn print(data: impl AsRef<[u8]>) -> Result<(), StdoutError> {
+    let mut stdout = io::stdout().lock();
+    let written = stdout.write_all(data.as_ref());
+    written.and_then(|()| stdout.flush()).map_err(StdoutError)
+}
+
+/// Whether the reader of standard output went away, as `head` does.
+pub(crate) fn is_closed_pipe(failure: &(dyn Error + 'static)) -> bool {
+    let stdout = failure.downcast_ref::<StdoutError>();
+    stdout.is_some_and(|error| error.0.kind() == io::ErrorKind::BrokenPipe)
+}
+
+type Sink = Arc<dyn Fn(&str) + Send + Sync>;
+
+static DIVERSION: Mutex<Option<Sink>> = Mutex::new(None);
+
+/// Sends messages to `sink`, so that they do not tear a live view. `None` ends that.
+pub(crate) fn divert(sink: Option<Sink>) {
+    *DIVERSION.lock().unwrap_or_else(PoisonError::into_inner) = sink;
+}
+
+/// Writes a message and a line end to standard error, with known secrets masked.
+pub(crate) fn say(message: &str) {
+    let message = davit_exec::mask::apply(message);
+    let sink = DIVERSION
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .clone();
+    match sink {
+        Some(sink) => sink(&message),
+        // With standard error gone there is nowhere left to complain.
+        None => drop(io::stderr().write_all(format!("{message}\n").as_bytes())),
+    }
+}
+
+/// `text` in `style`, if `color` is on.
+pub(crate) fn paint(color: bool, style: Style, text: &str) -> String {
+    if color {
+        format!("{style}{text}{style:#}")
+    } else {
+        text.to_owned()
+    }
+}
+
+/// Text from users or servers with its control characters spelled out, so that it cannot drive
+/// the terminal. Line ends and tabs stay.
+pub(crate) fn inert(text: &str) -> Cow<'_, str> {
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let active = |c: char| (c.is_control() && !matches!(c, '\n' | '\t')) || reorders(c);
+    if !text.contains(active) {
+        return Cow::Borrowed(text);
+    }
+    let mut safe = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        if active(c) {
+            safe.extend(c.escape_default());
+        } else {
+            safe.push(c);
+        }
+    }
+    Cow::Owned(safe)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escape_sequences_are_spelled_out() {
+        assert_eq!(inert("a\u{1b}[2J\rb\r\n\tç"), "a\\u{1b}[2J\\rb\n\tç");
+    }
+}

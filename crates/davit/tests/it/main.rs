@@ -1,0 +1,10 @@
+//! The real binary, run as users run it.
+
+#![expect(clippy::unwrap_used, reason = "a test's helpers may panic too")]
+
+mod cli;
+mod rollout;
+mod sandbox;
+mod sources;
+mod state;
+mod support;

@@ -1,0 +1,1 @@
+//! Diffs and rollouts, on a real control plane.

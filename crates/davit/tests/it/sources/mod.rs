@@ -1,0 +1,1 @@
+//! Charts and secrets from their sources.

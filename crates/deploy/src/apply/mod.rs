@@ -1,0 +1,1 @@
+//! The one pipeline behind `diff`, `apply`, `sync` and `destroy`.

@@ -1,0 +1,81 @@
+//! Runs helmfile hooks.
+
+use davit_exec::{Command, Stop};
+use davit_helmfile::{Hook, HookEvent, Release, State};
+
+use crate::{Error, Project};
+
+impl Project {
+    /// Runs the hooks of `release`, or else the global ones of `state`, for an event.
+    ///
+    /// They run in order, and the first failure ends them. `error` becomes `.Event.Error`.
+    pub fn run_hooks(
+        &self,
+        state: &State,
+        release: Option<&Release>,
+        event: &str,
+        error: Option<&str>,
+        stop: &Stop,
+    ) -> Result<(), Error> {
+        let event = HookEvent {
+            name: event,
+            error,
+            command: self.settings().command,
+        };
+        let hooks = release.map_or(&state.hooks, |release| &release.hooks);
+        let mut due = hooks.iter().filter(|hook| hook.runs_on(event.name));
+        due.try_for_each(|hook| run(hook, state, release, event, stop))
+    }
+
+    /// Runs `work` between the `prepare` and `cleanup` hooks of a state and of these releases.
+    ///
+    /// Once the global `prepare` hooks have passed, the `cleanup` hooks run whatever happens.
+    pub fn with_prepare_hooks<T>(
+        &self,
+        state: &State,
+        releases: &[&Release],
+        work: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let stop = Stop::new();
+        let fire = |release, event| self.run_hooks(state, release, event, None, &stop);
+        fire(None, "prepare")?;
+        let each = || releases.iter().map(|&release| Some(release));
+        let result = each()
+            .try_for_each(|release| fire(release, "prepare"))
+            .and_then(|()| work());
+        for release in each() {
+            // helmfile goes on after these too.
+            if let Err(error) = fire(release, "cleanup") {
+                error
+                    .diagnostics()
+                    .iter()
+                    .for_each(|cause| self.warn(cause));
+            }
+        }
+        let cleaned = fire(None, "cleanup");
+        result.and_then(|value| cleaned.map(|()| value))
+    }
+}
+
+fn run(
+    hook: &Hook,
+    state: &State,
+    release: Option<&Release>,
+    event: HookEvent<'_>,
+    stop: &Stop,
+) -> Result<(), Error> {
+    let line = state.render_hook(hook, release, event)?;
+    let owner = release
+        .map(|release| format!(" of {}", release.id))
+        .unwrap_or_default();
+    let title = format!("{} hook `{}`{owner}", event.name, hook.name);
+    tracing::debug!("{title} starts");
+    let mut command = Command::new(&line.program).args(&line.args);
+    if hook.show_logs {
+        let title = title.clone();
+        command = command.on_line(move |line| tracing::info!("{title}: {line}"));
+    }
+    let ran = command.dir(&state.folder).stop_with(stop).run();
+    ran.map(drop)
+        .map_err(|cause| Error::at(&hook.position, format!("{title} failed: {cause}")))
+}

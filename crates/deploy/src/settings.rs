@@ -1,0 +1,58 @@
+//! What the command line says, as plain data.
+
+use std::path::PathBuf;
+
+use davit_helmfile::LoadOptions;
+
+/// The options of one run.
+#[derive(Clone, Default)]
+pub struct Settings {
+    /// The command's name, which hooks see as `.HelmfileCommand`.
+    pub command: &'static str,
+    /// Which releases there are. It also holds the environment variables.
+    pub load: LoadOptions,
+    /// `--kubeconfig`, absolute.
+    pub kubeconfig: Option<PathBuf>,
+    /// `--renderer`.
+    pub renderer: Renderer,
+    /// `--skip-deps`.
+    pub skip_deps: bool,
+    /// `--skip-refresh`.
+    pub skip_refresh: bool,
+    /// `--oci-plain-http`.
+    pub oci_plain_http: bool,
+    /// `--enable-live-output`.
+    pub live_output: bool,
+    /// `--skip-secrets`: nothing is decrypted or looked up.
+    pub skip_secrets: bool,
+    /// Each `--values`.
+    pub values: Vec<PathBuf>,
+    /// Each `--set`.
+    pub set: Vec<String>,
+    /// `--args`.
+    pub helm_args: Option<String>,
+    /// `--skip-schema-validation`.
+    pub skip_schema_validation: bool,
+    /// `--concurrency`; 0 leaves it to davit.
+    pub concurrency: usize,
+}
+
+impl Settings {
+    /// An environment variable that is set and not empty.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        let value = self.load.env.get(name)?;
+        (!value.is_empty()).then_some(value.as_str())
+    }
+}
+
+/// What turns charts into manifests.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Renderer {
+    /// davit, and `helm template` for what davit cannot render.
+    #[default]
+    Auto,
+    /// davit, or an error.
+    Native,
+    /// `helm template`.
+    Helm,
+}
