@@ -1,0 +1,79 @@
+# Installs the pinned programs into .tools/ and puts them on PATH. Sourced by the other scripts.
+# shellcheck shell=bash
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+tools=${DAVIT_TOOLS:-$root/.tools}
+target=${CARGO_TARGET_DIR:-$root/target}
+rattler=py-rattler==0.30.0
+
+export AWS_EC2_METADATA_DISABLED=true HELMFILE_UPGRADE_NOTICE_DISABLED=1
+# Nothing that runs from here may find a real cluster.
+export KUBECONFIG=/dev/null
+
+# once NAME COMMAND ARG...: runs `COMMAND .tools/NAME ARG...` unless that very call has succeeded.
+once() {
+    local prefix=$tools/$1 stamp="${*:2}"
+    if [ "$(cat "$prefix.done" 2>/dev/null)" != "$stamp" ]; then
+        echo "Installing ${*:3} into $prefix" >&2
+        rm -rf "$prefix" "$prefix.done"
+        mkdir -p "$tools"
+        "$2" "$prefix" "${@:3}" >&2
+        echo "$stamp" >"$prefix.done"
+    fi
+}
+
+from_pypi() {
+    python3 -m venv "$1"
+    "$1/bin/pip" install --quiet "${@:2}"
+}
+
+from_conda_forge() {
+    local installer
+    for installer in micromamba mamba conda; do
+        if command -v "$installer" >/dev/null; then
+            "$installer" create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
+            return
+        fi
+    done
+    once rattler from_pypi "$rattler"
+    "$tools/rattler/bin/python" "$root/scripts/lib/conda_install.py" "$@"
+}
+
+# Unpacks a package without installing it, so it needs no root and starts no service.
+from_debian() {
+    if ! command -v apt-get >/dev/null; then
+        echo "error: $2 is not on PATH, and there is no apt-get to fetch it with" >&2
+        return 1
+    fi
+    local apt=(-qq -o "Dir::State::Lists=$1/lists" -o "Dir::Cache=$1/cache" -o APT::Sandbox::User="$(id -un)")
+    mkdir -p "$1/lists/partial" "$1/cache"
+    # One unreachable source fails the update; the download says whether that matters.
+    apt-get "${apt[@]}" update || echo "warning: some package lists are missing" >&2
+    (cd "$1" && apt-get "${apt[@]}" download "$2" && dpkg-deb --extract ./*.deb .)
+    rm -rf "$1/lists" "$1/cache" "$1"/*.deb
+}
+
+# helm and the control plane: all that `davit sandbox` needs.
+use_sandbox_tools() {
+    once sandbox from_conda_forge kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernetes-helm=4.2.0
+    PATH=$tools/sandbox/bin:$PATH
+}
+
+# The programs that davit is compared with, or calls.
+use_peer_tools() {
+    use_sandbox_tools
+    once peers from_conda_forge helmfile=1.5.2 kubernetes-helm=4.2.0 kustomize=5.8.1 go-sops=3.13.1 age=1.3.1
+    once helm3 from_conda_forge kubernetes-helm=3.19.0
+    PATH=$tools/peers/bin:$PATH
+    export DAVIT_TEST_HELM3=$tools/helm3/bin/helm
+}
+
+use_test_tools() {
+    use_peer_tools
+    once moto from_pypi 'moto[server]==5.2.7'
+    PATH=$tools/moto/bin:$PATH
+    if ! command -v docker-registry >/dev/null; then
+        once registry from_debian docker-registry
+        PATH=$tools/registry/usr/bin:$PATH
+    fi
+}
