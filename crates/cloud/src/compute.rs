@@ -1,4 +1,4 @@
-//! What discovery finds: the account, the cluster, instance types, prices and images.
+//! What discovery finds: the account, the cluster, offerings, prices and images.
 
 use jiff::Timestamp;
 
@@ -30,52 +30,6 @@ pub struct Cluster {
     pub version: String,
     /// Whether EKS Auto Mode manages compute.
     pub auto_mode: bool,
-}
-
-/// The hardware of an instance type.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct InstanceType {
-    /// Such as `m6a.large`.
-    pub name: String,
-    /// Virtual CPUs.
-    pub vcpus: u32,
-    /// Advertised memory.
-    pub memory_mib: u64,
-    /// `amd64` or `arm64`, as Kubernetes spells them.
-    pub architecture: String,
-    /// `nitro`, `xen`, or empty on bare metal.
-    pub hypervisor: String,
-    /// Such as `Intel`, `AMD` or `AWS`.
-    pub cpu_manufacturer: String,
-    /// Whether it runs on CPU credits.
-    pub burstable: bool,
-    /// Whether it is bare metal.
-    pub bare_metal: bool,
-    /// Whether it is sold as spot.
-    pub spot_supported: bool,
-    /// Its GPUs.
-    pub gpu: Option<Accelerator>,
-    /// Its Inferentia or Trainium devices.
-    pub neuron_devices: u32,
-    /// Total size of its local NVMe disks.
-    pub local_nvme_gb: u64,
-    /// Interfaces on the default network card.
-    pub max_interfaces: u32,
-    /// IPv4 addresses on each, the primary one included.
-    pub addresses_per_interface: u32,
-}
-
-/// The GPUs of an instance type.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Accelerator {
-    /// Such as `NVIDIA`.
-    pub manufacturer: String,
-    /// Such as `A10G`.
-    pub name: String,
-    /// How many.
-    pub count: u32,
-    /// Memory of each.
-    pub memory_mib: u64,
 }
 
 /// An instance type that a zone offers.

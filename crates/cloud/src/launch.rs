@@ -3,29 +3,9 @@
 //! Requests are stored before they are sent, so their serialised form must stay readable.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{ErrorKind, Tags};
-
-/// How an instance is bought.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum CapacityType {
-    /// At the list price.
-    OnDemand,
-    /// From spare capacity.
-    Spot,
-}
-
-impl CapacityType {
-    /// The spelling of EC2 and of the `karpenter.sh/capacity-type` label.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::OnDemand => "on-demand",
-            Self::Spot => "spot",
-        }
-    }
-}
+use crate::{CapacityType, ErrorKind, Tags};
 
 /// A launch template to create.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,6 +82,7 @@ pub struct FleetRequest {
     /// Up to 64 ASCII characters. A repeat with the same request returns the first reply.
     pub client_token: String,
     /// How the instances are bought.
+    #[serde(deserialize_with = "capacity_type")]
     pub capacity_type: CapacityType,
     /// How many instances.
     pub count: u32,
@@ -109,6 +90,12 @@ pub struct FleetRequest {
     pub templates: Vec<FleetTemplate>,
     /// Put at launch on the fleet, the instances, their volumes and their interfaces.
     pub tags: Tags,
+}
+
+fn capacity_type<'de, D: Deserializer<'de>>(deserializer: D) -> Result<CapacityType, D::Error> {
+    let name = String::deserialize(deserializer)?;
+    CapacityType::from_label(&name)
+        .ok_or_else(|| serde::de::Error::unknown_variant(&name, &["on-demand", "spot"]))
 }
 
 /// The latest version of a launch template, and where it may be used.

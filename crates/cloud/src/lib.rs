@@ -1,7 +1,7 @@
 //! The AWS calls that the node controller makes, as the [`Cloud`] trait.
 //!
 //! The trait keeps the shape of the calls, so the implementation on the AWS SDK only translates,
-//! and the launch logic that runs against the simulator is the logic that runs on AWS.
+//! and the launch logic that runs against the [`sim`]ulator is the logic that runs on AWS.
 
 mod cli_output;
 mod compute;
@@ -9,21 +9,20 @@ mod error;
 mod filter;
 mod launch;
 mod network;
+pub mod sim;
 
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 
 pub use cli_output::{OutputError, read_network_interfaces, read_subnets};
-pub use compute::{
-    Accelerator, Cluster, Identity, Image, ImageQuery, InstanceProfile, InstanceType, Offering,
-    SpotPrice,
-};
+pub use compute::{Cluster, Identity, Image, ImageQuery, InstanceProfile, Offering, SpotPrice};
+pub use davit_capacity::{CapacityType, Gpus, InstanceType};
 pub use error::{CloudError, ErrorKind};
 pub use filter::{Filter, Tags};
 pub use launch::{
-    BlockDevice, CapacityType, FleetError, FleetInstance, FleetOverride, FleetReply, FleetRequest,
-    FleetTemplate, Instance, InstanceState, LaunchTemplate, LaunchTemplateSpec, MetadataOptions,
+    BlockDevice, FleetError, FleetInstance, FleetOverride, FleetReply, FleetRequest, FleetTemplate,
+    Instance, InstanceState, LaunchTemplate, LaunchTemplateSpec, MetadataOptions,
 };
 pub use network::{CidrReservation, NetworkInterface, SecurityGroup, Subnet};
 
@@ -39,7 +38,7 @@ pub trait Cloud: Send + Sync {
     /// EKS `DescribeCluster`.
     async fn describe_cluster(&self, name: &str) -> Result<Cluster, CloudError>;
 
-    /// EC2 `DescribeInstanceTypes`.
+    /// EC2 `DescribeInstanceTypes`. Hardware only: zones and prices come from the next three calls.
     async fn describe_instance_types(&self) -> Result<Vec<InstanceType>, CloudError>;
 
     /// EC2 `DescribeInstanceTypeOfferings`, by zone name.
