@@ -28,9 +28,16 @@ impl FieldError {
     /// The same problem, seen from the struct that holds this one at `parent`.
     pub(crate) fn under(self, parent: impl std::fmt::Display) -> Self {
         Self {
-            field: format!("{parent}.{}", self.field),
+            field: match self.field.as_str() {
+                "" => parent.to_string(),
+                field => format!("{parent}.{field}"),
+            },
             ..self
         }
+    }
+
+    pub(crate) fn of_resource<K: kube::Resource<DynamicType = ()>>(self, object: &K) -> Error {
+        self.of(describe(&K::kind(&()), object.meta()))
     }
 
     pub(crate) fn of(self, object: impl Into<String>) -> Error {
@@ -40,4 +47,25 @@ impl FieldError {
             problem: self.problem,
         }
     }
+}
+
+/// `Kind name` or `Kind namespace/name`.
+pub(crate) fn describe(kind: &str, metadata: &kube::core::ObjectMeta) -> String {
+    let name = metadata.name.as_deref().unwrap_or("without a name");
+    match &metadata.namespace {
+        Some(namespace) => format!("{kind} {namespace}/{name}"),
+        None => format!("{kind} {name}"),
+    }
+}
+
+/// Converts each item of the list at `field`, naming the index of one that fails.
+pub(crate) fn each<'a, T: 'a, U>(
+    field: &str,
+    items: impl IntoIterator<Item = &'a T>,
+    convert: impl Fn(&'a T) -> Result<U, FieldError>,
+) -> Result<Vec<U>, FieldError> {
+    let numbered = items.into_iter().enumerate();
+    numbered
+        .map(|(at, item)| convert(item).map_err(|error| error.under(format_args!("{field}[{at}]"))))
+        .collect()
 }

@@ -1,0 +1,261 @@
+//! A planned node as the NodeClaim that launches it.
+
+use std::collections::BTreeMap;
+
+use davit_capacity::{Addresses, CapacityType, Input, Labels, NewNode, PODS, keys};
+use kube::core::ObjectMeta;
+use kube::{Resource, ResourceExt};
+use serde::{Deserialize, Serialize};
+
+use crate::convert::amounts;
+use crate::names::{annotation, label};
+use crate::{Amounts, ClaimResources, NodeClaim, NodeClaimSpec, NodePool, NodeRequirement, Stored};
+
+/// The most instance types that a spot claim offers, unless `minValues` needs more.
+const SPOT_TYPES: usize = 20;
+/// The most workloads that are named on a claim.
+const NAMED_WORKLOADS: usize = 20;
+/// Labels that say where and how a node is bought. A claim gets them once it is launched.
+const PLACE_LABELS: [&str; 4] = [keys::ZONE, keys::ZONE_ID, keys::REGION, keys::CAPACITY_TYPE];
+
+/// What the planner chose, beyond what a claim's requirements can say.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Planned {
+    /// The cheapest of its types.
+    pub instance_type: String,
+    /// Its zone, region and capacity type, as labels.
+    pub labels: Labels,
+    /// Its subnet, if the planner knew any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subnet: Option<String>,
+    /// The kubelet's `maxPods`, for each type that it may be.
+    pub max_pods: BTreeMap<String, u32>,
+    /// How many of its DaemonSets' pods share the node's address.
+    pub host_network_pods: u32,
+    /// The capacity of `instance_type`.
+    pub capacity: Amounts,
+    /// The part of that which is left for pods.
+    pub allocatable: Amounts,
+    /// Its price in USD, if known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hourly_cost: Option<f64>,
+    /// Some of the workloads that it is meant for, and how many pods of each.
+    pub pods: BTreeMap<String, u32>,
+}
+
+impl Stored for Planned {
+    const ANNOTATION: &'static str = annotation::PLAN;
+}
+
+/// The most addresses that a claim's node can come to take. The ledger is the sum of these.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reservation {
+    /// By subnet id. While a launch is under way, every subnet that the fleet may choose is here.
+    pub subnets: BTreeMap<String, Reserved>,
+}
+
+/// A reservation in one subnet.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reserved {
+    /// Addresses, those in prefixes too.
+    pub addresses: u32,
+    /// The /28 prefixes among them.
+    pub prefixes: u32,
+}
+
+impl From<Reserved> for Addresses {
+    fn from(reserved: Reserved) -> Self {
+        Self {
+            total: reserved.addresses,
+            prefixes: reserved.prefixes,
+        }
+    }
+}
+
+impl From<Addresses> for Reserved {
+    fn from(addresses: Addresses) -> Self {
+        Self {
+            addresses: addresses.total,
+            prefixes: addresses.prefixes,
+        }
+    }
+}
+
+impl Stored for Reservation {
+    const ANNOTATION: &'static str = annotation::RESERVATION;
+}
+
+impl Reservation {
+    /// Adds to what is reserved in a subnet.
+    pub fn add(&mut self, subnet: &str, more: Reserved) {
+        let reserved = self.subnets.entry(subnet.to_owned()).or_default();
+        reserved.addresses = reserved.addresses.saturating_add(more.addresses);
+        reserved.prefixes = reserved.prefixes.saturating_add(more.prefixes);
+    }
+
+    /// Raises it, so that it would do for `other` as well.
+    pub fn cover(&mut self, other: &Self) {
+        for (subnet, other) in &other.subnets {
+            let reserved = self.subnets.entry(subnet.clone()).or_default();
+            reserved.addresses = reserved.addresses.max(other.addresses);
+            reserved.prefixes = reserved.prefixes.max(other.prefixes);
+        }
+    }
+}
+
+/// The claim for one node of a plan that was made from `input`. It has a `generateName`, and an
+/// owner if `pool` came from a cluster.
+///
+/// An on-demand claim allows the planned type alone, so it costs what the plan said. A spot claim,
+/// or one of a pool with `minValues`, allows alternatives too. Karpenter can launch these claims,
+/// but it will choose the subnet and `maxPods` itself.
+pub fn node_claim(node: &NewNode, pool: &NodePool, input: &Input) -> NodeClaim {
+    let template = &pool.spec.template;
+    let max_pods = allowed_types(node, pool);
+    let pinned = [keys::INSTANCE_TYPE, keys::ZONE, keys::CAPACITY_TYPE];
+    let mut requirements = vec![
+        NodeRequirement::one_of(keys::INSTANCE_TYPE, max_pods.keys()),
+        NodeRequirement::one_of(keys::ZONE, [&node.zone]),
+        NodeRequirement::one_of(keys::CAPACITY_TYPE, [node.capacity_type.as_str()]),
+    ];
+    // The pool's own rules stay on the claim, for whoever judges it later.
+    let inherited = template
+        .spec
+        .requirements
+        .iter()
+        .filter(|r| !pinned.contains(&keys::canonical(&r.key)));
+    requirements.extend(inherited.take(97).map(|r| NodeRequirement {
+        min_values: None,
+        ..r.clone()
+    }));
+
+    let instance = input.catalogue.get(&node.instance_type);
+    let of_type = instance
+        .map(davit_capacity::InstanceType::labels)
+        .unwrap_or_default();
+    let chosen = node
+        .labels
+        .iter()
+        .filter(|(key, _)| !of_type.contains_key(*key));
+    let (mut place, mut labels): (Labels, Labels) = chosen
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .filter(|(key, _)| keys::canonical(key) == key)
+        .partition(|(key, _)| PLACE_LABELS.contains(&key.as_str()));
+    place.insert(keys::ZONE.into(), node.zone.clone());
+    place.insert(
+        keys::CAPACITY_TYPE.into(),
+        node.capacity_type.as_str().into(),
+    );
+    labels.retain(|key, _| key != label::REGISTERED && key != label::INITIALIZED);
+    labels.extend(template.metadata.labels.clone());
+    labels.insert(label::NODE_POOL.into(), pool.name_any());
+    labels.insert(
+        label::NODE_CLASS.into(),
+        template.spec.node_class_ref.name.clone(),
+    );
+    let mut annotations = template.metadata.annotations.clone();
+    annotations.insert(annotation::POOL_HASH.into(), pool.hash());
+
+    let owner = pool.owner_ref(&()).map(|mut owner| {
+        owner.block_owner_deletion = Some(true);
+        vec![owner]
+    });
+    let mut claim = NodeClaim {
+        metadata: ObjectMeta {
+            generate_name: Some(format!("{}-", pool.name_any())),
+            labels: Some(labels),
+            annotations: Some(annotations),
+            owner_references: owner,
+            ..ObjectMeta::default()
+        },
+        spec: NodeClaimSpec {
+            node_class_ref: template.spec.node_class_ref.clone(),
+            requirements,
+            resources: Some(ClaimResources {
+                requests: amounts(&node.requested),
+            }),
+            taints: template.spec.taints.clone(),
+            startup_taints: template.spec.startup_taints.clone(),
+            expire_after: template.spec.expire_after.clone(),
+            termination_grace_period: template.spec.termination_grace_period.clone(),
+            ..NodeClaimSpec::default()
+        },
+        status: None,
+    };
+    planned(node, input, place, max_pods).store(&mut claim);
+    if let Some(reservation) = reservation(node) {
+        reservation.store(&mut claim);
+    }
+    claim
+}
+
+fn allowed_types(node: &NewNode, pool: &NodePool) -> BTreeMap<String, u32> {
+    let requirements = &pool.spec.template.spec.requirements;
+    let more = if requirements.iter().any(|r| r.min_values.is_some()) {
+        usize::MAX
+    } else if node.capacity_type == CapacityType::Spot {
+        SPOT_TYPES - 1
+    } else {
+        0
+    };
+    let alternatives = node.alternatives.iter().take(more);
+    alternatives
+        .map(|other| (other.instance_type.clone(), other.max_pods))
+        .chain([(node.instance_type.clone(), node.max_pods)])
+        .collect()
+}
+
+fn planned(
+    node: &NewNode,
+    input: &Input,
+    labels: Labels,
+    max_pods: BTreeMap<String, u32>,
+) -> Planned {
+    let pool = input.pools.iter().find(|pool| pool.name == node.pool);
+    let size = pool
+        .zip(input.catalogue.get(&node.instance_type))
+        .map(|(pool, it)| pool.node_size(it, &input.cni));
+    let capacity = size.map_or_else(|| node.allocatable.clone(), |size| size.capacity);
+    let on_host = input
+        .daemon_sets
+        .iter()
+        .filter(|d| d.pod.host_network && node.daemon_sets.contains(&d.workload));
+    Planned {
+        instance_type: node.instance_type.clone(),
+        labels,
+        subnet: node.subnet.clone(),
+        max_pods,
+        host_network_pods: u32::try_from(on_host.count()).unwrap_or(0),
+        capacity: amounts(&capacity.with(PODS, node.max_pods.into())),
+        allocatable: amounts(&node.allocatable),
+        hourly_cost: node.hourly_cost.map(davit_capacity::Usd::dollars),
+        pods: node
+            .pods
+            .iter()
+            .take(NAMED_WORKLOADS)
+            .map(|(name, count)| (name.clone(), *count))
+            .collect(),
+    }
+}
+
+fn reservation(node: &NewNode) -> Option<Reservation> {
+    let subnet = node.subnet.as_deref()?;
+    let mut reservation = Reservation::default();
+    reservation.add(
+        subnet,
+        Reserved {
+            addresses: 1,
+            prefixes: 0,
+        },
+    );
+    reservation.add(
+        node.pod_subnet.as_deref().unwrap_or(subnet),
+        Reserved {
+            addresses: node.reserved.saturating_sub(1),
+            prefixes: node.reserved_prefixes,
+        },
+    );
+    Some(reservation)
+}

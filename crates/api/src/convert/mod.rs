@@ -1,0 +1,18 @@
+//! Kubernetes objects as the planner's types. Errors name the object and the field.
+
+mod class;
+mod cni;
+mod node;
+mod pod;
+mod pool;
+mod requests;
+mod selector;
+mod storage;
+
+pub use class::{class_pool, ebs_size_gib};
+pub use cni::{Networking, PodNetwork};
+pub use node::{NodeFacts, planner_nodes};
+pub use pod::{daemon_set, group, is_finished, live_pod, pod_shape, workload};
+pub use pool::{pool, pool_usage, requirements};
+pub use requests::{ContainerDefaults, amounts, resources};
+pub use storage::{Storage, VolumeSource};

@@ -1,0 +1,49 @@
+//! Signs of who launches nodes in a cluster.
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::ResourceExt;
+
+/// How the identity starts with which a controller for one rollout holds the controller's Lease.
+/// Such a controller launches no one else's claims.
+pub const RUN_IDENTITY_PREFIX: &str = "run/";
+
+/// Whether this is Karpenter's Deployment, and has replicas or wants some.
+pub fn is_running_karpenter(deployment: &Deployment) -> bool {
+    let spec = &deployment.spec;
+    let mut containers = spec.template.spec.iter().flat_map(|pod| &pod.containers);
+    let is_karpenter = deployment.name_any() == "karpenter"
+        || deployment
+            .labels()
+            .get("app.kubernetes.io/name")
+            .is_some_and(|name| name == "karpenter")
+        || containers.any(|c| {
+            c.image
+                .as_deref()
+                .is_some_and(|image| image.contains("karpenter/controller"))
+        });
+    let wanted = spec.replicas.unwrap_or(1);
+    let present = deployment
+        .status
+        .as_ref()
+        .and_then(|status| status.replicas)
+        .unwrap_or(0);
+    is_karpenter && (wanted > 0 || present > 0)
+}
+
+/// When a Lease runs out, if someone holds it.
+pub fn lease_expiry(lease: &Lease) -> Option<Timestamp> {
+    let spec = lease.spec.as_ref()?;
+    spec.holder_identity
+        .as_deref()
+        .filter(|holder| !holder.is_empty())?;
+    let duration = SignedDuration::from_secs(spec.lease_duration_seconds?.into());
+    spec.renew_time.as_ref()?.0.checked_add(duration).ok()
+}
+
+/// Who holds a Lease, unless it has run out.
+pub fn lease_holder(lease: &Lease, now: Timestamp) -> Option<&str> {
+    lease_expiry(lease).filter(|expiry| *expiry > now)?;
+    lease.spec.as_ref()?.holder_identity.as_deref()
+}

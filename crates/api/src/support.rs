@@ -1,0 +1,243 @@
+//! Fields that davit's controller cannot honour. An object that has one is not Ready.
+
+use crate::error::FieldError;
+use crate::names::tag;
+use crate::{
+    AmiFamily, EC2NodeClass, Error, NodeClaim, NodeClassRef, NodePool, NodeRequirement,
+    RequirementOperator, SelectorTerm, Unknown,
+};
+
+/// Labels of Karpenter's that davit's nodes do not carry, or prefixes of them.
+const UNKNOWN_LABELS: [&str; 4] = [
+    "karpenter.k8s.aws/capacity-reservation-",
+    "karpenter.k8s.aws/instance-tenancy",
+    "karpenter.k8s.aws/nitro-sandbox",
+    "karpenter.k8s.aws/placement-group-",
+];
+
+#[derive(Default)]
+struct Findings(Vec<FieldError>);
+
+impl Findings {
+    fn add(&mut self, found: bool, field: impl std::fmt::Display, problem: &str) {
+        if found {
+            self.0.push(FieldError::new(field.to_string(), problem));
+        }
+    }
+
+    fn unknown(&mut self, parent: impl std::fmt::Display, fields: &Unknown) {
+        for field in fields.keys() {
+            self.add(
+                true,
+                format_args!("{parent}.{field}"),
+                "is not a known field",
+            );
+        }
+    }
+
+    fn node_rules(&mut self, parent: &str, class: &NodeClassRef, requirements: &[NodeRequirement]) {
+        self.add(
+            !class.is_ec2(),
+            format_args!("{parent}.nodeClassRef"),
+            "only an EC2NodeClass of karpenter.k8s.aws is supported",
+        );
+        for (at, requirement) in requirements.iter().enumerate() {
+            let field = format!("{parent}.requirements[{at}]");
+            self.unknown(&field, &requirement.unknown);
+            let needed = !matches!(
+                requirement.operator,
+                RequirementOperator::NotIn | RequirementOperator::DoesNotExist
+            );
+            let unknown = UNKNOWN_LABELS
+                .iter()
+                .any(|prefix| requirement.key.starts_with(prefix));
+            self.add(
+                needed && unknown,
+                format_args!("{field}.key"),
+                "this label is not supported",
+            );
+            let only_reserved = requirement.key == crate::names::label::CAPACITY_TYPE
+                && requirement.values == ["reserved"];
+            self.add(
+                needed && only_reserved,
+                format_args!("{field}.values"),
+                "capacity reservations are not supported",
+            );
+        }
+    }
+
+    fn terms(&mut self, field: &str, terms: &[SelectorTerm], by_name: bool) {
+        self.add(terms.is_empty(), field, "at least one term is needed");
+        for (at, term) in terms.iter().enumerate() {
+            let field = format!("{field}[{at}]");
+            self.unknown(&field, &term.unknown);
+            self.add(
+                !by_name && term.name.is_some(),
+                format_args!("{field}.name"),
+                "subnets have no name; select by the Name tag",
+            );
+            self.add(
+                term.id.is_none() && term.name.is_none() && term.tags.is_empty(),
+                &field,
+                "is empty, and would select everything",
+            );
+        }
+    }
+
+    fn of<K: kube::Resource<DynamicType = ()>>(self, object: &K) -> Vec<Error> {
+        self.0
+            .into_iter()
+            .map(|error| error.of_resource(object))
+            .collect()
+    }
+}
+
+impl NodePool {
+    /// The fields that davit's controller does not know or cannot honour.
+    pub fn unsupported(&self) -> Vec<Error> {
+        let (spec, mut found) = (&self.spec, Findings::default());
+        let template = &spec.template;
+        found.unknown("spec", &spec.unknown);
+        found.unknown("spec.template", &template.unknown);
+        found.unknown("spec.template.metadata", &template.metadata.unknown);
+        found.unknown("spec.template.spec", &template.spec.unknown);
+        if let Some(disruption) = &spec.disruption {
+            found.unknown("spec.disruption", &disruption.unknown);
+        }
+        found.node_rules(
+            "spec.template.spec",
+            &template.spec.node_class_ref,
+            &template.spec.requirements,
+        );
+        found.add(
+            spec.replicas.is_some(),
+            "spec.replicas",
+            "pools of a fixed size are not supported",
+        );
+        found.of(self)
+    }
+}
+
+impl NodeClaim {
+    /// The fields that davit's controller does not know or cannot honour.
+    pub fn unsupported(&self) -> Vec<Error> {
+        let mut found = Findings::default();
+        found.unknown("spec", &self.spec.unknown);
+        found.node_rules("spec", &self.spec.node_class_ref, &self.spec.requirements);
+        found.of(self)
+    }
+}
+
+impl EC2NodeClass {
+    /// The fields that davit's controller does not know or cannot honour.
+    pub fn unsupported(&self) -> Vec<Error> {
+        let (spec, mut found) = (&self.spec, Findings::default());
+        found.unknown("spec", &spec.unknown);
+        let listed = |list: &Option<Vec<_>>| list.as_ref().is_some_and(|list| !list.is_empty());
+        for (is_set, field) in [
+            (
+                listed(&spec.capacity_reservation_selector_terms),
+                "capacityReservationSelectorTerms",
+            ),
+            (spec.connection_tracking.is_some(), "connectionTracking"),
+            (spec.context.is_some(), "context"),
+            (spec.cpu_options.is_some(), "cpuOptions"),
+            (
+                spec.ip_prefix_count.is_some_and(|count| count != 0),
+                "ipPrefixCount",
+            ),
+            (listed(&spec.network_interfaces), "networkInterfaces"),
+            (
+                spec.placement_group_selector.is_some(),
+                "placementGroupSelector",
+            ),
+        ] {
+            found.add(is_set, format_args!("spec.{field}"), "is not supported");
+        }
+        let al2 = self.family() == Ok(AmiFamily::AL2)
+            || matches!(self.alias(), Some((AmiFamily::AL2, _)));
+        found.add(
+            al2,
+            "spec.amiFamily",
+            "AL2 is not supported; use AL2023, Bottlerocket or Custom",
+        );
+        found.add(
+            spec.role.is_some() == spec.instance_profile.is_some(),
+            "spec.role",
+            "set either role or instanceProfile",
+        );
+        found.terms(
+            "spec.subnetSelectorTerms",
+            &spec.subnet_selector_terms,
+            false,
+        );
+        found.terms(
+            "spec.securityGroupSelectorTerms",
+            &spec.security_group_selector_terms,
+            true,
+        );
+        self.check_images(&mut found);
+        for (at, mapping) in spec.block_device_mappings.iter().enumerate() {
+            let field = format!("spec.blockDeviceMappings[{at}]");
+            found.unknown(&field, &mapping.unknown);
+            found.add(
+                mapping.device_name.is_none(),
+                format_args!("{field}.deviceName"),
+                "is missing",
+            );
+            if let Some(ebs) = &mapping.ebs {
+                found.unknown(format_args!("{field}.ebs"), &ebs.unknown);
+            }
+        }
+        if let Some(options) = &spec.metadata_options {
+            found.unknown("spec.metadataOptions", &options.unknown);
+        }
+        for key in spec.tags.keys() {
+            let own = [
+                tag::CLUSTER_NAME,
+                tag::NODE_POOL,
+                tag::NODE_CLAIM,
+                tag::NODE_CLASS,
+            ]
+            .contains(&key.as_str())
+                || [tag::CLUSTER_PREFIX, "davit.dev/"]
+                    .iter()
+                    .any(|prefix| key.starts_with(prefix));
+            found.add(
+                own,
+                format_args!("spec.tags[{key}]"),
+                "this tag is the controller's own",
+            );
+        }
+        found.of(self)
+    }
+
+    fn check_images(&self, found: &mut Findings) {
+        let terms = &self.spec.ami_selector_terms;
+        found.add(
+            terms.is_empty(),
+            "spec.amiSelectorTerms",
+            "at least one term is needed",
+        );
+        for (at, term) in terms.iter().enumerate() {
+            let field = format!("spec.amiSelectorTerms[{at}]");
+            found.unknown(&field, &term.unknown);
+            let described = term.id.is_some() || term.name.is_some() || !term.tags.is_empty();
+            let ways = [
+                described,
+                term.alias.is_some(),
+                term.ssm_parameter.is_some(),
+            ];
+            found.add(
+                ways.iter().filter(|way| **way).count() != 1,
+                &field,
+                "needs exactly one of alias, ssmParameter, or id, name and tags",
+            );
+            found.add(
+                term.alias.is_some() && terms.len() > 1,
+                format_args!("{field}.alias"),
+                "cannot be combined with other terms",
+            );
+        }
+    }
+}
