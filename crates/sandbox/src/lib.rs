@@ -1,1 +1,170 @@
-//! A real control plane on loopback, with simulated machines.
+//! A real Kubernetes control plane on loopback, with simulated machines.
+//!
+//! etcd, kube-apiserver, kube-controller-manager and kube-scheduler are the real programs, found on
+//! `PATH`. The cloud, the kubelets, the CNI, volumes and load balancers are simulated, and no
+//! container runs.
+//!
+//! One [`Sandbox`] can serve many blocking tests:
+//!
+//! ```no_run
+//! use std::sync::LazyLock;
+//! use davit_sandbox::{Options, Sandbox};
+//!
+//! static SANDBOX: LazyLock<Sandbox> =
+//!     LazyLock::new(|| Sandbox::start(Options { nodes: 3, ..Options::default() }).unwrap());
+//!
+//! let client = SANDBOX.client();
+//! let version = SANDBOX.block_on(client.apiserver_version()).unwrap();
+//! ```
+
+mod api;
+mod control_plane;
+mod error;
+mod manifests;
+mod simulated;
+mod start;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use davit_cloud::sim::{self, Simulator};
+use davit_exec::Stop;
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+pub use control_plane::{AuditedRequest, CONTEXT};
+pub use error::Error;
+pub use simulated::NodeSpec;
+
+use control_plane::{ControlPlane, User};
+use start::Running;
+
+/// How long one step of the start may take, on a machine that is busy with much else.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// What a sandbox holds. The default is an empty cluster.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// How many nodes are there from the start: each a [`NodeSpec::new`], in each zone in turn.
+    pub nodes: usize,
+    /// The simulated account. Whatever is launched in it boots and joins the cluster.
+    pub cloud: sim::Config,
+    /// Whether requests are recorded for [`Sandbox::audit_log`].
+    pub audit: bool,
+    /// Runs only etcd, the API server and the scheduler. Pods are bound and never started, and
+    /// need no ServiceAccount.
+    pub scheduler_only: bool,
+    /// Ends the start early when it is pulled.
+    pub stop: Stop,
+}
+
+/// A running cluster.
+///
+/// Dropping it ends its programs and removes its files. So does the end of the process: on Linux
+/// even by SIGKILL, or with the sandbox in a `static`.
+///
+/// Its methods block, and must not be called from async code unless they say so.
+pub struct Sandbox {
+    // The simulation stops before the programs that it talks to.
+    runtime: Background,
+    running: Running,
+    plane: ControlPlane,
+}
+
+/// A runtime that can be dropped anywhere, without waiting for its tasks.
+struct Background {
+    handle: tokio::runtime::Handle,
+    runtime: Option<Runtime>,
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+impl Sandbox {
+    /// Starts the cluster, and returns when it can run pods.
+    pub fn start(options: Options) -> Result<Self, Error> {
+        let plane = ControlPlane::prepare()?;
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(2)
+            .thread_name("sandbox")
+            .enable_all()
+            .build()?;
+        let runtime = Background {
+            handle: runtime.handle().clone(),
+            runtime: Some(runtime),
+        };
+        let running = runtime.handle.block_on(start::start(&plane, options))?;
+        Ok(Self {
+            runtime,
+            running,
+            plane,
+        })
+    }
+
+    /// The kubeconfig of the user `admin`, who may do anything. Fine in async code.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.running.kubeconfig
+    }
+
+    /// A client for `admin`. Use it within [`block_on`](Self::block_on). Fine in async code.
+    pub fn client(&self) -> kube::Client {
+        self.running.admin.clone()
+    }
+
+    /// A new kubeconfig for a user who has only the rights that RBAC objects grant to `name`.
+    ///
+    /// `system:serviceaccount:NAMESPACE:NAME` has the rights of that ServiceAccount. Fine in async
+    /// code.
+    pub fn kubeconfig_for(&self, name: &str) -> Result<PathBuf, Error> {
+        self.plane.write_kubeconfig(User::Limited(name))
+    }
+
+    /// A new kubeconfig for one more user who may do anything, to tell requests apart in the
+    /// [`audit_log`](Self::audit_log). Fine in async code.
+    pub fn admin_kubeconfig_for(&self, name: &str) -> Result<PathBuf, Error> {
+        self.plane.write_kubeconfig(User::Admin(name))
+    }
+
+    /// Runs a future on the sandbox's runtime. Many threads may do so at once.
+    pub fn block_on<F: Future>(&self, future: F) -> F::Output {
+        self.runtime.handle.block_on(future)
+    }
+
+    /// The simulated account. Fine in async code.
+    pub fn cloud(&self) -> &Arc<Simulator> {
+        &self.running.cloud
+    }
+
+    /// Applies objects on the server side, in order, and creates their namespaces. It returns when
+    /// the kinds of any CRDs among them are served.
+    pub fn apply(&self, objects: &[Value]) -> Result<(), Error> {
+        self.block_on(manifests::apply(&self.running.api, objects))
+    }
+
+    /// Adds a Ready node.
+    pub fn add_node(&self, node: NodeSpec) -> Result<(), Error> {
+        self.block_on(self.running.simulation.add_node(node))
+    }
+
+    /// Every request so far but the sandbox's own, in order. It needs [`Options::audit`]. Fine in
+    /// async code.
+    pub fn audit_log(&self) -> Result<Vec<AuditedRequest>, Error> {
+        self.plane.audit_log()
+    }
+
+    /// Fails if a part of the sandbox has ended. Fine in async code.
+    pub fn check(&self) -> Result<(), Error> {
+        self.plane.check()
+    }
+}
+
+/// What this crate guards is valid after every single write, so a poisoned lock is usable.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
