@@ -1,1 +1,33 @@
 //! Loads a chart, merges its values and renders it as helm does.
+//!
+//! ```text
+//! Loader::load -> Chart --+-> Chart::render -> Rendered -> manifest, template_output, output_dir
+//! values::Overrides ------+
+//! ```
+//!
+//! One [`Loader`] serves a whole run, so that equal templates and subcharts are parsed once.
+//! Rendering does no I/O: the cluster comes in as [`Capabilities`] and a [`Lookup`], and the
+//! version of helm to follow as a [`Helm`].
+
+mod capabilities;
+mod chart;
+mod dependencies;
+mod engine;
+mod glob;
+mod helm;
+mod load;
+mod manifests;
+mod metadata;
+mod output;
+mod render;
+mod schema;
+pub mod values;
+
+pub use capabilities::{Capabilities, InvalidKubeVersion, KubeVersion};
+pub use chart::{Chart, File};
+pub use helm::{Helm, UnknownVersion};
+pub use load::{LoadError, Loader, read_archive, read_files};
+pub use manifests::{Hook, HookEvent, Manifest};
+pub use metadata::{Dependency, Import, Maintainer, Metadata};
+pub use output::{OutputDir, OutputFile, OutputOptions, TemplateNotFound};
+pub use render::{ClusterReads, Lookup, Release, RenderError, RenderOptions, Rendered};

@@ -1,0 +1,89 @@
+//! `.Files`.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use davit_gocompat::template::{Dict, Fault, Object, Param, Value};
+use davit_gocompat::{Data, Map};
+
+use super::functions::to_yaml;
+use crate::File;
+use crate::chart::base_name;
+use crate::glob::Glob;
+
+/// Some files of one chart. Nothing else can be reached through it.
+pub(super) struct Files(pub(super) Arc<[File]>);
+
+impl Files {
+    fn get(&self, name: &str) -> Option<&File> {
+        self.0.iter().rfind(|file| &*file.name == name)
+    }
+
+    /// A YAML map from each file's base name to its content.
+    fn as_yaml(&self, content: impl Fn(&File) -> Data) -> Value {
+        let map: Map = self
+            .0
+            .iter()
+            .map(|file| (base_name(&file.name).into(), content(file)))
+            .collect();
+        to_yaml(&map.into()).unwrap_or_default().into()
+    }
+}
+
+impl Object for Files {
+    fn type_name(&self) -> &str {
+        "engine.files"
+    }
+
+    fn method(&self, name: &str) -> Option<&'static [Param]> {
+        match name {
+            "Get" | "GetBytes" | "Glob" | "Lines" => Some(&[Param::Str]),
+            "AsConfig" | "AsSecrets" => Some(&[]),
+            _ => None,
+        }
+    }
+
+    fn call(&self, method: &str, args: &[Value]) -> Result<Value, Fault> {
+        let argument = args.first().and_then(Value::as_str).unwrap_or_default();
+        Ok(match method {
+            "Get" => self
+                .get(argument)
+                .map(File::text)
+                .unwrap_or_default()
+                .as_ref()
+                .into(),
+            "GetBytes" => Value::Bytes(
+                self.get(argument)
+                    .map(|file| file.data.clone())
+                    .unwrap_or_default(),
+            ),
+            "Lines" => {
+                let text = self.get(argument).map(File::text).unwrap_or_default();
+                Value::strings(text.split_terminator('\n'))
+            }
+            "Glob" => {
+                // A pattern that does not parse matches every file.
+                let glob = Glob::files(argument);
+                let matching = self
+                    .0
+                    .iter()
+                    .filter(|file| glob.as_ref().is_none_or(|glob| glob.matches(&file.name)));
+                Value::object(Self(matching.cloned().collect()))
+            }
+            "AsConfig" => self.as_yaml(|file| file.text().as_ref().into()),
+            _ => self.as_yaml(|file| {
+                base64::engine::general_purpose::STANDARD
+                    .encode(&file.data)
+                    .into()
+            }),
+        })
+    }
+
+    fn underlying(&self) -> Option<Value> {
+        let entries = self
+            .0
+            .iter()
+            .map(|file| (file.name.clone(), Value::Bytes(file.data.clone())));
+        Some(entries.collect::<Dict>().into())
+    }
+}

@@ -1,0 +1,194 @@
+//! Runs the templates of a chart and its subcharts.
+
+mod context;
+mod files;
+mod functions;
+mod record;
+mod toml;
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
+
+use davit_gocompat::template::{self, Cause, Dict, Effects, MissingKey, Run, Set, Template, Value};
+use davit_gocompat::{Text, bytes, text};
+
+use crate::chart::base_name;
+use crate::dependencies::Instance;
+use crate::{ClusterReads, RenderError, RenderOptions};
+use context::Context;
+use functions::{Functions, LIBRARY, NeedsHelm};
+
+/// The most that the templates of one release may render in all.
+const MAX_OUTPUT: usize = 128 << 20;
+
+/// The content of a template file, parsed when first needed.
+pub(crate) struct Source {
+    content: Arc<[u8]>,
+    /// `None` if it does not parse. The error names the file, so it cannot be shared.
+    parsed: OnceLock<Option<Template>>,
+}
+
+impl Source {
+    pub(crate) fn new(content: Arc<[u8]>) -> Self {
+        Self {
+            content,
+            parsed: OnceLock::new(),
+        }
+    }
+
+    fn template(&self, path: &str) -> Result<Template, template::Error> {
+        match self.parsed.get_or_init(|| self.parse(path).ok()) {
+            Some(template) => Ok(template.clone()),
+            None => self.parse(path),
+        }
+    }
+
+    fn parse(&self, path: &str) -> Result<Template, template::Error> {
+        if let [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] = self.content[..]
+            && let Ok(text) = text::decode(self.content.to_vec())
+        {
+            return LIBRARY.parse(path, &text);
+        }
+        LIBRARY.parse(path, &bytes::to_text(&self.content))
+    }
+}
+
+pub(crate) struct Output {
+    /// The path and the output of each template that is not a partial.
+    pub(crate) files: Vec<(Text, String)>,
+    pub(crate) reads: ClusterReads,
+    pub(crate) effects: Effects,
+}
+
+/// A template file in a release.
+struct Entry<'a> {
+    path: Text,
+    source: &'a Source,
+    /// The `templates` folder of its chart.
+    base_path: Text,
+    /// `.`, which all templates of a chart share.
+    scope: Dict,
+}
+
+pub(crate) fn render(
+    root: &Instance,
+    values: Dict,
+    options: &RenderOptions,
+) -> Result<Output, RenderError> {
+    let reads = Rc::new(Cell::default());
+    let mut entries = Vec::new();
+    collect(
+        root,
+        root.name,
+        values,
+        &Context::new(options, reads.clone()),
+        &mut entries,
+    );
+    // Deepest first, so that a parent's definitions replace those of its subcharts.
+    entries.sort_by_cached_key(|entry| (entry.path.matches('/').count(), entry.path.clone()));
+    entries.reverse();
+    entries.dedup_by(|later, first| later.path == first.path);
+
+    let classify = |error| classify(error, options);
+    let mut set = Set::new();
+    for entry in &entries {
+        set.add(
+            entry.path.clone(),
+            &entry.source.template(&entry.path).map_err(classify)?,
+        );
+    }
+    let functions = Functions {
+        options,
+        reads: &reads,
+    };
+    let mut run = Run::new(&LIBRARY, &set, &functions, MissingKey::Zero);
+    let (mut files, mut size) = (Vec::new(), 0);
+    for entry in entries
+        .into_iter()
+        .filter(|entry| !base_name(&entry.path).starts_with('_'))
+    {
+        entry.scope.insert(
+            "Template",
+            context::template(entry.path.clone(), entry.base_path, options.helm),
+        );
+        let dot = context::as_values(entry.scope, options.helm);
+        let output = without_no_value(run.render(&entry.path, &dot).map_err(classify)?);
+        size += output.len();
+        if size > MAX_OUTPUT {
+            let (path, limit) = (entry.path, MAX_OUTPUT >> 20);
+            return Err(RenderError::Limit(format!(
+                "{path}: the output is past the limit of {limit} MiB for a release"
+            )));
+        }
+        files.push((entry.path, output));
+    }
+    Ok(Output {
+        files,
+        reads: reads.get(),
+        effects: run.effects(),
+    })
+}
+
+/// Gathers the templates of a chart and its subcharts, and returns the chart's scope.
+fn collect<'a>(
+    instance: &Instance<'a>,
+    path: &str,
+    values: Dict,
+    context: &Context,
+    entries: &mut Vec<Entry<'a>>,
+) -> Dict {
+    let subcharts = Dict::new();
+    for subchart in &instance.subcharts {
+        let inner = values
+            .get(subchart.name)
+            .as_ref()
+            .and_then(Value::as_dict)
+            .cloned()
+            .unwrap_or_default();
+        let path = format!("{path}/charts/{}", subchart.name);
+        subcharts.insert(
+            subchart.name,
+            collect(subchart, &path, inner, context, entries),
+        );
+    }
+    let scope = context.scope(instance, !path.contains('/'), values, subcharts);
+    let base_path = Text::from(format!("{path}/templates"));
+    for (name, source) in &instance.chart.templates {
+        if !instance.chart.metadata.is_library() || base_name(name).starts_with('_') {
+            let path = [path, "/", name].concat().into();
+            entries.push(Entry {
+                path,
+                source,
+                base_path: base_path.clone(),
+                scope: scope.clone(),
+            });
+        }
+    }
+    scope
+}
+
+fn classify(error: template::Error, options: &RenderOptions) -> RenderError {
+    match error.cause() {
+        Cause::Host(cause) if cause.is::<NeedsHelm>() => {
+            RenderError::Unsupported(cause.to_string())
+        }
+        Cause::Syntax(_) if options.helm.is_newer_than_known() => {
+            RenderError::Unsupported(format!(
+                "helm {} may know more functions: {error}",
+                options.helm.version()
+            ))
+        }
+        _ => error.into(),
+    }
+}
+
+/// helm removes Go's spelling of a missing value from the output, wherever it came from.
+fn without_no_value(text: String) -> String {
+    const NO_VALUE: &str = "<no value>";
+    if text.contains(NO_VALUE) {
+        text.replace(NO_VALUE, "")
+    } else {
+        text
+    }
+}
