@@ -22,6 +22,17 @@ impl Project {
             error,
             command: self.settings().command,
         };
+        self.fire_hooks(state, release, event, stop)
+    }
+
+    /// The same, for an event whose `.HelmfileCommand` is not this run's command.
+    pub(crate) fn fire_hooks(
+        &self,
+        state: &State,
+        release: Option<&Release>,
+        event: HookEvent<'_>,
+        stop: &Stop,
+    ) -> Result<(), Error> {
         let hooks = release.map_or(&state.hooks, |release| &release.hooks);
         let mut due = hooks.iter().filter(|hook| hook.runs_on(event.name));
         due.try_for_each(|hook| run(hook, state, release, event, stop))
