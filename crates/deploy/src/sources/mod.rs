@@ -1,61 +1,137 @@
 //! Where a project's charts, secrets and remote files come from.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+mod chart;
+mod commands;
+mod host;
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use davit_exec::Scratch;
-use davit_gocompat::Data;
-use davit_helmfile::{Command, Host, HostError, Release, State};
+use davit_helmfile::{ChartRef, State};
+use davit_sources::{Login, Refresh, Repository, Scope, Tls};
 
-use crate::{Error, Project, Settings};
+pub use commands::{AddedRepository, Updated};
+pub use davit_sources::{Cache, side_by_side, without_credentials};
 
-/// The loader's [`Host`], and the source of charts.
-pub(crate) struct Sources {}
+use crate::{Project, Settings};
+
+/// The loader's [`Host`](davit_helmfile::Host), and the source of charts.
+pub(crate) struct Sources {
+    fetcher: davit_sources::Sources,
+    refresh: Refresh,
+    /// With `--skip-secrets`, what was left unread.
+    skipped: Option<Mutex<BTreeSet<String>>>,
+}
 
 impl Sources {
-    pub(crate) fn new(_settings: &Settings, _scratch: Arc<Scratch>) -> Self {
-        Self {}
+    pub(crate) fn new(settings: &Settings, scratch: Arc<Scratch>) -> Self {
+        let load = &settings.load;
+        Self {
+            fetcher: davit_sources::Sources::new(load.env.clone(), load.base_dir.clone(), scratch),
+            refresh: if settings.skip_refresh {
+                Refresh::Nothing
+            } else {
+                Refresh::Ranges
+            },
+            skipped: settings.skip_secrets.then(Mutex::default),
+        }
     }
 }
-
-impl Host for Sources {
-    fn run(&self, command: Command<'_>) -> Result<Vec<u8>, HostError> {
-        let program = davit_exec::Command::new(command.program).args(command.args);
-        let variables = command.env.iter();
-        let program = variables.fold(program, |program, (name, value)| program.env(name, value));
-        Ok(program.dir(command.dir).stdin(command.stdin).run()?.stdout)
-    }
-
-    fn decrypt(&self, _path: &Path) -> Result<Vec<u8>, HostError> {
-        Err("secrets are not supported".into())
-    }
-
-    fn decrypt_inline(&self, _yaml: &str) -> Result<Vec<u8>, HostError> {
-        Err("secrets are not supported".into())
-    }
-
-    fn resolve_refs(&self, _data: &Data, _dir: &Path) -> Result<Data, HostError> {
-        Err("secret references are not supported".into())
-    }
-
-    fn fetch(&self, _address: &str) -> Result<PathBuf, HostError> {
-        Err("remote files are not supported".into())
-    }
-}
-
-/// What `helm template` prints for a release, given a chart's folder or archive.
-pub(crate) type RenderChart<'a> = &'a dyn Fn(&Path) -> Result<String, Error>;
 
 impl Project {
-    /// The local folder or archive from which a release is both rendered and installed.
-    ///
-    /// `render` is called only for a chart that has to be patched.
-    pub(crate) fn chart_of(
+    /// Lets every state use the repositories of these, as it can once helmfile has added them.
+    pub fn share_repositories(&self, states: &[Arc<State>]) {
+        self.sources
+            .fetcher
+            .declare(states.iter().flat_map(|state| self.repositories_of(state)));
+    }
+
+    /// The secret files and references that `--skip-secrets` has left unread so far.
+    pub fn skipped_secrets(&self) -> Vec<String> {
+        let skipped = self.sources.skipped.iter();
+        skipped
+            .flat_map(|names| names.lock().unwrap_or_else(PoisonError::into_inner).clone())
+            .collect()
+    }
+
+    /// The download cache.
+    pub fn cache(&self) -> &Cache {
+        self.sources.fetcher.cache()
+    }
+
+    /// A managed repository is left out: the cloud's own program adds it to helm, where it is found.
+    fn repositories_of(&self, state: &State) -> Vec<Repository> {
+        let unmanaged = state
+            .repositories
+            .iter()
+            .filter(|declared| declared.managed.is_none());
+        unmanaged
+            .map(|declared| repository(state, declared))
+            .collect()
+    }
+
+    /// Runs `work` in the surroundings of a state, and of one of its charts if given.
+    fn in_scope<T>(
         &self,
         state: &State,
-        release: &Release,
-        _render: RenderChart<'_>,
-    ) -> Result<PathBuf, Error> {
-        Ok(state.folder.join(&release.chart.name))
+        chart: Option<&ChartRef>,
+        work: impl FnOnce(&Scope<'_>) -> T,
+    ) -> T {
+        let settings = self.settings();
+        let program = |name: &str| match name.contains('/') {
+            true => settings
+                .load
+                .base_dir
+                .join(name)
+                .to_string_lossy()
+                .into_owned(),
+            false => name.to_owned(),
+        };
+        let has = |setting: fn(&ChartRef) -> bool| chart.is_some_and(setting);
+        work(&Scope {
+            folder: &state.folder,
+            repositories: &self.repositories_of(state),
+            helm: &program(&state.helm_binary),
+            kustomize: &program(&state.kustomize_binary),
+            refresh: if has(|chart| chart.skip_refresh) {
+                Refresh::Nothing
+            } else {
+                self.sources.refresh
+            },
+            plain_http: settings.oci_plain_http || has(|chart| chart.plain_http),
+            insecure: has(|chart| chart.insecure_skip_tls_verify),
+        })
+    }
+}
+
+fn repository(state: &State, declared: &davit_helmfile::Repository) -> Repository {
+    let path = |name: &Option<String>| name.as_ref().map(|name| state.folder.join(name));
+    let address = declared
+        .url
+        .split_once("://")
+        .map_or(&*declared.url, |(_, address)| address);
+    let login = declared.username.clone().zip(declared.password.clone());
+    Repository {
+        name: declared.name.clone(),
+        url: if declared.oci {
+            format!("oci://{address}")
+        } else {
+            declared.url.clone()
+        },
+        login: login.map(|(username, password)| Login {
+            username,
+            password,
+            folder: state.folder.clone(),
+        }),
+        pass_credentials: declared.pass_credentials,
+        tls: Tls {
+            ca_file: path(&declared.ca_file),
+            cert_file: path(&declared.cert_file),
+            key_file: path(&declared.key_file),
+            insecure: declared.skip_tls_verify,
+        },
+        plain_http: declared.plain_http,
+        registry_config: path(&declared.registry_config),
     }
 }

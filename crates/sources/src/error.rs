@@ -1,0 +1,123 @@
+use std::path::{Path, PathBuf};
+
+/// The result of every fallible call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a chart, a remote file or a secret could not be had.
+///
+/// Passing faults were already retried. No message holds a credential or a plain text.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The server could not be reached, or the transfer broke off.
+    #[error("cannot download {url}: {cause}")]
+    Download {
+        /// The address, without credentials.
+        url: String,
+        /// The last attempt's fault.
+        cause: String,
+    },
+    /// The server wants credentials, or other ones.
+    #[error("{url} refused access ({status}): {advice}")]
+    Denied {
+        /// The address, without credentials.
+        url: String,
+        /// The HTTP status.
+        status: u16,
+        /// What was sent, and what to do about it.
+        advice: String,
+    },
+    /// The source answered, and does not have what was asked for.
+    #[error("{0}")]
+    NotFound(String),
+    /// A git repository has no such branch, tag or commit.
+    #[error("{repository} has no branch, tag or commit `{reference}`")]
+    NoSuchRef {
+        /// The address, without credentials.
+        repository: String,
+        /// What was asked for.
+        reference: String,
+    },
+    /// A download is not what its digest promised.
+    #[error("{url} has the digest sha256:{actual}, but {promised_by} says sha256:{expected}")]
+    Digest {
+        /// The address, without credentials.
+        url: String,
+        /// Where the expected digest came from.
+        promised_by: &'static str,
+        /// The promised SHA-256, in hex.
+        expected: String,
+        /// The SHA-256 of what arrived, in hex.
+        actual: String,
+    },
+    /// A reference, a setting or a file makes no sense.
+    #[error("{subject}: {cause}")]
+    Invalid {
+        /// The reference or the file.
+        subject: String,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// A file could not be read or written.
+    #[error("cannot {action} {}: {cause}", path.display())]
+    File {
+        /// A verb, such as `read`.
+        action: &'static str,
+        /// The file or folder.
+        path: PathBuf,
+        /// The operating system's reason.
+        cause: String,
+    },
+    /// A program is missing, or failed.
+    #[error("cannot {task}: {cause}")]
+    Program {
+        /// What the program was run for.
+        task: String,
+        /// How it failed.
+        cause: String,
+    },
+}
+
+impl Error {
+    pub(crate) fn invalid(subject: impl ToString, cause: impl ToString) -> Self {
+        Self::Invalid {
+            subject: subject.to_string(),
+            cause: cause.to_string(),
+        }
+    }
+
+    pub(crate) fn in_file(path: &Path, cause: impl ToString) -> Self {
+        Self::invalid(path.display(), cause)
+    }
+
+    /// For `map_err` on running a program.
+    pub(crate) fn program<E: ToString>(task: impl ToString) -> impl FnOnce(E) -> Self {
+        move |cause| Self::Program {
+            task: task.to_string(),
+            cause: cause.to_string(),
+        }
+    }
+
+    /// For `map_err` on file operations.
+    pub(crate) fn file(action: &'static str, path: &Path) -> impl FnOnce(std::io::Error) -> Self {
+        move |cause| Self::File {
+            action,
+            path: path.to_owned(),
+            cause: cause.to_string(),
+        }
+    }
+}
+
+/// An error and its causes on one line.
+pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    let mut next = error.source();
+    while let Some(cause) = next {
+        let part = cause.to_string();
+        if !text.contains(&part) {
+            text = format!("{text}: {part}");
+        }
+        next = cause.source();
+    }
+    text
+}

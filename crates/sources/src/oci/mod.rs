@@ -1,0 +1,142 @@
+//! Charts in OCI registries: the pull side of the distribution API.
+
+mod logins;
+mod session;
+
+use davit_gocompat::semver::Version;
+use serde::Deserialize;
+
+pub(crate) use logins::Logins;
+use logins::Secret;
+use session::Session;
+
+use crate::cache::is_sha256;
+use crate::charts::{Download, Wanted};
+use crate::{Error, Result, Sources, versions};
+
+const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
+    application/vnd.docker.distribution.manifest.v2+json";
+const CHART_LAYERS: [&str; 2] = [
+    "application/vnd.cncf.helm.chart.content.v1.tar+gzip",
+    "application/tar+gzip",
+];
+const MOST_TAG_PAGES: usize = 1000;
+
+/// The host and port of an `oci://` address.
+pub(crate) fn host_of(url: &str) -> &str {
+    url.trim_start_matches("oci://")
+        .split('/')
+        .next()
+        .unwrap_or_default()
+}
+
+#[derive(Deserialize)]
+struct Manifest {
+    #[serde(default)]
+    layers: Vec<Layer>,
+}
+
+#[derive(Deserialize)]
+struct Layer {
+    #[serde(rename = "mediaType")]
+    media_type: String,
+    digest: String,
+}
+
+#[derive(Deserialize)]
+struct Tags {
+    tags: Option<Vec<String>>,
+}
+
+impl Sources {
+    pub(crate) fn download_from_registry(&self, wanted: &Wanted) -> Result<Download> {
+        let mut session = Session::new(self, wanted)?;
+        let (version, reference) = match &wanted.digest {
+            Some(digest) => (wanted.version.clone(), format!("sha256:{digest}")),
+            None => {
+                let version = resolve(&mut session, wanted)?;
+                // A tag cannot hold a plus.
+                (version.clone(), version.replace('+', "_"))
+            }
+        };
+        let manifest = session
+            .get(&format!("manifests/{reference}"), MANIFEST)
+            .map_err(|error| match error {
+                Error::NotFound(_) => {
+                    Error::NotFound(format!("{wanted} has no version {reference}"))
+                }
+                other => other,
+            })?;
+        let manifest = Download::new(String::new(), manifest.body);
+        if let Some(digest) = &wanted.digest {
+            manifest.expect(digest, &wanted.to_string(), "the reference")?;
+        }
+        let manifest: Manifest = serde_json::from_slice(&manifest.bytes).map_err(|cause| {
+            Error::invalid(wanted, format!("the registry sent no manifest: {cause}"))
+        })?;
+        let layer = manifest
+            .layers
+            .iter()
+            .find(|layer| CHART_LAYERS.contains(&&*layer.media_type));
+        let digest = layer
+            .and_then(|layer| layer.digest.strip_prefix("sha256:"))
+            .filter(|digest| is_sha256(digest));
+        let digest = digest
+            .ok_or_else(|| Error::invalid(wanted, format!("{reference} is not a helm chart")))?;
+        let bytes = match self.cache.file(digest, &wanted.file_name()) {
+            Some((_, bytes)) => bytes,
+            None => session.get(&format!("blobs/sha256:{digest}"), "*/*")?.body,
+        };
+        let download = Download::new(version, bytes);
+        download.expect(digest, &wanted.to_string(), "its manifest")?;
+        Ok(download)
+    }
+}
+
+/// The tag for a version or range. As in helm, `1.2` is a tag here, and ranges see only tags that
+/// are strict versions.
+fn resolve(session: &mut Session<'_>, wanted: &Wanted) -> Result<String> {
+    let is_tag = |text: &str| {
+        text.bytes()
+            .all(|b| b.is_ascii_alphanumeric() || b"._-+".contains(&b))
+    };
+    let is_range = davit_gocompat::semver::Range::parse(&wanted.version).is_ok();
+    if Version::parse(&wanted.version).is_ok() || (!is_range && is_tag(&wanted.version)) {
+        return Ok(wanted.version.clone());
+    }
+    let mut tags = Vec::new();
+    let mut next = Some("tags/list".to_owned());
+    for _ in 0..MOST_TAG_PAGES {
+        let Some(page) = next else { break };
+        let answer = session
+            .get(&page, "application/json")
+            .map_err(|error| match error {
+                Error::NotFound(_) => Error::NotFound(format!("{wanted} does not exist")),
+                other => other,
+            })?;
+        let page: Tags = serde_json::from_slice(&answer.body).map_err(|cause| {
+            Error::invalid(
+                wanted,
+                format!("the registry sent no list of tags: {cause}"),
+            )
+        })?;
+        tags.extend(
+            page.tags
+                .into_iter()
+                .flatten()
+                .map(|tag| tag.replace('_', "+")),
+        );
+        let link = answer
+            .header("link")
+            .and_then(|link| link.split(['<', '>']).nth(1));
+        next = link
+            .and_then(|link| answer.url.join(link).ok())
+            .map(String::from);
+    }
+    let offered: Vec<&str> = tags
+        .iter()
+        .map(String::as_str)
+        .filter(|tag| Version::parse_strict(tag).is_ok())
+        .collect();
+    Ok(offered[versions::choose(&offered, wanted)?].to_owned())
+}
