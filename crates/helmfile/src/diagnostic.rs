@@ -53,3 +53,58 @@ impl fmt::Display for Diagnostic {
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(pub Box<Diagnostic>);
+
+impl Diagnostic {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self {
+            message: message.into(),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    /// Replaces the hint with "did you mean", if one of the candidates is close to `word`.
+    pub(crate) fn suggest<'a>(self, word: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        match closest(word, known) {
+            Some(best) => self.hint(format!("did you mean `{best}`?")),
+            None => self,
+        }
+    }
+}
+
+impl From<Diagnostic> for Error {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self(Box::new(diagnostic))
+    }
+}
+
+impl Error {
+    pub(crate) fn note(mut self, note: impl Into<String>) -> Self {
+        self.0.notes.push(note.into());
+        self
+    }
+}
+
+/// The candidate that `word` is most likely a slip for.
+pub(crate) fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    const LONGEST_WORD: usize = 200;
+    if word.len() > LONGEST_WORD {
+        return None;
+    }
+    let word = word.to_lowercase();
+    let tolerance = word.len().div_ceil(3).min(3);
+    let distance = |candidate: &str| {
+        let candidate = candidate.to_lowercase();
+        let abbreviated = word.len() >= 3 && candidate.starts_with(&word);
+        let near = candidate.len().abs_diff(word.len()) <= tolerance;
+        near.then(|| strsim::osa_distance(&word, &candidate))
+            .filter(|distance| *distance <= tolerance && *distance < word.len())
+            .or(abbreviated.then_some(tolerance + 1))
+    };
+    let scored = known.into_iter().filter_map(|c| Some((distance(c)?, c)));
+    scored.min().map(|(_, candidate)| candidate)
+}

@@ -5,23 +5,49 @@
 //! folded in. Values files are rendered only when [`State::values`] asks for them.
 //!
 //! This crate reads plain files itself. Commands, secrets and remote files come through a [`Host`].
+//!
+//! The way through: `tree` finds the files, `document` renders and merges the parts and bases of
+//! each into the flat records of `spec`, `resolve` makes releases of those, `sequence` puts the
+//! states in order, and `needs` links them.
 
+mod cache;
+mod context;
 mod diagnostic;
+mod document;
+mod environment;
+mod hooks;
 mod host;
+mod limits;
 mod loader;
+mod needs;
 mod options;
+mod output;
+mod paths;
 mod release;
+pub mod report;
+mod resolve;
+mod secrets;
+mod selector;
+mod sequence;
+mod source;
+mod spec;
 mod state;
+mod template;
+mod tree;
+mod values;
+mod walk;
 
 pub use diagnostic::{Diagnostic, Error, Position};
+pub use hooks::{HookCommand, HookEvent};
 pub use host::{Command, Host, HostError};
-pub use loader::{Loader, Walk};
+pub use loader::Loader;
 pub use options::{CommandDefaults, LoadOptions, NeedsPolicy};
+pub use output::OutputPath;
 pub use release::{
     ChartDependency, ChartRef, Chartify, DiffOptions, Hook, InstallOptions, Need, Release,
     ReleaseId, ReleaseKey, RenderOptions, UninstallOptions,
 };
-pub use state::{
-    HelmArgs, HookCommand, HookEvent, Layer, OutputPath, Patches, Repository, SetEntry, SetKind,
-    State, Values,
-};
+pub use spec::schema::json_schema;
+pub use state::{HelmArgs, Repository, State};
+pub use values::{Layer, Patches, SetEntry, SetKind, Values};
+pub use walk::Walk;

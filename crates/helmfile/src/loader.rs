@@ -1,62 +1,73 @@
 //! The way in: from options to states.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{Diagnostic, Error, Host, LoadOptions, State};
+use rayon::prelude::*;
+
+use crate::context::Context;
+use crate::sequence::Sequence;
+use crate::tree::{self, Step};
+use crate::{Diagnostic, Error, Host, LoadOptions, State, Walk};
 
 /// Loads state files. Clones share their caches and warnings.
 #[derive(Clone)]
-pub struct Loader {}
+pub struct Loader {
+    cx: Arc<Context>,
+}
 
 impl Loader {
     /// Checks the options. It reads no file yet.
-    pub fn new(_options: LoadOptions, _host: Arc<dyn Host>) -> Result<Self, Error> {
-        todo!()
+    pub fn new(options: LoadOptions, host: Arc<dyn Host>) -> Result<Self, Error> {
+        let cx = Arc::new(Context::new(options, host)?);
+        Ok(Self { cx })
     }
 
     /// The name of the chosen environment.
     pub fn environment(&self) -> &str {
-        todo!()
+        &self.cx.environment
     }
 
     /// Loads every state, in parallel, and returns them in helmfile's order.
     ///
     /// Unknown needs, cycles and duplicates are errors. That nothing is selected is not one.
     pub fn load_all(&self) -> Result<Vec<Arc<State>>, Error> {
-        todo!()
+        let mut sequence = Sequence::default();
+        for step in self.unfold(self.cx.run(tree::roots)?)? {
+            match step {
+                Step::Deploy(state) => sequence.push(*state),
+                Step::Mark(mark) => sequence.mark(mark),
+                Step::Load(_) => unreachable!("every file is loaded"),
+            }
+        }
+        sequence.close_stage(&self.cx)
+    }
+
+    /// Replaces each file by what it loads to. Of several errors, the first in order wins.
+    fn unfold(&self, steps: Vec<Step>) -> Result<Vec<Step>, Error> {
+        let unfold_one = |step| match step {
+            Step::Load(job) => self.unfold(self.cx.run(|scope| job.load(&self.cx, scope))?),
+            other => Ok(vec![other]),
+        };
+        let files = steps
+            .iter()
+            .filter(|step| matches!(step, Step::Load(_)))
+            .count();
+        let unfolded: Result<Vec<_>, Error> = if files < 2 || self.cx.options.sequential_helmfiles {
+            steps.into_iter().map(unfold_one).collect()
+        } else {
+            let results: Vec<_> = steps.into_par_iter().map(unfold_one).collect();
+            results.into_iter().collect()
+        };
+        Ok(unfolded?.into_iter().flatten().collect())
     }
 
     /// Loads in stages, for commands that deploy.
     pub fn walk(&self) -> Walk {
-        todo!()
+        Walk::new(self.cx.clone())
     }
 
     /// The warnings that have come up since the last call, each once, by file and line.
     pub fn take_warnings(&self) -> Vec<Diagnostic> {
-        todo!()
-    }
-}
-
-/// Loads states in stages, so that a later file's commands run at its turn, as under helmfile.
-///
-/// A stage is the next state with selected releases, and after it every state that depends on
-/// nothing but plain files: one that calls on the [`Host`] for a command or a secret (to load, or
-/// for its selected releases' values), or has `prepare` hooks, begins the next stage. A project
-/// without such files is one stage.
-pub struct Walk {}
-
-impl Walk {
-    /// Loads the next stage; call it once the last one is deployed. `None` is the end.
-    ///
-    /// [`State::index`] counts on from the last stage, and needs point into this stage or an
-    /// earlier one.
-    pub fn next_stage(&mut self) -> Result<Option<Vec<Arc<State>>>, Error> {
-        todo!()
-    }
-
-    /// The files that wait for a later stage. Their own sub-helmfiles are not known yet.
-    pub fn pending(&self) -> Vec<PathBuf> {
-        todo!()
+        self.cx.take_warnings()
     }
 }

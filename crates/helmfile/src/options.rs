@@ -62,6 +62,9 @@ pub enum NeedsPolicy {
     /// The same, and [`Release::matched`](crate::Release::matched) holds for them
     /// (`--include-transitive-needs`).
     IncludeTransitive,
+    /// For commands that only show the state: unknown needs, cycles and duplicates do not stop
+    /// the loading.
+    Unchecked,
 }
 
 /// Flags that beat `helmDefaults` but lose to a release's own setting.

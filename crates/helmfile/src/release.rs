@@ -228,6 +228,8 @@ pub struct DiffOptions {
 /// command line.
 #[derive(Clone, Debug)]
 pub struct Hook {
+    /// Its place among the hooks of its release or state.
+    pub index: usize,
     /// Its `name`, or else its command as written.
     pub name: String,
     /// `prepare`, `preapply`, `presync`, `preuninstall`, `postuninstall`, `postsync` or `cleanup`.

@@ -1,10 +1,14 @@
-//! One loaded state file, and the work on it that waits until it is asked for.
+//! One loaded state file.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use davit_gocompat::Text;
+use davit_gocompat::Data;
 
-use crate::{Error, Hook, Position, Release};
+use crate::context::Context;
+use crate::environment::Environment;
+use crate::spec::Record;
+use crate::{Hook, Position, Release};
 
 /// One state file with its bases, loaded for one environment.
 pub struct State {
@@ -31,6 +35,7 @@ pub struct State {
     pub hooks: Vec<Hook>,
     /// All its releases as declared, selected or not.
     pub releases: Vec<Release>,
+    pub(crate) inner: Inner,
 }
 
 impl State {
@@ -41,38 +46,28 @@ impl State {
         selected
     }
 
-    /// Reads, renders and decrypts a release's values. Call it after the `prepare` hooks.
-    ///
-    /// Each call reads the files and runs their commands again. It blocks, and may be called from
-    /// many threads.
-    pub fn values(&self, _release: &Release) -> Result<Values, Error> {
-        todo!()
+    /// The resolved keys of one of this state's releases.
+    pub(crate) fn spec_of(&self, release: &Release) -> &Record {
+        &self.inner.releases[release.key.index]
     }
+}
 
-    /// Reads and renders a release's patches and transformers.
-    pub fn patches(&self, _release: &Release) -> Result<Patches, Error> {
-        todo!()
-    }
-
-    /// Renders a `.gotmpl` file with the data that a release's values files see.
-    pub fn render_file(&self, _release: &Release, _path: &Path) -> Result<Text, Error> {
-        todo!()
-    }
-
-    /// Renders the command line of a hook of this state, or of `release`.
-    pub fn render_hook(
-        &self,
-        _hook: &Hook,
-        _release: Option<&Release>,
-        _event: HookEvent<'_>,
-    ) -> Result<HookCommand, Error> {
-        todo!()
-    }
-
-    /// Renders an output path for a release. A relative result starts from [`State::folder`].
-    pub fn output_path(&self, _release: &Release, _path: OutputPath<'_>) -> Result<PathBuf, Error> {
-        todo!()
-    }
+/// What a [`State`] keeps for the work that waits.
+pub(crate) struct Inner {
+    pub(crate) cx: Arc<Context>,
+    /// The merged file, without its releases.
+    pub(crate) spec: Record,
+    /// The resolved keys of each release.
+    pub(crate) releases: Vec<Record>,
+    pub(crate) environment: Environment,
+    /// `.Values`.
+    pub(crate) values: Data,
+    /// helmfile's working directory while it is at this file.
+    pub(crate) work_dir: PathBuf,
+    /// The path as helmfile knows it: absolute for one of several in a folder, else the name.
+    pub(crate) known_as: PathBuf,
+    /// Whether any selector applies to it.
+    pub(crate) is_filtered: bool,
 }
 
 /// Extra arguments from `helmDefaults`, as written: one entry may hold several words.
@@ -119,103 +114,4 @@ pub struct Repository {
     pub plain_http: bool,
     /// Where it is declared.
     pub position: Option<Position>,
-}
-
-/// The values of a release, from low to high.
-#[derive(Clone, Default)]
-pub struct Values {
-    /// One for each `--values`: the release's `values`, then its `secrets`.
-    pub layers: Vec<Layer>,
-    /// Its `set`, `setString` and `env` entries, in the order of helm's command line.
-    pub set: Vec<SetEntry>,
-}
-
-/// The text of one file, as helmfile would hand it to helm or kustomize.
-#[derive(Clone)]
-pub struct Layer {
-    /// The YAML.
-    pub text: Text,
-    /// The file that it was made from, or the line of an inline map.
-    pub origin: Position,
-    /// Whether the lines of `text` are those of `origin.file`.
-    pub verbatim: bool,
-    /// Whether it holds decrypted or looked-up values, and so must never be shown.
-    pub secret: bool,
-}
-
-/// One `--set`, `--set-string` or `--set-file`.
-#[derive(Clone)]
-pub struct SetEntry {
-    /// Which flag.
-    pub kind: SetKind,
-    /// The flag's argument, escaped for helm: `name=value`. A file's path is absolute.
-    pub argument: String,
-    /// Whether it holds decrypted or looked-up values.
-    pub secret: bool,
-}
-
-/// The flags that set one value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SetKind {
-    /// `--set`.
-    Value,
-    /// `--set-string`.
-    String,
-    /// `--set-file`.
-    File,
-}
-
-/// What kustomize applies to a release's manifests.
-#[derive(Clone, Default)]
-pub struct Patches {
-    /// `jsonPatches`.
-    pub json: Vec<Layer>,
-    /// `strategicMergePatches`.
-    pub strategic_merge: Vec<Layer>,
-    /// `transformers`.
-    pub transformers: Vec<Layer>,
-}
-
-/// What a hook is told about why it runs.
-#[derive(Clone, Copy, Debug)]
-pub struct HookEvent<'a> {
-    /// `.Event.Name`, such as `presync`.
-    pub name: &'a str,
-    /// `.Event.Error`.
-    pub error: Option<&'a str>,
-    /// `.HelmfileCommand`, such as `apply`.
-    pub command: &'a str,
-}
-
-/// A hook's command line, to be run in [`State::folder`]. It may hold secrets.
-#[derive(Clone)]
-pub struct HookCommand {
-    /// The program.
-    pub program: String,
-    /// Its arguments.
-    pub args: Vec<String>,
-}
-
-/// A path that a command writes to. A missing template means helmfile's default.
-#[derive(Clone, Copy, Debug)]
-pub enum OutputPath<'a> {
-    /// The folder for `template`.
-    Manifests {
-        /// `--output-dir`.
-        dir: &'a str,
-        /// `--output-dir-template`.
-        template: Option<&'a str>,
-    },
-    /// The folder for `fetch`.
-    Chart {
-        /// `--output-dir`.
-        dir: &'a str,
-        /// `--output-dir-template`.
-        template: Option<&'a str>,
-    },
-    /// The file for `write-values`.
-    Values {
-        /// `--output-file-template`.
-        template: Option<&'a str>,
-    },
 }

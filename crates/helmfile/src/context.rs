@@ -1,0 +1,291 @@
+//! What all loading shares, and the gate through which each piece of work reaches the [`Host`].
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use davit_gocompat::yaml::{self, Dialect};
+use davit_gocompat::{Data, Map, Text, text};
+
+use crate::cache::Caches;
+use crate::secrets::Secrets;
+use crate::selector::Selector;
+use crate::source::{Loc, Source};
+use crate::{Command, Diagnostic, Error, Host, HostError, LoadOptions, environment};
+
+/// The options with their variables folded in, the host, and the caches.
+pub(crate) struct Context {
+    pub(crate) options: LoadOptions,
+    pub(crate) environment: Text,
+    pub(crate) selectors: Arc<[Selector]>,
+    /// What `--state-values-set` and `--state-values-set-string` set.
+    pub(crate) set_values: Data,
+    pub(crate) switches: Switches,
+    pub(crate) caches: Caches,
+    pub(crate) secrets: Secrets,
+    host: Arc<dyn Host>,
+    /// Counts the times that files may have changed: commands run and stages begun.
+    epoch: AtomicUsize,
+    warnings: Mutex<Warnings>,
+}
+
+/// The `HELMFILE_*` variables that have no flag.
+pub(crate) struct Switches {
+    pub(crate) dialect: Dialect,
+    pub(crate) render_plain_yaml: bool,
+    pub(crate) explicit_selector_inheritance: bool,
+    pub(crate) no_insecure_functions: bool,
+    pub(crate) no_remote_files: bool,
+    pub(crate) no_hooks: bool,
+}
+
+#[derive(Default)]
+struct Warnings {
+    new: BTreeSet<Diagnostic>,
+    given: BTreeSet<Diagnostic>,
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Context {
+    pub(crate) fn new(mut options: LoadOptions, host: Arc<dyn Host>) -> Result<Self, Error> {
+        let variable = |name: &str| {
+            let value = options.env.get(&format!("HELMFILE_{name}"));
+            value.map_or("", String::as_str)
+        };
+        for (option, name) in [
+            (&mut options.file, "FILE_PATH"),
+            (&mut options.environment, "ENVIRONMENT"),
+            (&mut options.namespace, "NAMESPACE"),
+            (&mut options.kube_context, "KUBE_CONTEXT"),
+            (&mut options.helm_binary, "HELM_BINARY"),
+            (&mut options.kustomize_binary, "KUSTOMIZE_BINARY"),
+        ] {
+            let mut given = option.take().into_iter().chain([variable(name).to_owned()]);
+            *option = given.find(|value| !value.is_empty());
+        }
+        options.chart = options.chart.filter(|chart| !chart.is_empty());
+        let is_on = |name| matches!(variable(name), "1" | "t" | "T" | "true" | "True" | "TRUE");
+        let switches = Switches {
+            dialect: match variable("GO_YAML_V3") {
+                "false" => Dialect::Kubernetes,
+                _ => Dialect::Helmfile,
+            },
+            render_plain_yaml: variable("RENDER_YAML") == "true",
+            explicit_selector_inheritance: variable("EXPERIMENTAL") == "true"
+                || variable("EXPERIMENTAL").contains("explicit-selector-inheritance"),
+            no_insecure_functions: is_on("DISABLE_INSECURE_FEATURES")
+                || is_on("DISABLE_INSECURE_TEMPLATE_FUNCTIONS"),
+            no_remote_files: is_on("DISABLE_INSECURE_FEATURES"),
+            no_hooks: is_on("DISABLE_HOOKS"),
+        };
+        let selectors = options.selectors.iter().map(|text| Selector::parse(text));
+        Ok(Self {
+            environment: options.environment.as_deref().unwrap_or("default").into(),
+            selectors: selectors.collect::<Result<_, _>>()?,
+            set_values: environment::flags::parse(
+                &options.state_values_set,
+                &options.state_values_set_string,
+            )?,
+            options,
+            switches,
+            caches: Caches::default(),
+            secrets: Secrets::default(),
+            host,
+            epoch: AtomicUsize::new(0),
+            warnings: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn epoch(&self) -> usize {
+        self.epoch.load(Relaxed)
+    }
+
+    /// Outdates everything that was worked out from files.
+    pub(crate) fn files_may_have_changed(&self) {
+        self.epoch.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn take_warnings(&self) -> Vec<Diagnostic> {
+        let mut warnings = lock(&self.warnings);
+        let new = std::mem::take(&mut warnings.new);
+        let unseen = |warning: &Diagnostic| warnings.given.insert(warning.clone());
+        let mut new: Vec<_> = new.into_iter().filter(unseen).collect();
+        for warning in &mut new {
+            self.secrets.hide(warning);
+        }
+        new
+    }
+
+    /// Does a piece of work for real. Every error leaves the crate through here.
+    pub(crate) fn run<T>(
+        &self,
+        work: impl FnOnce(&Scope<'_>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.accept(self.attempt(true, work))
+    }
+
+    /// Tries a piece of work without running a command or reading a secret.
+    pub(crate) fn rehearse<T>(
+        &self,
+        work: impl FnOnce(&Scope<'_>) -> Result<T, Error>,
+    ) -> Attempt<T> {
+        self.attempt(false, work)
+    }
+
+    fn attempt<T>(
+        &self,
+        effects_allowed: bool,
+        work: impl FnOnce(&Scope<'_>) -> Result<T, Error>,
+    ) -> Attempt<T> {
+        let scope = Scope {
+            cx: self,
+            effects_allowed,
+            blocked: AtomicBool::new(false),
+            probed_files: AtomicBool::new(false),
+            warnings: Mutex::default(),
+        };
+        Attempt {
+            epoch: self.epoch(),
+            result: work(&scope),
+            blocked: scope.blocked.load(Relaxed),
+            probed_files: scope.probed_files.load(Relaxed),
+            warnings: std::mem::take(&mut lock(&scope.warnings)),
+        }
+    }
+
+    /// Takes an attempt for the real thing, and so makes its warnings known.
+    pub(crate) fn accept<T>(&self, attempt: Attempt<T>) -> Result<T, Error> {
+        lock(&self.warnings).new.extend(attempt.warnings);
+        attempt.result.map_err(|mut error| {
+            self.secrets.hide(&mut error.0);
+            error
+        })
+    }
+
+    pub(crate) fn to_yaml(&self, data: &Data) -> Result<String, Diagnostic> {
+        yaml::to_string(data, self.switches.dialect).map_err(|e| Diagnostic::new(e.to_string()))
+    }
+}
+
+/// The outcome of [`Context::rehearse`].
+pub(crate) struct Attempt<T> {
+    result: Result<T, Error>,
+    warnings: Vec<Diagnostic>,
+    /// The [`Context::epoch`] at its start.
+    pub(crate) epoch: usize,
+    /// Whether it stopped at a command or a secret.
+    pub(crate) blocked: bool,
+    /// Whether it missed a file, or a template looked at one: a hook may be about to write it.
+    pub(crate) probed_files: bool,
+}
+
+impl<T> Attempt<T> {
+    pub(crate) fn value(&self) -> Option<&T> {
+        self.result.as_ref().ok()
+    }
+}
+
+/// One piece of work: loading a file, or the values of a release.
+pub(crate) struct Scope<'a> {
+    pub(crate) cx: &'a Context,
+    effects_allowed: bool,
+    blocked: AtomicBool,
+    probed_files: AtomicBool,
+    warnings: Mutex<Vec<Diagnostic>>,
+}
+
+impl Scope<'_> {
+    pub(crate) fn warn(&self, warning: Diagnostic) {
+        lock(&self.warnings).push(warning);
+    }
+
+    pub(crate) fn note_probed_file(&self) {
+        self.probed_files.store(true, Relaxed);
+    }
+
+    fn host(&self) -> Result<&dyn Host, HostError> {
+        if self.effects_allowed {
+            return Ok(&*self.cx.host);
+        }
+        self.blocked.store(true, Relaxed);
+        Err("this has to wait for its turn".into())
+    }
+
+    pub(crate) fn run_command(&self, command: Command<'_>) -> Result<Vec<u8>, HostError> {
+        let output = self.host()?.run(command);
+        self.cx.files_may_have_changed();
+        output
+    }
+
+    pub(crate) fn decrypt(&self, path: &Path, at: &Loc) -> Result<Arc<Source>, Error> {
+        self.decrypted(self.host().and_then(|host| host.decrypt(path)), path, at)
+    }
+
+    pub(crate) fn decrypt_inline(&self, yaml: &str, at: &Loc) -> Result<Arc<Source>, Error> {
+        let plain = self.host().and_then(|host| host.decrypt_inline(yaml));
+        self.decrypted(plain, &at.position().file, at)
+    }
+
+    fn decrypted(
+        &self,
+        plain: Result<Vec<u8>, HostError>,
+        path: &Path,
+        at: &Loc,
+    ) -> Result<Arc<Source>, Error> {
+        let plain = plain.and_then(|bytes| Ok(text::decode(bytes)?));
+        let plain = plain.map_err(|error| at.says(describe(&error)))?;
+        if let Ok(data) = yaml::parse(&plain, Dialect::Kubernetes) {
+            self.cx.secrets.learn(&data, &Data::Null);
+        }
+        Ok(Source::unquotable(path, plain))
+    }
+
+    /// Looks up the `ref+` references in `data`. Without any, it calls nothing.
+    pub(crate) fn resolve_refs(&self, data: &Data, dir: &Path) -> Result<Data, String> {
+        if !holds_reference(data) {
+            return Ok(data.clone());
+        }
+        let wrapped = Data::from(Map::from([("values".into(), data.clone())]));
+        let resolved = self
+            .host()
+            .and_then(|host| host.resolve_refs(&wrapped, dir));
+        let resolved = resolved.map_err(|error| describe(&error))?;
+        self.cx.secrets.learn(&resolved, &wrapped);
+        Ok(resolved.get("values").cloned().unwrap_or_default())
+    }
+
+    pub(crate) fn fetch(&self, address: &str) -> Result<PathBuf, HostError> {
+        if self.cx.switches.no_remote_files {
+            return Err("HELMFILE_DISABLE_INSECURE_FEATURES turns remote files off".into());
+        }
+        self.cx.host.fetch(address)
+    }
+}
+
+fn holds_reference(data: &Data) -> bool {
+    let is_reference = |text: &str| text.contains("ref+") && text.contains("://");
+    match data {
+        Data::Str(text) => is_reference(text),
+        Data::List(items) => items.iter().any(holds_reference),
+        Data::Map(map) => map
+            .iter()
+            .any(|(k, v)| is_reference(k) || holds_reference(v)),
+        _ => false,
+    }
+}
+
+/// An error with those of its causes that it does not already tell.
+pub(crate) fn describe(error: &HostError) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        let cause = cause.to_string();
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}

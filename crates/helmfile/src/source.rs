@@ -1,0 +1,248 @@
+//! Users' files, the YAML made from them, and the way back from one to the other.
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use davit_gocompat::{Text, text, yaml};
+
+use crate::template::Span;
+use crate::{Diagnostic, Error, Position};
+
+/// Text with an index of its lines, built on first use.
+struct Lines {
+    text: Text,
+    starts: OnceLock<Vec<usize>>,
+}
+
+impl Lines {
+    fn new(text: Text) -> Self {
+        let starts = OnceLock::new();
+        Self { text, starts }
+    }
+
+    fn starts(&self) -> &[usize] {
+        self.starts.get_or_init(|| {
+            let later = self.text.match_indices('\n').map(|(offset, _)| offset + 1);
+            [0].into_iter().chain(later).collect()
+        })
+    }
+
+    fn line(&self, number: usize) -> Option<&str> {
+        let start = *self.starts().get(number.checked_sub(1)?)?;
+        let end = self
+            .starts()
+            .get(number)
+            .map_or(self.text.len(), |end| *end);
+        Some(self.text[start..end].trim_end_matches(['\n', '\r']))
+    }
+
+    fn offset(&self, position: yaml::Position) -> usize {
+        let Some(start) = self.starts().get(position.line.saturating_sub(1)) else {
+            return self.text.len();
+        };
+        let mut offsets = self.text[*start..].char_indices().map(|(offset, _)| offset);
+        let offset = offsets.nth(position.column.saturating_sub(1));
+        offset.map_or(self.text.len(), |offset| start + offset)
+    }
+
+    fn position(&self, offset: usize) -> yaml::Position {
+        let offset = self.text.floor_char_boundary(offset);
+        let line = self.starts().partition_point(|start| *start <= offset);
+        let column = self.text[self.starts()[line - 1]..offset].chars().count() + 1;
+        yaml::Position { line, column }
+    }
+}
+
+/// A file, or one part of a state file, as the user wrote it.
+pub(crate) struct Source {
+    pub(crate) path: Arc<Path>,
+    lines: Lines,
+    /// The number of lines of the file that come before this text.
+    lines_before: usize,
+    /// Whether the text is decrypted, and so must not be quoted.
+    secret: bool,
+}
+
+impl Source {
+    pub(crate) fn new(path: &Path, text: impl Into<Text>) -> Arc<Self> {
+        Self::build(path.into(), text.into(), 0, false)
+    }
+
+    /// Text that is decrypted or generated, whose lines diagnostics must not quote.
+    pub(crate) fn unquotable(path: &Path, text: impl Into<Text>) -> Arc<Self> {
+        Self::build(path.into(), text.into(), 0, true)
+    }
+
+    fn build(path: Arc<Path>, text: Text, lines_before: usize, secret: bool) -> Arc<Self> {
+        let lines = Lines::new(text);
+        Arc::new(Self {
+            path,
+            lines,
+            lines_before,
+            secret,
+        })
+    }
+
+    /// Reads a file. An error points at `named_at`, where the file is named.
+    pub(crate) fn read(path: &Path, named_at: Option<&Loc>) -> Result<Arc<Self>, Error> {
+        match text::read(path) {
+            Ok(text) => Ok(Self::new(path, text)),
+            Err(error) => Err(Loc::maybe_says(named_at, error.to_string()).into()),
+        }
+    }
+
+    pub(crate) fn text(&self) -> &Text {
+        &self.lines.text
+    }
+
+    /// Cuts the text at each line that is exactly `---`. As in helmfile, the line break before
+    /// the cut goes with it, and a `---` on the first line is no cut.
+    pub(crate) fn parts(&self) -> Vec<Arc<Self>> {
+        let mut lines_before = 0;
+        let part = |text: &str| {
+            let part = Self::build(self.path.clone(), text.into(), lines_before, false);
+            lines_before += text.matches('\n').count() + 2;
+            part
+        };
+        let text = self.text().replace("\r\n", "\n");
+        text.split("\n---\n").map(part).collect()
+    }
+
+    /// A diagnostic about a place in this text.
+    pub(crate) fn says(&self, at: yaml::Position, message: impl Into<String>) -> Diagnostic {
+        let line = self.lines.line(at.line).filter(|_| !self.secret);
+        Diagnostic {
+            position: Some(self.position(at)),
+            source_line: line.map(str::to_owned),
+            ..Diagnostic::new(message)
+        }
+    }
+
+    fn position(&self, at: yaml::Position) -> Position {
+        let number = |number: usize| u32::try_from(number).ok().filter(|_| at.line > 0);
+        Position {
+            file: self.path.clone(),
+            line: number(self.lines_before + at.line),
+            column: number(at.column),
+        }
+    }
+}
+
+/// YAML text: a [`Source`], or what rendering it gave.
+pub(crate) struct Document {
+    pub(crate) source: Arc<Source>,
+    rendered: Option<(Lines, Vec<Span>)>,
+}
+
+impl Document {
+    pub(crate) fn plain(source: Arc<Source>) -> Arc<Self> {
+        let rendered = None;
+        Arc::new(Self { source, rendered })
+    }
+
+    pub(crate) fn rendered(source: Arc<Source>, text: Text, spans: Vec<Span>) -> Arc<Self> {
+        let rendered = (text != *source.text()).then(|| (Lines::new(text), spans));
+        Arc::new(Self { source, rendered })
+    }
+
+    pub(crate) fn text(&self) -> &Text {
+        let rendered = self.rendered.as_ref();
+        rendered.map_or(self.source.text(), |(lines, _)| &lines.text)
+    }
+
+    pub(crate) fn is_verbatim(&self) -> bool {
+        self.rendered.is_none()
+    }
+
+    pub(crate) fn at(self: &Arc<Self>, position: yaml::Position) -> Loc {
+        let document = self.clone();
+        Loc { document, position }
+    }
+
+    /// The file as a whole.
+    pub(crate) fn whole(self: &Arc<Self>) -> Loc {
+        self.at(yaml::Position::default())
+    }
+
+    pub(crate) fn bad_yaml(self: &Arc<Self>, error: &yaml::Error) -> Error {
+        let message = format!("bad YAML: {}", error.problem);
+        let mut diagnostic = self.at(error.position).says(message);
+        if self.rendered.is_some() {
+            let yaml::Position { line, column } = error.position;
+            let note = format!("at line {line}, column {column} of the rendered text");
+            diagnostic.notes.push(note);
+        }
+        self.with_template_hint(diagnostic).into()
+    }
+
+    /// Explains the usual cause of a fault on a line that holds `{{` and was not rendered.
+    pub(crate) fn with_template_hint(&self, diagnostic: Diagnostic) -> Diagnostic {
+        let is_template = self
+            .source
+            .path
+            .extension()
+            .is_some_and(|ext| ext == "gotmpl");
+        let line = diagnostic.source_line.as_deref().unwrap_or("");
+        if is_template || self.rendered.is_some() || !line.contains("{{") {
+            return diagnostic;
+        }
+        diagnostic.hint("only files whose name ends in `.gotmpl` are rendered as templates")
+    }
+
+    /// The place in the source that produced a place in this text.
+    fn origin(&self, position: yaml::Position) -> yaml::Position {
+        let Some((output, spans)) = self.rendered.as_ref().filter(|_| position.line > 0) else {
+            return position;
+        };
+        let offset = output.offset(position);
+        let earlier = &spans[..spans.partition_point(|span| span.output <= offset)];
+        earlier.last().map_or_else(yaml::Position::default, |span| {
+            let within = if span.literal {
+                offset - span.output
+            } else {
+                0
+            };
+            self.source.lines.position(span.source + within)
+        })
+    }
+}
+
+/// A place in a [`Document`].
+#[derive(Clone)]
+pub(crate) struct Loc {
+    document: Arc<Document>,
+    position: yaml::Position,
+}
+
+impl Loc {
+    pub(crate) fn position(&self) -> Position {
+        let origin = self.document.origin(self.position);
+        self.document.source.position(origin)
+    }
+
+    pub(crate) fn says(&self, message: impl Into<String>) -> Diagnostic {
+        let origin = self.document.origin(self.position);
+        self.document.source.says(origin, message)
+    }
+
+    /// As [`Loc::says`], for something that may come from the command line instead.
+    pub(crate) fn maybe_says(at: Option<&Self>, message: impl Into<String>) -> Diagnostic {
+        match at {
+            Some(at) => at.says(message),
+            None => Diagnostic::new(message),
+        }
+    }
+
+    /// `helmfile.yaml:12`, for use inside a message.
+    pub(crate) fn brief(&self) -> String {
+        brief(&self.position())
+    }
+}
+
+pub(crate) fn brief(position: &Position) -> String {
+    let name = position.file.file_name().unwrap_or_default().display();
+    match position.line {
+        Some(line) => format!("{name}:{line}"),
+        None => name.to_string(),
+    }
+}

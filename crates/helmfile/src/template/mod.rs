@@ -1,0 +1,211 @@
+//! helmfile's dialect of Go templates.
+
+pub(crate) mod data;
+mod functions;
+
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+use std::time::SystemTime;
+
+use davit_gocompat::template::{self, Cause, Library, MissingKey, Place, Run, Set, Value};
+use davit_gocompat::yaml;
+
+use crate::context::Scope;
+use crate::source::{Document, Loc, Source, brief};
+use crate::{Diagnostic, Error, paths};
+
+pub(crate) struct Span {
+    pub(crate) output: usize,
+    pub(crate) source: usize,
+    pub(crate) literal: bool,
+}
+
+static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
+    let sprig = Library::new().with_env().with_alias("sprigGet", "get");
+    sprig.with(functions::SIGNATURES)
+});
+
+/// The name of the template that is being rendered. Helpers are named by their paths.
+const MAIN: &str = "stringTemplate";
+
+/// The `_*.tpl` files of a folder, which every template there can use.
+pub(crate) struct Helpers {
+    set: Set,
+    sources: Vec<Arc<Source>>,
+    /// When the folder and each of the files were last changed.
+    stamps: Vec<(PathBuf, Option<SystemTime>)>,
+}
+
+impl Helpers {
+    fn of(folder: &Path, scope: &Scope<'_>) -> Result<Arc<Self>, Error> {
+        let is_current = |known: &&Arc<Self>| {
+            known
+                .stamps
+                .iter()
+                .all(|(path, stamp)| modified(path) == *stamp)
+        };
+        scope.cx.caches.helpers.with(folder.to_owned(), |slot| {
+            match slot.as_ref().filter(is_current) {
+                Some(known) => Ok(known.clone()),
+                None => Ok(slot.insert(Arc::new(Self::read(folder)?)).clone()),
+            }
+        })
+    }
+
+    fn read(folder: &Path) -> Result<Self, Error> {
+        let mut helpers = Self {
+            set: Set::new(),
+            sources: Vec::new(),
+            stamps: vec![(folder.to_owned(), modified(folder))],
+        };
+        for path in paths::glob(folder, "_*.tpl").map_err(Diagnostic::new)? {
+            helpers.stamps.push((path.clone(), modified(&path)));
+            let source = Source::read(&path, None)?;
+            let name = path.to_string_lossy();
+            match LIBRARY.parse(&name, source.text()) {
+                Ok(template) => helpers.set.add(&*name, &template),
+                Err(error) => {
+                    let at = error.place().map(position).unwrap_or_default();
+                    return Err(source.says(at, error.cause().to_string()).into());
+                }
+            }
+            helpers.sources.push(source);
+        }
+        Ok(helpers)
+    }
+}
+
+fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata()
+        .and_then(|metadata| metadata.modified())
+        .ok()
+}
+
+fn position(place: &Place) -> yaml::Position {
+    yaml::Position {
+        line: place.line as usize,
+        column: place.column as usize,
+    }
+}
+
+/// Renders templates whose relative paths and commands start from one folder.
+pub(crate) struct Renderer<'a> {
+    scope: &'a Scope<'a>,
+    folder: &'a Path,
+    /// Where the paths in `ref+` references start from.
+    state_folder: &'a Path,
+    repeatable: Cell<bool>,
+    probed_files: Cell<bool>,
+}
+
+impl<'a> Renderer<'a> {
+    pub(crate) fn new(scope: &'a Scope<'a>, folder: &'a Path, state_folder: &'a Path) -> Self {
+        Self {
+            scope,
+            folder,
+            state_folder,
+            repeatable: Cell::new(true),
+            probed_files: Cell::new(false),
+        }
+    }
+
+    /// Whether the renders so far would give the same again, as long as no file changes.
+    pub(crate) fn is_repeatable(&self) -> bool {
+        self.repeatable.get()
+    }
+
+    pub(crate) fn probed_files(&self) -> bool {
+        self.probed_files.get()
+    }
+
+    /// Renders a file, or a part of one.
+    pub(crate) fn file(&self, source: &Arc<Source>, dot: &Value) -> Result<Arc<Document>, Error> {
+        if !source.text().contains("{{") {
+            return Ok(Document::plain(source.clone()));
+        }
+        let render = |run: &mut Run<'_>| {
+            run.render_source(MAIN, source.text(), dot)
+                .map(|text| (text, Vec::new()))
+        };
+        let (text, spans) = self.run(render, |place| source.says(position(place), ""))?;
+        Ok(Document::rendered(source.clone(), text.into(), spans))
+    }
+
+    /// Renders a string that is written at `at`, or else on the command line.
+    pub(crate) fn text(&self, text: &str, dot: &Value, at: Option<&Loc>) -> Result<String, Error> {
+        if !text.contains("{{") {
+            return Ok(text.to_owned());
+        }
+        self.run(
+            |run| run.render_source(MAIN, text, dot),
+            |_| Loc::maybe_says(at, ""),
+        )
+    }
+
+    fn run<T>(
+        &self,
+        render: impl FnOnce(&mut Run<'_>) -> Result<T, template::Error>,
+        locate_main: impl Fn(&Place) -> Diagnostic,
+    ) -> Result<T, Error> {
+        let helpers = Helpers::of(self.folder, self.scope)?;
+        let mut run = Run::new(&LIBRARY, &helpers.set, self, MissingKey::Error);
+        let result = render(&mut run);
+        let effects = run.effects();
+        if effects.random || effects.clock {
+            self.repeatable.set(false);
+        }
+        let locate = |place: &Place| {
+            let helper = helpers
+                .sources
+                .iter()
+                .find(|h| *h.path == *Path::new(&*place.file));
+            match helper {
+                Some(helper) => Some(helper.says(position(place), "")),
+                None => (&*place.file == MAIN).then(|| locate_main(place)),
+            }
+        };
+        result.map_err(|error| explain(&error, locate).into())
+    }
+}
+
+/// Points at the innermost place that is in a file, and lists the other places as notes.
+fn explain(error: &template::Error, locate: impl Fn(&Place) -> Option<Diagnostic>) -> Diagnostic {
+    const MOST_NOTES: usize = 8;
+    let (mut innermost, mut notes) = (None, Vec::new());
+    for place in error.place().into_iter().chain(error.callers()) {
+        match locate(place) {
+            Some(found) if innermost.is_none() => innermost = Some(found),
+            Some(found) => notes.extend(
+                found
+                    .position
+                    .map(|at| format!("called from {}", brief(&at))),
+            ),
+            None => notes.push(format!("at line {} of the text given to `tpl`", place.line)),
+        }
+    }
+    notes.dedup();
+    notes.truncate(MOST_NOTES);
+    let diagnostic = Diagnostic {
+        message: error.cause().to_string(),
+        notes,
+        ..innermost.unwrap_or_default()
+    };
+    match error.cause() {
+        Cause::MissingKey(key) => diagnostic.hint(format!(
+            "a template sees the values of earlier parts only; for an optional key, \
+             write `.Values | get \"{key}\" DEFAULT`"
+        )),
+        _ => diagnostic,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_function_of_helmfile_is_there() {
+        let names = super::LIBRARY.names();
+        let expected = include_str!("function_names.txt").split_whitespace();
+        assert_eq!(names, expected.collect::<Vec<_>>());
+    }
+}

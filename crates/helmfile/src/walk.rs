@@ -1,0 +1,186 @@
+//! Loads states in stages.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use crate::context::{Attempt, Context, Scope};
+use crate::sequence::Sequence;
+use crate::tree::{self, Job, Step};
+use crate::values::ValuesReader;
+use crate::{Error, Hook, State};
+
+/// Loads states in stages, so that a later file's commands run at its turn, as under helmfile.
+///
+/// A stage runs up to the first file that follows a selected release and depends on more than
+/// plain files. That is a file which
+/// - runs a command or reads a secret, to load or for its selected releases' values,
+/// - has `prepare` hooks, or
+/// - follows a hook, and misses a file or looks at one from a template.
+///
+/// A project without such files is one stage. A need on a later file draws that file in.
+pub struct Walk {
+    cx: Arc<Context>,
+    /// `None` until the first stage.
+    queue: Option<VecDeque<Queued>>,
+    sequence: Sequence,
+}
+
+struct Queued {
+    step: Step,
+    /// For a file, what loading it ahead of its turn gave.
+    rehearsal: Option<Box<Rehearsal>>,
+}
+
+struct Rehearsal {
+    load: Attempt<Vec<Step>>,
+    /// What stands in the way of reading its values and running its `prepare` hooks now.
+    rest: Attempt<bool>,
+}
+
+impl Walk {
+    pub(crate) fn new(cx: Arc<Context>) -> Self {
+        Self {
+            cx,
+            queue: None,
+            sequence: Sequence::default(),
+        }
+    }
+
+    /// Loads the next stage; call it once the last one is deployed. `None` is the end.
+    ///
+    /// [`State::index`] counts on from the last stage, and needs point into this stage or an
+    /// earlier one.
+    pub fn next_stage(&mut self) -> Result<Option<Vec<Arc<State>>>, Error> {
+        let cx = &self.cx;
+        cx.files_may_have_changed();
+        let mut queue = match self.queue.replace(VecDeque::new()) {
+            Some(queue) => queue,
+            None => cx.run(tree::roots)?.into_iter().map(Queued::from).collect(),
+        };
+        // Doubling keeps the work that a cut throws away in proportion to the work that is kept.
+        let mut window = 1;
+        while let Some(next) = queue.front() {
+            let is_due = !self.sequence.frontier.deploys;
+            if !is_due && next.needs_rehearsal(cx) {
+                rehearse(&mut queue, window, cx);
+                window = window.saturating_mul(2);
+            }
+            let Some(Queued { step, rehearsal }) = queue.pop_front() else {
+                break;
+            };
+            let job = match step {
+                Step::Load(job) => job,
+                Step::Deploy(state) => {
+                    self.sequence.push(*state);
+                    continue;
+                }
+                Step::Mark(mark) => {
+                    self.sequence.mark(mark);
+                    continue;
+                }
+            };
+            let after_hooks = self.sequence.frontier.runs_hooks;
+            let steps = match rehearsal
+                .filter(|_| !is_due)
+                .filter(|r| !r.must_wait(after_hooks))
+            {
+                Some(rehearsal) => cx.accept(rehearsal.load)?,
+                None if is_due || self.sequence.lacks_a_need() => {
+                    cx.run(|scope| job.load(cx, scope))?
+                }
+                None => {
+                    queue.push_front(Step::Load(job).into());
+                    break;
+                }
+            };
+            steps
+                .into_iter()
+                .rev()
+                .for_each(|step| queue.push_front(step.into()));
+        }
+        let stage = self.sequence.close_stage(cx)?;
+        self.queue = Some(queue);
+        Ok(Some(stage).filter(|stage| !stage.is_empty()))
+    }
+
+    /// The files that wait for a later stage. Their own sub-helmfiles are not known yet.
+    pub fn pending(&self) -> Vec<PathBuf> {
+        let path = |queued: &Queued| match &queued.step {
+            Step::Load(job) => Some(job.path.clone()),
+            Step::Deploy(state) if state.releases.iter().any(|r| r.selected) => {
+                Some(state.path.clone())
+            }
+            _ => None,
+        };
+        self.queue.iter().flatten().filter_map(path).collect()
+    }
+}
+
+impl From<Step> for Queued {
+    fn from(step: Step) -> Self {
+        Self {
+            step,
+            rehearsal: None,
+        }
+    }
+}
+
+impl Queued {
+    fn needs_rehearsal(&self, cx: &Context) -> bool {
+        let is_stale = self
+            .rehearsal
+            .as_ref()
+            .is_none_or(|r| r.load.epoch != cx.epoch());
+        matches!(self.step, Step::Load(_)) && is_stale
+    }
+}
+
+/// Loads the next `count` files in parallel, as far as that has no side effect.
+fn rehearse(queue: &mut VecDeque<Queued>, count: usize, cx: &Arc<Context>) {
+    let next: Vec<_> = queue
+        .iter_mut()
+        .filter(|queued| queued.needs_rehearsal(cx))
+        .take(count)
+        .collect();
+    next.into_par_iter().for_each(|queued| {
+        if let Step::Load(job) = &queued.step {
+            queued.rehearsal = Some(Box::new(Rehearsal::of(job, cx)));
+        }
+    });
+}
+
+impl Rehearsal {
+    fn of(job: &Job, cx: &Arc<Context>) -> Self {
+        let load = cx.rehearse(|scope| job.load(cx, scope));
+        let rest = cx.rehearse(|scope| match load.value().and_then(|steps| steps.last()) {
+            Some(Step::Deploy(state)) => Ok(prepares(state, scope)),
+            _ => Ok(false),
+        });
+        Self { load, rest }
+    }
+
+    fn must_wait(&self, after_hooks: bool) -> bool {
+        self.load.blocked
+            || self.rest.blocked
+            || self.rest.value() == Some(&true)
+            || (after_hooks && (self.load.probed_files || self.rest.probed_files))
+    }
+}
+
+/// Whether the state has `prepare` hooks to run. If not, its values are tried in `scope`.
+fn prepares(state: &State, scope: &Scope<'_>) -> bool {
+    let has_prepare = |hooks: &[Hook]| hooks.iter().any(|hook| hook.runs_on("prepare"));
+    let releases = || state.releases.iter().filter(|release| release.selected);
+    if releases().any(|release| has_prepare(&state.hooks) || has_prepare(&release.hooks)) {
+        return true;
+    }
+    for release in releases().filter(|release| release.installed) {
+        // A fault is reported when the values are read for real.
+        let reader = ValuesReader::new(state, release, scope);
+        drop((reader.values_files(), reader.set_entries()));
+    }
+    false
+}
