@@ -1,0 +1,167 @@
+//! Why a release is not ready, from its pods and their events.
+//!
+//! Looking is an aid, never a condition: whatever cannot be read is left out.
+
+mod explain;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::api::{Api, segment};
+use crate::manifest::Manifest;
+
+const REQUEST_DEADLINE: Duration = Duration::from_secs(3);
+const LOG_LINES: usize = 5;
+/// A release with dozens of broken workloads is explained well enough by the first few.
+const MOST_CAUSES: usize = 8;
+
+/// One thing that holds a release up. Its text comes from the cluster, unmasked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cause {
+    /// The object of the release that it concerns, such as `Deployment web`.
+    pub object: String,
+    /// What is the matter, on one line.
+    pub problem: String,
+    /// False where nothing is wrong, and the object only takes its time.
+    pub is_trouble: bool,
+    /// The last lines that a failed container wrote.
+    pub log: Vec<String>,
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.object, self.problem)
+    }
+}
+
+/// The pods and events of one namespace.
+#[derive(Default)]
+struct Snapshot {
+    pods: Vec<Value>,
+    events: Vec<Value>,
+}
+
+type Slot = Arc<tokio::sync::Mutex<Option<(Instant, Arc<Snapshot>)>>>;
+
+/// Looks at one cluster on behalf of all the releases that wait there, so that a namespace is read
+/// once however many of them it holds.
+pub struct Observer {
+    api: Api,
+    namespaces: Mutex<HashMap<String, Slot>>,
+}
+
+impl Observer {
+    /// An observer that has read nothing yet.
+    pub fn new(api: &Api) -> Self {
+        Self {
+            api: api.hurried(REQUEST_DEADLINE),
+            namespaces: Mutex::default(),
+        }
+    }
+
+    /// What holds up the objects of `manifest`, troubles first. `since` is when the rollout began,
+    /// and `max_age` how old a reading may be.
+    pub async fn look(
+        &self,
+        manifest: &Manifest,
+        since: Timestamp,
+        max_age: Duration,
+    ) -> Vec<Cause> {
+        let watched = manifest
+            .objects()
+            .iter()
+            .filter(|object| explain::is_watched(object));
+        let namespaces: BTreeSet<&str> =
+            watched.map(|object| object.id.namespace.as_str()).collect();
+        let mut findings = Vec::new();
+        for namespace in namespaces {
+            let snapshot = self.snapshot(namespace, max_age).await;
+            findings.extend(explain::explain(manifest, namespace, &snapshot, since));
+        }
+        findings.sort_by_key(|finding| !finding.cause.is_trouble);
+        findings.truncate(MOST_CAUSES);
+        let with_logs = findings.into_iter().map(|finding| async {
+            let mut cause = finding.cause;
+            if let Some(log) = finding.log
+                && let Some(lines) = self.tail(&log).await
+            {
+                cause.log = lines;
+            }
+            cause
+        });
+        futures::future::join_all(with_logs).await
+    }
+
+    async fn snapshot(&self, namespace: &str, max_age: Duration) -> Arc<Snapshot> {
+        let slot = {
+            let mut slots = self
+                .namespaces
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner);
+            Arc::clone(slots.entry(namespace.to_owned()).or_default())
+        };
+        let mut slot = slot.lock().await;
+        if let Some((_, snapshot)) = slot.as_ref().filter(|(taken, _)| taken.elapsed() < max_age) {
+            return Arc::clone(snapshot);
+        }
+        let (pods, events) = tokio::join!(
+            self.list(namespace, "pods", "status.phase!=Succeeded"),
+            self.list(namespace, "events", "type=Warning"),
+        );
+        Arc::clone(
+            &slot
+                .insert((Instant::now(), Arc::new(Snapshot { pods, events })))
+                .1,
+        )
+    }
+
+    async fn list(&self, namespace: &str, resource: &str, selector: &str) -> Vec<Value> {
+        let path = format!("/api/v1/namespaces/{}/{resource}", segment(namespace));
+        let mut items = Vec::new();
+        if let Err(error) = self
+            .api
+            .list(&path, &[("fieldSelector", selector)], |page| {
+                items.extend(page)
+            })
+            .await
+        {
+            tracing::debug!("cannot list {resource} in {namespace}: {error}");
+        }
+        items
+    }
+
+    async fn tail(&self, log: &explain::Log) -> Option<Vec<String>> {
+        let path = format!(
+            "/api/v1/namespaces/{}/pods/{}/log?container={}&previous={}&tailLines={LOG_LINES}&limitBytes=4096",
+            segment(&log.namespace),
+            segment(&log.pod),
+            segment(&log.container),
+            log.previous,
+        );
+        let text = self
+            .api
+            .text(&path)
+            .await
+            .inspect_err(|error| tracing::debug!("no log of {}: {error}", log.pod));
+        Some(last_lines(&text.ok()?)).filter(|lines| !lines.is_empty())
+    }
+}
+
+fn last_lines(text: &str) -> Vec<String> {
+    let lines: Vec<&str> = text
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .collect();
+    lines[lines.len().saturating_sub(LOG_LINES)..]
+        .iter()
+        .map(|&line| line.to_owned())
+        .collect()
+}

@@ -1,0 +1,187 @@
+//! An object's difference as lines of YAML, with Secrets masked.
+
+use std::time::Duration;
+
+use regex::Regex;
+use serde_json::Value;
+use similar::{ChangeTag, TextDiff};
+
+use super::generated::overwritten;
+use super::{Change, ObjectDiff};
+use crate::manifest::Object;
+use crate::yaml;
+
+/// Past this, a diff is still right but may not be the shortest.
+const SEARCH_TIME: Duration = Duration::from_secs(2);
+
+/// `kubectl apply` copies the whole object, data included, into this annotation.
+const LAST_APPLIED: &str =
+    "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
+
+/// How much of a Secret is shown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Secrets {
+    /// The keys, and which values differ.
+    #[default]
+    Masked,
+    /// Everything.
+    Shown,
+    /// Only that it differs.
+    Suppressed,
+}
+
+/// What is shown of a difference. It has no bearing on whether there is one.
+#[derive(Clone, Debug, Default)]
+pub struct Style {
+    /// Unchanged lines around each change; `None` shows them all.
+    pub context: Option<usize>,
+    /// How much of a Secret is shown.
+    pub secrets: Secrets,
+    /// Kinds whose lines are left out.
+    pub suppressed_kinds: Vec<String>,
+    /// Lines that match are left out.
+    pub suppressed_lines: Vec<Regex>,
+}
+
+/// One line of a difference.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Line {
+    /// On both sides.
+    Same(String),
+    /// Only in the new object.
+    Added(String),
+    /// Only in the old object.
+    Removed(String),
+    /// Stands for unchanged lines that are left out.
+    Gap,
+}
+
+impl ObjectDiff {
+    /// The lines to show. Empty if the style suppresses all that differs.
+    pub fn lines(&self, style: &Style) -> Vec<Line> {
+        let secret = self.is_sensitive();
+        if style.suppressed_kinds.contains(&self.object.id.kind)
+            || (secret && style.secrets == Secrets::Suppressed)
+        {
+            return Vec::new();
+        }
+        let (before, after) = self.texts(secret && style.secrets == Secrets::Masked, style);
+        let kept = |line: &&str| {
+            !style
+                .suppressed_lines
+                .iter()
+                .any(|pattern| pattern.is_match(line))
+        };
+        let before: Vec<&str> = before.lines().filter(kept).collect();
+        let after: Vec<&str> = after.lines().filter(kept).collect();
+        compare(
+            &before,
+            &after,
+            style.context.unwrap_or(before.len()).min(before.len()),
+        )
+    }
+
+    /// A document of unknown kind may be a Secret that could not be parsed.
+    fn is_sensitive(&self) -> bool {
+        matches!(self.object.id.kind.as_str(), "Secret" | "")
+    }
+
+    fn texts(&self, masked: bool, style: &Style) -> (String, String) {
+        let (before, after) = match self.change {
+            Change::Removed => (Some(&*self.object), None),
+            _ => (self.previous.as_deref(), Some(&*self.object)),
+        };
+        let generated = if style.secrets == Secrets::Shown {
+            &[][..]
+        } else {
+            &self.generated
+        };
+        let text = |object: Option<&Object>, other: Option<&Object>, side: &str| {
+            let Some(object) = object else {
+                return String::new();
+            };
+            if !masked && generated.is_empty() {
+                return object.text.clone();
+            }
+            let mut body = object.body.clone();
+            if masked {
+                mask(&mut body, other.map(|other| &other.body), side);
+            }
+            yaml::write(&overwritten(
+                &body,
+                generated,
+                &format!("(generated, {side})"),
+            ))
+        };
+        (text(before, after, "old"), text(after, before, "new"))
+    }
+}
+
+/// Hides every value, in a way that still shows which ones differ from the other side.
+fn mask(body: &mut Value, other: Option<&Value>, side: &str) {
+    let hide = |value: &mut Value, other: Option<&Value>| {
+        let same = other == Some(&*value);
+        *value = if same {
+            "(hidden)".to_owned()
+        } else {
+            format!("(hidden, {side})")
+        }
+        .into();
+    };
+    if body["kind"] != "Secret" {
+        return hide(body, other);
+    }
+    let expected = |key: &str| {
+        matches!(
+            key,
+            "apiVersion" | "kind" | "metadata" | "type" | "immutable"
+        )
+    };
+    // A misplaced or misspelt `data` is as secret as the real one.
+    for (key, value) in body
+        .as_object_mut()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| !expected(key))
+    {
+        let other = other.and_then(|other| other.get(key));
+        match value {
+            Value::Object(entries) => {
+                for (name, value) in entries {
+                    hide(value, other.and_then(|other| other.get(name)));
+                }
+            }
+            Value::Null => {}
+            _ => hide(value, other),
+        }
+    }
+    if let Some(value) = body.pointer_mut(LAST_APPLIED) {
+        hide(value, other.and_then(|other| other.pointer(LAST_APPLIED)));
+    }
+}
+
+fn compare(before: &[&str], after: &[&str], context: usize) -> Vec<Line> {
+    let diff = TextDiff::configure()
+        .timeout(SEARCH_TIME)
+        .diff_slices(before, after);
+    let mut lines = Vec::new();
+    let mut shown = 0;
+    for group in diff.grouped_ops(context) {
+        if group.first().is_some_and(|op| op.old_range().start > shown) {
+            lines.push(Line::Gap);
+        }
+        shown = group.last().map_or(shown, |op| op.old_range().end);
+        for change in group.iter().flat_map(|op| diff.iter_changes(op)) {
+            let text = change.value().to_owned();
+            lines.push(match change.tag() {
+                ChangeTag::Equal => Line::Same(text),
+                ChangeTag::Insert => Line::Added(text),
+                ChangeTag::Delete => Line::Removed(text),
+            });
+        }
+    }
+    if !lines.is_empty() && shown < before.len() {
+        lines.push(Line::Gap);
+    }
+    lines
+}
