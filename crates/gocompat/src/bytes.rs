@@ -16,7 +16,11 @@ pub(crate) fn raw_byte(c: char) -> Option<u8> {
 }
 
 fn push_stand_ins(out: &mut String, bytes: &[u8]) {
-    out.extend(bytes.iter().filter_map(|byte| char::from_u32(BASE + u32::from(*byte))));
+    out.extend(
+        bytes
+            .iter()
+            .filter_map(|byte| char::from_u32(BASE + u32::from(*byte))),
+    );
 }
 
 /// The string that holds exactly these bytes.

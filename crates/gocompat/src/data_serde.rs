@@ -132,7 +132,9 @@ impl From<&Data> for Json {
             Data::Time(time) => crate::fmt::rfc3339(time).into(),
             Data::List(items) => items.iter().map(Self::from).collect(),
             Data::Map(map) => Self::Object(
-                map.iter().map(|(key, value)| (key.to_string(), Self::from(value))).collect(),
+                map.iter()
+                    .map(|(key, value)| (key.to_string(), Self::from(value)))
+                    .collect(),
             ),
         }
     }

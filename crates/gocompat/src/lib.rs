@@ -4,10 +4,14 @@ pub mod bytes;
 mod data;
 mod data_serde;
 pub mod fmt;
+mod functions;
 pub mod json;
+pub mod limits;
 pub mod semver;
+mod strconv;
 pub mod template;
 pub mod text;
+mod time;
 mod value;
 pub mod yaml;
 

@@ -1,6 +1,6 @@
 //! `json.Unmarshal` into `interface{}`.
 
-use crate::value::{MAX_VALUE_DEPTH, with_stack};
+use crate::limits::{MAX_VALUE_DEPTH, with_stack};
 use crate::{Data, Map, Text};
 
 /// Why a text is not JSON, in Go's words: helm's `fromJson` shows them to templates.
@@ -50,7 +50,10 @@ impl Reader<'_> {
     }
 
     fn error(&self, message: String) -> ParseError {
-        ParseError { offset: self.at, message }
+        ParseError {
+            offset: self.at,
+            message,
+        }
     }
 
     fn unexpected(&self, context: &str) -> ParseError {
@@ -68,9 +71,9 @@ impl Reader<'_> {
 
     fn value(&mut self, depth: usize) -> Result<Data, ParseError> {
         match self.next_token() {
-            Some(b'{' | b'[') if depth >= MAX_VALUE_DEPTH => {
-                Err(self.error(format!("nested deeper than the limit of {MAX_VALUE_DEPTH} levels")))
-            }
+            Some(b'{' | b'[') if depth >= MAX_VALUE_DEPTH => Err(self.error(format!(
+                "nested deeper than the limit of {MAX_VALUE_DEPTH} levels"
+            ))),
             Some(b'{') => with_stack(|| self.object(depth + 1)),
             Some(b'[') => with_stack(|| self.array(depth + 1)),
             Some(b'"') => self.string().map(Data::Str),
@@ -136,7 +139,11 @@ impl Reader<'_> {
     fn digits(&mut self, context: &str) -> Result<(), ParseError> {
         let start = self.at;
         while self.eat(b"0123456789") {}
-        if self.at == start { Err(self.unexpected_in_token(context)) } else { Ok(()) }
+        if self.at == start {
+            Err(self.unexpected_in_token(context))
+        } else {
+            Ok(())
+        }
     }
 
     fn number(&mut self) -> Result<Data, ParseError> {
@@ -155,7 +162,9 @@ impl Reader<'_> {
         let literal = &self.text[start..self.at];
         match literal.parse::<f64>() {
             Ok(number) if number.is_finite() => Ok(Data::Float(number)),
-            _ => Err(self.error(format!("json: cannot unmarshal number {literal} into Go value of type float64"))),
+            _ => Err(self.error(format!(
+                "json: cannot unmarshal number {literal} into Go value of type float64"
+            ))),
         }
     }
 
@@ -164,12 +173,19 @@ impl Reader<'_> {
         let mut unescaped = String::new();
         loop {
             let start = self.at;
-            while self.peek().is_some_and(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
+            while self
+                .peek()
+                .is_some_and(|byte| byte >= b' ' && byte != b'"' && byte != b'\\')
+            {
                 self.at += 1;
             }
             let plain = &self.text[start..self.at];
             if self.eat(b"\"") {
-                return Ok(if unescaped.is_empty() { plain.into() } else { (unescaped + plain).into() });
+                return Ok(if unescaped.is_empty() {
+                    plain.into()
+                } else {
+                    (unescaped + plain).into()
+                });
             }
             if !self.eat(b"\\") {
                 return Err(self.unexpected("in string literal"));

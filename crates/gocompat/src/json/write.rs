@@ -31,8 +31,16 @@ struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    fn run(data: &Data, indent: Option<&'a str>, escape_html: bool) -> Result<String, UnsupportedNumber> {
-        let mut writer = Self { out: String::new(), indent, escape_html };
+    fn run(
+        data: &Data,
+        indent: Option<&'a str>,
+        escape_html: bool,
+    ) -> Result<String, UnsupportedNumber> {
+        let mut writer = Self {
+            out: String::new(),
+            indent,
+            escape_html,
+        };
         writer.value(data, 0)?;
         Ok(writer.out)
     }
@@ -46,9 +54,15 @@ impl<'a> Writer<'a> {
             Data::Float(number) => self.float(*number)?,
             Data::Str(text) => self.string(text),
             Data::Time(time) => self.string(&crate::fmt::rfc3339(time)),
-            Data::List(items) => self.members(['[', ']'], depth, items.iter().map(|item| (None, item)))?,
+            Data::List(items) => {
+                self.members(['[', ']'], depth, items.iter().map(|item| (None, item)))?
+            }
             Data::Map(map) => {
-                self.members(['{', '}'], depth, map.iter().map(|(key, value)| (Some(&**key), value)))?;
+                self.members(
+                    ['{', '}'],
+                    depth,
+                    map.iter().map(|(key, value)| (Some(&**key), value)),
+                )?;
             }
         }
         Ok(())
@@ -70,9 +84,10 @@ impl<'a> Writer<'a> {
             self.new_line(depth + 1);
             if let Some(key) = key {
                 self.string(key);
-                self.out.push_str(if self.indent.is_some() { ": " } else { ":" });
+                self.out
+                    .push_str(if self.indent.is_some() { ": " } else { ":" });
             }
-            crate::value::with_stack(|| self.value(value, depth + 1))?;
+            crate::limits::with_stack(|| self.value(value, depth + 1))?;
         }
         if any {
             self.new_line(depth);

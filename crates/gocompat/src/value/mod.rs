@@ -1,11 +1,25 @@
 //! The values that a template works on.
-#![allow(unused)]
-use std::rc::Rc;
-use crate::{Data, Text};
-use crate::template::Fault;
 
-pub(crate) const MAX_VALUE_DEPTH: usize = 1000;
-pub(crate) fn with_stack<T>(work: impl FnOnce() -> T) -> T { stacker::maybe_grow(128 << 10, 2 << 20, work) }
+mod cycles;
+mod dict;
+mod list;
+mod object;
+mod walk;
+
+use std::any::Any;
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub(crate) use cycles::Cycles;
+pub use dict::{Dict, MapMethod, MapType};
+pub use list::List;
+pub(crate) use list::ListType;
+pub use object::Object;
+
+use crate::limits::Walk;
+use crate::template::Fault;
+use crate::time::Time;
+use crate::{Data, Text};
 
 /// A Go value during a render. Clones share their maps, as in Go. It stays on its thread.
 ///
@@ -24,12 +38,16 @@ pub enum Value {
     Int64(i64),
     /// `uint64`.
     Uint(u64),
+    /// `uint8`.
+    Byte(u8),
     /// `float64`.
     Float(f64),
+    /// `complex128`.
+    Complex(f64, f64),
     /// `string`. See [`crate::bytes`] for those that are not UTF-8.
     Str(Text),
     /// `[]byte`.
-    Bytes(std::sync::Arc<[u8]>),
+    Bytes(Arc<[u8]>),
     /// Any other slice.
     List(List),
     /// A map with string keys.
@@ -38,104 +56,220 @@ pub enum Value {
     Object(Rc<dyn Object>),
 }
 
+/// The Go type that [`Data::Int`] takes on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum IntType {
+    Int,
+    Int64,
+}
+
 impl Value {
+    fn unpack(data: &Data, ints: IntType) -> Self {
+        match data {
+            Data::Null => Self::Nil,
+            Data::Bool(flag) => Self::Bool(*flag),
+            Data::Int(number) if ints == IntType::Int => Self::Int(*number),
+            Data::Int(number) => Self::Int64(*number),
+            Data::Uint(number) => Self::Uint(*number),
+            Data::Float(number) => Self::Float(*number),
+            Data::Str(text) => Self::Str(text.clone()),
+            Data::Time(time) => Self::object(Time(jiff::Zoned::clone(time))),
+            Data::List(items) => Self::List(List::over(items.clone(), ints)),
+            Data::Map(map) => Self::Dict(Dict::over(map.clone(), ints)),
+        }
+    }
+
     /// As `From<Data>`, but integers are `int64`, as helm's `--set` makes them, and not `int`.
-    pub fn with_int64(data: Data) -> Self { todo!() }
+    pub fn with_int64(data: Data) -> Self {
+        Self::unpack(&data, IntType::Int64)
+    }
+
     /// Wraps a host's object.
-    pub fn object(object: impl Object) -> Self { todo!() }
+    pub fn object(object: impl Object) -> Self {
+        Self::Object(Rc::new(object))
+    }
+
     /// A `[]string`.
-    pub fn strings<T: Into<Text>>(items: impl IntoIterator<Item = T>) -> Self { todo!() }
+    pub fn strings<T: Into<Text>>(items: impl IntoIterator<Item = T>) -> Self {
+        let items = items
+            .into_iter()
+            .map(|item| Self::Str(item.into()))
+            .collect();
+        Self::List(List::new(ListType::Strings, items))
+    }
+
     /// The string, if this is one.
-    pub fn as_str(&self) -> Option<&str> { todo!() }
+    pub fn as_str(&self) -> Option<&str> {
+        match self {
+            Self::Str(text) => Some(text),
+            _ => None,
+        }
+    }
+
     /// The map, if this is one.
-    pub fn as_dict(&self) -> Option<&Dict> { todo!() }
+    pub fn as_dict(&self) -> Option<&Dict> {
+        match self {
+            Self::Dict(dict) => Some(dict),
+            _ => None,
+        }
+    }
+
     /// The items, if this is a list.
-    pub fn as_list(&self) -> Option<&[Value]> { todo!() }
+    pub fn as_list(&self) -> Option<&[Value]> {
+        match self {
+            Self::List(list) => Some(list.items()),
+            _ => None,
+        }
+    }
+
     /// The host's object, if this is one of that type.
-    pub fn downcast<T: Object>(&self) -> Option<&T> { todo!() }
+    pub fn downcast<T: Object>(&self) -> Option<&T> {
+        match self {
+            Self::Object(object) => (&**object as &dyn Any).downcast_ref(),
+            _ => None,
+        }
+    }
+
+    /// Whether this is `nil`. A nil map or slice is not.
+    pub fn is_nil(&self) -> bool {
+        matches!(self, Self::Nil)
+    }
+
     /// Whether `if` takes this for true.
-    pub fn is_true(&self) -> bool { todo!() }
+    pub fn is_true(&self) -> bool {
+        match self {
+            Self::Nil => false,
+            Self::Bool(flag) => *flag,
+            Self::Int(number) | Self::Int64(number) => *number != 0,
+            Self::Uint(number) => *number != 0,
+            Self::Byte(number) => *number != 0,
+            Self::Float(number) => *number != 0.0,
+            Self::Complex(real, imaginary) => *real != 0.0 || *imaginary != 0.0,
+            Self::Str(text) => !text.is_empty(),
+            Self::Bytes(bytes) => !bytes.is_empty(),
+            Self::List(list) => list.len() != 0,
+            Self::Dict(dict) => !dict.is_empty(),
+            Self::Object(object) => object.underlying().is_none_or(|plain| plain.is_true()),
+        }
+    }
+
     /// The type as `%T` shows it.
-    pub fn type_name(&self) -> &str { todo!() }
+    pub fn type_name(&self) -> &str {
+        match self {
+            Self::Nil => "<nil>",
+            Self::Bytes(_) => "[]uint8",
+            Self::List(list) => list.list_type().name(),
+            Self::Dict(dict) => dict.map_type().name,
+            Self::Object(object) => object.type_name(),
+            _ => self.kind(),
+        }
+    }
+
+    /// The kind of type, as Sprig's `kindOf` names it.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Nil => "invalid",
+            Self::Bool(_) => "bool",
+            Self::Int(_) => "int",
+            Self::Int64(_) => "int64",
+            Self::Uint(_) => "uint64",
+            Self::Byte(_) => "uint8",
+            Self::Float(_) => "float64",
+            Self::Complex(..) => "complex128",
+            Self::Str(_) => "string",
+            Self::Bytes(_) | Self::List(_) => "slice",
+            Self::Dict(_) => "map",
+            Self::Object(object) if object.type_name().starts_with('*') => "ptr",
+            Self::Object(object) => object.underlying().map_or("struct", |plain| plain.kind()),
+        }
+    }
+
+    /// The value without its named type, as reflection sees it.
+    pub(crate) fn plain(&self) -> std::borrow::Cow<'_, Self> {
+        match self {
+            Self::Object(object) if let Some(plain) = object.underlying() => {
+                std::borrow::Cow::Owned(plain)
+            }
+            _ => std::borrow::Cow::Borrowed(self),
+        }
+    }
+
+    /// The items of any kind of slice.
+    pub(crate) fn to_list(&self) -> Result<Option<List>, Fault> {
+        Ok(match &*self.plain() {
+            Self::List(list) => Some(list.clone()),
+            Self::Bytes(bytes) => {
+                crate::limits::check_items(bytes.len())?;
+                Some(List::new(
+                    ListType::Bytes,
+                    bytes.iter().copied().map(Self::Byte).collect(),
+                ))
+            }
+            _ => None,
+        })
+    }
+
     /// The value as JSON and YAML encoders see it. Subtrees that no template changed are shared.
-    pub fn to_data(&self) -> Result<Data, Fault> { todo!() }
+    pub fn to_data(&self) -> Result<Data, Fault> {
+        self.pack(&mut Walk::default())
+    }
+
     /// The value as `%v` shows it.
-    pub fn to_text(&self) -> Result<Text, Fault> { todo!() }
-}
-impl From<Data> for Value { fn from(_: Data) -> Self { todo!() } }
-impl From<bool> for Value { fn from(_: bool) -> Self { todo!() } }
-impl From<&str> for Value { fn from(_: &str) -> Self { todo!() } }
-impl From<String> for Value { fn from(_: String) -> Self { todo!() } }
-impl From<Text> for Value { fn from(_: Text) -> Self { todo!() } }
-impl From<Vec<Value>> for Value { fn from(_: Vec<Value>) -> Self { todo!() } }
-impl From<Dict> for Value { fn from(_: Dict) -> Self { todo!() } }
-
-/// An immutable slice.
-#[derive(Clone)]
-pub struct List(Rc<()>);
-impl List {
-    /// The items.
-    pub fn items(&self) -> &[Value] { todo!() }
+    pub fn to_text(&self) -> Result<Text, Fault> {
+        if let Self::Str(text) = self {
+            return Ok(text.clone());
+        }
+        let mut out = String::new();
+        crate::fmt::write_value(&mut out, self)?;
+        Ok(out.into())
+    }
 }
 
-/// A shared, mutable map.
-#[derive(Clone, Default)]
-pub struct Dict(Rc<()>);
-impl Dict {
-    /// An empty `map[string]interface{}`.
-    pub fn new() -> Self { todo!() }
-    /// The same map under another Go type, such as [`MapType::STRINGS`].
-    pub fn with_type(self, map_type: &'static MapType) -> Self { todo!() }
-    /// The value under `key`.
-    pub fn get(&self, key: &str) -> Option<Value> { todo!() }
-    /// Sets `key`, for every holder of this map.
-    pub fn insert(&self, key: impl Into<Text>, value: impl Into<Value>) { todo!() }
-    /// Removes `key`, for every holder of this map.
-    pub fn remove(&self, key: &str) -> Option<Value> { todo!() }
-    /// The number of entries.
-    pub fn len(&self) -> usize { todo!() }
-    /// Whether there are no entries.
-    pub fn is_empty(&self) -> bool { todo!() }
-    /// The entries as they are now, in key order.
-    pub fn entries(&self) -> Vec<(Text, Value)> { todo!() }
-}
-impl<K: Into<Text>> FromIterator<(K, Value)> for Dict { fn from_iter<I: IntoIterator<Item = (K, Value)>>(_: I) -> Self { todo!() } }
-
-/// A method of a named map type. It checks its own arguments.
-pub type MapMethod = fn(&Dict, &[Value]) -> Result<Value, Fault>;
-
-/// The Go type of a [`Dict`], such as helm's `chartutil.Values`.
-pub struct MapType {
-    /// The type as `%T` shows it.
-    pub name: &'static str,
-    /// Its methods, which hide keys of the same name.
-    pub methods: &'static [(&'static str, MapMethod)],
-}
-impl MapType {
-    /// `map[string]interface{}`.
-    pub const ANY: &'static Self = &Self { name: "map[string]interface {}", methods: &[] };
-    /// `map[string]string`, whose missing keys read as the empty string.
-    pub const STRINGS: &'static Self = &Self { name: "map[string]string", methods: &[] };
+/// Shows the type alone, since the content may be secret or endless.
+impl std::fmt::Debug for Value {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Value({})", self.type_name())
+    }
 }
 
-/// A Go struct, or a named type with methods, that the host offers to templates.
-///
-/// A `type_name` that starts with `*` makes it a pointer to a struct.
-pub trait Object: std::any::Any {
-    /// The type as `%T` shows it.
-    fn type_name(&self) -> &str;
-    /// The struct's fields in order of declaration, for printing and encoding.
-    fn field_names(&self) -> &[&'static str] { &[] }
-    /// A field. `None` makes reading it an error.
-    fn field(&self, _name: &str) -> Option<Value> { None }
-    /// The parameters of a method, if there is one by this name. Methods hide fields.
-    fn method(&self, _name: &str) -> Option<&'static [crate::template::Param]> { None }
-    /// Calls a method, with arguments that fit what [`Object::method`] gave.
-    fn call(&self, name: &str, _args: &[Value]) -> Result<Value, Fault> { Err(Fault::new(format!("no method {name}"))) }
-    /// For a named map, slice or scalar type: the plain value, for `range`, `len`, `index` and the like.
-    fn underlying(&self) -> Option<Value> { None }
-    /// What Go's `String` method gives, if the type has one.
-    fn display(&self) -> Option<String> { None }
-    /// The value as encoders see it. By default the underlying value, or the fields by name.
-    fn to_data(&self) -> Result<Data, Fault> { todo!() }
+impl From<Data> for Value {
+    fn from(data: Data) -> Self {
+        Self::unpack(&data, IntType::Int)
+    }
+}
+
+impl From<bool> for Value {
+    fn from(flag: bool) -> Self {
+        Self::Bool(flag)
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Str(text.into())
+    }
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Self {
+        Self::Str(text.into())
+    }
+}
+
+impl From<Text> for Value {
+    fn from(text: Text) -> Self {
+        Self::Str(text)
+    }
+}
+
+impl From<Vec<Value>> for Value {
+    fn from(items: Vec<Value>) -> Self {
+        Self::List(List::new(ListType::Any, items))
+    }
+}
+
+impl From<Dict> for Value {
+    fn from(dict: Dict) -> Self {
+        Self::Dict(dict)
+    }
 }

@@ -1,0 +1,129 @@
+//! Go's slices, which no template function changes in place.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::{IntType, Value};
+use crate::{Data, limits};
+
+/// Items are cheap to copy, and their memory has a limit of its own.
+const ITEMS_PER_STEP: usize = 8;
+
+/// The Go type of a [`List`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ListType {
+    Any,
+    Strings,
+    Ints,
+    Bytes,
+    Lists,
+}
+
+impl ListType {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Any => "[]interface {}",
+            Self::Strings => "[]string",
+            Self::Ints => "[]int",
+            Self::Bytes => "[]uint8",
+            Self::Lists => "[][]interface {}",
+        }
+    }
+}
+
+/// An immutable slice. The maps in it can still be edited.
+#[derive(Clone)]
+pub struct List(pub(super) Rc<Shared>);
+
+pub(super) struct Shared {
+    origin: Option<(Arc<Vec<Data>>, IntType)>,
+    /// Empty until the origin is unpacked.
+    pub(super) items: OnceCell<Vec<Value>>,
+    list_type: ListType,
+    nil: bool,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if let Some(items) = self.items.take() {
+            limits::release_items(items.len());
+            limits::with_stack(|| drop(items));
+        }
+    }
+}
+
+fn accounted(items: Vec<Value>) -> Vec<Value> {
+    limits::hold_items(items.len());
+    limits::spend(items.len() / ITEMS_PER_STEP + 2);
+    items
+}
+
+impl List {
+    pub(crate) fn new(list_type: ListType, items: Vec<Value>) -> Self {
+        Self(Rc::new(Shared {
+            origin: None,
+            items: accounted(items).into(),
+            list_type,
+            nil: false,
+        }))
+    }
+
+    /// Go's nil slice, which encodes as null.
+    pub(crate) fn nil(list_type: ListType) -> Self {
+        Self(Rc::new(Shared {
+            origin: None,
+            items: Vec::new().into(),
+            list_type,
+            nil: true,
+        }))
+    }
+
+    pub(super) fn over(items: Arc<Vec<Data>>, ints: IntType) -> Self {
+        let origin = Some((items, ints));
+        Self(Rc::new(Shared {
+            origin,
+            items: OnceCell::new(),
+            list_type: ListType::Any,
+            nil: false,
+        }))
+    }
+
+    /// The items.
+    pub fn items(&self) -> &[Value] {
+        self.0.items.get_or_init(|| match &self.0.origin {
+            Some((items, ints)) => accounted(
+                items
+                    .iter()
+                    .map(|data| Value::unpack(data, *ints))
+                    .collect(),
+            ),
+            None => Vec::new(),
+        })
+    }
+
+    pub(super) fn origin(&self) -> Option<&Arc<Vec<Data>>> {
+        self.0.origin.as_ref().map(|(items, _)| items)
+    }
+
+    /// The origin, while nothing has been taken out of it that could have been edited.
+    pub(super) fn unread(&self) -> Option<&(Arc<Vec<Data>>, IntType)> {
+        self.0
+            .origin
+            .as_ref()
+            .filter(|_| self.0.items.get().is_none())
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.origin()
+            .map_or_else(|| self.items().len(), |items| items.len())
+    }
+
+    pub(crate) fn list_type(&self) -> ListType {
+        self.0.list_type
+    }
+
+    pub(crate) fn is_nil(&self) -> bool {
+        self.0.nil
+    }
+}
