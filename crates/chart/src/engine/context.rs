@@ -90,6 +90,11 @@ impl<'a> Context<'a> {
             .annotations
             .iter()
             .map(|(key, value)| (key.as_str(), text(value)));
+        let annotations = if metadata.annotations.is_empty() {
+            Dict::nil()
+        } else {
+            annotations.collect()
+        };
         let values = vec![
             instance.name.into(),
             text(&metadata.home),
@@ -104,10 +109,7 @@ impl<'a> Context<'a> {
             text(&metadata.tags),
             text(&metadata.app_version),
             metadata.deprecated.into(),
-            annotations
-                .collect::<Dict>()
-                .with_type(MapType::STRINGS)
-                .into(),
+            annotations.with_type(MapType::STRINGS).into(),
             text(&metadata.kube_version),
             dependencies.collect::<Vec<_>>().into(),
             text(&metadata.kind),

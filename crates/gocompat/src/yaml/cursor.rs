@@ -1,6 +1,7 @@
 //! A position in YAML text, and the white space between tokens.
 
 use super::{Dialect, Error, Position};
+use crate::bytes;
 
 /// Where a token starts.
 #[derive(Clone, Copy, Debug)]
@@ -240,12 +241,15 @@ fn check_characters(text: &str) -> Scan<bool> {
         let start = text.ceil_char_boundary(index * BLOCK);
         let end = text.ceil_char_boundary(index * BLOCK + block.len());
         for (at, c) in text[start..end].char_indices() {
-            if !is_readable(c) {
+            if !is_readable(c) || bytes::raw_byte(c).is_some() {
                 let offset = start + at;
                 let line = memchr::memchr_iter(b'\n', &text.as_bytes()[..offset]).count() + 1;
                 return Err(Fault::new(
                     Mark { offset, line },
-                    "control characters are not allowed",
+                    match bytes::raw_byte(c) {
+                        Some(_) => "found a byte that is not UTF-8",
+                        None => "control characters are not allowed",
+                    },
                 ));
             }
             unicode_breaks |= !c.is_ascii() && is_break(c);

@@ -7,7 +7,7 @@ use base64::Engine;
 
 use super::cursor::{Fault, Mark, Scan};
 use super::{Dialect, Style, timestamp};
-use crate::{Data, Text};
+use crate::{Data, Text, fmt};
 
 /// A scalar as it was written, with escapes and folding undone.
 #[derive(Clone)]
@@ -179,7 +179,13 @@ fn numeric(text: &str, dialect: Dialect) -> Option<Data> {
     {
         return Some(Data::Time(Arc::new(time)));
     }
-    let digits = if !text.starts_with('.') && text.bytes().any(|byte| byte == b'_') {
+    // After a leading point, an underscore must stand between two digits.
+    let is_digit = |c: char| c.is_ascii_digit();
+    let separates =
+        |(at, _)| text[..at].ends_with(is_digit) && text[at + 1..].starts_with(is_digit);
+    let digits = if text.bytes().any(|byte| byte == b'_')
+        && (!text.starts_with('.') || text.match_indices('_').all(separates))
+    {
         Cow::Owned(text.replace('_', ""))
     } else {
         Cow::Borrowed(text)
@@ -217,18 +223,13 @@ fn integer(text: &str) -> Option<Data> {
     }
 }
 
-/// A float as Go's YAML writes it: the shortest digits, with an exponent outside 0.0001 to 999999.
+/// A float as Go's YAML writes it.
 pub(super) fn float_text(number: f64) -> String {
-    if number.is_nan() {
-        return ".nan".into();
-    } else if number.is_infinite() {
-        return if number > 0.0 { ".inf" } else { "-.inf" }.into();
-    }
-    let scientific = format!("{number:e}");
-    let (digits, exponent) = scientific.split_once('e').unwrap_or_default();
-    match exponent.parse::<i32>().unwrap_or_default() {
-        -4..=5 => number.to_string(),
-        exponent => format!("{digits}e{exponent:+03}"),
+    match number {
+        f64::INFINITY => ".inf".into(),
+        f64::NEG_INFINITY => "-.inf".into(),
+        _ if number.is_nan() => ".nan".into(),
+        _ => fmt::float(number),
     }
 }
 

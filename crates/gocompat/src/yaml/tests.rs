@@ -3,7 +3,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::Dialect::{Helm, Helmfile, Kubernetes};
 use super::*;
-use crate::Map;
+use crate::{Map, fmt};
 
 /// A compact form that keeps types apart.
 fn show(data: &Data) -> String {
@@ -14,7 +14,7 @@ fn show(data: &Data) -> String {
         Data::Uint(number) => format!("{number}u"),
         Data::Float(number) => format!("{number:?}"),
         Data::Str(text) => format!("{text:?}"),
-        Data::Time(time) => timestamp::format(time),
+        Data::Time(time) => fmt::rfc3339(time),
         Data::List(items) => format!("[{}]", items.iter().map(show).collect::<Vec<_>>().join(" ")),
         Data::Map(map) => {
             let entries: Vec<_> = map

@@ -1,6 +1,5 @@
 //! The timestamps that Go's YAML knows.
 
-use std::fmt::Write;
 use std::ops::RangeInclusive;
 
 use jiff::Zoned;
@@ -58,24 +57,6 @@ pub(super) fn parse(text: &str) -> Option<Zoned> {
     .ok()?;
     let zone = TimeZone::fixed(Offset::from_seconds(offset).ok()?);
     time.to_zoned(zone).ok()
-}
-
-/// Go's `RFC3339Nano`.
-pub(super) fn format(time: &Zoned) -> String {
-    let mut text = time.datetime().to_string();
-    match time.offset().seconds() / 60 {
-        0 => text.push('Z'),
-        minutes => {
-            let sign = if minutes < 0 { '-' } else { '+' };
-            let _ = write!(
-                text,
-                "{sign}{:02}:{:02}",
-                minutes.abs() / 60,
-                minutes.abs() % 60
-            );
-        }
-    }
-    text
 }
 
 struct Fields<'a>(&'a str);

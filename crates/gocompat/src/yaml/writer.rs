@@ -6,7 +6,7 @@ use std::fmt::Write;
 use super::cursor::{is_break, is_readable};
 use super::tokens::NAMED_ESCAPES;
 use super::{Dialect, Style, order, resolve, timestamp};
-use crate::{Data, Text};
+use crate::{Data, Text, bytes, fmt};
 
 /// The column after which `yaml.v2` breaks a scalar at the next space.
 const FOLD_AFTER: usize = 80;
@@ -205,9 +205,9 @@ impl Writer {
             Value::Data(Data::Float(number)) if through_json => json_float(*number)?.into(),
             Value::Data(Data::Float(number)) => resolve::float_text(*number).into(),
             Value::Data(Data::Time(time)) if through_json => {
-                format!("\"{}\"", timestamp::format(time)).into()
+                format!("\"{}\"", fmt::rfc3339(time)).into()
             }
-            Value::Data(Data::Time(time)) => timestamp::format(time).into(),
+            Value::Data(Data::Time(time)) => fmt::rfc3339(time).into(),
             Value::Data(Data::Str(text)) => {
                 return self.styled(text, Traits::of(text), Some(indent));
             }
@@ -222,13 +222,14 @@ impl Writer {
             if text.chars().any(|c| c >= ' ' && !is_readable(c)) {
                 return Err(WriteError::ControlCharacter);
             }
-            if text.contains('\u{85}') {
-                let text = fold_next_lines(text);
+            let is_raw_byte = |c| bytes::raw_byte(c).is_some();
+            if text.contains(|c| c == '\u{85}' || is_raw_byte(c)) {
+                let text = fold_next_lines(text).replace(is_raw_byte, "\u{FFFD}");
                 return self.styled(&text, Traits::of(&text), indent);
             }
         }
         let fold = indent.filter(|_| self.dialect != Dialect::Helmfile);
-        match traits.style(text) {
+        match traits.style(text, self.dialect) {
             Style::Plain => self.words(text, fold),
             Style::SingleQuoted => self.single_quoted(text, fold, indent.unwrap_or_default()),
             Style::DoubleQuoted => self.double_quoted(text, fold),
@@ -354,6 +355,7 @@ struct Traits {
     has_newline: bool,
     has_break: bool,
     has_special: bool,
+    has_tab: bool,
     /// `: ` or ` #`, or a final colon.
     has_indicator: bool,
     space_before_break: bool,
@@ -371,6 +373,7 @@ impl Traits {
             match byte {
                 b':' => traits.has_indicator |= bytes.get(at + 1) == Some(&b' '),
                 b'#' => traits.has_indicator |= bytes[..at].ends_with(b" "),
+                b'\t' => traits.has_tab = true,
                 b' '..=b'~' | 0x80..=0xBF => {}
                 _ => {
                     let c = text[at..].chars().next().unwrap_or_default();
@@ -387,8 +390,9 @@ impl Traits {
         traits
     }
 
-    fn style(self, text: &str) -> Style {
-        if self.has_special || self.space_before_break {
+    fn style(self, text: &str, dialect: Dialect) -> Style {
+        let tab_needs_escape = self.has_tab && !(self.has_newline && dialect == Dialect::Helmfile);
+        if self.has_special || self.space_before_break || tab_needs_escape {
             Style::DoubleQuoted
         } else if self.has_newline {
             if text.ends_with(' ') {
