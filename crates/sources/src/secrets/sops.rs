@@ -43,6 +43,8 @@ impl Sources {
         format: Option<&str>,
     ) -> Result<Arc<[u8]>> {
         let text = yaml::decode(bytes).map_err(|cause| Error::in_file(origin, cause))?;
+        // sops reads no dotenv file that git has given Windows line ends.
+        let text = text.replace("\r\n", "\n");
         let format = format.or_else(|| format_of(&text, origin));
         let format = format.ok_or_else(|| {
             Error::in_file(
