@@ -168,19 +168,23 @@ impl Upgrade {
         args.0
     }
 
-    /// The call that prints, as JSON, the revision that an upgrade would make.
-    pub fn dry_run(&self, helm: &HelmVersion, id: &ReleaseId, chart: &Path) -> Vec<OsString> {
+    /// The call that prints, as JSON, the revision that an upgrade would make: its start and its
+    /// end. The user's own arguments go between, where none can make it a real upgrade.
+    pub fn dry_run(
+        &self,
+        helm: &HelmVersion,
+        id: &ReleaseId,
+        chart: &Path,
+    ) -> (Vec<OsString>, [&'static str; 2]) {
+        let flag = if is_at_least(helm, (3, 13)) {
+            "--dry-run=server"
+        } else {
+            "--dry-run"
+        };
         let mut args = self.common(id, chart);
-        args.switch(
-            true,
-            if is_at_least(helm, (3, 13)) {
-                "--dry-run=server"
-            } else {
-                "--dry-run"
-            },
-        );
-        args.value("--output", Some("json"));
-        args.0
+        // A flag of the user's that lacks its value would swallow the one at the end.
+        args.switch(true, flag);
+        (args.0, [flag, "--output=json"])
     }
 
     fn common(&self, id: &ReleaseId, chart: &Path) -> Args {

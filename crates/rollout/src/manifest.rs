@@ -42,6 +42,11 @@ pub struct Object {
 }
 
 impl Object {
+    /// The whole object.
+    pub fn body(&self) -> &Value {
+        &self.body
+    }
+
     /// The string at a JSON pointer.
     pub fn text_at(&self, pointer: &str) -> Option<&str> {
         self.body.pointer(pointer)?.as_str()
@@ -118,6 +123,23 @@ impl Manifest {
         }
     }
 
+    /// A release's manifest with its hooks, each given by its template's path and its YAML.
+    pub fn of_release<'a>(
+        namespace: &str,
+        manifest: &str,
+        hooks: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Self {
+        let mut whole = Self::new(namespace, [manifest]);
+        for (path, text) in hooks {
+            let named = |document| Document {
+                source: Some(path.to_owned()),
+                ..document
+            };
+            whole.documents.extend(split(text).into_iter().map(named));
+        }
+        whole
+    }
+
     /// The objects in the manifest's order, with each `List` unpacked.
     pub fn objects(&self) -> &[Arc<Object>] {
         self.objects.get_or_init(|| {
@@ -133,6 +155,13 @@ impl Manifest {
             }
             objects.into_iter().map(Arc::new).collect()
         })
+    }
+
+    /// Whether the Namespace of that name is one of its ordinary objects.
+    pub fn has_namespace(&self, name: &str) -> bool {
+        self.objects()
+            .iter()
+            .any(|object| object.is("", "Namespace") && object.id.name == name && !object.is_hook())
     }
 
     /// The values of its Secrets, encoded and decoded, for masking them in messages.

@@ -102,6 +102,11 @@ impl ObjectDiff {
     }
 }
 
+/// The object with every field emptied that may hold generated data.
+pub(super) fn without_candidates(object: &Object) -> Value {
+    overwritten(&object.body, &candidates(object), "")
+}
+
 /// A copy of `body` with `text` in each of the fields.
 pub(super) fn overwritten(body: &Value, fields: &[String], text: &str) -> Value {
     let mut body = body.clone();

@@ -148,6 +148,17 @@ impl Diff {
             .count()
     }
 
+    /// Whether both would do the same, leaving aside Secret data and CA bundles, which may be made
+    /// up anew on every render.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.objects.len() == other.objects.len()
+            && self.objects.iter().zip(&other.objects).all(|(a, b)| {
+                a.change == b.change
+                    && generated::without_candidates(&a.object)
+                        == generated::without_candidates(&b.object)
+            })
+    }
+
     /// Whether anything differs but generated data.
     pub fn is_significant(&self) -> bool {
         self.count(Change::Regenerated) < self.objects.len()

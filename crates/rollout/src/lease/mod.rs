@@ -65,6 +65,12 @@ pub enum Loss {
     Lapsed(ApiError),
 }
 
+/// Proof that we took a Lease, with what was left of its last holder.
+pub struct Succession {
+    /// When a run that then died held it, by that run's clock.
+    pub(crate) dead_tenure: Option<RangeInclusive<Timestamp>>,
+}
+
 /// A Lease that we hold. Call [`Lease::hold`] while working, and then [`Lease::release`].
 pub struct Lease {
     api: Api,
@@ -75,13 +81,13 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// Takes the Lease, waiting for as long as another run keeps it alive. `waiting` is told that
-    /// run's name. To stop waiting, drop the future.
+    /// Takes the Lease, waiting for as long as another run keeps it alive. `keep_waiting` is told
+    /// that run's name again and again; once it says no, the result is `None`.
     pub async fn acquire(
         api: &Api,
         id: &ReleaseId,
-        waiting: impl Fn(&str),
-    ) -> Result<Self, LeaseError> {
+        keep_waiting: impl Fn(&str) -> bool,
+    ) -> Result<Option<Self>, LeaseError> {
         let leases = format!(
             "/apis/coordination.k8s.io/v1/namespaces/{}/leases",
             segment(&id.namespace)
@@ -108,20 +114,26 @@ impl Lease {
                 dead_tenure,
             };
             match written {
-                Ok(object) => return Ok(held(object)),
+                Ok(object) => return Ok(Some(held(object))),
                 Err(error) if error.has_code(404) && abandoned.is_none() => {
                     return Err(LeaseError::NoNamespace);
                 }
                 Err(error) if error.has_code(404) || error.has_code(409) => {}
                 Err(error) => return Err(error.into()),
             }
-            abandoned = wait_out(api, &path, &claim, &waiting).await?;
+            abandoned = match wait_out(api, &path, &claim, &keep_waiting).await? {
+                Wait::Released => None,
+                Wait::Abandoned(lease) => Some(lease),
+                Wait::GaveUp => return Ok(None),
+            };
         }
     }
 
-    /// When the dead run that we took over from held the Lease, by that run's clock.
-    pub(crate) fn dead_tenure(&self) -> Option<&RangeInclusive<Timestamp>> {
-        self.dead_tenure.as_ref()
+    /// How the Lease came to us.
+    pub fn succession(&self) -> Succession {
+        Succession {
+            dead_tenure: self.dead_tenure.clone(),
+        }
     }
 
     /// Keeps renewing, and returns only if the Lease is lost. The future may be dropped.
@@ -198,13 +210,19 @@ pub async fn create_namespace(api: &Api, id: &ReleaseId, owned: bool) -> Result<
     }
 }
 
-/// Waits until the Lease is gone, or returns it once it may be taken over.
+enum Wait {
+    Released,
+    /// It may be taken over.
+    Abandoned(Value),
+    GaveUp,
+}
+
 async fn wait_out(
     api: &Api,
     path: &str,
     ours: &Value,
-    waiting: &impl Fn(&str),
-) -> Result<Option<Value>, ApiError> {
+    keep_waiting: &impl Fn(&str) -> bool,
+) -> Result<Wait, ApiError> {
     let mut unchanged = (Value::Null, Instant::now());
     while let Some(lease) = api.get::<Value>(path).await? {
         let version = &lease["metadata"]["resourceVersion"];
@@ -220,12 +238,14 @@ async fn wait_out(
                 .is_some_and(|tenure| Timestamp::now().duration_since(*tenure.end()) > CLOCK_SKEW)
             || (signed_by_davit && process.is_some_and(holder::is_dead))
         {
-            return Ok(Some(lease));
+            return Ok(Wait::Abandoned(lease));
         }
-        waiting(holder_of(&lease));
+        if !keep_waiting(holder_of(&lease)) {
+            return Ok(Wait::GaveUp);
+        }
         sleep(POLL_EVERY).await;
     }
-    Ok(None)
+    Ok(Wait::Released)
 }
 
 fn claim(name: &str) -> Value {

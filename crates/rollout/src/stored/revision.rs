@@ -99,17 +99,13 @@ impl Revision {
     pub fn from_json(json: &[u8]) -> Option<Self> {
         let json: Json = serde_json::from_slice(json).ok()?;
         let hooks = json.hooks.unwrap_or_default();
-        let hooks: Vec<String> = hooks
+        let hooks = hooks
             .iter()
-            .map(|hook| format!("# Source: {}\n{}", hook.path, hook.manifest))
-            .collect();
-        let streams = std::iter::once(&json.manifest)
-            .chain(&hooks)
-            .map(String::as_str);
+            .map(|hook| (hook.path.as_str(), hook.manifest.as_str()));
         Some(Self {
             number: json.version,
             status: json.info.status.as_str().into(),
-            manifest: Manifest::new(&json.namespace, streams),
+            manifest: Manifest::of_release(&json.namespace, &json.manifest, hooks),
             stamp: None,
             written: None,
             chart: json.chart,

@@ -1,0 +1,62 @@
+//! Runs the pipeline for `apply`, `sync` or `destroy`, and turns its summary into an exit status.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use davit_deploy::apply::{self, Brake, Capacity, Options, Refusal, Reporter};
+use davit_deploy::{Error, Project};
+use davit_exec::signals;
+
+use super::console::Console;
+use super::flags::Format;
+use super::summary;
+use crate::cli::Globals;
+use crate::exit::{Exit, Outcome};
+
+pub(super) fn run(
+    globals: &Globals,
+    project: &Project,
+    options: &Options,
+    capacity: &dyn Capacity,
+    format: Format,
+    detailed_exitcode: bool,
+) -> Outcome {
+    let (brake, interrupt) = (Brake::default(), Arc::new(OnceLock::new()));
+    let _listener = signals::on_interrupt({
+        let (brake, interrupt) = (brake.clone(), Arc::clone(&interrupt));
+        move |signal| {
+            let is_first = interrupt.set(signal).is_ok();
+            brake.pull();
+            if is_first {
+                tracing::warn!(
+                    "interrupted: starting nothing new, and letting helm stop; once more kills it"
+                );
+            }
+        }
+    })?;
+    let console = Arc::new(Console::new(globals, options, format, brake.clone()));
+    let reporter: Arc<dyn Reporter> = console.clone();
+    let started = Instant::now();
+    let mut result = apply::run(project, options, &reporter, capacity, &brake);
+    let printed = console.close(&result);
+    if let [error @ Error::NoMatch { .. }] = &result.errors[..] {
+        return Err(error.clone().into());
+    }
+    if interrupt.get().is_some() && result.releases.is_empty() {
+        // Whatever failed while loading, the interruption is why.
+        result.errors.clear();
+    }
+    summary::show(&result, started.elapsed());
+    let is_changed = result
+        .releases
+        .iter()
+        .any(|release| release.outcome.is_written());
+    Ok(match (interrupt.get(), &result.refusal) {
+        (Some(signal), _) => Exit::Code(signal.exit_code()),
+        (None, Some(Refusal::DoesNotFit(_))) => Exit::DoesNotFit,
+        _ if result.declined && result.errors.is_empty() => Exit::Success,
+        _ if !result.is_success() => Exit::Failed,
+        _ if is_changed && detailed_exitcode => printed.map(|()| Exit::Changes)?,
+        _ => printed.map(|()| Exit::Success)?,
+    })
+}

@@ -1,0 +1,349 @@
+//! The flags of the commands that compare or deploy. Names and meanings are helmfile's.
+
+use clap::{Args, ValueEnum};
+use davit_deploy::Settings;
+use davit_deploy::apply::Options;
+use davit_rollout::diff::Secrets;
+use davit_rollout::graph::Order;
+
+use crate::cli::Globals;
+use crate::exit::Failure;
+
+const CASCADES: [&str; 3] = ["background", "foreground", "orphan"];
+
+/// How a diff is printed.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(super) enum Format {
+    /// The lines of each object that differs
+    #[value(alias = "text")]
+    Diff,
+    /// One line for each object that differs
+    Simple,
+    /// One JSON document
+    Json,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Diff options")]
+pub(super) struct DiffFlags {
+    /// Exit 2 if there are changes
+    #[arg(long)]
+    pub(super) detailed_exitcode: bool,
+
+    /// Unchanged lines to show around each change; 0 shows the whole object
+    #[arg(long, value_name = "LINES")]
+    context: Option<i64>,
+
+    /// diff, simple or json [default: diff]
+    #[arg(long, value_name = "FORMAT")]
+    output: Option<String>,
+
+    /// Show the values of Secrets
+    #[arg(long)]
+    show_secrets: bool,
+
+    /// Show only that a Secret differs, not in which keys
+    #[arg(long)]
+    suppress_secrets: bool,
+
+    /// Show only that objects of this kind differ
+    #[arg(long, value_name = "KIND")]
+    suppress: Vec<String>,
+
+    /// Leave out the lines that match
+    #[arg(long, value_name = "REGEX")]
+    suppress_output_line_regex: Vec<String>,
+
+    /// Show one line for each release, and no objects
+    #[arg(long)]
+    suppress_diff: bool,
+
+    /// The same, for releases that are new
+    #[arg(long)]
+    skip_diff_on_install: bool,
+
+    /// Do not compare the charts' hooks
+    #[arg(long)]
+    no_hooks: bool,
+
+    /// Compare the charts' tests too
+    #[arg(long)]
+    include_tests: bool,
+
+    /// Overlook carriage returns at the end of lines
+    #[arg(long)]
+    strip_trailing_cr: bool,
+
+    /// Arguments as for helm-diff, in one string
+    #[arg(long, value_name = "ARGS")]
+    diff_args: Option<String>,
+
+    /// Keep the values of the last revision, under the new ones
+    #[arg(long)]
+    reuse_values: bool,
+
+    /// Do not keep them, whatever the state file says
+    #[arg(long)]
+    reset_values: bool,
+
+    /// Take over objects that exist and belong to no release, or to another
+    #[arg(long)]
+    take_ownership: bool,
+
+    /// Render against the cluster's API versions, which is always done
+    #[arg(long = "validate")]
+    _validate: bool,
+}
+
+impl DiffFlags {
+    pub(super) fn apply_to(
+        &self,
+        globals: &Globals,
+        settings: &mut Settings,
+        options: &mut Options,
+    ) -> Result<Format, Failure> {
+        let variable = |name: &str| {
+            globals
+                .env
+                .get(name)
+                .map(String::as_str)
+                .filter(|value| !value.is_empty())
+        };
+        let view = &mut options.view;
+        let context = self.context.filter(|&lines| lines != 0);
+        let context = context.or_else(|| variable("HELM_DIFF_OUTPUT_CONTEXT")?.parse().ok());
+        view.style.context = context.and_then(|lines| lines.try_into().ok());
+        view.style.secrets = match (self.suppress_secrets, self.show_secrets) {
+            (true, _) => Secrets::Suppressed,
+            (false, true) => Secrets::Shown,
+            (false, false) => Secrets::Masked,
+        };
+        view.style.suppressed_kinds.clone_from(&self.suppress);
+        view.scope.hooks = !self.no_hooks;
+        view.scope.tests = self.include_tests;
+        view.scope.strip_trailing_cr = self.strip_trailing_cr;
+        view.suppress_diff = self.suppress_diff;
+        view.skip_on_install = self.skip_diff_on_install;
+        view.mend_drift = variable("HELM_DIFF_THREE_WAY_MERGE") == Some("true");
+        settings
+            .load
+            .defaults
+            .suppress_output_line_regex
+            .clone_from(&self.suppress_output_line_regex);
+        options.diff_args = self.diff_args.clone().filter(|args| !args.is_empty());
+        options.overrides.reuse_values = self.reuse_values;
+        options.overrides.reset_values = self.reset_values;
+        options.overrides.take_ownership = self.take_ownership;
+        match self
+            .output
+            .as_deref()
+            .filter(|name| !name.is_empty())
+            .or(variable("HELM_DIFF_OUTPUT"))
+        {
+            None => Ok(Format::Diff),
+            Some(name @ ("dyff" | "template" | "structured")) => {
+                tracing::warn!(
+                    "the output format {name} belongs to helm-diff; showing an ordinary diff"
+                );
+                Ok(Format::Diff)
+            }
+            Some(name) => Format::from_str(name, false).map_err(|_| {
+                format!("unknown output format {name:?}: use diff, simple or json").into()
+            }),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum TrackMode {
+    /// As helm does
+    Helm,
+    /// As helm 3 did, also under helm 4
+    HelmLegacy,
+    /// The same as --wait
+    Kubedog,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Upgrade options")]
+pub(super) struct UpgradeFlags {
+    /// Wait until each release is ready
+    #[arg(long)]
+    wait: bool,
+
+    /// When waiting, also wait for Jobs
+    #[arg(long)]
+    wait_for_jobs: bool,
+
+    /// How long to wait for each release; 0 leaves it to the state file
+    #[arg(long, default_value_t = 0, value_name = "SECONDS")]
+    timeout: u64,
+
+    /// Also recover releases that another tool left pending
+    #[arg(long)]
+    recover: bool,
+
+    /// Further arguments for `helm upgrade`, in one string
+    #[arg(long, value_name = "ARGS")]
+    sync_args: Option<String>,
+
+    /// Do not install the charts' crds/ folders
+    #[arg(long)]
+    skip_crds: bool,
+
+    /// What happens to the dependants of deleted objects
+    #[arg(long, value_parser = CASCADES)]
+    cascade: Option<String>,
+
+    /// The description of each new revision
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+
+    /// Do not show the charts' notes
+    #[arg(long)]
+    hide_notes: bool,
+
+    /// Store each release's labels with its revision
+    #[arg(long)]
+    sync_release_labels: bool,
+
+    /// Whether helm 4 applies on the server's side
+    #[arg(long, value_parser = ["true", "false", "auto"], value_name = "CHOICE")]
+    server_side: Option<String>,
+
+    /// How to wait
+    #[arg(long, value_name = "MODE")]
+    track_mode: Option<TrackMode>,
+
+    #[arg(long, hide = true, default_value_t = 0)]
+    track_timeout: u64,
+
+    #[arg(long, hide = true)]
+    track_logs: bool,
+
+    /// A release that does not become ready always fails the run.
+    #[arg(long = "track-fail-on-error", hide = true)]
+    _track_fail_on_error: bool,
+}
+
+impl UpgradeFlags {
+    pub(super) fn apply_to(&self, settings: &mut Settings, options: &mut Options) {
+        let tracks = self.track_mode == Some(TrackMode::Kubedog);
+        if self.track_logs {
+            tracing::warn!("--track-logs has no effect: a container's log is shown when it fails");
+        }
+        if self.track_timeout > 0 && !tracks {
+            tracing::warn!(
+                "--track-timeout has no effect without --track-mode kubedog: use --timeout"
+            );
+        }
+        let timeouts = [self.timeout, if tracks { self.track_timeout } else { 0 }];
+        settings.load.defaults.cascade.clone_from(&self.cascade);
+        options.recover = self.recover;
+        options.sync_args = self.sync_args.clone().filter(|args| !args.is_empty());
+        let overrides = &mut options.overrides;
+        overrides.wait = self.wait || tracks;
+        overrides.legacy_wait = self.track_mode == Some(TrackMode::HelmLegacy);
+        overrides.wait_for_jobs = self.wait_for_jobs;
+        overrides.timeout = timeouts.into_iter().find(|&seconds| seconds > 0);
+        overrides.skip_crds = self.skip_crds;
+        overrides.description = self.description.clone().filter(|text| !text.is_empty());
+        overrides.hide_notes = self.hide_notes;
+        overrides.sync_release_labels = self.sync_release_labels;
+        overrides.server_side.clone_from(&self.server_side);
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum OrderChoice {
+    /// A release starts when what it depends on is done
+    Graph,
+    /// A release also waits for the whole level before it, as under helmfile
+    Levels,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Order options")]
+pub(super) struct OrderFlags {
+    /// What a release waits for
+    #[arg(long, default_value = "graph")]
+    order: OrderChoice,
+
+    /// Start nothing new after the first failure
+    #[arg(long)]
+    fail_fast: bool,
+
+    /// Do not make a sub-helmfile wait for those before it
+    #[arg(long)]
+    parallel_helmfiles: bool,
+}
+
+impl OrderFlags {
+    pub(super) fn apply_to(&self, options: &mut Options) {
+        options.fail_fast = self.fail_fast;
+        options.parallel_helmfiles = self.parallel_helmfiles;
+        options.order = match self.order {
+            OrderChoice::Graph => Order::Graph,
+            OrderChoice::Levels => Order::Levels,
+        };
+    }
+}
+
+/// What the commands take that run helm and need no chart.
+#[derive(Args)]
+pub(crate) struct HelmFlags {
+    /// Further arguments for helm, in one string
+    #[arg(long, value_name = "ARGS")]
+    args: Option<String>,
+
+    /// How many releases to work on at once; 0 leaves it to davit
+    #[arg(long, default_value_t = 0, value_name = "N")]
+    concurrency: usize,
+}
+
+impl HelmFlags {
+    pub(super) fn apply_to(&self, settings: &mut Settings) {
+        settings.helm_args.clone_from(&self.args);
+        settings.concurrency = self.concurrency;
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct DestroyFlags {
+    #[command(flatten)]
+    helm: HelmFlags,
+
+    /// What happens to the dependants of deleted objects
+    #[arg(long, value_parser = CASCADES)]
+    cascade: Option<String>,
+
+    /// Wait until each release's objects are gone
+    #[arg(long = "deleteWait", alias = "delete-wait")]
+    delete_wait: bool,
+
+    /// How long to wait for that
+    #[arg(
+        long = "deleteTimeout",
+        alias = "delete-timeout",
+        value_name = "SECONDS"
+    )]
+    delete_timeout: Option<u64>,
+
+    /// Do not run the `prepare` and global `cleanup` hooks; charts are never fetched
+    #[arg(long)]
+    skip_charts: bool,
+
+    #[command(flatten)]
+    order: OrderFlags,
+}
+
+impl DestroyFlags {
+    pub(super) fn apply_to(&self, settings: &mut Settings, options: &mut Options) {
+        self.helm.apply_to(settings);
+        self.order.apply_to(options);
+        settings.load.defaults.cascade.clone_from(&self.cascade);
+        options.skip_prepare = self.skip_charts;
+        options.overrides.delete_wait = self.delete_wait;
+        options.overrides.delete_timeout = self.delete_timeout.filter(|&seconds| seconds > 0);
+    }
+}

@@ -1,0 +1,104 @@
+//! The end of a run: every failure with its causes, then every release with its outcome and time.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use anstyle::Style;
+use davit_deploy::apply::{Finished, Outcome, Refusal, Summary, Trouble};
+use tracing::level_filters::LevelFilter;
+
+use super::progress::{cause_lines, ending, time};
+use crate::ui;
+
+pub(super) fn show(summary: &Summary, elapsed: Duration) {
+    for release in &summary.releases {
+        if let Outcome::Failed(trouble) = &release.outcome {
+            tracing::error!("{}: {}", release.id, explain(trouble));
+        }
+    }
+    summary.errors.iter().for_each(|error| ui::error(error));
+    if let Some(Refusal::DoesNotFit(error) | Refusal::Failed(error)) = &summary.refusal {
+        ui::error(error);
+    }
+    if summary.releases.is_empty()
+        || (summary.is_success() && ui::options().level < LevelFilter::INFO)
+    {
+        return;
+    }
+    ui::say(&table(&summary.releases));
+    for file in &summary.unreached {
+        ui::say(&ui::inert(&format!("not reached: {}", file.display())));
+    }
+    ui::say(&format!(
+        "{} in {}",
+        tally(&summary.releases),
+        time(elapsed)
+    ));
+}
+
+fn explain(trouble: &Trouble) -> String {
+    let causes = trouble.causes.iter().flat_map(cause_lines);
+    let hint = trouble.hint.iter().map(|hint| format!("hint: {hint}"));
+    let lines: Vec<String> = trouble
+        .message
+        .lines()
+        .map(str::to_owned)
+        .chain(causes)
+        .chain(hint)
+        .collect();
+    lines.join("\n  ")
+}
+
+fn table(releases: &[Finished]) -> String {
+    let color = ui::options().color_stderr;
+    let names: Vec<String> = releases
+        .iter()
+        .map(|release| ui::inert(&release.id.to_string()).into_owned())
+        .collect();
+    let width = names
+        .iter()
+        .map(String::len)
+        .fold("RELEASE".len(), usize::max);
+    let mut text = format!(
+        "\n{}",
+        ui::paint(
+            color,
+            Style::new().bold(),
+            &format!("{:width$}    TIME  OUTCOME", "RELEASE")
+        )
+    );
+    for (name, release) in names.iter().zip(releases) {
+        let (words, style) = ending(&release.outcome);
+        let clock = if release.elapsed.is_zero() {
+            "-".to_owned()
+        } else {
+            time(release.elapsed)
+        };
+        let _ = write!(
+            text,
+            "\n{name:width$}  {clock:>6}  {}",
+            ui::paint(color, style, &ui::inert(&words))
+        );
+    }
+    text
+}
+
+/// As in `2 installed, 5 unchanged`, in the order of first appearance.
+fn tally(releases: &[Finished]) -> String {
+    let mut counts: Vec<(String, usize)> = Vec::new();
+    for release in releases {
+        let words = match release.outcome {
+            Outcome::Blocked(_) => "blocked".to_owned(),
+            ref other => ending(other).0,
+        };
+        match counts.iter_mut().find(|(known, _)| *known == words) {
+            Some((_, count)) => *count += 1,
+            None => counts.push((words, 1)),
+        }
+    }
+    counts
+        .iter()
+        .map(|(words, count)| format!("{count} {words}"))
+        .collect::<Vec<_>>()
+        .join(", ")
+}

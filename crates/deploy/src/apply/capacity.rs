@@ -1,0 +1,49 @@
+//! The one seam between releases and nodes.
+
+use std::sync::Arc;
+
+use super::{Finished, Forecast, Reporter};
+use crate::Error;
+
+/// Why a run does not go ahead.
+#[derive(Clone, Debug)]
+pub enum Refusal {
+    /// The releases do not fit, or cost more than allowed.
+    DoesNotFit(Error),
+    /// The check or the provisioning that the user asked for failed.
+    Failed(Error),
+}
+
+/// Checks that a rollout fits, and provides nodes for it.
+///
+/// For each stage that changes something, and for every stage if it [provides](Self::provides)
+/// nodes, the pipeline calls `check`, asks the user if it is
+/// interactive, and calls `provide` right before the first write. A project has one stage unless
+/// later state files must load at their turn. All calls are made on ordinary threads and may block.
+pub trait Capacity: Sync {
+    /// Whether it launches nodes. Pods may lack them even when no release changes.
+    fn provides(&self) -> bool {
+        false
+    }
+
+    /// Judges the stage. It must change nothing, and warns through `tracing`.
+    fn check(&self, _forecast: &Forecast) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// Starts getting nodes. Their progress goes to `reporter` as [`Event::Node`](super::Event::Node).
+    fn provide(&self, _forecast: &Forecast, _reporter: &Arc<dyn Reporter>) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// Hears of each release that was written, before anything that needs it starts.
+    fn release_written(&self, _release: &Finished) {}
+
+    /// Called once when the run ends, however it ends.
+    fn finish(&self) {}
+}
+
+/// Checks nothing and provides nothing.
+pub struct NoCapacity;
+
+impl Capacity for NoCapacity {}

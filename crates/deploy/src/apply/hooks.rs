@@ -1,0 +1,128 @@
+//! When helmfile's hooks run.
+//!
+//! | for | events, in order |
+//! | --- | --- |
+//! | a file | `prepare`, its releases' `prepare`, the releases, `cleanup` |
+//! | a file in which `apply` changes something | first every release's `preapply`, last level first |
+//! | a release that is upgraded | `presync`, helm, `postsync` and `cleanup`, these two also after a failure |
+//! | a release that `apply` or `sync` deletes | the same, with `preuninstall` and `postuninstall` around helm |
+//! | a release that is destroyed | `preuninstall`, helm, `postuninstall` |
+//! | a release that is left alone | `cleanup`; but not if `apply` changes nothing in its file |
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use davit_exec::Stop;
+use davit_helmfile::{HookEvent, Release, State};
+
+use super::parallel;
+use crate::{Error, Project};
+
+/// Hooks that may change the cluster while a file is deployed.
+pub(super) const SYNC_EVENTS: [&str; 5] = [
+    "preapply",
+    "presync",
+    "postsync",
+    "preuninstall",
+    "postuninstall",
+];
+
+/// The hooks that open and close the files of a stage.
+pub(super) struct Files<'a> {
+    project: &'a Project,
+    /// Those whose global `cleanup` hooks are owed.
+    open: Vec<Arc<State>>,
+}
+
+impl<'a> Files<'a> {
+    pub(super) fn new(project: &'a Project) -> Self {
+        Self {
+            project,
+            open: Vec::new(),
+        }
+    }
+
+    /// Runs the `prepare` hooks of a file and of its releases.
+    pub(super) fn prepare(
+        &mut self,
+        state: &Arc<State>,
+        backwards: bool,
+        stop: &Stop,
+    ) -> Result<(), Error> {
+        let project = self.project;
+        project.run_hooks(state, None, "prepare", None, stop)?;
+        self.open.push(Arc::clone(state));
+        let due = |release: &&Release| {
+            release.selected
+                && release.installed
+                && release.hooks.iter().any(|hook| hook.runs_on("prepare"))
+        };
+        let mut releases: Vec<&Release> = state.releases.iter().filter(due).collect();
+        if backwards {
+            releases.reverse();
+        }
+        let run = |release| project.run_hooks(state, Some(release), "prepare", None, stop);
+        Error::collect(parallel::map(releases, project.settings().concurrency, run)).map(drop)
+    }
+
+    /// Hands over the duty to run the global `cleanup` hooks.
+    pub(super) fn take(&mut self) -> Vec<Arc<State>> {
+        std::mem::take(&mut self.open)
+    }
+
+    /// Runs the global `cleanup` hooks that are still owed, after those of the releases if `all`.
+    pub(super) fn close(mut self, all: bool, stop: &Stop) -> Result<(), Error> {
+        let closed = self.take().into_iter().map(|state| {
+            for release in state
+                .releases
+                .iter()
+                .filter(|release| all && release.selected && release.installed)
+            {
+                or_warn(
+                    self.project,
+                    self.project
+                        .run_hooks(&state, Some(release), "cleanup", None, stop),
+                );
+            }
+            self.project.run_hooks(&state, None, "cleanup", None, stop)
+        });
+        Error::collect(closed).map(drop)
+    }
+}
+
+/// Runs the `preapply` hooks of every selected release of a file.
+pub(super) fn preapply(project: &Project, state: &State, stop: &Stop) -> Result<(), Error> {
+    let mut releases = state.selected();
+    releases.sort_by_key(|release| Reverse(release.level));
+    releases
+        .into_iter()
+        .try_for_each(|release| project.run_hooks(state, Some(release), "preapply", None, stop))
+}
+
+/// Runs the `cleanup` hooks of a release that was left alone.
+pub(super) fn clean_up_idle(project: &Project, state: &State, release: &Release, stop: &Stop) {
+    let command = match project.settings().command {
+        "destroy" => "delete",
+        other => other,
+    };
+    or_warn(
+        project,
+        project.fire_hooks(
+            state,
+            Some(release),
+            HookEvent {
+                name: "cleanup",
+                error: None,
+                command,
+            },
+            stop,
+        ),
+    );
+}
+
+/// For hooks whose failure helmfile only mentions.
+pub(super) fn or_warn(project: &Project, result: Result<(), Error>) {
+    for cause in result.err().iter().flat_map(Error::diagnostics) {
+        project.warn(&cause);
+    }
+}

@@ -1,0 +1,177 @@
+//! What a run tells the user, while it goes and when it is over.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use davit_rollout::ReleaseId;
+use davit_rollout::causes::Cause;
+
+use super::{Change, Forecast, Refusal};
+use crate::Error;
+
+/// Shows a run. It is called from many threads.
+pub trait Reporter: Send + Sync {
+    /// Shows what a stage would change. An error ends the run before the stage writes anything.
+    fn forecast(&self, forecast: &Forecast) -> Result<(), Error>;
+
+    /// Whether to go ahead with a stage that changes something.
+    fn confirm(&self, forecast: &Forecast) -> bool;
+
+    /// Shows progress.
+    fn event(&self, event: Event<'_>);
+}
+
+/// Something that happened during a run. Texts are masked.
+#[derive(Clone, Copy)]
+pub enum Event<'a> {
+    /// A release will be written once the given ones have been.
+    Queued(&'a ReleaseId, &'a [&'a ReleaseId]),
+    /// At its turn, a release came out otherwise than forecast.
+    Revised(&'a Change),
+    /// A release is at work on something else than before.
+    Active(&'a ReleaseId, &'a Activity),
+    /// Nothing more will happen to a release.
+    Finished(&'a Finished),
+    /// A node has moved on.
+    Node(&'a NodeProgress),
+}
+
+/// What a release is at.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// Another run, of this name, holds its Lease.
+    Locked(String),
+    /// Its hooks for this event run.
+    Hooks(&'static str),
+    /// helm installs it.
+    Installing,
+    /// helm upgrades it.
+    Upgrading,
+    /// helm uninstalls it.
+    Deleting,
+    /// helm waits for these. Empty when they have gone.
+    Waiting(Vec<Cause>),
+    /// helm failed with this passing error, and will be run again.
+    Retrying(String),
+}
+
+/// A node that is launched for the run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeProgress {
+    /// The name of its claim, by which later events replace earlier ones.
+    pub name: String,
+    /// Its instance type, or empty while unknown.
+    pub instance_type: String,
+    /// Its zone, or empty while unknown.
+    pub zone: String,
+    /// How far it is.
+    pub state: NodeState,
+}
+
+/// How far a node is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NodeState {
+    /// On its way, in words such as `booting` or `waits for NodePool general`.
+    Pending(String),
+    /// It takes pods.
+    Ready,
+    /// It will not come, for this reason.
+    Failed(String),
+}
+
+/// How a release ended.
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    /// It is new.
+    Installed,
+    /// It has a new revision.
+    Upgraded,
+    /// It was uninstalled.
+    Deleted,
+    /// helm was run with the user's `--dry-run`.
+    Rehearsed,
+    /// It was as it should be.
+    Unchanged,
+    /// It should not be installed, and was not.
+    Absent,
+    /// It, or one of its hooks, failed.
+    Failed(Trouble),
+    /// It was stopped halfway by an interruption.
+    Interrupted,
+    /// It was not started, because it depends on something that failed.
+    Blocked(String),
+    /// It was not started, because the run had stopped.
+    NotStarted,
+}
+
+impl Outcome {
+    /// Whether the cluster was changed, with success.
+    pub fn is_written(&self) -> bool {
+        matches!(self, Self::Installed | Self::Upgraded | Self::Deleted)
+    }
+
+    /// Whether all that was asked for this release is done.
+    pub fn is_success(&self) -> bool {
+        self.is_written() || matches!(self, Self::Rehearsed | Self::Unchanged | Self::Absent)
+    }
+}
+
+/// Why a release failed.
+#[derive(Clone, Debug, Default)]
+pub struct Trouble {
+    /// What helm, a hook or the cluster said.
+    pub message: String,
+    /// What its pods and events said.
+    pub causes: Vec<Cause>,
+    /// What to do about it.
+    pub hint: Option<String>,
+}
+
+impl<E: std::error::Error> From<E> for Trouble {
+    fn from(error: E) -> Self {
+        Self {
+            message: error.to_string(),
+            ..Self::default()
+        }
+    }
+}
+
+/// A release with its outcome.
+#[derive(Clone, Debug)]
+pub struct Finished {
+    /// Which.
+    pub id: ReleaseId,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// From its turn to its end; zero if it had nothing to do.
+    pub elapsed: Duration,
+    /// The chart's notes or, from a dry run, helm's output.
+    pub notes: Option<String>,
+}
+
+/// A whole run.
+#[derive(Debug, Default)]
+pub struct Summary {
+    /// Every release of the files that were loaded, in helmfile's order.
+    pub releases: Vec<Finished>,
+    /// The state files whose turn never came.
+    pub unreached: Vec<PathBuf>,
+    /// Failures that belong to no single release.
+    pub errors: Vec<Error>,
+    /// Why capacity stopped the run, if it did.
+    pub refusal: Option<Refusal>,
+    /// Whether the user said no.
+    pub declined: bool,
+}
+
+impl Summary {
+    /// Whether all that was asked is done.
+    pub fn is_success(&self) -> bool {
+        self.errors.is_empty()
+            && self.refusal.is_none()
+            && self
+                .releases
+                .iter()
+                .all(|release| release.outcome.is_success())
+    }
+}

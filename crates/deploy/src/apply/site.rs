@@ -1,0 +1,96 @@
+//! A cluster as a rollout uses it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use davit_exec::{Helm, HelmFailure};
+use davit_rollout::causes::Observer;
+use davit_rollout::stored::{Driver, Revision, Store};
+use davit_rollout::{Api, ReleaseId, command};
+
+use super::{locked, parallel};
+use crate::{Cluster, Error, Project};
+
+pub(super) struct Site {
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) api: Api,
+    /// `None` where helm keeps its releases outside the cluster.
+    pub(super) store: Option<Store>,
+    pub(super) observer: Observer,
+}
+
+/// The sites of a run, by kube context.
+#[derive(Default)]
+pub(super) struct Sites(Mutex<HashMap<Option<String>, Arc<Site>>>);
+
+impl Sites {
+    pub(super) fn get(&self, project: &Project, context: Option<&str>) -> Result<Arc<Site>, Error> {
+        let cluster = project.cluster(context)?;
+        let mut sites = locked(&self.0);
+        let site = sites.entry(context.map(str::to_owned)).or_insert_with(|| {
+            let api = Api::new(cluster.client.clone());
+            let driver = Driver::from_setting(
+                project
+                    .settings()
+                    .variable("HELM_DRIVER")
+                    .unwrap_or_default(),
+            );
+            Arc::new(Site {
+                store: driver.map(|driver| Store::new(api.clone(), driver)),
+                observer: Observer::new(&api),
+                api,
+                cluster,
+            })
+        });
+        Ok(Arc::clone(site))
+    }
+
+    /// Drops what renders have read from the clusters.
+    pub(super) fn forget(&self) {
+        locked(&self.0)
+            .values()
+            .for_each(|site| site.cluster.forget());
+    }
+}
+
+impl Site {
+    pub(super) fn wait<T>(&self, work: impl Future<Output = T>) -> T {
+        self.cluster.runtime.block_on(work)
+    }
+
+    /// The latest revision of each release.
+    pub(super) fn latest(
+        &self,
+        helm: &Helm,
+        releases: &[&ReleaseId],
+    ) -> Result<Vec<Option<Revision>>, Error> {
+        let Some(store) = &self.store else {
+            return parallel::map(releases.to_vec(), 0, |id| ask_helm(helm, id))
+                .into_iter()
+                .collect();
+        };
+        let read = self.wait(store.latest(releases));
+        read.map_err(|cause| {
+            Error::new(format!(
+                "{}: {cause}",
+                self.cluster.server.trim_end_matches('/')
+            ))
+        })
+    }
+}
+
+fn ask_helm(helm: &Helm, id: &ReleaseId) -> Result<Option<Revision>, Error> {
+    let unreadable =
+        |cause: &str| Error::new(format!("cannot read release {id} through helm: {cause}"));
+    match Helm::run(
+        helm.command()
+            .args(command::about("status", id))
+            .arg("--output=json"),
+    ) {
+        Ok(output) => Revision::from_json(&output.stdout)
+            .map(Some)
+            .ok_or_else(|| unreadable("unexpected output")),
+        Err(error) if error.failure == HelmFailure::ReleaseNotFound => Ok(None),
+        Err(error) => Err(unreadable(&error.message)),
+    }
+}
