@@ -74,6 +74,21 @@ impl Helm {
         self.number == (3, 18, 0)
     }
 
+    /// Whether every difference below comes out the same for both.
+    pub(crate) fn behaves_as(&self, other: &Self) -> bool {
+        let switches = [
+            Self::has_json_numbers,
+            Self::passes_nulls_to_subcharts,
+            Self::spreads_nulls,
+            Self::keeps_idle_nulls,
+            Self::cuts_at_marker_only,
+        ];
+        // All others change only with the minor version.
+        (self.number.0, self.number.1) == (other.number.0, other.number.1)
+            && self.kubernetes_minor() == other.kubernetes_minor()
+            && switches.iter().all(|switch| switch(self) == switch(other))
+    }
+
     fn since(&self, in_3: Number, in_4: Number) -> bool {
         self.number >= if self.is_4() { in_4 } else { in_3 }
     }

@@ -105,6 +105,16 @@ pub struct Rendered {
     /// Whether the next render may differ, and the random strings and keys that this one made.
     pub effects: Effects,
     pub(crate) helm: Helm,
+    pub(crate) read_helm_version: bool,
+}
+
+impl Rendered {
+    /// Whether following this helm would have given the same result, default capabilities included.
+    ///
+    /// It lets a caller render on a guess while it asks helm for its version.
+    pub fn holds_for(&self, helm: &Helm) -> bool {
+        self.helm == *helm || !self.read_helm_version && self.helm.behaves_as(helm)
+    }
 }
 
 /// Why a release could not be rendered. helm fails too, except for [`RenderError::Unsupported`].
@@ -170,8 +180,13 @@ pub enum RenderError {
         found: String,
     },
     /// A template failed. Its file's name starts with the chart's.
-    #[error(transparent)]
-    Template(#[from] template::Error),
+    #[error("{error}")]
+    Template {
+        /// The place, the chain of includes and the cause.
+        error: template::Error,
+        /// What had been read by then. A later state of the cluster may cure the failure.
+        reads: ClusterReads,
+    },
     /// A template's output is not a manifest.
     #[error("{path} renders invalid YAML: in its output, {cause}")]
     Manifest {
@@ -208,6 +223,7 @@ impl Chart {
         let engine::Output {
             files,
             reads,
+            read_helm_version,
             effects,
         } = engine::render(&root, values, options)?;
         let (notes, files): (Vec<_>, _) = files
@@ -228,6 +244,7 @@ impl Chart {
             reads,
             effects,
             helm: helm.clone(),
+            read_helm_version,
         })
     }
 

@@ -1,6 +1,5 @@
 //! The objects that templates see: `.Values`, `.Chart`, `.Release`, `.Capabilities` and `.Template`.
 
-use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -8,6 +7,7 @@ use davit_gocompat::Text;
 use davit_gocompat::template::{Dict, Fault, MapMethod, MapType, Object, Param, Value};
 use davit_gocompat::yaml::{self, Dialect};
 
+use super::Reads;
 use super::files::Files;
 use super::record::{Layout, Record};
 use crate::dependencies::Instance;
@@ -22,7 +22,7 @@ pub(super) struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub(super) fn new(options: &RenderOptions<'a>, reads: Rc<Cell<ClusterReads>>) -> Self {
+    pub(super) fn new(options: &RenderOptions<'a>, reads: Rc<Reads>) -> Self {
         let RenderOptions {
             helm,
             release,
@@ -334,7 +334,7 @@ static BUILD_INFO: Layout = Layout {
 struct Cluster {
     capabilities: Capabilities,
     helm: Helm,
-    reads: Rc<Cell<ClusterReads>>,
+    reads: Rc<Reads>,
 }
 
 impl Object for Cluster {
@@ -354,7 +354,7 @@ impl Object for Cluster {
         let (helm, is_4) = (&self.helm, self.helm.is_4());
         match name {
             "KubeVersion" => {
-                self.reads.update(|reads| ClusterReads {
+                self.reads.cluster.update(|reads| ClusterReads {
                     kube_version: true,
                     ..reads
                 });
@@ -364,7 +364,7 @@ impl Object for Cluster {
                 }))
             }
             "APIVersions" => {
-                self.reads.update(|reads| ClusterReads {
+                self.reads.cluster.update(|reads| ClusterReads {
                     api_versions: true,
                     ..reads
                 });
@@ -374,6 +374,7 @@ impl Object for Cluster {
                 }))
             }
             "HelmVersion" => {
+                self.reads.helm_version.set(true);
                 let known = [
                     &helm.version,
                     &helm.git_commit,

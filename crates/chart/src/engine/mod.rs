@@ -58,7 +58,15 @@ pub(crate) struct Output {
     /// The path and the output of each template that is not a partial.
     pub(crate) files: Vec<(Text, String)>,
     pub(crate) reads: ClusterReads,
+    pub(crate) read_helm_version: bool,
     pub(crate) effects: Effects,
+}
+
+/// What the templates have read so far, besides the chart and the values.
+#[derive(Default)]
+struct Reads {
+    cluster: Cell<ClusterReads>,
+    helm_version: Cell<bool>,
 }
 
 /// A template file in a release.
@@ -76,7 +84,7 @@ pub(crate) fn render(
     values: Dict,
     options: &RenderOptions,
 ) -> Result<Output, RenderError> {
-    let reads = Rc::new(Cell::default());
+    let reads = Rc::new(Reads::default());
     let mut entries = Vec::new();
     collect(
         root,
@@ -90,7 +98,7 @@ pub(crate) fn render(
     entries.reverse();
     entries.dedup_by(|later, first| later.path == first.path);
 
-    let classify = |error| classify(error, options);
+    let classify = |error| classify(error, reads.cluster.get(), options);
     let mut set = Set::new();
     for entry in &entries {
         set.add(
@@ -100,7 +108,7 @@ pub(crate) fn render(
     }
     let functions = Functions {
         options,
-        reads: &reads,
+        reads: &reads.cluster,
     };
     let mut run = Run::new(&LIBRARY, &set, &functions, MissingKey::Zero);
     let (mut files, mut size) = (Vec::new(), 0);
@@ -125,7 +133,8 @@ pub(crate) fn render(
     }
     Ok(Output {
         files,
-        reads: reads.get(),
+        reads: reads.cluster.get(),
+        read_helm_version: reads.helm_version.get(),
         effects: run.effects(),
     })
 }
@@ -168,7 +177,7 @@ fn collect<'a>(
     scope
 }
 
-fn classify(error: template::Error, options: &RenderOptions) -> RenderError {
+fn classify(error: template::Error, reads: ClusterReads, options: &RenderOptions) -> RenderError {
     match error.cause() {
         Cause::Host(cause) if cause.is::<NeedsHelm>() => {
             RenderError::Unsupported(cause.to_string())
@@ -179,7 +188,7 @@ fn classify(error: template::Error, options: &RenderOptions) -> RenderError {
                 options.helm.version()
             ))
         }
-        _ => error.into(),
+        _ => RenderError::Template { error, reads },
     }
 }
 
