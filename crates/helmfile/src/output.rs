@@ -84,7 +84,10 @@ impl State {
         };
         match name.split_once('/') {
             _ if local.is_dir() => local.file_name().unwrap_or_default().display().to_string(),
-            Some(("oci:", rest)) => rest.rsplit('/').next().unwrap_or(rest).to_owned(),
+            Some(("oci:", rest)) => {
+                let last = rest.rsplit('/').next().unwrap_or(rest);
+                last.split([':', '@']).next().unwrap_or(last).to_owned()
+            }
             Some((repository, rest)) if is_oci(repository) => rest.to_owned(),
             _ => name.clone(),
         }

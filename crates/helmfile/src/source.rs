@@ -159,6 +159,11 @@ impl Document {
         Loc { document, position }
     }
 
+    pub(crate) fn at_offset(self: &Arc<Self>, offset: usize) -> Loc {
+        let rendered = self.rendered.as_ref().map(|(lines, _)| lines);
+        self.at(rendered.unwrap_or(&self.source.lines).position(offset))
+    }
+
     /// The file as a whole.
     pub(crate) fn whole(self: &Arc<Self>) -> Loc {
         self.at(yaml::Position::default())

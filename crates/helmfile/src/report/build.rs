@@ -11,17 +11,31 @@ use crate::{Diagnostic, Error, Release, State, paths};
 
 /// What `build` prints for one state. With `embed_values`, each values file stands in its place.
 pub fn build(state: &State, embed_values: bool) -> Result<String, Error> {
+    print(state, |release, record| {
+        if let Some(path) = local_chart_path(state, release) {
+            record.set_data("chartPath", path);
+        }
+        if embed_values { embed(state, release, record) } else { Ok(()) }
+    })
+}
+
+/// What `fetch --write-output` prints: the state, with the charts that `chart_of` replaces.
+pub fn build_with_charts(state: &State, chart_of: &dyn Fn(&Release) -> Option<String>) -> Result<String, Error> {
+    print(state, |release, record| {
+        if let Some(chart) = chart_of(release) {
+            record.set_data("chart", chart);
+        }
+        Ok(())
+    })
+}
+
+fn print(state: &State, edit: impl Fn(&Release, &mut Record) -> Result<(), Error>) -> Result<String, Error> {
     let inner = &state.inner;
     let mut releases = Vec::new();
     for release in listed(state)? {
         let mut record = state.spec_of(release).clone();
         record.take("chartPath");
-        if let Some(path) = local_chart_path(state, release) {
-            record.set_data("chartPath", path);
-        }
-        if embed_values {
-            embed(state, release, &mut record)?;
-        }
+        edit(release, &mut record)?;
         releases.push(record.into());
     }
     let mut spec = inner.spec.clone();

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use davit_gocompat::{Data, Map, json};
 
-pub use build::build;
+pub use build::{build, build_with_charts};
 
 use crate::environment::merge::{Rule, merge};
 use crate::environment::parse_map;
