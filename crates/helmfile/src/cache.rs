@@ -4,6 +4,7 @@ use std::hash::Hash;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use davit_gocompat::template::Template;
 use davit_gocompat::yaml::{self, Dialect};
 use davit_gocompat::{Data, Text};
 use rustc_hash::FxHashMap;
@@ -15,6 +16,8 @@ use crate::template::Helpers;
 #[derive(Default)]
 pub(crate) struct Caches {
     yaml: Slots<Text, Option<Data>>,
+    /// By source.
+    pub(crate) templates: Slots<Text, Option<Template>>,
     /// By folder.
     pub(crate) helpers: Slots<PathBuf, Option<Arc<Helpers>>>,
     /// By the path of a templated environment values file.

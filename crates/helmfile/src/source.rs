@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use davit_gocompat::template::Piece;
 use davit_gocompat::{Text, text, yaml};
 
-use crate::template::Span;
 use crate::{Diagnostic, Error, Position};
 
 /// Text with an index of its lines, built on first use.
@@ -131,7 +131,7 @@ impl Source {
 /// YAML text: a [`Source`], or what rendering it gave.
 pub(crate) struct Document {
     pub(crate) source: Arc<Source>,
-    rendered: Option<(Lines, Vec<Span>)>,
+    rendered: Option<(Lines, Vec<Piece>)>,
 }
 
 impl Document {
@@ -140,8 +140,8 @@ impl Document {
         Arc::new(Self { source, rendered })
     }
 
-    pub(crate) fn rendered(source: Arc<Source>, text: Text, spans: Vec<Span>) -> Arc<Self> {
-        let rendered = (text != *source.text()).then(|| (Lines::new(text), spans));
+    pub(crate) fn rendered(source: Arc<Source>, text: Text, pieces: Vec<Piece>) -> Arc<Self> {
+        let rendered = (text != *source.text()).then(|| (Lines::new(text), pieces));
         Arc::new(Self { source, rendered })
     }
 
@@ -196,19 +196,21 @@ impl Document {
 
     /// The place in the source that produced a place in this text.
     fn origin(&self, position: yaml::Position) -> yaml::Position {
-        let Some((output, spans)) = self.rendered.as_ref().filter(|_| position.line > 0) else {
+        let Some((output, pieces)) = self.rendered.as_ref().filter(|_| position.line > 0) else {
             return position;
         };
         let offset = output.offset(position);
-        let earlier = &spans[..spans.partition_point(|span| span.output <= offset)];
-        earlier.last().map_or_else(yaml::Position::default, |span| {
-            let within = if span.literal {
-                offset - span.output
-            } else {
-                0
-            };
-            self.source.lines.position(span.source + within)
-        })
+        let earlier = &pieces[..pieces.partition_point(|piece| piece.output <= offset)];
+        earlier
+            .last()
+            .map_or_else(yaml::Position::default, |piece| {
+                let within = if piece.is_literal {
+                    offset - piece.output
+                } else {
+                    0
+                };
+                self.source.lines.position(piece.source + within)
+            })
     }
 }
 

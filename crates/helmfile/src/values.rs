@@ -1,8 +1,10 @@
 //! A release's values and patches, read when they are asked for.
 
-use std::path::Path;
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use davit_gocompat::template::Value;
 use davit_gocompat::yaml::{self, Dialect};
 use davit_gocompat::{Data, Text, fmt};
 
@@ -140,6 +142,8 @@ pub(crate) struct ValuesReader<'a> {
     state: &'a State,
     release: &'a Record,
     pub(crate) scope: &'a Scope<'a>,
+    /// Shared, so that one file sees what an earlier one has `set`, as in helmfile.
+    dot: OnceCell<Value>,
 }
 
 impl<'a> ValuesReader<'a> {
@@ -148,6 +152,7 @@ impl<'a> ValuesReader<'a> {
             state,
             release: state.spec_of(release),
             scope,
+            dot: OnceCell::new(),
         }
     }
 
@@ -237,7 +242,7 @@ impl<'a> ValuesReader<'a> {
         name: &str,
         at: &Loc,
         missing: Missing<'_>,
-    ) -> Result<Option<std::path::PathBuf>, Error> {
+    ) -> Result<Option<PathBuf>, Error> {
         let named = Named {
             noun,
             name,
@@ -292,9 +297,10 @@ impl<'a> ValuesReader<'a> {
 
     fn render(&self, source: &Arc<Source>) -> Result<Arc<Document>, Error> {
         let inner = &self.state.inner;
-        let dot = data::for_release(&inner.environment, &inner.values, &inner.spec, self.release);
-        Renderer::new(self.scope, paths::parent(&source.path), &self.state.folder)
-            .file(source, &dot)
+        let dot = self.dot.get_or_init(|| {
+            data::for_release(&inner.environment, &inner.values, &inner.spec, self.release)
+        });
+        Renderer::new(self.scope, paths::parent(&source.path), &self.state.folder).file(source, dot)
     }
 
     pub(crate) fn set_entries(&self) -> Result<Vec<SetEntry>, Error> {

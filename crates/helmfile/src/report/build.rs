@@ -15,12 +15,19 @@ pub fn build(state: &State, embed_values: bool) -> Result<String, Error> {
         if let Some(path) = local_chart_path(state, release) {
             record.set_data("chartPath", path);
         }
-        if embed_values { embed(state, release, record) } else { Ok(()) }
+        if embed_values {
+            embed(state, release, record)
+        } else {
+            Ok(())
+        }
     })
 }
 
 /// What `fetch --write-output` prints: the state, with the charts that `chart_of` replaces.
-pub fn build_with_charts(state: &State, chart_of: &dyn Fn(&Release) -> Option<String>) -> Result<String, Error> {
+pub fn build_with_charts(
+    state: &State,
+    chart_of: &dyn Fn(&Release) -> Option<String>,
+) -> Result<String, Error> {
     print(state, |release, record| {
         if let Some(chart) = chart_of(release) {
             record.set_data("chart", chart);
@@ -29,7 +36,10 @@ pub fn build_with_charts(state: &State, chart_of: &dyn Fn(&Release) -> Option<St
     })
 }
 
-fn print(state: &State, edit: impl Fn(&Release, &mut Record) -> Result<(), Error>) -> Result<String, Error> {
+fn print(
+    state: &State,
+    edit: impl Fn(&Release, &mut Record) -> Result<(), Error>,
+) -> Result<String, Error> {
     let inner = &state.inner;
     let mut releases = Vec::new();
     for release in listed(state)? {

@@ -3,23 +3,20 @@
 pub(crate) mod data;
 mod functions;
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
-use davit_gocompat::template::{self, Cause, Library, MissingKey, Place, Run, Set, Value};
+use davit_gocompat::template::{
+    self, Cause, Library, MissingKey, Place, Run, Set, Template, Value,
+};
 use davit_gocompat::yaml;
 
 use crate::context::Scope;
 use crate::source::{Document, Loc, Source, brief};
 use crate::{Diagnostic, Error, paths};
-
-pub(crate) struct Span {
-    pub(crate) output: usize,
-    pub(crate) source: usize,
-    pub(crate) literal: bool,
-}
 
 static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
     let sprig = Library::new().with_env().with_alias("sprigGet", "get");
@@ -124,12 +121,20 @@ impl<'a> Renderer<'a> {
         if !source.text().contains("{{") {
             return Ok(Document::plain(source.clone()));
         }
-        let render = |run: &mut Run<'_>| {
-            run.render_source(MAIN, source.text(), dot)
-                .map(|text| (text, Vec::new()))
-        };
-        let (text, spans) = self.run(render, |place| source.says(position(place), ""))?;
-        Ok(Document::rendered(source.clone(), text.into(), spans))
+        let locate = |place: &Place| source.says(position(place), "");
+        let template =
+            self.scope
+                .cx
+                .caches
+                .templates
+                .with(source.text().clone(), |slot| match slot {
+                    Some(template) => Ok(template.clone()),
+                    None => Ok(slot.insert(LIBRARY.parse(MAIN, source.text())?).clone()),
+                });
+        let template = template.map_err(|error| explain(&error, |place| Some(locate(place))))?;
+        let (text, pieces) =
+            self.run(Some(&template), |run| run.render_mapped(MAIN, dot), locate)?;
+        Ok(Document::rendered(source.clone(), text.into(), pieces))
     }
 
     /// Renders a string that is written at `at`, or else on the command line.
@@ -138,6 +143,7 @@ impl<'a> Renderer<'a> {
             return Ok(text.to_owned());
         }
         self.run(
+            None,
             |run| run.render_source(MAIN, text, dot),
             |_| Loc::maybe_says(at, ""),
         )
@@ -145,11 +151,16 @@ impl<'a> Renderer<'a> {
 
     fn run<T>(
         &self,
+        main: Option<&Template>,
         render: impl FnOnce(&mut Run<'_>) -> Result<T, template::Error>,
         locate_main: impl Fn(&Place) -> Diagnostic,
     ) -> Result<T, Error> {
         let helpers = Helpers::of(self.folder, self.scope)?;
-        let mut run = Run::new(&LIBRARY, &helpers.set, self, MissingKey::Error);
+        let mut set = Cow::Borrowed(&helpers.set);
+        if let Some(main) = main {
+            set.to_mut().add(MAIN, main);
+        }
+        let mut run = Run::new(&LIBRARY, &set, self, MissingKey::Error);
         let result = render(&mut run);
         let effects = run.effects();
         if effects.random || effects.clock {

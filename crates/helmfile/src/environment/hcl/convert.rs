@@ -80,7 +80,11 @@ pub(super) fn from_yaml(data: &Data) -> Data {
         Data::Int(number) => Data::Float(*number as f64),
         Data::Uint(number) => Data::Float(*number as f64),
         Data::List(items) => from_items(items.iter().map(from_yaml)),
-        Data::Map(map) => map.iter().map(|(key, value)| (key.clone(), from_yaml(value))).collect::<Map>().into(),
+        Data::Map(map) => map
+            .iter()
+            .map(|(key, value)| (key.clone(), from_yaml(value)))
+            .collect::<Map>()
+            .into(),
         other => other.clone(),
     }
 }

@@ -15,7 +15,12 @@ use crate::limits;
 type Evaluated<T = Data> = Result<T, Fault>;
 
 pub(super) fn evaluate(expression: &Expression, variables: &Variables, file: usize) -> Evaluated {
-    Evaluator { variables, file, bound: Vec::new() }.value(expression)
+    Evaluator {
+        variables,
+        file,
+        bound: Vec::new(),
+    }
+    .value(expression)
 }
 
 struct Evaluator<'a> {
@@ -30,7 +35,9 @@ impl Evaluator<'_> {
         let depth = &self.variables.depth;
         self.variables.charge(1)?;
         if depth.get() >= 2 * limits::HCL_NESTING {
-            return Err(Fault::Fatal("expressions and the variables in them nest too deeply".to_owned()));
+            return Err(Fault::Fatal(
+                "expressions and the variables in them nest too deeply".to_owned(),
+            ));
         }
         depth.set(depth.get() + 1);
         let value = self.dispatch(expression);
@@ -58,7 +65,10 @@ impl Evaluator<'_> {
             }
             Expression::TemplateExpr(template) => self.template(template)?,
             Expression::Variable(name) => self.bound(name).ok_or_else(|| {
-                Fault::Fatal(format!("`{}` is unknown; values are `hv.NAME` and locals `local.NAME`", name.as_str()))
+                Fault::Fatal(format!(
+                    "`{}` is unknown; values are `hv.NAME` and locals `local.NAME`",
+                    name.as_str()
+                ))
             })?,
             Expression::Traversal(traversal) => self.traversal(traversal)?,
             Expression::FuncCall(call) => self.call(call)?,
@@ -72,16 +82,27 @@ impl Evaluator<'_> {
                 Operation::Binary(binary) => self.binary(binary)?,
             },
             Expression::ForExpr(each) => self.comprehension(each)?,
-            _ => return Err(Fault::Fatal("this kind of expression is not supported".to_owned())),
+            _ => {
+                return Err(Fault::Fatal(
+                    "this kind of expression is not supported".to_owned(),
+                ));
+            }
         })
     }
 
     fn values(&mut self, expressions: &[Expression]) -> Evaluated<Vec<Data>> {
-        expressions.iter().map(|expression| self.value(expression)).collect()
+        expressions
+            .iter()
+            .map(|expression| self.value(expression))
+            .collect()
     }
 
     fn bound(&self, name: &str) -> Option<Data> {
-        let found = self.bound.iter().rev().find(|(bound, _)| bound.as_str() == name);
+        let found = self
+            .bound
+            .iter()
+            .rev()
+            .find(|(bound, _)| bound.as_str() == name);
         found.map(|(_, value)| value.clone())
     }
 
@@ -94,12 +115,16 @@ impl Evaluator<'_> {
     }
 
     fn traversal(&mut self, Traversal { expr, operators }: &Traversal) -> Evaluated {
-        if let (Expression::Variable(root), [TraversalOperator::GetAttr(name), rest @ ..]) = (expr, &operators[..])
+        if let (Expression::Variable(root), [TraversalOperator::GetAttr(name), rest @ ..]) =
+            (expr, &operators[..])
             && matches!(root.as_str(), "hv" | "local")
             && self.bound(root).is_none()
         {
             let local_to = (root.as_str() == "local").then_some(self.file);
-            let value = self.variables.get(&Name { local_to, name: name.to_string() })?;
+            let value = self.variables.get(&Name {
+                local_to,
+                name: name.to_string(),
+            })?;
             return self.follow(value, rest);
         }
         let value = self.value(expr)?;
@@ -115,7 +140,8 @@ impl Evaluator<'_> {
                 TraversalOperator::LegacyIndex(key) => index(&value, &Data::Float(*key as f64))?,
                 splat => {
                     let is_for_each = |step: &&TraversalOperator| {
-                        *splat == TraversalOperator::FullSplat || matches!(step, TraversalOperator::GetAttr(_))
+                        *splat == TraversalOperator::FullSplat
+                            || matches!(step, TraversalOperator::GetAttr(_))
                     };
                     let each;
                     (each, path) = rest.split_at(rest.iter().take_while(is_for_each).count());
@@ -139,7 +165,9 @@ impl Evaluator<'_> {
         }
         // Both branches get one type, so a number beside a string becomes a string.
         match self.value(branches[0])? {
-            value @ (Data::Bool(_) | Data::Float(_)) if matches!(self.attempt(branches[1])?, Some(Data::Str(_))) => {
+            value @ (Data::Bool(_) | Data::Float(_))
+                if matches!(self.attempt(branches[1])?, Some(Data::Str(_))) =>
+            {
                 Ok(Data::Str(text(&value)?))
             }
             value => Ok(value),
@@ -151,7 +179,12 @@ impl Evaluator<'_> {
         let left = self.value(&binary.lhs_expr)?;
         if matches!(binary.operator, Op::And | Op::Or) {
             let is_decided = flag(&left)? == (binary.operator == Op::Or);
-            return Ok(flag(&if is_decided { left } else { self.value(&binary.rhs_expr)? })?.into());
+            return Ok(flag(&if is_decided {
+                left
+            } else {
+                self.value(&binary.rhs_expr)?
+            })?
+            .into());
         }
         let right = self.value(&binary.rhs_expr)?;
         if matches!(binary.operator, Op::Eq | Op::NotEq) {
@@ -180,8 +213,14 @@ impl Evaluator<'_> {
         mut body: impl FnMut(&mut Self) -> Evaluated<()>,
     ) -> Evaluated<()> {
         let entries: Vec<(Data, Data)> = match self.value(collection)? {
-            Data::Map(map) => map.iter().map(|(key, value)| (Data::Str(key.clone()), value.clone())).collect(),
-            other => (0..).map(from_count).zip(list(&other)?.iter().cloned()).collect(),
+            Data::Map(map) => map
+                .iter()
+                .map(|(key, value)| (Data::Str(key.clone()), value.clone()))
+                .collect(),
+            other => (0..)
+                .map(from_count)
+                .zip(list(&other)?.iter().cloned())
+                .collect(),
         };
         let outer = self.bound.len();
         entries.into_iter().try_for_each(|(key, value)| {
@@ -195,24 +234,42 @@ impl Evaluator<'_> {
     }
 
     fn comprehension(&mut self, each: &ForExpr) -> Evaluated {
-        let (mut items, mut entries) = (Vec::new(), std::collections::BTreeMap::<_, Vec<Data>>::new());
-        self.for_each((each.key_var.as_ref(), &each.value_var), &each.collection_expr, |this| {
-            if let Some(condition) = &each.cond_expr
-                && !flag(&this.value(condition)?)?
-            {
-                return Ok(());
-            }
-            let group = match &each.key_expr {
-                Some(key) => entries.entry(text(&this.value(key)?)?).or_default(),
-                None => &mut items,
-            };
-            if each.key_expr.is_some() && !each.grouping && !group.is_empty() {
-                return Err("two items of this `for` have the same key".to_owned().into());
-            }
-            group.push(this.value(&each.value_expr)?);
-            Ok(())
-        })?;
-        let entry = |(key, mut group): (_, Vec<Data>)| (key, if each.grouping { group.into() } else { group.remove(0) });
+        let (mut items, mut entries) = (
+            Vec::new(),
+            std::collections::BTreeMap::<_, Vec<Data>>::new(),
+        );
+        self.for_each(
+            (each.key_var.as_ref(), &each.value_var),
+            &each.collection_expr,
+            |this| {
+                if let Some(condition) = &each.cond_expr
+                    && !flag(&this.value(condition)?)?
+                {
+                    return Ok(());
+                }
+                let group = match &each.key_expr {
+                    Some(key) => entries.entry(text(&this.value(key)?)?).or_default(),
+                    None => &mut items,
+                };
+                if each.key_expr.is_some() && !each.grouping && !group.is_empty() {
+                    return Err("two items of this `for` have the same key"
+                        .to_owned()
+                        .into());
+                }
+                group.push(this.value(&each.value_expr)?);
+                Ok(())
+            },
+        )?;
+        let entry = |(key, mut group): (_, Vec<Data>)| {
+            (
+                key,
+                if each.grouping {
+                    group.into()
+                } else {
+                    group.remove(0)
+                },
+            )
+        };
         Ok(match each.key_expr {
             Some(_) => entries.into_iter().map(entry).collect::<Map>().into(),
             None => items.into(),
@@ -224,8 +281,11 @@ impl Evaluator<'_> {
         match (name.as_str(), &call.args[..]) {
             ("can", [expression]) => return Ok(self.attempt(expression)?.is_some().into()),
             ("try", expressions) => {
-                let first = expressions.iter().find_map(|each| self.attempt(each).transpose());
-                return first.unwrap_or_else(|| Err("no argument of `try` has a value".to_owned().into()));
+                let first = expressions
+                    .iter()
+                    .find_map(|each| self.attempt(each).transpose());
+                return first
+                    .unwrap_or_else(|| Err("no argument of `try` has a value".to_owned().into()));
             }
             _ => {}
         }
@@ -233,17 +293,31 @@ impl Evaluator<'_> {
         if let Some(last) = args.pop_if(|_| call.expand_final) {
             args.extend_from_slice(list(&last)?);
         }
-        let families = [scalars::call, collections::call, format::call, network::call];
-        match families.iter().find_map(|family| family(&name, &args).transpose()) {
+        let families = [
+            scalars::call,
+            collections::call,
+            format::call,
+            network::call,
+        ];
+        match families
+            .iter()
+            .find_map(|family| family(&name, &args).transpose())
+        {
             Some(Ok(value)) => self.variables.weigh(value),
             Some(Err(cause)) => Err(format!("{name}: {cause}").into()),
-            None => Err(Fault::Fatal(format!("there is no function `{name}` of {} arguments", args.len()))),
+            None => Err(Fault::Fatal(format!(
+                "there is no function `{name}` of {} arguments",
+                args.len()
+            ))),
         }
     }
 
     fn template(&mut self, source: &TemplateExpr) -> Evaluated {
-        let template = Template::from_expr(source).map_err(|_| Fault::Fatal("bad HCL template".to_owned()))?;
-        if let (TemplateExpr::QuotedString(_), [Element::Interpolation(only)]) = (source, template.elements()) {
+        let template =
+            Template::from_expr(source).map_err(|_| Fault::Fatal("bad HCL template".to_owned()))?;
+        if let (TemplateExpr::QuotedString(_), [Element::Interpolation(only)]) =
+            (source, template.elements())
+        {
             return self.value(&only.expr);
         }
         let mut output = String::new();
@@ -252,14 +326,23 @@ impl Evaluator<'_> {
     }
 
     /// `around` is the markers before and after the template, whose `~` strips blanks from it.
-    fn write(&mut self, template: &Template, around: [Strip; 2], output: &mut String) -> Evaluated<()> {
+    fn write(
+        &mut self,
+        template: &Template,
+        around: [Strip; 2],
+        output: &mut String,
+    ) -> Evaluated<()> {
         let elements = template.elements();
         for (index, element) in elements.iter().enumerate() {
             let start = output.len();
             match element {
                 Element::Literal(literal) => {
-                    let before = index.checked_sub(1).map_or(around[0], |index| markers(&elements[index])[1]);
-                    let after = elements.get(index + 1).map_or(around[1], |next| markers(next)[0]);
+                    let before = index
+                        .checked_sub(1)
+                        .map_or(around[0], |index| markers(&elements[index])[1]);
+                    let after = elements
+                        .get(index + 1)
+                        .map_or(around[1], |next| markers(next)[0]);
                     output.push_str(stripped(literal, before.strip_end(), after.strip_start()));
                 }
                 Element::Interpolation(inner) => output.push_str(&text(&self.value(&inner.expr)?)?),
@@ -273,16 +356,20 @@ impl Evaluator<'_> {
     fn directive(&mut self, directive: &Directive, output: &mut String) -> Evaluated<()> {
         match directive {
             Directive::If(it) => match (flag(&self.value(&it.cond_expr)?)?, &it.false_template) {
-                (true, None) => self.write(&it.true_template, [it.if_strip, it.endif_strip], output),
-                (true, Some(_)) => self.write(&it.true_template, [it.if_strip, it.else_strip], output),
+                (true, None) => {
+                    self.write(&it.true_template, [it.if_strip, it.endif_strip], output)
+                }
+                (true, Some(_)) => {
+                    self.write(&it.true_template, [it.if_strip, it.else_strip], output)
+                }
                 (false, Some(other)) => self.write(other, [it.else_strip, it.endif_strip], output),
                 (false, None) => Ok(()),
             },
-            Directive::For(it) => {
-                self.for_each((it.key_var.as_ref(), &it.value_var), &it.collection_expr, |this| {
-                    this.write(&it.template, [it.for_strip, it.endfor_strip], output)
-                })
-            }
+            Directive::For(it) => self.for_each(
+                (it.key_var.as_ref(), &it.value_var),
+                &it.collection_expr,
+                |this| this.write(&it.template, [it.for_strip, it.endfor_strip], output),
+            ),
         }
     }
 }
@@ -314,8 +401,14 @@ fn stripped(mut literal: &str, start: bool, end: bool) -> &str {
 
 fn index(within: &Data, key: &Data) -> Result<Data, String> {
     if let Some(items) = within.as_list() {
-        return items.get(count(key)?).cloned().ok_or_else(|| "the index is past the end".to_owned());
+        return items
+            .get(count(key)?)
+            .cloned()
+            .ok_or_else(|| "the index is past the end".to_owned());
     }
     let key = text(key)?;
-    map(within)?.get(&key).cloned().ok_or_else(|| format!("there is no key `{key}`"))
+    map(within)?
+        .get(&key)
+        .cloned()
+        .ok_or_else(|| format!("there is no key `{key}`"))
 }

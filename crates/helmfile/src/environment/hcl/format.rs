@@ -22,11 +22,17 @@ pub(super) fn call(name: &str, args: &[Data]) -> Checked<Option<Data>> {
         ("jsondecode", [s]) => json::parse(&text(s)?).map_err(|_| "this is not JSON")?,
         ("jsonencode", [value]) => encode_json(value)?.into(),
         ("timeadd", [time, duration]) => {
-            let duration: SignedDuration = text(duration)?.parse().map_err(|_| "this is not a duration")?;
-            let later = parse_time(time)?.checked_add(duration).map_err(|_| "the time is out of range")?;
+            let duration: SignedDuration = text(duration)?
+                .parse()
+                .map_err(|_| "this is not a duration")?;
+            let later = parse_time(time)?
+                .checked_add(duration)
+                .map_err(|_| "the time is out of range")?;
             format_date("YYYY-MM-DD'T'hh:mm:ssZ", &later)?.into()
         }
-        ("yamldecode", [s]) => from_yaml(&yaml::parse(&text(s)?, Dialect::Helm).map_err(|error| error.to_string())?),
+        ("yamldecode", [s]) => {
+            from_yaml(&yaml::parse(&text(s)?, Dialect::Helm).map_err(|error| error.to_string())?)
+        }
         ("yamlencode", [value]) => encode_yaml(value)?.into(),
         _ => return Ok(None),
     }))
@@ -40,15 +46,31 @@ fn encode_json(value: &Data) -> Checked<String> {
 fn encode_yaml(value: &Data) -> Checked<String> {
     fn lines(value: &Data) -> Checked<Vec<String>> {
         let mut all = Vec::new();
-        let indented = |line: String| if line.is_empty() { line } else { format!("  {line}") };
+        let indented = |line: String| {
+            if line.is_empty() {
+                line
+            } else {
+                format!("  {line}")
+            }
+        };
         match value {
             Data::Map(entries) if !entries.is_empty() => {
                 for (key, value) in entries.iter() {
                     let (key, mut inner) = (fmt::quote(key), lines(value)?.into_iter());
                     match value {
-                        Data::List(items) if !items.is_empty() => all.extend([format!("{key}:")].into_iter().chain(inner)),
-                        Data::Map(map) if !map.is_empty() => all.extend([format!("{key}:")].into_iter().chain(inner.map(indented))),
-                        _ => all.extend(inner.next().map(|first| format!("{key}: {first}")).into_iter().chain(inner)),
+                        Data::List(items) if !items.is_empty() => {
+                            all.extend([format!("{key}:")].into_iter().chain(inner))
+                        }
+                        Data::Map(map) if !map.is_empty() => {
+                            all.extend([format!("{key}:")].into_iter().chain(inner.map(indented)))
+                        }
+                        _ => all.extend(
+                            inner
+                                .next()
+                                .map(|first| format!("{key}: {first}"))
+                                .into_iter()
+                                .chain(inner),
+                        ),
                     }
                 }
             }
@@ -63,7 +85,8 @@ fn encode_yaml(value: &Data) -> Checked<String> {
                 }
             }
             Data::Str(text) if text.contains('\n') => {
-                let block = yaml::to_string(value, Dialect::Kubernetes).map_err(|error| error.to_string())?;
+                let block = yaml::to_string(value, Dialect::Kubernetes)
+                    .map_err(|error| error.to_string())?;
                 all.extend(block.lines().map(str::to_owned));
             }
             Data::Str(text) => all.push(fmt::quote(text)),
@@ -79,20 +102,37 @@ fn decode_csv(text: &str) -> Result<Data, csv::Error> {
     let mut reader = csv::Reader::from_reader(text.as_bytes());
     let header = reader.headers()?.clone();
     let row = |row: csv::StringRecord| {
-        Data::from(header.iter().zip(&row).map(|(name, cell)| (name.into(), cell.into())).collect::<Map>())
+        Data::from(
+            header
+                .iter()
+                .zip(&row)
+                .map(|(name, cell)| (name.into(), cell.into()))
+                .collect::<Map>(),
+        )
     };
-    Ok(reader.records().map(|record| record.map(row)).collect::<Result<Vec<_>, _>>()?.into())
+    Ok(reader
+        .records()
+        .map(|record| record.map(row))
+        .collect::<Result<Vec<_>, _>>()?
+        .into())
 }
 
 fn format_list(pattern: &str, args: &[Data]) -> Checked<Vec<Data>> {
-    let lengths: Vec<_> = args.iter().filter_map(Data::as_list).map(<[Data]>::len).collect();
+    let lengths: Vec<_> = args
+        .iter()
+        .filter_map(Data::as_list)
+        .map(<[Data]>::len)
+        .collect();
     let rows = lengths.first().copied().unwrap_or(1);
     if lengths.iter().any(|length| *length != rows) {
         return Err("the lists differ in length".to_owned());
     }
     let mut size = 0;
     let row = |index: usize| {
-        let args: Vec<_> = args.iter().map(|arg| arg.as_list().map_or(arg, |items| &items[index]).clone()).collect();
+        let args: Vec<_> = args
+            .iter()
+            .map(|arg| arg.as_list().map_or(arg, |items| &items[index]).clone())
+            .collect();
         let line = format(pattern, &args)?;
         size += line.len();
         check_size(size).map(|()| line.into())
@@ -102,7 +142,8 @@ fn format_list(pattern: &str, args: &[Data]) -> Checked<Vec<Data>> {
 
 fn format(pattern: &str, args: &[Data]) -> Checked<String> {
     static VERB: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"%([-+# 0]*)([0-9]{0,4})(?:\.([0-9]{1,3}))?(?:\[([0-9]+)\])?(.?)").expect("a valid pattern")
+        Regex::new(r"%([-+# 0]*)([0-9]{0,4})(?:\.([0-9]{1,3}))?(?:\[([0-9]+)\])?(.?)")
+            .expect("a valid pattern")
     });
     let (mut output, mut copied, mut next) = (String::new(), 0, 0);
     for verb in VERB.captures_iter(pattern) {
@@ -112,8 +153,13 @@ fn format(pattern: &str, args: &[Data]) -> Checked<String> {
             output.push('%');
             continue;
         }
-        next = verb.get(4).and_then(|index| index.as_str().parse().ok()).unwrap_or(next + 1_usize);
-        let value = args.get(next.wrapping_sub(1)).ok_or("there are too few arguments")?;
+        next = verb
+            .get(4)
+            .and_then(|index| index.as_str().parse().ok())
+            .unwrap_or(next + 1_usize);
+        let value = args
+            .get(next.wrapping_sub(1))
+            .ok_or("there are too few arguments")?;
         output.push_str(&format_verb(&verb, value)?);
         check_size(output.len())?;
     }
@@ -124,9 +170,22 @@ fn format_verb(verb: &Captures<'_>, value: &Data) -> Checked<String> {
     let (flags, width) = (&verb[1], verb[2].parse().unwrap_or(0));
     let precision: Option<usize> = verb.get(3).and_then(|digits| digits.as_str().parse().ok());
     let whole = |print: fn(u64) -> String| {
-        integer(value).map(|number| format!("{}{}", if number < 0 { "-" } else { "" }, print(number.unsigned_abs())))
+        integer(value).map(|number| {
+            format!(
+                "{}{}",
+                if number < 0 { "-" } else { "" },
+                print(number.unsigned_abs())
+            )
+        })
     };
-    let cut = || Ok::<String, String>(text(value)?.chars().take(precision.unwrap_or(usize::MAX)).collect());
+    let cut = || {
+        Ok::<String, String>(
+            text(value)?
+                .chars()
+                .take(precision.unwrap_or(usize::MAX))
+                .collect(),
+        )
+    };
     let mut body = match (&verb[5], value) {
         ("v", Data::Str(text)) if !flags.contains('#') => text.to_string(),
         ("v" | "g", Data::Float(number)) if !flags.contains('#') => fmt::float(*number),
@@ -165,8 +224,14 @@ fn format_verb(verb: &Captures<'_>, value: &Data) -> Checked<String> {
 /// An RFC 3339 time, in the offset that it is written with.
 fn parse_time(value: &Data) -> Checked<Zoned> {
     let text = text(value)?;
-    let offset = Pieces::parse(&*text).ok().and_then(|pieces| pieces.to_numeric_offset());
-    let time = text.parse::<Timestamp>().ok().zip(offset).ok_or("this is not an RFC 3339 time")?;
+    let offset = Pieces::parse(&*text)
+        .ok()
+        .and_then(|pieces| pieces.to_numeric_offset());
+    let time = text
+        .parse::<Timestamp>()
+        .ok()
+        .zip(offset)
+        .ok_or("this is not an RFC 3339 time")?;
     Ok(time.0.to_zoned(TimeZone::fixed(time.1)))
 }
 
@@ -187,7 +252,13 @@ fn format_date(pattern: &str, time: &Zoned) -> Checked<String> {
             let directive = match &rest[..length] {
                 "Z" if is_utc => "Z",
                 "ZZZ" if is_utc => "UTC",
-                field => DATE_FIELDS.iter().find(|(name, _)| *name == field).ok_or(format!("`{field}` is not a date field"))?.1,
+                field => {
+                    DATE_FIELDS
+                        .iter()
+                        .find(|(name, _)| *name == field)
+                        .ok_or(format!("`{field}` is not a date field"))?
+                        .1
+                }
             };
             output.push_str(&time.strftime(directive).to_string());
         }

@@ -67,7 +67,9 @@ pub(super) fn evaluate(sources: &[Arc<Source>]) -> Result<Data, Error> {
     }
     let mut values = Map::new();
     for (name, definitions) in &variables.definitions {
-        let value = variables.get(name).map_err(|fault| fault.at(&definitions[0].at))?;
+        let value = variables
+            .get(name)
+            .map_err(|fault| fault.at(&definitions[0].at))?;
         if name.local_to.is_none() {
             values.insert(name.name.as_str().into(), value);
         }
@@ -89,27 +91,48 @@ impl Variables {
         let document = Document::plain(source.clone());
         let at = |item: &dyn Span| document.at_offset(item.span().map_or(0, |span| span.start));
         if let Some(offset) = too_deep_at(source.text()) {
-            let message = format!("this nests deeper than the limit of {}", limits::HCL_NESTING);
+            let message = format!(
+                "this nests deeper than the limit of {}",
+                limits::HCL_NESTING
+            );
             return Err(document.at_offset(offset).says(message).into());
         }
         let body = hcl::edit::parser::parse_body(source.text()).map_err(|error| {
             let (line, column) = (error.location().line(), error.location().column());
-            document.at(yaml::Position { line, column }).says(format!("bad HCL: {}", error.message()))
+            document
+                .at(yaml::Position { line, column })
+                .says(format!("bad HCL: {}", error.message()))
         })?;
         for structure in body {
             let place = at(&structure);
             let block = match structure {
-                Structure::Block(block) if matches!(block.ident.as_str(), "values" | "locals") => block,
-                _ => return Err(place.says("an HCL values file holds only `values` and `locals` blocks").into()),
+                Structure::Block(block) if matches!(block.ident.as_str(), "values" | "locals") => {
+                    block
+                }
+                _ => {
+                    return Err(place
+                        .says("an HCL values file holds only `values` and `locals` blocks")
+                        .into());
+                }
             };
             let local_to = (block.ident.as_str() == "locals").then_some(file);
             for structure in block.body {
                 let at = at(&structure);
                 let Structure::Attribute(attribute) = structure else {
-                    return Err(at.says("a block cannot stand here").hint("write `name = { ... }`").into());
+                    return Err(at
+                        .says("a block cannot stand here")
+                        .hint("write `name = { ... }`")
+                        .into());
                 };
-                let name = Name { local_to, name: attribute.key.as_str().to_owned() };
-                let definition = Definition { expression: attribute.value.into(), file, at };
+                let name = Name {
+                    local_to,
+                    name: attribute.key.as_str().to_owned(),
+                };
+                let definition = Definition {
+                    expression: attribute.value.into(),
+                    file,
+                    at,
+                };
                 self.definitions.entry(name).or_default().push(definition);
             }
         }
@@ -117,7 +140,17 @@ impl Variables {
     }
 
     fn get(&self, name: &Name) -> Result<Data, Fault> {
-        let spelled = || format!("{}.{}", if name.local_to.is_some() { "local" } else { "hv" }, name.name);
+        let spelled = || {
+            format!(
+                "{}.{}",
+                if name.local_to.is_some() {
+                    "local"
+                } else {
+                    "hv"
+                },
+                name.name
+            )
+        };
         match self.values.borrow().get(name) {
             Some(Some(value)) => return Ok(value.clone()),
             Some(None) => return Err(Fault::Fatal(format!("`{}` depends on itself", spelled()))),
@@ -128,19 +161,30 @@ impl Variables {
         };
         self.values.borrow_mut().insert(name.clone(), None);
         let mut value = Data::Null;
-        for Definition { expression, file, at } in definitions {
-            let layer = expression::evaluate(expression, self, *file).and_then(|layer| self.weigh(layer));
+        for Definition {
+            expression,
+            file,
+            at,
+        } in definitions
+        {
+            let layer =
+                expression::evaluate(expression, self, *file).and_then(|layer| self.weigh(layer));
             let layer = layer.map_err(|fault| Fault::Elsewhere(fault.at(at)))?;
             merge(&mut value, &layer, Rule::Layers);
         }
-        self.values.borrow_mut().insert(name.clone(), Some(value.clone()));
+        self.values
+            .borrow_mut()
+            .insert(name.clone(), Some(value.clone()));
         Ok(value)
     }
 
     fn charge(&self, work: usize) -> Result<(), Fault> {
         self.work.set(self.work.get().saturating_add(work));
         if self.work.get() > limits::HCL_WORK {
-            return Err(Fault::Fatal(format!("the values grow past the limit of {} items", limits::HCL_WORK)));
+            return Err(Fault::Fatal(format!(
+                "the values grow past the limit of {} items",
+                limits::HCL_WORK
+            )));
         }
         Ok(())
     }
@@ -151,10 +195,19 @@ impl Variables {
         while let Some((next, depth)) = open.pop() {
             self.charge(1 + next.as_str().map_or(0, |text| text.len() / 32))?;
             if depth > yaml::MAX_DEPTH {
-                return Err(Fault::Fatal(format!("the value nests deeper than the limit of {}", yaml::MAX_DEPTH)));
+                return Err(Fault::Fatal(format!(
+                    "the value nests deeper than the limit of {}",
+                    yaml::MAX_DEPTH
+                )));
             }
             let entries = next.as_map().into_iter().flat_map(Map::values);
-            open.extend(next.as_list().into_iter().flatten().chain(entries).map(|item| (item, depth + 1)));
+            open.extend(
+                next.as_list()
+                    .into_iter()
+                    .flatten()
+                    .chain(entries)
+                    .map(|item| (item, depth + 1)),
+            );
         }
         Ok(value)
     }

@@ -28,7 +28,8 @@ fn numeric(name: &str, args: &[Data]) -> Checked<Option<f64>> {
         ("parseint", [digits, base]) => {
             let base = Some(count(base)?).filter(|base| (2..=36).contains(base));
             let base = base.ok_or("the base must be from 2 to 36")?;
-            i128::from_str_radix(&text(digits)?, base as u32).map_err(|error| error.to_string())? as f64
+            i128::from_str_radix(&text(digits)?, base as u32).map_err(|error| error.to_string())?
+                as f64
         }
         ("pow", [x, power]) => number(x)?.powf(number(power)?),
         ("signum", [x]) => integer(x)?.signum() as f64,
@@ -45,12 +46,21 @@ fn textual(name: &str, args: &[Data]) -> Checked<Option<Data>> {
             s.replace('\n', &format!("\n{}", " ".repeat(width))).into()
         }
         ("join", [separator, lists @ ..]) if !lists.is_empty() => {
-            let (items, separator) = (lists.iter().map(texts).collect::<Checked<Vec<_>>>()?.concat(), text(separator)?);
+            let (items, separator) = (
+                lists
+                    .iter()
+                    .map(texts)
+                    .collect::<Checked<Vec<_>>>()?
+                    .concat(),
+                text(separator)?,
+            );
             check_size(items.len().saturating_mul(separator.len()))?;
             items.join(&separator).into()
         }
         ("lower", [s]) => text(s)?.to_lowercase().into(),
-        ("regex", [pattern, s]) => matches(pattern, s, 1)?.pop().ok_or("the pattern does not match")?,
+        ("regex", [pattern, s]) => matches(pattern, s, 1)?
+            .pop()
+            .ok_or("the pattern does not match")?,
         ("regexall", [pattern, s]) => matches(pattern, s, usize::MAX)?.into(),
         ("split", [separator, s]) => match (&*text(separator)?, text(s)?) {
             ("", s) => from_items(s.chars().map(String::from)),
@@ -60,17 +70,29 @@ fn textual(name: &str, args: &[Data]) -> Checked<Option<Data>> {
         ("strrev", [s]) => text(s)?.chars().rev().collect::<String>().into(),
         ("substr", [s, offset, length]) => {
             let (s, offset) = (text(s)?, integer(offset)?);
-            let from_end = || s.chars().count().saturating_sub(offset.unsigned_abs() as usize);
+            let from_end = || {
+                s.chars()
+                    .count()
+                    .saturating_sub(offset.unsigned_abs() as usize)
+            };
             let start = usize::try_from(offset).unwrap_or_else(|_| from_end());
             let length = usize::try_from(integer(length)?).unwrap_or(usize::MAX);
-            s.chars().skip(start).take(length).collect::<String>().into()
+            s.chars()
+                .skip(start)
+                .take(length)
+                .collect::<String>()
+                .into()
         }
         ("title", [s]) => {
             let s = text(s)?;
             let words = s.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_');
             let capitalised = |word: &str| {
                 let mut rest = word.chars();
-                rest.next().into_iter().flat_map(char::to_uppercase).chain(rest).collect::<String>()
+                rest.next()
+                    .into_iter()
+                    .flat_map(char::to_uppercase)
+                    .chain(rest)
+                    .collect::<String>()
             };
             words.map(capitalised).collect::<String>().into()
         }
@@ -78,9 +100,15 @@ fn textual(name: &str, args: &[Data]) -> Checked<Option<Data>> {
             let cut = text(cut)?;
             text(s)?.trim_matches(|c| cut.contains(c)).into()
         }
-        ("trimprefix", [s, cut]) => text(s)?.strip_prefix(&*text(cut)?).unwrap_or(&text(s)?).into(),
+        ("trimprefix", [s, cut]) => text(s)?
+            .strip_prefix(&*text(cut)?)
+            .unwrap_or(&text(s)?)
+            .into(),
         ("trimspace", [s]) => text(s)?.trim().into(),
-        ("trimsuffix", [s, cut]) => text(s)?.strip_suffix(&*text(cut)?).unwrap_or(&text(s)?).into(),
+        ("trimsuffix", [s, cut]) => text(s)?
+            .strip_suffix(&*text(cut)?)
+            .unwrap_or(&text(s)?)
+            .into(),
         ("upper", [s]) => text(s)?.to_uppercase().into(),
         _ => return Ok(None),
     }))
@@ -89,7 +117,10 @@ fn textual(name: &str, args: &[Data]) -> Checked<Option<Data>> {
 /// Refuses a result of this many items or bytes before it is built.
 pub(super) fn check_size(size: usize) -> Checked<()> {
     match size > limits::HCL_WORK {
-        true => Err(format!("the result is larger than the limit of {}", limits::HCL_WORK)),
+        true => Err(format!(
+            "the result is larger than the limit of {}",
+            limits::HCL_WORK
+        )),
         false => Ok(()),
     }
 }
@@ -98,11 +129,20 @@ pub(super) fn check_size(size: usize) -> Checked<()> {
 fn matches(pattern: &Data, haystack: &Data, most: usize) -> Checked<Vec<Data>> {
     let pattern = Regex::new(&text(pattern)?).map_err(|_| "the pattern is not valid")?;
     let names: Vec<_> = pattern.capture_names().flatten().collect();
-    let group = |found: Option<regex::Match<'_>>| found.map_or(Data::Null, |found| found.as_str().into());
+    let group =
+        |found: Option<regex::Match<'_>>| found.map_or(Data::Null, |found| found.as_str().into());
     let describe = |found: Captures<'_>| match (found.len(), &names[..]) {
         (1, _) => group(found.get(0)),
         (_, []) => from_items(found.iter().skip(1).map(group)),
-        _ => names.iter().map(|name| ((*name).into(), group(found.name(name)))).collect::<Map>().into(),
+        _ => names
+            .iter()
+            .map(|name| ((*name).into(), group(found.name(name))))
+            .collect::<Map>()
+            .into(),
     };
-    Ok(pattern.captures_iter(&text(haystack)?).take(most).map(describe).collect())
+    Ok(pattern
+        .captures_iter(&text(haystack)?)
+        .take(most)
+        .map(describe)
+        .collect())
 }
