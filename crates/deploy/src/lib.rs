@@ -7,7 +7,6 @@ pub mod apply;
 mod cluster;
 mod error;
 mod hooks;
-mod once;
 mod project;
 pub mod render;
 mod settings;

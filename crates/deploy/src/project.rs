@@ -8,10 +8,10 @@ use davit_helmfile::{Diagnostic, Loader, Release, State};
 use tokio::runtime::{Handle, Runtime};
 
 use crate::cluster::{Cluster, Clusters};
-use crate::once::OnceMap;
 use crate::render;
 use crate::sources::Sources;
 use crate::{Error, Settings};
+use davit_sources::OnceMap;
 
 /// The shared parts of a run. Each is set up when it is first needed.
 pub struct Project {
@@ -69,7 +69,9 @@ impl Project {
     pub fn load(&self) -> Result<Vec<Arc<State>>, Error> {
         let states = self.loader.load_all();
         self.report_warnings();
-        Ok(states?)
+        let states = states?;
+        self.share_repositories(&states);
+        Ok(states)
     }
 
     /// Loads every state, and fails with [`Error::NoMatch`] unless a release is selected.
@@ -106,7 +108,27 @@ impl Project {
         self.helm_named(&state.helm_binary)
     }
 
-    pub(crate) fn helm_named(&self, binary: &str) -> Helm {
+    /// Starts asking the likeliest helm for its version, before any state file has named one.
+    pub fn prefetch_helm_version(&self) {
+        let named = self.settings.load.helm_binary.as_deref();
+        let binary = named.or(self.settings.variable("HELMFILE_HELM_BINARY"));
+        self.helm_named(binary.unwrap_or("helm")).prefetch_version();
+    }
+
+    /// Maps `work` over `items` on every core, or on as many threads as `--concurrency` allows.
+    pub fn in_parallel<T: Sync, R: Send>(
+        &self,
+        items: &[T],
+        work: impl Fn(&T) -> R + Sync,
+    ) -> Vec<R> {
+        let threads = match self.settings.concurrency {
+            0 => std::thread::available_parallelism().map_or(1, usize::from),
+            limit => limit,
+        };
+        davit_sources::side_by_side(items, threads, work)
+    }
+
+    fn helm_named(&self, binary: &str) -> Helm {
         let binary = if binary.contains('/') {
             self.settings.load.base_dir.join(binary)
         } else {

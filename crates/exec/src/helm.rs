@@ -23,14 +23,8 @@ pub struct HelmVersion {
     pub minor: u32,
     /// The whole version, such as `v4.2.0`.
     pub version: String,
-    /// The commit it was built from.
-    pub git_commit: String,
-    /// `clean` or `dirty`.
-    pub git_tree_state: String,
-    /// The Go release it was built with.
-    pub go_version: String,
-    /// The Kubernetes version of its client, such as `v1.36`. Empty before helm 4.
-    pub kube_client_version: String,
+    /// All that it printed.
+    pub text: String,
 }
 
 /// A helm call that failed.
@@ -144,10 +138,16 @@ impl Helm {
         }
     }
 
+    /// Whether [`Helm::version`] would answer at once.
+    pub fn knows_version(&self) -> bool {
+        self.version.get().is_some()
+    }
+
     /// The version. helm is asked once, which takes about 70 ms.
     pub fn version(&self) -> Result<&HelmVersion, HelmError> {
         let answer = self.version.get_or_init(|| {
-            let text = Self::run(self.command().arg("version"))?.into_text();
+            // Most of that time is spent starting up, and a part of it collecting garbage.
+            let text = Self::run(self.command().arg("version").env("GOGC", "off"))?.into_text();
             HelmVersion::parse(&text).ok_or_else(|| HelmError {
                 failure: HelmFailure::Missing,
                 message: format!(
@@ -164,13 +164,10 @@ impl Helm {
 impl HelmVersion {
     /// Reads `version.BuildInfo{Version:"v3.19.0", ...}`, or the bare version that wrappers print.
     fn parse(text: &str) -> Option<Self> {
-        let field = |name: &str| {
-            let mut starts = text.match_indices(name).map(|(at, _)| at);
-            let at = starts.find(|&at| text[..at].ends_with(['{', ' ']))?;
-            let value = text[at + name.len()..].strip_prefix(":\"")?;
-            value.split('"').next().map(str::to_owned)
-        };
-        let version = field("Version").unwrap_or_else(|| text.trim().to_owned());
+        let quoted = text
+            .split_once("{Version:\"")
+            .and_then(|(_, rest)| rest.split('"').next());
+        let version = quoted.unwrap_or(text.trim()).to_owned();
         let mut numbers = version.trim_start_matches('v').split(['.', '+', '-']);
         let major = numbers.next()?.parse().ok().filter(|&major| major >= 3)?;
         let minor = numbers.next()?.parse().ok()?;
@@ -178,10 +175,7 @@ impl HelmVersion {
             major,
             minor,
             version,
-            git_commit: field("GitCommit").unwrap_or_default(),
-            git_tree_state: field("GitTreeState").unwrap_or_default(),
-            go_version: field("GoVersion").unwrap_or_default(),
-            kube_client_version: field("KubeClientVersion").unwrap_or_default(),
+            text: text.to_owned(),
         })
     }
 }

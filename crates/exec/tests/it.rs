@@ -80,8 +80,7 @@ fn both_helms_tell_their_version() {
     let helm4 = Helm::new("helm", None);
     let version = helm4.version().unwrap();
     assert_eq!(version.major, 4);
-    assert!(version.go_version.starts_with("go1."));
-    assert!(version.kube_client_version.starts_with("v1."));
+    assert!(version.version.starts_with("v4."));
     let helm3 = std::env::var_os("DAVIT_TEST_HELM3").expect("scripts/test sets DAVIT_TEST_HELM3");
     assert_eq!(Helm::new(helm3, None).version().unwrap().major, 3);
 }

@@ -118,13 +118,21 @@ pub(crate) struct Globals {
     no_color: bool,
 
     #[arg(long, global = true, hide = true)]
-    disable_force_update: bool,
+    pub(crate) disable_force_update: bool,
 
     #[arg(long, global = true, hide = true)]
     enforce_plugin_verification: bool,
 
     #[arg(long, global = true, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     strip_args_values_on_exit_error: Option<bool>,
+
+    /// The name of the command.
+    #[arg(skip)]
+    pub(super) command: String,
+
+    /// The flags about state files and clusters that the command line gave.
+    #[arg(skip)]
+    pub(super) state_flags: Vec<String>,
 
     /// The environment variables, read once.
     #[arg(skip = environment_variables())]
@@ -230,7 +238,7 @@ impl Globals {
 
     /// helmfile's flags that have nothing to act on here.
     pub(crate) fn warn_of_idle_flags(&self) {
-        if self.disable_force_update {
+        if self.disable_force_update && self.command != "repos" {
             tracing::warn!(
                 "--disable-force-update has no effect: davit runs no `helm repo add` before a deploy"
             );
@@ -244,6 +252,22 @@ impl Globals {
             tracing::warn!(
                 "--strip-args-values-on-exit-error=false has no effect: errors never repeat helm's arguments"
             );
+        }
+    }
+
+    /// For a command that reads no state file: fails on a flag that it would have to ignore.
+    pub(crate) fn refuse_state_flags(&self, allowed: &[&str]) -> Result<(), Failure> {
+        match self
+            .state_flags
+            .iter()
+            .find(|flag| !allowed.contains(&flag.as_str()))
+        {
+            Some(flag) => Err(format!(
+                "--{flag} has no meaning here: this `davit {}` reads no state file",
+                self.command
+            )
+            .into()),
+            None => Ok(()),
         }
     }
 

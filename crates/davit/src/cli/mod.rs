@@ -6,13 +6,29 @@ mod shared;
 
 use std::ffi::OsString;
 
+use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-pub(crate) use global::Globals;
+pub(crate) use global::{Globals, read_stdin};
 pub(crate) use shared::{NeedsFlags, PostRendererFlags, RenderFlags, ValuesFlags};
 
 use crate::commands::Command;
 use crate::exit::Exit;
+
+/// The global flags that choose releases or a cluster.
+const STATE_FLAGS: [&str; 11] = [
+    "chart",
+    "environment",
+    "file",
+    "kube_context",
+    "kubeconfig",
+    "namespace",
+    "renderer",
+    "selector",
+    "state_values_file",
+    "state_values_set",
+    "state_values_set_string",
+];
 
 /// Deploys a helmfile, and the nodes it needs.
 #[derive(Parser)]
@@ -39,7 +55,14 @@ pub(crate) fn parse(args: Vec<OsString>) -> Result<Invocation, Exit> {
     let command = Invocation::command();
     let args = cobra::normalize(&command, args);
     let matches = command.try_get_matches_from(args);
-    let parsed = matches.and_then(|mut matches| Invocation::from_arg_matches_mut(&mut matches));
+    let parsed = matches.and_then(|matches| {
+        let mut invocation = Invocation::from_arg_matches(&matches)?;
+        let is_given = |id: &&&str| matches.value_source(id) == Some(ValueSource::CommandLine);
+        let given = STATE_FLAGS.iter().filter(is_given);
+        invocation.globals.state_flags = given.map(|id| id.replace('_', "-")).collect();
+        invocation.globals.command = matches.subcommand_name().unwrap_or_default().to_owned();
+        Ok(invocation)
+    });
     parsed.map_err(|error| {
         let shown = error.print().is_ok();
         match (error.use_stderr(), shown) {

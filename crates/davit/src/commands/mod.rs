@@ -5,6 +5,7 @@ mod charts;
 mod rollout;
 mod sandbox;
 mod state;
+mod template;
 
 use clap::Subcommand;
 
@@ -16,6 +17,8 @@ use crate::ui;
 pub(crate) enum Command {
     #[command(flatten)]
     Rollout(rollout::Command),
+    /// Print the releases' manifests
+    Template(Box<template::Flags>),
     #[command(flatten)]
     State(state::Command),
     #[command(flatten)]
@@ -55,6 +58,7 @@ fn dispatch(command: Command, globals: &Globals) -> Outcome {
     globals.warn_of_idle_flags();
     match command {
         Command::Rollout(command) => command.run(globals),
+        Command::Template(flags) => template::run(*flags, globals),
         Command::State(command) => command.run(globals),
         Command::Charts(command) => command.run(globals),
         Command::Sandbox(command) => command.run(globals),

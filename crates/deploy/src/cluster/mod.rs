@@ -1,14 +1,16 @@
 //! Connections to clusters, one for each kube context.
 
 mod config;
+mod discovery;
+mod view;
 
 use std::sync::{Arc, OnceLock};
 
 use kube::config::Kubeconfig;
 use tokio::runtime::Handle;
 
-use crate::once::OnceMap;
 use crate::{Error, Settings};
+use davit_sources::OnceMap;
 
 /// A connection to one cluster.
 pub struct Cluster {
@@ -18,6 +20,7 @@ pub struct Cluster {
     pub runtime: Handle,
     /// The API server's address, which tells two names for one cluster apart from two clusters.
     pub server: String,
+    answers: view::Answers,
 }
 
 #[derive(Default)]
@@ -50,6 +53,7 @@ impl Clusters {
                 client,
                 runtime,
                 server,
+                answers: view::Answers::default(),
             }))
         })
     }

@@ -1,0 +1,159 @@
+//! A release's values, for davit's renderer and for helm's command line.
+
+use std::path::{Path, PathBuf};
+
+use davit_chart::values::{self, Overrides, SetKind};
+use davit_exec::{Command, Scratch};
+use davit_gocompat::{Map, text};
+use davit_helmfile::{Diagnostic, Layer, Position, Release, State};
+
+use super::args::ExtraArgs;
+use crate::{Error, Project, describe};
+
+/// Everything that a release's `--values` and `--set` flags would say.
+pub(super) struct Inputs {
+    layers: Vec<Layer>,
+    sets: Vec<(SetKind, String)>,
+    /// Where the paths of `--set-file` start from.
+    folder: PathBuf,
+    /// Whom to blame for a bad `--set`.
+    owner: Position,
+}
+
+impl Inputs {
+    /// The release's own values, then the command line's, then those among helm's extra arguments.
+    pub(super) fn read(
+        project: &Project,
+        state: &State,
+        release: &Release,
+        extra: &ExtraArgs,
+    ) -> Result<Self, Error> {
+        let settings = project.settings();
+        let own = state.values(release)?;
+        let mut layers = own.layers;
+        for file in settings
+            .values
+            .iter()
+            .map(PathBuf::as_path)
+            .chain(extra.values_files.iter().map(Path::new))
+        {
+            // helmfile looks beside the state file; beside the user is the natural second guess.
+            let beside_state = Some(state.folder.join(file)).filter(|path| path.exists());
+            let path = beside_state.unwrap_or_else(|| settings.load.base_dir.join(file));
+            let read = || {
+                text::read(&path)
+                    .map(Into::into)
+                    .map_err(|cause| Error::new(describe(&cause)))
+            };
+            layers.push(Layer {
+                // Once a run, since it may be a pipe.
+                text: project.render_cache.values_files.get(path.clone(), read)?,
+                origin: Position {
+                    file: path.into(),
+                    line: None,
+                    column: None,
+                },
+                verbatim: true,
+                secret: false,
+            });
+        }
+        let kind = |kind| match kind {
+            davit_helmfile::SetKind::Value => SetKind::Typed,
+            davit_helmfile::SetKind::String => SetKind::String,
+            davit_helmfile::SetKind::File => SetKind::File,
+        };
+        let mut sets: Vec<_> = own
+            .set
+            .into_iter()
+            .map(|entry| (kind(entry.kind), entry.argument))
+            .collect();
+        sets.extend(
+            settings
+                .set
+                .iter()
+                .map(|argument| (SetKind::Typed, argument.clone())),
+        );
+        sets.extend(extra.sets.iter().cloned());
+        Ok(Self {
+            layers,
+            sets,
+            folder: state.folder.clone(),
+            owner: release.position.clone(),
+        })
+    }
+
+    /// The values as this helm would merge them.
+    pub(super) fn merge(&self, helm: &davit_chart::Helm) -> Result<Map, Error> {
+        let files = self
+            .layers
+            .iter()
+            .map(|layer| values::parse(&layer.text, helm).map_err(|cause| invalid(layer, &cause)));
+        let overrides = Overrides {
+            files: files.collect::<Result<_, _>>()?,
+            sets: self.sets.clone(),
+        };
+        let read_file =
+            |path: &str| text::read(self.folder.join(path)).map_err(|cause| describe(&cause));
+        overrides
+            .merge(&read_file)
+            .map_err(|cause| Error::at(&self.owner, cause.to_string()))
+    }
+
+    /// Writes the layers to private files, and returns helm's flags for them and for the sets.
+    pub(super) fn flags(&self, scratch: &Scratch) -> Result<Vec<String>, Error> {
+        let mut flags = Vec::new();
+        for layer in &self.layers {
+            let file = scratch.file("values.yaml", layer.text.as_bytes());
+            let file = file.map_err(|cause| {
+                Error::new(format!("cannot write a temporary values file: {cause}"))
+            })?;
+            // helm reads this flag as a line of CSV.
+            flags.push(format!(
+                "--values=\"{}\"",
+                file.display().to_string().replace('"', "\"\"")
+            ));
+        }
+        flags.extend(
+            self.sets
+                .iter()
+                .map(|(kind, argument)| format!("{}={argument}", kind.flag())),
+        );
+        Ok(flags)
+    }
+
+    /// helm must run where the relative paths among the values start from.
+    pub(super) fn in_folder(&self, command: Command) -> Command {
+        command.dir(&self.folder)
+    }
+}
+
+/// The line is shown only if it is one that the user wrote, and no secret.
+fn invalid(layer: &Layer, cause: &values::ParseError) -> Error {
+    let mut diagnostic = Diagnostic {
+        position: Some(layer.origin.clone()),
+        message: cause.problem.to_string(),
+        ..Diagnostic::default()
+    };
+    if layer.verbatim {
+        let (line, column) = (
+            u32::try_from(cause.position.line).ok(),
+            u32::try_from(cause.position.column).ok(),
+        );
+        diagnostic.position = Some(Position {
+            line,
+            column,
+            ..layer.origin.clone()
+        });
+        let source = layer
+            .text
+            .lines()
+            .nth(cause.position.line.saturating_sub(1));
+        diagnostic.source_line = source.filter(|_| !layer.secret).map(str::to_owned);
+    } else {
+        diagnostic.notes.push(format!(
+            "at line {} of what the template gives",
+            cause.position.line
+        ));
+    }
+    diagnostic.into()
+}

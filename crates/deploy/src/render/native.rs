@@ -1,0 +1,226 @@
+//! Renders in process.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use davit_chart::{Capabilities, Chart, RenderError, RenderOptions};
+use davit_exec::HelmFailure;
+use davit_gocompat::template;
+use davit_helmfile::{Diagnostic, Position, State};
+
+use super::args::Shape;
+use super::{Failed, Hook, Job, Rendered};
+use crate::{Error, Project, describe};
+
+/// Why davit's renderer gave nothing.
+pub(super) enum Declined {
+    /// helm may manage. It holds the reason.
+    Unsupported(String),
+    Failed(Failed),
+}
+
+impl From<Error> for Declined {
+    fn from(error: Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl Project {
+    /// Each chart is read and parsed once a run.
+    pub(super) fn load_chart(&self, path: &Path) -> Result<Arc<Chart>, Error> {
+        let cache = &self.render_cache;
+        let load = || {
+            cache
+                .loader
+                .load(path)
+                .map(Arc::new)
+                .map_err(|cause| Error::new(describe(&cause)))
+        };
+        cache.charts.get(path.to_owned(), load)
+    }
+
+    /// The helm whose output to match: the user's, or helm 4 if there is none.
+    pub fn helm_to_follow(&self, state: &State) -> Result<davit_chart::Helm, Error> {
+        match self.helm(state).version() {
+            Ok(version) => davit_chart::Helm::parse(&version.text)
+                .map_err(|cause| Error::new(cause.to_string())),
+            Err(error) if error.failure == HelmFailure::Missing && state.helm_binary == "helm" => {
+                Ok(davit_chart::Helm::default())
+            }
+            Err(error) => Err(Error::new(error.message)),
+        }
+    }
+}
+
+impl Job<'_> {
+    /// What helm would store.
+    pub(super) fn stored_in_process(&self) -> Result<Rendered, Declined> {
+        let (rendered, shape, helm) = self.in_process()?;
+        let hooks = rendered
+            .hooks
+            .iter()
+            .filter(|_| !shape.output.no_hooks)
+            .map(|hook| Hook {
+                path: hook.manifest.path.to_string(),
+                manifest: hook.manifest.text.clone(),
+                events: hook
+                    .events
+                    .iter()
+                    .map(|event| event.as_str().to_owned())
+                    .collect(),
+            });
+        let reads = rendered.reads;
+        Ok(Rendered {
+            manifest: self.post_render(rendered.manifest(), &helm)?,
+            hooks: hooks.collect(),
+            crds: rendered
+                .crds
+                .iter()
+                .map(|file| file.text().into_owned())
+                .collect(),
+            read_cluster: reads.lookup || reads.api_versions,
+            generated: Some(
+                rendered
+                    .effects
+                    .generated
+                    .iter()
+                    .map(ToString::to_string)
+                    .collect(),
+            ),
+        })
+    }
+
+    /// What `helm template` would print.
+    pub(super) fn printed_in_process(&self) -> Result<String, Declined> {
+        let (rendered, shape, helm) = self.in_process()?;
+        let manifest = self.post_render(rendered.manifest_with(&shape.output), &helm)?;
+        Ok(rendered
+            .template_output_from(manifest, &shape.output)
+            .map_err(|cause| self.error(cause))?)
+    }
+
+    /// Writes what `helm template --output-dir` would.
+    pub(super) fn write_in_process(&self, folder: &Path) -> Result<(), Declined> {
+        if self.prepared.post_renderer.is_some() {
+            return Err(Declined::Unsupported(
+                "it has a post-renderer, and goes to a folder".to_owned(),
+            ));
+        }
+        let (rendered, shape, _) = self.in_process()?;
+        let files = rendered
+            .output_dir(&shape.output)
+            .map_err(|cause| self.error(cause))?
+            .files;
+        Ok(files
+            .iter()
+            .try_for_each(|file| super::write_file(&folder.join(&file.path), &file.text))?)
+    }
+
+    fn post_render(&self, manifest: String, helm: &davit_chart::Helm) -> Result<String, Declined> {
+        match &self.prepared.post_renderer {
+            Some(post_renderer) if helm.is_4() || !post_renderer.is_program() => Err(
+                Declined::Unsupported("it has a post-renderer under helm 4".to_owned()),
+            ),
+            Some(post_renderer) => Ok(post_renderer
+                .run(manifest)
+                .map_err(|cause| self.error(cause))?),
+            None => Ok(manifest),
+        }
+    }
+
+    fn in_process(&self) -> Result<(davit_chart::Rendered, Shape, davit_chart::Helm), Declined> {
+        let mut shape = self.shape.clone();
+        let folded = self.prepared.extra.fold_into(&mut shape);
+        folded.map_err(|flag| Declined::Unsupported(format!("it passes {flag} to helm")))?;
+        let chart = self
+            .project
+            .load_chart(self.chart)
+            .map_err(|cause| self.error(cause))?;
+        let helm = self.project.helm_to_follow(self.state)?;
+        let rendered = self.render_as(&chart, &shape, &helm)?;
+        Ok((rendered, shape, helm))
+    }
+
+    fn render_as(
+        &self,
+        chart: &Chart,
+        shape: &Shape,
+        helm: &davit_chart::Helm,
+    ) -> Result<davit_chart::Rendered, Declined> {
+        let capabilities = match self.target.cluster {
+            Some(cluster) => cluster.capabilities()?.1,
+            None => Capabilities::offline(helm, shape.kube_version.as_deref(), &shape.api_versions)
+                .map_err(|cause| self.error(cause))?,
+        };
+        let release = davit_chart::Release {
+            name: self.release.id.name.clone(),
+            namespace: self.prepared.namespace.clone(),
+            revision: self.target.upgrade_to.unwrap_or(1),
+            is_upgrade: self.target.upgrade_to.is_some(),
+        };
+        let options = RenderOptions {
+            lookup: self.target.cluster.map(|cluster| &**cluster as _),
+            skip_schema_validation: shape.skip_schema_validation,
+            enable_dns: self.release.render.enable_dns,
+            ..RenderOptions::new(helm, &release, &capabilities)
+        };
+        chart
+            .render(&self.prepared.inputs.merge(helm)?, &options)
+            .map_err(|cause| match cause {
+                RenderError::Unsupported(reason) => Declined::Unsupported(reason),
+                RenderError::Template(error) => Declined::Failed(Failed {
+                    error: self.template_error(&error),
+                    read_cluster: false,
+                }),
+                RenderError::MissingDependencies { .. } => self
+                    .error(cause)
+                    .with_hint("run without --skip-deps, or run `davit deps`")
+                    .into(),
+                other => self.error(other).into(),
+            })
+    }
+
+    /// Points at the template's own file, where that is on disk.
+    fn template_error(&self, error: &template::Error) -> Error {
+        let Some(place) = error.place() else {
+            return self.error(error);
+        };
+        let on_disk = place
+            .file
+            .split_once('/')
+            .map(|(_, inside)| self.chart.join(inside));
+        let source = on_disk
+            .as_ref()
+            .and_then(|path| davit_gocompat::text::read(path).ok());
+        let file = on_disk
+            .filter(|_| source.is_some())
+            .unwrap_or_else(|| place.file.as_ref().into());
+        let callees = std::iter::once(place).chain(error.callers());
+        let calls = callees
+            .zip(error.callers())
+            .map(|(callee, caller)| match &callee.definition {
+                Some(name) => format!("in {name:?}, called from {caller}"),
+                None => format!("called from {caller}"),
+            });
+        let owner = format!(
+            "in chart {}, for release {}",
+            davit_sources::without_credentials(&self.release.chart.name),
+            self.release.id
+        );
+        Error::from(Diagnostic {
+            position: Some(Position {
+                file: file.into(),
+                line: Some(place.line),
+                column: Some(place.column),
+            }),
+            message: error.cause().to_string(),
+            source_line: source.and_then(|text| {
+                text.lines()
+                    .nth((place.line as usize).saturating_sub(1))
+                    .map(str::to_owned)
+            }),
+            hint: None,
+            notes: calls.chain([owner]).collect(),
+        })
+    }
+}
