@@ -1,1 +1,40 @@
-//! The node controller: reconcilers, the node index and the launch logic.
+//! The node controller: it launches machines for pods that wait, never past what a subnet can give,
+//! and ends them without leaving any behind.
+//!
+//! ```text
+//! watches -> state -> provision -> NodeClaims -> launch -> join -> drain -> terminate
+//!              ^                                    |
+//!          discovery <------------ Cloud <----------+
+//! ```
+//!
+//! [`run`] connects it to an API server. [`control`] is the same controller on any
+//! [`Cluster`](cluster::Cluster), which is how it is simulated on a virtual clock.
+//!
+//! All that must outlive the process is on the NodeClaims, so it may be killed at any moment.
+
+mod aws;
+pub mod cluster;
+mod context;
+mod controller;
+mod discovery;
+mod error;
+mod events;
+mod launch;
+mod leader;
+mod ledger;
+mod lifecycle;
+mod metrics;
+mod options;
+mod outages;
+mod provision;
+mod report;
+mod run;
+mod server;
+mod state;
+mod sweep;
+
+pub use controller::control;
+pub use error::Error;
+pub use metrics::Metrics;
+pub use options::Options;
+pub use run::run;

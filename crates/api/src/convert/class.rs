@@ -15,6 +15,8 @@ use crate::{
 };
 
 const GIB: i64 = 1 << 30;
+/// The tag of the sandbox's default subnets.
+const MATCHES_ANY_SELECTOR: &str = "sandbox.davit.dev/matches-any-selector";
 
 impl EC2NodeClass {
     /// The family that is stated, or that the alias implies.
@@ -41,7 +43,7 @@ impl EC2NodeClass {
             return status.subnets.iter().any(|subnet| subnet.id == id);
         }
         let terms = &self.spec.subnet_selector_terms;
-        terms.iter().any(|term| term.matches(id, tags))
+        tags.contains_key(MATCHES_ANY_SELECTOR) || terms.iter().any(|term| term.matches(id, tags))
     }
 
     /// A digest of the settings that a running machine cannot change, as `v1:HEX`.

@@ -1,0 +1,124 @@
+//! Calls to AWS: paced below the documented rate limits, bounded in time, and measured.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use davit_cloud::{Cloud, CloudError, ErrorKind, Filter, Instance};
+use futures::future::BoxFuture;
+use tokio::time::Instant;
+
+use crate::Metrics;
+
+/// Long enough to read every page of the largest list.
+const CALL_TIMEOUT: Duration = Duration::from_mins(2);
+/// EC2 takes this many values in the filters of one call.
+pub(crate) const FILTER_VALUES: usize = 200;
+
+/// The burst and the rate per second of each bucket that an action draws on. They are a fifth below
+/// EC2's, since the account has other callers too. Fleets are assumed to draw on the bucket of
+/// instances as well.
+fn limits(action: &str) -> &'static [(f64, f64)] {
+    match action {
+        "CreateFleet" => &[(40.0, 4.0), (800.0, 1.6)],
+        "TerminateInstances" => &[(80.0, 4.0)],
+        "DescribeSubnets" => &[(40.0, 8.0)],
+        _ if action.starts_with("Describe") || action.starts_with("Get") => &[(80.0, 16.0)],
+        _ => &[(40.0, 4.0)],
+    }
+}
+
+/// Token buckets. A debt is a queue: each caller waits until its own token has been refilled.
+struct Buckets {
+    tokens: Vec<f64>,
+    at: Instant,
+}
+
+pub(crate) struct Aws {
+    cloud: Arc<dyn Cloud>,
+    buckets: Mutex<BTreeMap<&'static str, Buckets>>,
+    metrics: Arc<Metrics>,
+}
+
+impl Aws {
+    pub(crate) fn new(cloud: Arc<dyn Cloud>, metrics: Arc<Metrics>) -> Self {
+        Self {
+            cloud,
+            buckets: Mutex::default(),
+            metrics,
+        }
+    }
+
+    pub(crate) async fn call<'a, T>(
+        &'a self,
+        action: &'static str,
+        call: impl FnOnce(&'a dyn Cloud) -> BoxFuture<'a, Result<T, CloudError>>,
+    ) -> Result<T, CloudError> {
+        let wait = self.draw(action, |tokens| tokens - 1.0);
+        if !wait.is_zero() {
+            tokio::time::sleep(wait).await;
+        }
+        let started = Instant::now();
+        let result = tokio::time::timeout(CALL_TIMEOUT, call(&*self.cloud)).await;
+        let result =
+            result.unwrap_or_else(|_| Err(CloudError::no_reply(action, "no answer in time")));
+        self.metrics
+            .cloud_call(action, started.elapsed(), result.as_ref().err());
+        if result
+            .as_ref()
+            .is_err_and(|error| error.kind == ErrorKind::Throttled)
+        {
+            // Others have used up the burst.
+            self.draw(action, |tokens| tokens.min(0.0));
+        }
+        result
+    }
+
+    /// Changes the action's buckets, and returns how long until they are out of debt.
+    fn draw(&self, action: &'static str, change: fn(f64) -> f64) -> Duration {
+        let (limits, now) = (limits(action), Instant::now());
+        let mut all = self.buckets.lock().unwrap_or_else(PoisonError::into_inner);
+        let full = || Buckets {
+            tokens: limits.iter().map(|(burst, _)| *burst).collect(),
+            at: now,
+        };
+        let buckets = all.entry(action).or_insert_with(full);
+        let elapsed = now
+            .duration_since(std::mem::replace(&mut buckets.at, now))
+            .as_secs_f64();
+        let mut wait = 0.0_f64;
+        for (tokens, (burst, rate)) in buckets.tokens.iter_mut().zip(limits) {
+            *tokens = change((*tokens + elapsed * rate).min(*burst));
+            wait = wait.max(-*tokens / rate);
+        }
+        Duration::from_secs_f64(wait.abs())
+    }
+
+    pub(crate) async fn instances(&self, filters: &[Filter]) -> Result<Vec<Instance>, CloudError> {
+        self.call("DescribeInstances", |cloud| {
+            cloud.describe_instances(filters)
+        })
+        .await
+    }
+
+    /// Those of these instances that EC2 lists.
+    pub(crate) async fn instances_by_id(
+        &self,
+        ids: &[String],
+    ) -> Result<Vec<Instance>, CloudError> {
+        let mut found = Vec::new();
+        for ids in ids.chunks(FILTER_VALUES) {
+            found.extend(self.instances(&[Filter::new("instance-id", ids)]).await?);
+        }
+        Ok(found)
+    }
+
+    /// One instance at a time, since one unknown id fails a whole call.
+    pub(crate) async fn terminate(&self, id: &str) -> Result<(), CloudError> {
+        let ids = [id.to_owned()];
+        self.call("TerminateInstances", |cloud| {
+            cloud.terminate_instances(&ids)
+        })
+        .await
+    }
+}

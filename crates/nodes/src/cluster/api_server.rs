@@ -1,0 +1,375 @@
+//! [`Cluster`] on a real API server.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use davit_api::NodeClaim;
+use davit_api::convert::PodNetwork;
+use davit_api::names::NAMESPACE;
+use futures::stream::{self, BoxStream, StreamExt};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{
+    ApiResource, DeleteParams, DynamicObject, GetParams, GroupVersionKind, ListParams, Patch,
+    PatchParams, PostParams, Preconditions,
+};
+use kube::core::Request;
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, Resource};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+use tokio::sync::Semaphore;
+
+use super::{Change, Cluster, ClusterError, Event, Kind, Object, Target, Write};
+use crate::Error;
+
+const COMPONENT: &str = "davit-controller";
+/// Objects are whole only while their page is read, so this bounds the memory of a list.
+const PAGE_SIZE: u32 = 100;
+const CONCURRENT_REQUESTS: usize = 32;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// The API server refuses a longer message in an event.
+const EVENT_MESSAGE_CHARACTERS: usize = 1000;
+
+/// A cluster behind a [`Client`].
+pub struct ApiServer {
+    client: Client,
+    requests: Semaphore,
+}
+
+impl From<kube::Error> for ClusterError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => match status.code {
+                404 => Self::NotFound,
+                409 => Self::Conflict,
+                429 => Self::Later(status.message),
+                _ => Self::Failed(status.message),
+            },
+            other => Self::Failed(other.to_string()),
+        }
+    }
+}
+
+fn failed(cause: impl ToString) -> ClusterError {
+    ClusterError::Failed(cause.to_string())
+}
+
+fn collection(resource: &ApiResource, namespace: &str) -> Request {
+    Request::new(DynamicObject::url_path(
+        resource,
+        Some(namespace).filter(|name| !name.is_empty()),
+    ))
+}
+
+fn core(kind: &str, namespace: &str) -> Request {
+    collection(
+        &ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", kind)),
+        namespace,
+    )
+}
+
+fn to_json(value: &impl Serialize) -> Value {
+    serde_json::to_value(value).expect("Kubernetes objects have string keys")
+}
+
+/// The JSON merge patch that turns `old` into `new`.
+fn difference(old: &Value, new: Value) -> Value {
+    match (old, new) {
+        (Value::Object(old), Value::Object(new)) => {
+            let dropped = old.keys().filter(|key| !new.contains_key(*key));
+            let mut patch: Map<_, _> = dropped.map(|key| (key.clone(), Value::Null)).collect();
+            for (key, value) in new {
+                let before = old.get(&key).unwrap_or(&Value::Null);
+                if *before != value {
+                    patch.insert(key, difference(before, value));
+                }
+            }
+            Value::Object(patch)
+        }
+        (_, new) => new,
+    }
+}
+
+/// The object, the version that it must still have, and the patch.
+fn edit<K: Resource + Serialize>(kind: Kind, old: &K, new: &K) -> (Target, String, Value) {
+    let version = old.meta().resource_version.clone().unwrap_or_default();
+    (
+        Target::of(kind, old.meta()),
+        version,
+        difference(&to_json(old), to_json(new)),
+    )
+}
+
+fn change(kind: Kind, event: watcher::Event<DynamicObject>) -> Change {
+    match event {
+        watcher::Event::Init => Change::Listing(kind),
+        watcher::Event::InitDone => Change::Listed(kind),
+        watcher::Event::Delete(object) => Change::Deleted(Target::of(kind, &object.metadata)),
+        watcher::Event::Apply(mut object) | watcher::Event::InitApply(mut object) => {
+            let target = Target::of(kind, &object.metadata);
+            object.metadata.managed_fields = None;
+            let mut whole = object.data;
+            whole["metadata"] = to_json(&object.metadata);
+            match kind.decode(whole) {
+                Ok(object) => Change::Applied(object),
+                Err(cause) => Change::Unreadable(target, cause.to_string()),
+            }
+        }
+    }
+}
+
+fn stored(kind: Kind, mut reply: Value) -> Result<Object, ClusterError> {
+    if let Some(metadata) = reply["metadata"].as_object_mut() {
+        metadata.remove("managedFields");
+    }
+    kind.decode(reply).map_err(failed)
+}
+
+impl ApiServer {
+    /// The cluster that `client` talks to.
+    pub fn new(client: Client) -> Self {
+        Self {
+            client,
+            requests: Semaphore::new(CONCURRENT_REQUESTS),
+        }
+    }
+
+    /// Fails at once where a watch would go on failing.
+    pub(crate) async fn check_definitions(&self) -> Result<(), Error> {
+        for (kind, name) in [
+            (Kind::NodePool, "NodePool"),
+            (Kind::NodeClaim, "NodeClaim"),
+            (Kind::EC2NodeClass, "EC2NodeClass"),
+        ] {
+            match self
+                .send(collection(&kind.resource(), "").list(&ListParams::default().limit(1)))
+                .await
+            {
+                Ok(_) => {}
+                Err(ClusterError::NotFound) => return Err(Error::MissingDefinition(name)),
+                Err(error) => return Err(Error::ReadCluster(error)),
+            }
+        }
+        Ok(())
+    }
+
+    async fn send(
+        &self,
+        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+    ) -> Result<Value, ClusterError> {
+        let request = request.map_err(failed)?;
+        let _turn = self.requests.acquire().await.map_err(failed)?;
+        match tokio::time::timeout(REQUEST_TIMEOUT, self.client.request(request)).await {
+            Ok(reply) => Ok(reply?),
+            Err(_) => Err(failed("the API server did not answer in time")),
+        }
+    }
+
+    async fn create(&self, collection: Request, object: &Value) -> Result<Value, ClusterError> {
+        let params = PostParams {
+            field_manager: Some(COMPONENT.into()),
+            ..PostParams::default()
+        };
+        self.send(collection.create(&params, object.to_string().into_bytes()))
+            .await
+    }
+}
+
+#[async_trait]
+impl Cluster for ApiServer {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    fn watch(&self) -> BoxStream<'static, Change> {
+        let watches = Kind::ALL.iter().map(|&kind| {
+            let api = Api::<DynamicObject>::all_with(self.client.clone(), &kind.resource());
+            let events =
+                watcher(api, watcher::Config::default().page_size(PAGE_SIZE)).default_backoff();
+            let changes = events.filter_map(move |event| {
+                let event = event
+                    .inspect_err(|error| tracing::warn!("cannot watch {kind:?} objects: {error}"));
+                std::future::ready(event.ok().map(|event| change(kind, event)))
+            });
+            changes.boxed()
+        });
+        stream::select_all(watches).boxed()
+    }
+
+    async fn uid(&self) -> Result<String, ClusterError> {
+        let namespace = self
+            .send(core("Namespace", "").get(NAMESPACE, &GetParams::default()))
+            .await?;
+        let uid = namespace["metadata"]["uid"].as_str();
+        uid.map(str::to_owned)
+            .ok_or_else(|| failed("kube-system has no UID"))
+    }
+
+    async fn create_claim(&self, claim: &NodeClaim) -> Result<Object, ClusterError> {
+        let kind = Kind::NodeClaim;
+        stored(
+            kind,
+            self.create(collection(&kind.resource(), ""), &to_json(claim))
+                .await?,
+        )
+    }
+
+    async fn write(&self, write: Write<'_>) -> Result<Object, ClusterError> {
+        let (target, version, mut patch) = match write {
+            Write::Claim(old, new) | Write::ClaimStatus(old, new) => {
+                edit(Kind::NodeClaim, old, new)
+            }
+            Write::PoolStatus(old, new) => edit(Kind::NodePool, old, new),
+            Write::Class(old, new) | Write::ClassStatus(old, new) => {
+                edit(Kind::EC2NodeClass, old, new)
+            }
+            Write::Node(target, version, edit) => {
+                let metadata = json!({
+                    "labels": edit.labels,
+                    "annotations": edit.annotations,
+                    "finalizers": edit.finalizers,
+                    "ownerReferences": edit.owners,
+                });
+                (
+                    target.clone(),
+                    version.to_owned(),
+                    json!({"metadata": metadata, "spec": {"taints": edit.taints}}),
+                )
+            }
+        };
+        // No two objects ever share a version, so this also guards against a namesake.
+        patch["metadata"]["resourceVersion"] = version.into();
+        let params = PatchParams {
+            field_manager: Some(COMPONENT.into()),
+            ..PatchParams::default()
+        };
+        let (objects, name, patch) = (
+            collection(&target.kind.resource(), ""),
+            &target.key.name,
+            Patch::Merge(patch),
+        );
+        let request = match write {
+            Write::ClaimStatus(..) | Write::PoolStatus(..) | Write::ClassStatus(..) => {
+                objects.patch_subresource("status", name, &params, &patch)
+            }
+            Write::Claim(..) | Write::Class(..) | Write::Node(..) => {
+                objects.patch(name, &params, &patch)
+            }
+        };
+        stored(target.kind, self.send(request).await?)
+    }
+
+    async fn delete(&self, target: &Target) -> Result<(), ClusterError> {
+        let params = DeleteParams::default().preconditions(Preconditions {
+            uid: Some(target.uid.clone()),
+            resource_version: None,
+        });
+        let objects = collection(&target.kind.resource(), &target.key.namespace);
+        self.send(objects.delete(&target.key.name, &params))
+            .await
+            .map(drop)
+    }
+
+    async fn evict(&self, pod: &Target) -> Result<(), ClusterError> {
+        let eviction = json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.key.name, "namespace": pod.key.namespace},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        });
+        let pods = core("Pod", &pod.key.namespace);
+        let body = eviction.to_string().into_bytes();
+        self.send(pods.create_subresource("eviction", &pod.key.name, &PostParams::default(), body))
+            .await
+            .map(drop)
+    }
+
+    async fn pod_networks(&self) -> Result<Vec<PodNetwork>, ClusterError> {
+        let configs = Request::new("/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs");
+        let list = match self.send(configs.list(&ListParams::default())).await {
+            Err(ClusterError::NotFound) => return Ok(Vec::new()),
+            list => list?,
+        };
+        let networks = list["items"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|config| {
+                Some(PodNetwork {
+                    name: config["metadata"]["name"].as_str()?.to_owned(),
+                    subnet: config["spec"]["subnet"].as_str()?.to_owned(),
+                })
+            });
+        Ok(networks.collect())
+    }
+
+    async fn published(&self, name: &str) -> Result<ConfigMap, ClusterError> {
+        let map = self
+            .send(core("ConfigMap", NAMESPACE).get(name, &GetParams::default()))
+            .await?;
+        serde_json::from_value(map).map_err(failed)
+    }
+
+    async fn publish(&self, map: &ConfigMap) -> Result<(), ClusterError> {
+        let (maps, object) = (core("ConfigMap", NAMESPACE), to_json(map));
+        let name = map.metadata.name.as_deref().unwrap_or_default();
+        match self
+            .send(maps.patch(name, &PatchParams::default(), &Patch::Merge(&object)))
+            .await
+        {
+            Err(ClusterError::NotFound) => self.create(maps, &object).await.map(drop),
+            result => result.map(drop),
+        }
+    }
+
+    async fn record(&self, event: &Event) -> Result<(), ClusterError> {
+        let Target { kind, key, uid } = &event.target;
+        let resource = kind.resource();
+        let now = self.now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+        let object = json!({
+            "metadata": {"generateName": format!("{}-", key.name)},
+            "involvedObject": {
+                "apiVersion": resource.api_version,
+                "kind": resource.kind,
+                "namespace": key.namespace,
+                "name": key.name,
+                "uid": uid,
+            },
+            "type": if event.warning { "Warning" } else { "Normal" },
+            "reason": event.reason,
+            "message": event.message.chars().take(EVENT_MESSAGE_CHARACTERS).collect::<String>(),
+            "source": {"component": COMPONENT},
+            "reportingComponent": COMPONENT,
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        });
+        let namespace = if key.namespace.is_empty() {
+            "default"
+        } else {
+            &key.namespace
+        };
+        self.create(core("Event", namespace), &object)
+            .await
+            .map(drop)
+    }
+
+    async fn release_expired_holds(&self) -> Result<(), ClusterError> {
+        Ok(davit_api::hold::release_expired(&self.client).await?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_names_only_what_changed_and_nulls_what_went() {
+        let old = json!({"metadata": {"labels": {"kept": "1", "gone": "2"}, "finalizers": ["a"]}, "spec": {"x": 1}});
+        let new = json!({"metadata": {"labels": {"kept": "1", "new": "3"}, "finalizers": []}, "spec": {"x": 1}});
+        let expected =
+            json!({"metadata": {"labels": {"gone": null, "new": "3"}, "finalizers": []}});
+        assert_eq!(difference(&old, new), expected);
+    }
+}

@@ -1,0 +1,233 @@
+//! All that the controller asks of Kubernetes.
+
+mod api_server;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+pub use api_server::ApiServer;
+use async_trait::async_trait;
+use davit_api::convert::PodNetwork;
+use davit_api::{EC2NodeClass, NodeClaim, NodePool};
+use futures::stream::BoxStream;
+use jiff::Timestamp;
+use k8s_openapi::api::{apps::v1 as apps, core::v1 as core, storage::v1 as storage};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::ApiResource;
+use kube::core::ObjectMeta;
+
+macro_rules! watched {
+    ($($kind:ident($type:ty),)+) => {
+        /// The kinds of object that are watched.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[allow(missing_docs, reason = "the kinds are those of Kubernetes")]
+        pub enum Kind {
+            $($kind,)+
+        }
+
+        /// An object of one of those kinds.
+        #[derive(Clone, Debug)]
+        #[allow(missing_docs, reason = "the kinds are those of Kubernetes")]
+        pub enum Object {
+            $($kind(Box<$type>),)+
+        }
+
+        impl Kind {
+            /// Every kind.
+            pub const ALL: &[Self] = &[$(Self::$kind,)+];
+
+            fn resource(self) -> ApiResource {
+                match self {
+                    $(Self::$kind => ApiResource::erase::<$type>(&()),)+
+                }
+            }
+
+            fn decode(self, object: serde_json::Value) -> serde_json::Result<Object> {
+                match self {
+                    $(Self::$kind => serde_json::from_value(object).map(Object::$kind),)+
+                }
+            }
+        }
+
+        impl Object {
+            /// What it is, and which one.
+            pub fn target(&self) -> Target {
+                match self {
+                    $(Self::$kind(object) => Target::of(Kind::$kind, &object.metadata),)+
+                }
+            }
+        }
+    };
+}
+
+watched! {
+    Pod(core::Pod),
+    Node(core::Node),
+    NodeClaim(NodeClaim),
+    NodePool(NodePool),
+    EC2NodeClass(EC2NodeClass),
+    DaemonSet(apps::DaemonSet),
+    Deployment(apps::Deployment),
+    Namespace(core::Namespace),
+    LimitRange(core::LimitRange),
+    PersistentVolume(core::PersistentVolume),
+    PersistentVolumeClaim(core::PersistentVolumeClaim),
+    StorageClass(storage::StorageClass),
+    VolumeAttachment(storage::VolumeAttachment),
+}
+
+/// An object's name within its kind.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    /// Empty for an object of the whole cluster.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{}{slash}{}", self.namespace, self.name)
+    }
+}
+
+/// One object, and no later one of the same name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Target {
+    /// Its kind.
+    pub kind: Kind,
+    /// Its name.
+    pub key: Key,
+    /// Its UID.
+    pub uid: String,
+}
+
+impl Target {
+    /// The object of this kind with this metadata.
+    pub fn of(kind: Kind, metadata: &ObjectMeta) -> Self {
+        Self {
+            kind,
+            key: Key {
+                namespace: metadata.namespace.clone().unwrap_or_default(),
+                name: metadata.name.clone().unwrap_or_default(),
+            },
+            uid: metadata.uid.clone().unwrap_or_default(),
+        }
+    }
+}
+
+/// What a watch reports.
+#[derive(Clone, Debug)]
+pub enum Change {
+    /// Every object of the kind follows, and then [`Change::Listed`]. It happens at the start, and
+    /// whenever a watch has fallen too far behind.
+    Listing(Kind),
+    /// What was not applied since [`Change::Listing`] is gone.
+    Listed(Kind),
+    /// An object is new, or has changed.
+    Applied(Object),
+    /// An object exists, but does not have the expected form.
+    Unreadable(Target, String),
+    /// An object is gone.
+    Deleted(Target),
+}
+
+/// A change to a Node. Labels and annotations are added; the lists replace the Node's own.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[allow(missing_docs, reason = "the fields are those of a Node")]
+pub struct NodeEdit {
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub taints: Vec<core::Taint>,
+    pub finalizers: Vec<String>,
+    pub owners: Vec<OwnerReference>,
+}
+
+/// A change to one object, given as what it was and what it shall be. It is refused with
+/// [`ClusterError::Conflict`] if the object has changed since.
+#[derive(Clone, Copy, Debug)]
+pub enum Write<'a> {
+    /// A claim's metadata.
+    Claim(&'a NodeClaim, &'a NodeClaim),
+    /// A claim's status.
+    ClaimStatus(&'a NodeClaim, &'a NodeClaim),
+    /// A pool's status.
+    PoolStatus(&'a NodePool, &'a NodePool),
+    /// A class's metadata.
+    Class(&'a EC2NodeClass, &'a EC2NodeClass),
+    /// A class's status.
+    ClassStatus(&'a EC2NodeClass, &'a EC2NodeClass),
+    /// A Node at this resource version.
+    Node(&'a Target, &'a str, &'a NodeEdit),
+}
+
+/// A Kubernetes event.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Event {
+    /// What it is about.
+    pub target: Target,
+    /// Whether it is a warning.
+    pub warning: bool,
+    /// One CamelCase word.
+    pub reason: &'static str,
+    /// For people.
+    pub message: String,
+}
+
+/// A request that failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ClusterError {
+    /// The object has changed, or one of that name exists. Look again.
+    #[error("the object has changed meanwhile")]
+    Conflict,
+    /// The object is gone.
+    #[error("the object is gone")]
+    NotFound,
+    /// An eviction that a PodDisruptionBudget forbids for now, or too many requests.
+    #[error("{0}")]
+    Later(String),
+    /// Anything else. A write may have taken effect.
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// A Kubernetes cluster.
+#[async_trait]
+pub trait Cluster: Send + Sync {
+    /// The time of day. It must advance with tokio's clock.
+    fn now(&self) -> Timestamp;
+
+    /// Lists every [`Kind`], and then follows it for ever.
+    fn watch(&self) -> BoxStream<'static, Change>;
+
+    /// The UID of the `kube-system` namespace.
+    async fn uid(&self) -> Result<String, ClusterError>;
+
+    /// Creates a claim, and returns it as stored.
+    async fn create_claim(&self, claim: &NodeClaim) -> Result<Object, ClusterError>;
+
+    /// Changes an object, and returns it as stored.
+    async fn write(&self, write: Write<'_>) -> Result<Object, ClusterError>;
+
+    /// Deletes an object by its UID.
+    async fn delete(&self, target: &Target) -> Result<(), ClusterError>;
+
+    /// Evicts a pod by its UID, if its PodDisruptionBudgets allow.
+    async fn evict(&self, pod: &Target) -> Result<(), ClusterError>;
+
+    /// The ENIConfigs.
+    async fn pod_networks(&self) -> Result<Vec<PodNetwork>, ClusterError>;
+
+    /// A ConfigMap of the inventory.
+    async fn published(&self, name: &str) -> Result<core::ConfigMap, ClusterError>;
+
+    /// Creates or replaces a ConfigMap of the inventory.
+    async fn publish(&self, map: &core::ConfigMap) -> Result<(), ClusterError>;
+
+    /// Records an event.
+    async fn record(&self, event: &Event) -> Result<(), ClusterError>;
+
+    /// Ends the holds of rollouts that have died.
+    async fn release_expired_holds(&self) -> Result<(), ClusterError>;
+}

@@ -1,0 +1,230 @@
+//! What the controller's loops share. They all run in one task, and take turns at each `await`.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use davit_api::names::label;
+use davit_api::{NodeClaim, NodeClaimStatus};
+use davit_cloud::Cloud;
+use jiff::Timestamp;
+use kube::ResourceExt;
+use tokio::sync::Notify;
+
+use crate::aws::Aws;
+use crate::cluster::{Cluster, ClusterError, Kind, NodeEdit, Target, Write};
+use crate::events::Events;
+use crate::state::{News, NodeRecord, Notes, State};
+use crate::{Metrics, Options};
+
+#[derive(Default)]
+pub(crate) struct Signals {
+    pub(crate) claims: Notify,
+    pub(crate) provision: Notify,
+    pub(crate) discovery: Notify,
+    pub(crate) report: Notify,
+    pub(crate) presence: Notify,
+}
+
+pub(crate) struct Context {
+    pub(crate) cluster: Arc<dyn Cluster>,
+    pub(crate) aws: Aws,
+    pub(crate) options: Options,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) events: Events,
+    pub(crate) signals: Signals,
+    /// Held while a launch template is being made.
+    pub(crate) template_maker: tokio::sync::Mutex<()>,
+    state: Mutex<State>,
+    woken_claims: Mutex<BTreeSet<String>>,
+}
+
+impl Context {
+    pub(crate) fn new(
+        cluster: Arc<dyn Cluster>,
+        cloud: Arc<dyn Cloud>,
+        options: Options,
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        Self {
+            cluster,
+            aws: Aws::new(cloud, Arc::clone(&metrics)),
+            options,
+            metrics,
+            events: Events::default(),
+            signals: Signals::default(),
+            template_maker: tokio::sync::Mutex::default(),
+            state: Mutex::default(),
+            woken_claims: Mutex::default(),
+        }
+    }
+
+    /// What is decided under one guard is atomic. A guard cannot be held across an `await`.
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        self.cluster.now()
+    }
+
+    /// The time left until a moment, or zero.
+    pub(crate) fn until(&self, moment: Timestamp) -> Duration {
+        moment
+            .duration_since(self.now())
+            .try_into()
+            .unwrap_or_default()
+    }
+
+    /// Whether this controller may act on a claim.
+    pub(crate) fn manages(&self, claim: &NodeClaim) -> bool {
+        let run = self.options.only_run.as_deref();
+        claim.spec.node_class_ref.is_ec2()
+            && run.is_none_or(|run| claim.label(label::RUN) == Some(run))
+    }
+
+    /// Has the subnets read again soon.
+    pub(crate) fn recount(&self) {
+        self.state().recount = true;
+        self.signals.discovery.notify_one();
+    }
+
+    pub(crate) fn spread(&self, news: News) {
+        let signals = &self.signals;
+        for (is_news, signal) in [
+            (!news.claims.is_empty(), &signals.claims),
+            (news.provision, &signals.provision),
+            (news.discovery, &signals.discovery),
+            (news.report, &signals.report),
+            (news.presence, &signals.presence),
+        ] {
+            if is_news {
+                signal.notify_one();
+            }
+        }
+        self.woken_claims
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .extend(news.claims);
+    }
+
+    /// Has every claim that `concerns` picks looked at again, and the pods and statuses too.
+    pub(crate) fn wake_claims(&self, concerns: impl Fn(&NodeClaim) -> bool) {
+        let claims = self
+            .state()
+            .claims
+            .objects()
+            .filter(|claim| concerns(claim))
+            .map(ResourceExt::name_any)
+            .collect();
+        self.spread(News {
+            claims,
+            provision: true,
+            report: true,
+            ..News::default()
+        });
+    }
+
+    pub(crate) fn take_woken_claims(&self) -> BTreeSet<String> {
+        std::mem::take(
+            &mut self
+                .woken_claims
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner),
+        )
+    }
+
+    pub(crate) fn note(&self, claim: &NodeClaim, change: impl FnOnce(&mut Notes)) {
+        self.state().claims.notes(claim).map(change);
+    }
+
+    /// Writes, and takes the result into the state at once, ahead of the watch.
+    pub(crate) async fn write(&self, write: Write<'_>) -> Result<(), ClusterError> {
+        let stored = self.cluster.write(write).await?;
+        let news = self.state().absorb(stored, self.now());
+        self.spread(news);
+        Ok(())
+    }
+
+    /// Changes a claim's metadata. Returns whether that changed anything.
+    pub(crate) async fn edit_claim(
+        &self,
+        claim: &NodeClaim,
+        edit: impl FnOnce(&mut NodeClaim),
+    ) -> Result<bool, ClusterError> {
+        let mut edited = claim.clone();
+        edit(&mut edited);
+        let changed = edited.metadata != claim.metadata;
+        if changed {
+            self.write(Write::Claim(claim, &edited)).await?;
+        }
+        Ok(changed)
+    }
+
+    /// Changes a claim's status, and has Ready follow. Returns whether that changed anything.
+    pub(crate) async fn edit_status(
+        &self,
+        claim: &NodeClaim,
+        edit: impl FnOnce(&mut NodeClaimStatus, Timestamp),
+    ) -> Result<bool, ClusterError> {
+        let (mut status, now) = (claim.status.clone().unwrap_or_default(), self.now());
+        edit(&mut status, now);
+        crate::lifecycle::summarize(&mut status.conditions, now);
+        status.conditions.observe(claim.metadata.generation);
+        let changed = claim.status.as_ref() != Some(&status);
+        if changed {
+            let edited = NodeClaim {
+                status: Some(status),
+                ..claim.clone()
+            };
+            self.write(Write::ClaimStatus(claim, &edited)).await?;
+        }
+        Ok(changed)
+    }
+
+    pub(crate) async fn edit_node(
+        &self,
+        node: &NodeRecord,
+        edit: &NodeEdit,
+    ) -> Result<(), ClusterError> {
+        self.write(Write::Node(&node.target(), &node.version, edit))
+            .await
+    }
+
+    /// Deletes an object. One that is gone, or replaced by a namesake, counts as deleted.
+    pub(crate) async fn delete(&self, target: &Target) -> Result<(), ClusterError> {
+        match self.cluster.delete(target).await {
+            Err(ClusterError::NotFound | ClusterError::Conflict) => Ok(()),
+            result => result,
+        }
+    }
+
+    /// Deletes a claim that will not give a working node, so that its pods are planned again.
+    pub(crate) async fn give_up(
+        &self,
+        claim: &NodeClaim,
+        reason: &'static str,
+        message: &str,
+    ) -> Result<(), ClusterError> {
+        self.delete(&target(claim)).await?;
+        self.note(claim, |notes| notes.given_up = true);
+        tracing::warn!("NodeClaim {} is deleted: {message}", claim.name_any());
+        self.events.warn(target(claim), reason, message);
+        self.metrics.claim_disrupted(claim, reason);
+        Ok(())
+    }
+}
+
+pub(crate) fn target(claim: &NodeClaim) -> Target {
+    Target::of(Kind::NodeClaim, &claim.metadata)
+}
+
+/// Waits for a signal, but no longer than `limit`.
+pub(crate) async fn wait(signal: &Notify, limit: Duration) {
+    let _ = tokio::time::timeout(limit, signal.notified()).await;
+}
+
+/// The pause after so many failures in a row: from half a second up to half a minute.
+pub(crate) fn backoff(failures: u32) -> Duration {
+    (Duration::from_millis(250) * (1 << failures.clamp(1, 7))).min(Duration::from_secs(30))
+}

@@ -1,0 +1,107 @@
+//! Starts the loops once it is safe to act, and stops them when it no longer is.
+
+use std::sync::Arc;
+
+use davit_cloud::Cloud;
+use futures::StreamExt;
+use tokio_util::sync::CancellationToken;
+
+use crate::cluster::Cluster;
+use crate::context::Context;
+use crate::{Error, Metrics, Options, discovery, lifecycle, provision, report, sweep};
+
+/// Controls the nodes of `cluster` until `stop`, with no leader election and no servers.
+///
+/// It starts no task: dropping the future is the same as killing the process.
+pub async fn control(
+    cluster: Arc<dyn Cluster>,
+    cloud: Arc<dyn Cloud>,
+    options: Options,
+    metrics: Arc<Metrics>,
+    stop: CancellationToken,
+) -> Result<(), Error> {
+    let context = Context::new(cluster, cloud, options, metrics);
+    tokio::select! {
+        biased;
+        () = follow(&context) => Ok(()),
+        () = context.events.send(&*context.cluster) => Ok(()),
+        result = act_unless_rivalled(&context, &stop) => result,
+    }
+}
+
+async fn follow(context: &Context) {
+    let mut changes = context.cluster.watch();
+    while let Some(change) = changes.next().await {
+        let news = context.state().apply(change, context.now());
+        context.spread(news);
+    }
+}
+
+/// Waits until the cluster is known, and Karpenter is running or is not, as asked.
+async fn karpenter(context: &Context, running: bool) -> Option<String> {
+    loop {
+        {
+            let state = context.state();
+            if state.is_synced() && state.rivals.is_empty() != running {
+                return state.rivals.first().map(ToString::to_string);
+            }
+        }
+        context.signals.presence.notified().await;
+    }
+}
+
+async fn act_unless_rivalled(context: &Context, stop: &CancellationToken) -> Result<(), Error> {
+    let synced = async {
+        while !context.state().is_synced() {
+            context.signals.presence.notified().await;
+        }
+    };
+    if stop.run_until_cancelled(synced).await.is_none() {
+        return Ok(());
+    }
+    context.metrics.set_synced();
+    loop {
+        let rival = tokio::select! {
+            biased;
+            rival = karpenter(context, true) => rival.unwrap_or_default(),
+            result = Box::pin(act(context, stop)) => return result,
+        };
+        if context.options.only_run.is_some() {
+            return Err(Error::KarpenterRunning(rival));
+        }
+        tracing::warn!(
+            "Karpenter is running (Deployment {rival}); doing nothing until it has no replicas"
+        );
+        context.metrics.set_acting(false);
+        if stop
+            .run_until_cancelled(karpenter(context, false))
+            .await
+            .is_none()
+        {
+            return Ok(());
+        }
+    }
+}
+
+async fn act(context: &Context, stop: &CancellationToken) -> Result<(), Error> {
+    match stop.run_until_cancelled(discovery::start(context)).await {
+        Some(started) => started?,
+        None => return Ok(()),
+    }
+    tracing::info!(
+        "controlling the nodes of cluster {}",
+        context.options.cluster_name
+    );
+    context.metrics.set_acting(true);
+    context.wake_claims(|_| true);
+    let whole_cluster = context.options.only_run.is_none();
+    tokio::select! {
+        biased;
+        () = Box::pin(lifecycle::run(context, stop)) => Ok(()),
+        error = Box::pin(discovery::follow_account(context)) => Err(error),
+        () = Box::pin(discovery::follow_classes(context)) => Ok(()),
+        () = Box::pin(report::run(context)) => Ok(()),
+        () = Box::pin(provision::run(context, stop)), if whole_cluster => Ok(()),
+        () = Box::pin(sweep::run(context)), if whole_cluster => Ok(()),
+    }
+}

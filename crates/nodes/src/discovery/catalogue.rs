@@ -1,0 +1,99 @@
+//! The region's instance types, where they are offered, and at what price.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use davit_capacity::{Catalogue, InstanceType, Usd};
+use davit_cloud::CloudError;
+
+use crate::context::Context;
+
+/// Reads the spot prices, and with `whole` all the rest. Prices are not worth stopping for: without
+/// them, the last ones or the built-in estimate rank the types.
+pub(super) async fn refresh(context: &Context, whole: bool) -> Result<(), CloudError> {
+    let known = context.state().catalogue.clone();
+    let (mut types, source) = match &known {
+        Some(known) if !whole => (known.types().to_vec(), known.price_source().to_owned()),
+        _ => read_types(context, known.as_deref()).await?,
+    };
+    match context
+        .aws
+        .call("DescribeSpotPriceHistory", |cloud| cloud.spot_prices())
+        .await
+    {
+        Ok(prices) => {
+            let mut by_type: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+            for price in prices {
+                by_type
+                    .entry(price.instance_type)
+                    .or_default()
+                    .insert(price.zone, Usd::from_dollars(price.usd_per_hour));
+            }
+            for instance in &mut types {
+                instance.spot = by_type.remove(&instance.name).unwrap_or_default();
+            }
+        }
+        Err(error) => tracing::warn!("{error}; spot prices are not up to date"),
+    }
+    context.state().catalogue = Some(Arc::new(Catalogue::new(types, source)));
+    context.signals.report.notify_one();
+    Ok(())
+}
+
+async fn read_types(
+    context: &Context,
+    known: Option<&Catalogue>,
+) -> Result<(Vec<InstanceType>, String), CloudError> {
+    let aws = &context.aws;
+    let (types, offerings, prices) = tokio::join!(
+        aws.call("DescribeInstanceTypes", |cloud| cloud
+            .describe_instance_types()),
+        aws.call("DescribeInstanceTypeOfferings", |cloud| cloud
+            .describe_offerings()),
+        aws.call("GetProducts", |cloud| cloud.on_demand_prices()),
+    );
+    let mut zones: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for offering in offerings? {
+        zones
+            .entry(offering.instance_type)
+            .or_default()
+            .insert(offering.zone);
+    }
+    let mut types = types?;
+    for instance in &mut types {
+        instance.zones = Some(zones.remove(&instance.name).unwrap_or_default());
+        let before = known.and_then(|known| known.get(&instance.name));
+        instance.spot = before.map(|before| before.spot.clone()).unwrap_or_default();
+    }
+    let source = match prices {
+        Ok(prices) if !prices.is_empty() => {
+            for instance in &mut types {
+                instance.on_demand = prices.get(&instance.name).copied().map(Usd::from_dollars);
+            }
+            let region = context
+                .account()
+                .map(|account| account.region.clone())
+                .unwrap_or_default();
+            format!(
+                "AWS prices for {region} on {}",
+                context.now().strftime("%Y-%m-%d")
+            )
+        }
+        prices => {
+            let embedded = Catalogue::embedded();
+            let fallback = known.unwrap_or(&embedded);
+            let cause = prices.err().map_or_else(
+                || "AWS lists no prices".to_owned(),
+                |error| error.to_string(),
+            );
+            tracing::warn!("{cause}; using {}", fallback.price_source());
+            for instance in &mut types {
+                instance.on_demand = fallback
+                    .get(&instance.name)
+                    .and_then(|known| known.on_demand);
+            }
+            fallback.price_source().to_owned()
+        }
+    };
+    Ok((types, source))
+}

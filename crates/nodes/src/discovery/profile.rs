@@ -1,0 +1,99 @@
+//! The instance profile of a class.
+
+use davit_api::EC2NodeClass;
+use davit_cloud::{CloudError, ErrorKind};
+use kube::ResourceExt;
+
+use super::Account;
+use crate::context::Context;
+use crate::error::Setback;
+
+/// The name of the profile that is made for the class's role, and the role without its path.
+///
+/// A new role gets a new profile, so that running machines keep the one that they started with.
+fn managed<'a>(class: &'a EC2NodeClass, account: &Account) -> Option<(String, &'a str)> {
+    let role = class.spec.role.as_deref()?.rsplit('/').next()?;
+    Some((
+        format!(
+            "davit-{}",
+            davit_api::digest(&(&account.cluster_uid, class.name_any(), role))
+        ),
+        role,
+    ))
+}
+
+fn unless<T>(kind: ErrorKind, result: Result<T, CloudError>) -> Result<Option<T>, CloudError> {
+    match result {
+        Err(error) if error.kind == kind => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// The name of a profile that exists, made if the class has a role.
+pub(super) async fn ensure(
+    context: &Context,
+    class: &EC2NodeClass,
+    account: &Account,
+) -> Result<Option<String>, CloudError> {
+    let aws = &context.aws;
+    let Some((name, role)) = managed(class, account) else {
+        let name = class.spec.instance_profile.as_deref().unwrap_or_default();
+        let found = unless(
+            ErrorKind::NotFound,
+            aws.call("GetInstanceProfile", |cloud| {
+                cloud.get_instance_profile(name)
+            })
+            .await,
+        )?;
+        return Ok(found.map(|_| name.to_owned()));
+    };
+    let found = unless(
+        ErrorKind::NotFound,
+        aws.call("GetInstanceProfile", |cloud| {
+            cloud.get_instance_profile(&name)
+        })
+        .await,
+    )?;
+    if found.is_none() {
+        let tags = account.tags(&class.name_any());
+        let created = aws
+            .call("CreateInstanceProfile", |cloud| {
+                cloud.create_instance_profile(&name, &tags)
+            })
+            .await;
+        unless(ErrorKind::AlreadyExists, created)?;
+    }
+    if found.is_none_or(|profile| profile.role.is_none()) {
+        match aws
+            .call("AddRoleToInstanceProfile", |cloud| {
+                cloud.add_role_to_instance_profile(&name, role)
+            })
+            .await
+        {
+            // It has the role already, which a lagging read did not show.
+            Err(error) if error.code == "LimitExceeded" => {}
+            result => result?,
+        }
+    }
+    Ok(Some(name))
+}
+
+/// Deletes the profile that was made for the class's role, if there is one.
+pub(super) async fn delete(context: &Context, class: &EC2NodeClass) -> Result<(), Setback> {
+    let Some((name, role)) = managed(class, &*context.account()?) else {
+        return Ok(());
+    };
+    let aws = &context.aws;
+    let removed = aws.call("RemoveRoleFromInstanceProfile", |cloud| {
+        cloud.remove_role_from_instance_profile(&name, role)
+    });
+    unless(ErrorKind::NotFound, removed.await)?;
+    unless(
+        ErrorKind::NotFound,
+        aws.call("DeleteInstanceProfile", |cloud| {
+            cloud.delete_instance_profile(&name)
+        })
+        .await,
+    )?;
+    Ok(())
+}

@@ -1,0 +1,416 @@
+//! Which types, in which subnets, a claim's fleet may choose from. Pure.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use davit_api::inventory::SubnetRecord;
+use davit_api::names::label;
+use davit_api::{AmiFamily, NodeClaim, Planned, Reservation, Stored, convert};
+use davit_capacity::{
+    CapacityType, Catalogue, InstanceType, Labels, Operator, PODS, Pool, Requirement, Resources,
+    Usd,
+};
+use kube::ResourceExt;
+
+use super::record::{Setup, place_labels, reservation};
+use crate::discovery::{Launchable, Network};
+use crate::ledger::Room;
+use crate::outages::Outages;
+
+const MOST_TYPES: usize = 60;
+/// EC2's limit on the launch templates of one fleet.
+const MOST_SETUPS: usize = 50;
+const PLACE_LABELS: [&str; 4] = [
+    label::ZONE,
+    label::ZONE_ID,
+    label::REGION,
+    label::CAPACITY_TYPE,
+];
+
+/// What a claim asks for.
+pub(super) struct Demand {
+    /// The claim's own, and one for each requirement that only a label of the user's can meet.
+    pub(super) labels: Labels,
+    pub(super) plan: Planned,
+    requirements: Vec<Requirement>,
+    min_values: Vec<(String, usize)>,
+    requests: Resources,
+}
+
+impl Demand {
+    pub(super) fn of(claim: &NodeClaim) -> Result<Self, davit_api::Error> {
+        if let Some(error) = claim.unsupported().into_iter().next() {
+            return Err(error);
+        }
+        let object = format!("NodeClaim {}", claim.name_any());
+        let requirements =
+            convert::requirements(&object, "spec.requirements", &claim.spec.requirements)?;
+        let requests = claim.spec.resources.as_ref().map(|resources| {
+            convert::resources(&object, "spec.resources.requests", &resources.requests)
+        });
+        let mut labels = claim.labels().clone();
+        labels.insert(
+            label::NODE_CLASS.into(),
+            claim.spec.node_class_ref.name.clone(),
+        );
+        for rule in requirements
+            .iter()
+            .filter(|rule| !follows_from_machine(&rule.key))
+        {
+            let suits_all = |value: &&String| {
+                requirements
+                    .iter()
+                    .all(|other| other.key != rule.key || other.allows(Some(value)))
+            };
+            if let Some(value) = rule
+                .values
+                .iter()
+                .find(suits_all)
+                .filter(|_| rule.operator == Operator::In)
+            {
+                labels
+                    .entry(rule.key.clone())
+                    .or_insert_with(|| value.clone());
+            }
+        }
+        let min_values = claim.spec.requirements.iter().zip(&requirements);
+        Ok(Self {
+            labels,
+            plan: Planned::of(claim)?.unwrap_or_default(),
+            min_values: min_values
+                .filter_map(|(stated, rule)| {
+                    Some((rule.key.clone(), stated.min_values?.try_into().ok()?))
+                })
+                .collect(),
+            requests: requests.transpose()?.unwrap_or_default(),
+            requirements,
+        })
+    }
+
+    fn allows(&self, key: &str, value: &str) -> bool {
+        self.requirements
+            .iter()
+            .all(|rule| rule.key != key || rule.allows(Some(value)))
+    }
+}
+
+fn follows_from_machine(key: &str) -> bool {
+    key.starts_with("karpenter.k8s.aws/instance-")
+        || PLACE_LABELS.contains(&key)
+        || [label::INSTANCE_TYPE, label::ARCH, label::OS].contains(&key)
+}
+
+/// What there is to be had.
+pub(super) struct Supply<'a> {
+    pub(super) class: &'a Launchable,
+    pub(super) sizing: &'a Pool,
+    pub(super) catalogue: &'a Catalogue,
+    pub(super) network: &'a Network,
+    pub(super) region: &'a str,
+    pub(super) outages: &'a Outages,
+    pub(super) room: &'a Room,
+}
+
+/// One type in one subnet.
+#[derive(Clone, Debug)]
+pub(super) struct Choice {
+    pub(super) instance_type: String,
+    pub(super) subnet: String,
+    pub(super) setup: Setup,
+    reservation: Reservation,
+    price: Usd,
+}
+
+#[derive(Debug)]
+pub(super) struct Choices {
+    pub(super) capacity_type: CapacityType,
+    pub(super) choices: Vec<Choice>,
+    /// Enough for whichever of them the fleet takes.
+    pub(super) reservation: Reservation,
+}
+
+/// Why there is no choice, from the least telling reason to the most.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Refusal {
+    NoMatch(String),
+    Unavailable(String),
+    Addresses(String),
+}
+
+/// A type that suits the claim, wherever it runs.
+struct Candidate<'a> {
+    instance: &'a InstanceType,
+    labels: Labels,
+    setup: Setup,
+}
+
+/// Spot is preferred where the claim names it. `maxPods` is lowered only if no subnet has room
+/// otherwise, and never below the pods that the claim is for.
+pub(super) fn choose(demand: &Demand, supply: &Supply<'_>) -> Result<Choices, Refusal> {
+    let candidates = candidates(demand, supply);
+    let names_capacity_type = demand
+        .requirements
+        .iter()
+        .any(|rule| rule.key == label::CAPACITY_TYPE);
+    let spot = names_capacity_type.then_some(CapacityType::Spot);
+    let bought = spot
+        .into_iter()
+        .chain([CapacityType::OnDemand])
+        .filter(|bought| demand.allows(label::CAPACITY_TYPE, bought.as_str()));
+    let mut refusal = Refusal::NoMatch("no instance type that is offered in the class's zones meets the claim's requirements and requests".into());
+    for capacity_type in bought {
+        for may_lower in [false, true] {
+            let mut search = Search {
+                demand,
+                supply,
+                capacity_type,
+                may_lower,
+                refusal: &mut refusal,
+            };
+            let found = cheapest(search.every_zone(&candidates));
+            if found.is_empty() {
+                continue;
+            }
+            if let Some(problem) = too_few_values(demand, &candidates, &found) {
+                refusal = refusal.max(Refusal::Unavailable(problem));
+                continue;
+            }
+            let mut reservation = Reservation::default();
+            for choice in &found {
+                reservation.cover(&choice.reservation);
+            }
+            return Ok(Choices {
+                capacity_type,
+                choices: found,
+                reservation,
+            });
+        }
+    }
+    Err(refusal)
+}
+
+fn candidates<'a>(demand: &Demand, supply: &Supply<'a>) -> Vec<Candidate<'a>> {
+    let named = supply
+        .catalogue
+        .types()
+        .iter()
+        .filter(|instance| demand.allows(label::INSTANCE_TYPE, &instance.name));
+    let suitable = named.filter_map(|instance| {
+        let mut labels = demand.labels.clone();
+        labels.extend(instance.labels());
+        let mut rules = demand
+            .requirements
+            .iter()
+            .filter(|rule| !PLACE_LABELS.contains(&rule.key.as_str()));
+        let mut allocatable = supply
+            .sizing
+            .node_size(instance, &supply.network.cni)
+            .allocatable;
+        let usual = u32::try_from(allocatable.get(PODS)).ok()?;
+        let planned = demand
+            .plan
+            .max_pods
+            .get(&instance.name)
+            .filter(|_| supply.class.family != AmiFamily::Custom);
+        let max_pods = planned.map_or(usual, |planned| usual.min(*planned));
+        allocatable.set(PODS, max_pods.into());
+        let fits = demand
+            .requests
+            .iter()
+            .all(|(name, amount)| amount <= allocatable.get(name));
+        let image = supply
+            .class
+            .image_for(&labels)
+            .filter(|_| fits && rules.all(|rule| rule.matches(&labels)))?;
+        Some(Candidate {
+            instance,
+            setup: Setup {
+                image: image.to_owned(),
+                max_pods,
+            },
+            labels,
+        })
+    });
+    suitable.collect()
+}
+
+struct Search<'a> {
+    demand: &'a Demand,
+    supply: &'a Supply<'a>,
+    capacity_type: CapacityType,
+    may_lower: bool,
+    refusal: &'a mut Refusal,
+}
+
+impl Search<'_> {
+    /// A fleet takes one subnet in each zone: the planned one, or else the emptiest that will do.
+    fn every_zone(&mut self, candidates: &[Candidate<'_>]) -> Vec<Choice> {
+        let (demand, supply) = (self.demand, self.supply);
+        let mut zones: BTreeMap<&str, Vec<&SubnetRecord>> = BTreeMap::new();
+        for subnet in supply
+            .class
+            .subnets
+            .iter()
+            .filter_map(|id| supply.network.subnet(id))
+        {
+            let place = place_labels(subnet, supply.region, self.capacity_type);
+            let mut rules = demand
+                .requirements
+                .iter()
+                .filter(|rule| PLACE_LABELS.contains(&rule.key.as_str()));
+            let contradicts = |(key, value): (&String, &String)| {
+                demand.labels.get(key).is_some_and(|own| own != value)
+            };
+            if rules.all(|rule| rule.matches(&place)) && !place.iter().any(contradicts) {
+                zones.entry(&subnet.zone).or_default().push(subnet);
+            }
+        }
+        let mut found = Vec::new();
+        for subnets in zones.values_mut() {
+            subnets.sort_by_key(|subnet| {
+                (
+                    demand.plan.subnet.as_ref() != Some(&subnet.id),
+                    Reverse(supply.room.of(&subnet.id).addresses),
+                )
+            });
+            for subnet in subnets {
+                let before = found.len();
+                found.extend(
+                    candidates
+                        .iter()
+                        .filter_map(|candidate| self.choice(candidate, subnet)),
+                );
+                if found.len() > before {
+                    break;
+                }
+            }
+        }
+        found
+    }
+
+    fn choice(&mut self, candidate: &Candidate<'_>, subnet: &SubnetRecord) -> Option<Choice> {
+        let (instance, zone) = (candidate.instance, &subnet.zone);
+        if !instance.is_offered(zone, self.capacity_type) {
+            return None;
+        }
+        let fitted = match self
+            .supply
+            .outages
+            .cause(&instance.name, zone, self.capacity_type)
+        {
+            Some(cause) => Err(Refusal::Unavailable(cause.to_owned())),
+            None => self.fit(candidate, subnet),
+        };
+        let (max_pods, reservation) = fitted
+            .map_err(|refusal| *self.refusal = refusal.max(self.refusal.clone()))
+            .ok()?;
+        Some(Choice {
+            instance_type: instance.name.clone(),
+            subnet: subnet.id.clone(),
+            setup: Setup {
+                max_pods,
+                ..candidate.setup.clone()
+            },
+            reservation,
+            price: instance
+                .price(zone, self.capacity_type)
+                .unwrap_or(Usd(u64::MAX)),
+        })
+    }
+
+    /// The highest `maxPods` that the subnet has room for.
+    fn fit(
+        &self,
+        candidate: &Candidate<'_>,
+        subnet: &SubnetRecord,
+    ) -> Result<(u32, Reservation), Refusal> {
+        let (supply, instance, most) = (self.supply, candidate.instance, candidate.setup.max_pods);
+        let least = match u32::try_from(self.demand.requests.get(PODS)) {
+            // A Custom class's user data is not ours to put a cap in.
+            Ok(pods @ 1..) if self.may_lower && supply.class.family != AmiFamily::Custom => {
+                pods.min(most)
+            }
+            _ => most,
+        };
+        let needs = |max_pods| {
+            let needs = reservation(
+                &supply.network.cni,
+                instance,
+                subnet,
+                max_pods,
+                self.demand.plan.host_network_pods,
+            );
+            needs.ok_or_else(|| {
+                Refusal::Addresses(format!(
+                    "no ENIConfig names a subnet for pods in {}",
+                    subnet.zone
+                ))
+            })
+        };
+        if let Some((short, wanted)) = supply.room.shortfall(&needs(least)?) {
+            let (name, left) = (&instance.name, supply.room.of(short));
+            return Err(Refusal::Addresses(if wanted.addresses > left.addresses {
+                format!(
+                    "{short}: a {name} needs at least {} addresses, {} are left",
+                    wanted.addresses, left.addresses
+                )
+            } else {
+                format!(
+                    "{short}: a {name} needs at least {} /28 prefixes, {} are left",
+                    wanted.prefixes, left.prefixes
+                )
+            }));
+        }
+        for max_pods in (least + 1..=most).rev() {
+            let wanted = needs(max_pods)?;
+            if supply.room.shortfall(&wanted).is_none() {
+                return Ok((max_pods, wanted));
+            }
+        }
+        Ok((least, needs(least)?))
+    }
+}
+
+fn cheapest(mut found: Vec<Choice>) -> Vec<Choice> {
+    found.sort_by_key(|choice| choice.price);
+    let (mut types, mut setups) = (BTreeSet::new(), BTreeSet::new());
+    found.retain(|choice| {
+        let is_kept = (types.len() < MOST_TYPES || types.contains(&choice.instance_type))
+            && (setups.len() < MOST_SETUPS || setups.contains(&choice.setup));
+        if is_kept {
+            types.insert(choice.instance_type.clone());
+            setups.insert(choice.setup.clone());
+        }
+        is_kept
+    });
+    found
+}
+
+fn too_few_values(
+    demand: &Demand,
+    candidates: &[Candidate<'_>],
+    found: &[Choice],
+) -> Option<String> {
+    let kept = || {
+        candidates.iter().filter(|candidate| {
+            found
+                .iter()
+                .any(|choice| choice.instance_type == candidate.instance.name)
+        })
+    };
+    let mut of_types = demand
+        .min_values
+        .iter()
+        .filter(|(key, _)| !PLACE_LABELS.contains(&key.as_str()));
+    of_types.find_map(|(key, wanted)| {
+        let values: BTreeSet<_> = kept()
+            .filter_map(|candidate| candidate.labels.get(key))
+            .collect();
+        (values.len() < *wanted).then(|| {
+            format!(
+                "minValues asks for {wanted} values of {key}, and {} can be had",
+                values.len()
+            )
+        })
+    })
+}

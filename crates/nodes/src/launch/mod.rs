@@ -1,0 +1,105 @@
+//! Takes a claim to Launched, with exactly one instance.
+//!
+//! 1. [`prepare`] chooses, and stores the request, its client token and its reservation on the claim.
+//! 2. [`send`] calls EC2. It repeats the very same request until the outcome is certain, and first
+//!    looks for an instance with the claim's UID whenever an earlier call may have launched one.
+//! 3. [`settle`] replaces the request with the machine, and frees what the other choices held.
+//!
+//! Each write is conditional on the claim's version, so a process that has fallen behind cannot
+//! start a second request.
+
+mod choice;
+mod prepare;
+mod record;
+mod send;
+mod settle;
+mod template;
+mod user_data;
+
+use davit_api::ConditionStatus;
+use davit_api::names::condition;
+pub(crate) use record::{Launch, Machine};
+pub(crate) use send::find_instances;
+pub(crate) use settle::keep_ledger;
+pub(crate) use user_data::check_user_data;
+
+use crate::context::{Context, backoff, target};
+use crate::error::Setback;
+use crate::lifecycle::Next;
+use crate::state::ClaimRecord;
+
+/// The next step of a claim whose status names no instance.
+pub(crate) async fn step(context: &Context, record: &ClaimRecord) -> Result<Next, Setback> {
+    let launch = record.launch.as_deref();
+    if let Some(machine) = record.machine() {
+        return settle::announce(context, record, machine).await;
+    }
+    if let Some(at) = record.notes.retry_at.filter(|at| *at > context.now()) {
+        return Ok(Next::At(at));
+    }
+    match launch.and_then(|launch| Some((launch, launch.request.as_ref()?))) {
+        Some((launch, request)) => send::send(context, record, launch, request).await,
+        None => prepare::prepare(context, record).await,
+    }
+}
+
+/// Says why the claim is not launched, on its latest version.
+async fn explain(
+    context: &Context,
+    record: &ClaimRecord,
+    reason: &str,
+    message: &str,
+) -> Result<(), Setback> {
+    let name = record.claim.metadata.name.as_deref().unwrap_or_default();
+    let latest = context
+        .state()
+        .claims
+        .get(name)
+        .map(|latest| latest.claim.clone());
+    if let Some(claim) = latest.filter(|latest| latest.metadata.uid == record.claim.metadata.uid) {
+        context
+            .edit_status(&claim, |status, now| {
+                status.conditions.set(
+                    condition::LAUNCHED,
+                    ConditionStatus::False,
+                    reason,
+                    message,
+                    now,
+                )
+            })
+            .await?;
+    }
+    Ok(())
+}
+
+/// Tries again after a pause, or gives the claim up once it has been failing for too long.
+async fn falter(
+    context: &Context,
+    record: &ClaimRecord,
+    reason: &'static str,
+    message: &str,
+) -> Result<Next, Setback> {
+    let (claim, now) = (&record.claim, context.now());
+    let (since, failures) = (
+        record.notes.failing_since.unwrap_or(now),
+        record.notes.failures + 1,
+    );
+    let retry_at = now + backoff(failures);
+    context.note(claim, |notes| {
+        (notes.failing_since, notes.failures, notes.retry_at) =
+            (Some(since), failures, Some(retry_at))
+    });
+    explain(context, record, reason, message).await?;
+    if now >= since + context.options.launch_timeout {
+        context
+            .give_up(
+                claim,
+                "LaunchTimeout",
+                &format!("it could not be launched in time: {message}"),
+            )
+            .await?;
+        return Ok(Next::OnChange);
+    }
+    context.events.warn(target(claim), reason, message);
+    Ok(Next::At(retry_at))
+}

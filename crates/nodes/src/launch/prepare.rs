@@ -1,0 +1,214 @@
+//! From a claim to a stored request.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use davit_api::names::{annotation, finalizer, label, tag};
+use davit_api::{NodeClaim, Stored};
+use davit_cloud::{FleetOverride, FleetRequest, FleetTemplate, LaunchTemplateSpec, Tags};
+use kube::ResourceExt;
+
+use super::choice::{Choices, Demand, Refusal, Supply, choose};
+use super::{Launch, explain, falter, template};
+use crate::context::Context;
+use crate::discovery::{Account, Launchable};
+use crate::error::Setback;
+use crate::ledger::{self, Room};
+use crate::lifecycle::Next;
+use crate::state::{ClaimRecord, Unready};
+
+enum Admission {
+    Granted(Arc<Launchable>, Choices),
+    Refused(Refusal),
+    ClassNotReady(String),
+    /// Discovery has yet to report.
+    Early,
+}
+
+pub(super) async fn prepare(context: &Context, record: &ClaimRecord) -> Result<Next, Setback> {
+    let (claim, account) = (&record.claim, context.account()?);
+    let demand = match Demand::of(claim) {
+        Ok(demand) => demand,
+        Err(error) => {
+            return falter(
+                context,
+                record,
+                "Unsupported",
+                &format!("{}: {}", error.field, error.problem),
+            )
+            .await;
+        }
+    };
+    let (class, choices) = match admit(context, record, &demand, &account) {
+        Admission::Granted(class, choices) => (class, choices),
+        Admission::Refused(refusal) => return refuse(context, record, &refusal).await,
+        Admission::ClassNotReady(problem) => {
+            return falter(context, record, "NodeClassNotReady", &problem).await;
+        }
+        Admission::Early => return Ok(Next::At(context.now() + std::time::Duration::from_secs(1))),
+    };
+    // From here on the addresses are held in memory. Every way out lets go of them, but for a write
+    // that may have stored them.
+    let let_go = || context.note(claim, |notes| notes.admitted = None);
+    let (launch, templates) = match request(claim, &demand, &class, &account, &choices) {
+        Ok(made) => made,
+        Err(problem) => {
+            let_go();
+            return falter(context, record, "NodeClassNotReady", &problem).await;
+        }
+    };
+    if let Err(error) = template::ensure(context, &templates).await {
+        let_go();
+        return falter(context, record, "LaunchTemplateFailed", &error.to_string()).await;
+    }
+    context
+        .edit_claim(claim, |claim| {
+            launch.store(claim);
+            choices.reservation.store(claim);
+            claim.labels_mut().clone_from(&demand.labels);
+            claim
+                .annotations_mut()
+                .insert(annotation::CLASS_HASH.into(), class.hash.clone());
+            if !claim
+                .finalizers()
+                .iter()
+                .any(|own| own == finalizer::TERMINATION)
+            {
+                claim.finalizers_mut().push(finalizer::TERMINATION.into());
+            }
+        })
+        .await?;
+    let token = launch.request.map(|request| request.client_token);
+    context.note(claim, |notes| {
+        (notes.admitted, notes.token, notes.in_doubt_since) = (None, token, None)
+    });
+    Ok(Next::OnChange)
+}
+
+/// Checks the ledger and enters the claim in it as one step, so that no two claims get the same room.
+fn admit(context: &Context, record: &ClaimRecord, demand: &Demand, account: &Account) -> Admission {
+    let mut state = context.state();
+    state.outages.expire(context.now());
+    if let Some(notes) = state.claims.notes(&record.claim) {
+        notes.admitted = None;
+    }
+    let class = match state.launchable(&record.claim.spec.node_class_ref.name) {
+        Ok(class) => class,
+        Err(Unready::Unresolved) => return Admission::Early,
+        Err(Unready::Class(problem) | Unready::Invalid(problem)) => {
+            return Admission::ClassNotReady(problem);
+        }
+    };
+    let (Some(network), Some(catalogue)) = (ledger::network(&state), &state.catalogue) else {
+        return Admission::Early;
+    };
+    let supply = Supply {
+        class: &class,
+        sizing: &state.sizing(&class),
+        catalogue,
+        network,
+        region: &account.region,
+        outages: &state.outages,
+        room: &Room::for_claim(record, &state, network, context.options.address_margin),
+    };
+    match choose(demand, &supply) {
+        Ok(choices) => {
+            if let Some(notes) = state.claims.notes(&record.claim) {
+                notes.admitted = Some(choices.reservation.clone());
+            }
+            Admission::Granted(class, choices)
+        }
+        Err(refusal) => Admission::Refused(refusal),
+    }
+}
+
+/// A claim's spec cannot change, so the claim goes, and its pods are planned with what is now known.
+async fn refuse(
+    context: &Context,
+    record: &ClaimRecord,
+    refusal: &Refusal,
+) -> Result<Next, Setback> {
+    let (reason, message) = match refusal {
+        Refusal::NoMatch(message) => ("NoMatchingInstanceType", message),
+        Refusal::Unavailable(message) => ("InsufficientCapacity", message),
+        Refusal::Addresses(message) => ("InsufficientAddresses", message),
+    };
+    // A refusal that EC2 had no part in taught the planner nothing, so it could make this claim again.
+    let was_never_sent =
+        record.notes.token.is_none() && !matches!(refusal, Refusal::Unavailable(_));
+    if let Some(pool) = record
+        .claim
+        .label(label::NODE_POOL)
+        .filter(|_| was_never_sent)
+    {
+        context.state().outages.pause_pool(pool, context.now());
+    }
+    explain(context, record, reason, message).await?;
+    context.give_up(&record.claim, reason, message).await?;
+    Ok(Next::OnChange)
+}
+
+fn request(
+    claim: &NodeClaim,
+    demand: &Demand,
+    class: &Launchable,
+    account: &Account,
+    choices: &Choices,
+) -> Result<(Launch, Vec<LaunchTemplateSpec>), String> {
+    let mut labels = demand.labels.clone();
+    labels.insert(
+        label::CAPACITY_TYPE.into(),
+        choices.capacity_type.as_str().into(),
+    );
+    let mut by_setup: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for choice in &choices.choices {
+        let choice_of_fleet = FleetOverride {
+            instance_type: choice.instance_type.clone(),
+            subnet_id: choice.subnet.clone(),
+        };
+        by_setup
+            .entry(&choice.setup)
+            .or_default()
+            .push(choice_of_fleet);
+    }
+    let mut launch = Launch {
+        host_network_pods: demand.plan.host_network_pods,
+        ..Launch::default()
+    };
+    let (mut specs, mut templates) = (Vec::new(), Vec::new());
+    for (setup, overrides) in by_setup {
+        let spec = template::template(class, account, claim, &labels, setup)?;
+        launch.setups.push(setup.clone());
+        templates.push(FleetTemplate {
+            name: spec.name.clone(),
+            overrides,
+        });
+        specs.push(spec);
+    }
+    let (uid, version) = (
+        claim.uid().unwrap_or_default(),
+        claim.resource_version().unwrap_or_default(),
+    );
+    launch.request = Some(FleetRequest {
+        // Only one write can follow a version, so no other request ever gets this token.
+        client_token: format!("{uid}-{version}"),
+        capacity_type: choices.capacity_type,
+        count: 1,
+        templates,
+        tags: tags(claim, class, account),
+    });
+    Ok((launch, specs))
+}
+
+fn tags(claim: &NodeClaim, class: &Launchable, account: &Account) -> Tags {
+    let mut tags = Tags::from([("Name".into(), claim.name_any())]);
+    tags.extend(class.object.spec.tags.clone());
+    tags.extend(account.tags(&class.name));
+    tags.insert(tag::NODE_CLAIM.into(), claim.name_any());
+    tags.insert(tag::CLAIM_UID.into(), claim.uid().unwrap_or_default());
+    tags.insert(
+        tag::NODE_POOL.into(),
+        claim.label(label::NODE_POOL).unwrap_or_default().into(),
+    );
+    tags
+}

@@ -1,0 +1,116 @@
+//! The launch as it is stored on its claim.
+
+use davit_api::inventory::SubnetRecord;
+use davit_api::names::{annotation, label};
+use davit_api::{Reservation, Stored};
+use davit_capacity::{CapacityType, Cni, InstanceType, Labels};
+use davit_cloud::FleetRequest;
+use serde::{Deserialize, Serialize};
+
+/// First a request that may or may not have been sent, then the machine that came of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Launch {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) request: Option<FleetRequest>,
+    /// One for each of the request's launch templates, in their order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) setups: Vec<Setup>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) machine: Option<Machine>,
+    pub(crate) host_network_pods: u32,
+    /// Whether Karpenter launched it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) adopted: bool,
+}
+
+impl Stored for Launch {
+    const ANNOTATION: &'static str = annotation::LAUNCH;
+}
+
+/// What sets one launch template of a claim apart from its others.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Setup {
+    pub(crate) image: String,
+    pub(crate) max_pods: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Machine {
+    pub(crate) id: String,
+    pub(crate) instance_type: String,
+    #[serde(deserialize_with = "capacity_type")]
+    pub(crate) capacity_type: CapacityType,
+    pub(crate) zone: String,
+    pub(crate) subnet: String,
+    #[serde(flatten)]
+    pub(crate) setup: Setup,
+}
+
+fn capacity_type<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<CapacityType, D::Error> {
+    let name = String::deserialize(deserializer)?;
+    CapacityType::from_label(&name)
+        .ok_or_else(|| serde::de::Error::custom(format!("{name:?} is no capacity type")))
+}
+
+impl Machine {
+    pub(crate) fn provider_id(&self) -> String {
+        format!("aws:///{}/{}", self.zone, self.id)
+    }
+}
+
+impl Launch {
+    /// How the request has this type set up in this subnet.
+    pub(super) fn setup_of(&self, instance_type: &str, subnet: &str) -> Option<&Setup> {
+        let mut templates = self.request.iter().flat_map(|request| &request.templates);
+        let at = templates.position(|template| {
+            template
+                .overrides
+                .iter()
+                .any(|choice| choice.instance_type == instance_type && choice.subnet_id == subnet)
+        });
+        self.setups.get(at?)
+    }
+}
+
+/// The most that a node can come to take. `None` if its pods would have no subnet.
+pub(super) fn reservation(
+    cni: &Cni,
+    instance: &InstanceType,
+    subnet: &SubnetRecord,
+    max_pods: u32,
+    host_network_pods: u32,
+) -> Option<Reservation> {
+    let most = cni.reservation(instance, max_pods, host_network_pods);
+    let mut reservation = Reservation::default();
+    reservation.add(&subnet.id, most.node_subnet.into());
+    if let Cni::Vpc(vpc) = cni
+        && vpc.custom_networking
+    {
+        reservation.add(vpc.pod_subnets.get(&subnet.zone)?, most.pod_subnet.into());
+    }
+    Some(reservation)
+}
+
+/// The labels that follow from where and how a machine is bought.
+pub(super) fn place_labels(
+    subnet: &SubnetRecord,
+    region: &str,
+    capacity_type: CapacityType,
+) -> Labels {
+    let known = [
+        (label::ZONE, subnet.zone.as_str()),
+        (label::REGION, region),
+        (label::CAPACITY_TYPE, capacity_type.as_str()),
+    ];
+    let zone_id = subnet.zone_id.as_deref().map(|id| (label::ZONE_ID, id));
+    known
+        .into_iter()
+        .chain(zone_id)
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .collect()
+}

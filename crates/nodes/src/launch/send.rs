@@ -1,0 +1,222 @@
+//! From a stored request to a certain outcome.
+
+use davit_api::names::tag;
+use davit_api::{NodeClaim, Reservation, Stored};
+use davit_cloud::{
+    CloudError, ErrorKind, Filter, FleetError, FleetInstance, FleetRequest, Instance, InstanceState,
+};
+use kube::ResourceExt;
+
+use super::{Launch, falter, settle};
+use crate::context::Context;
+use crate::error::Setback;
+use crate::lifecycle::Next;
+use crate::outages::Refused;
+use crate::state::ClaimRecord;
+
+/// The instances that were launched for a claim, as far as EC2 shows them yet, oldest first.
+pub(crate) async fn find_instances(
+    context: &Context,
+    claim: &NodeClaim,
+) -> Result<Vec<Instance>, CloudError> {
+    let uid = claim.uid().unwrap_or_default();
+    let mut found = context
+        .aws
+        .instances(&[Filter::tag(tag::CLAIM_UID, &uid)])
+        .await?;
+    found.retain(|instance| instance.tags.get(tag::CLAIM_UID) == Some(&uid));
+    found.sort_by(|a, b| (a.launched, &a.id).cmp(&(b.launched, &b.id)));
+    Ok(found)
+}
+
+pub(super) async fn send(
+    context: &Context,
+    record: &ClaimRecord,
+    launch: &Launch,
+    request: &FleetRequest,
+) -> Result<Next, Setback> {
+    let claim = &record.claim;
+    // Without the subnets, a reply could not be settled.
+    if context.state().network.is_none() {
+        return Ok(Next::OnChange);
+    }
+    let looked_at = context.now();
+    let in_doubt_since = context.doubt(record, request);
+    if in_doubt_since.is_some() {
+        let found = find_instances(context, claim).await?;
+        let live = found
+            .iter()
+            .filter(|instance| instance.state != InstanceState::Terminated);
+        if let Some((instance, subnet_id)) = live
+            .filter_map(|instance| Some((instance, instance.subnet_id.clone()?)))
+            .next()
+        {
+            let launched = FleetInstance {
+                id: instance.id.clone(),
+                instance_type: instance.instance_type.clone(),
+                subnet_id,
+            };
+            return settle::settle(context, record, launch, &launched).await;
+        }
+        if let Some(ended) = found.first() {
+            context
+                .give_up(
+                    claim,
+                    "InstanceLost",
+                    &format!("its instance {} has ended", ended.id),
+                )
+                .await?;
+            return Ok(Next::OnChange);
+        }
+    }
+
+    // Should this future be dropped, or the write after it fail, the call is in doubt.
+    context.note(claim, |notes| notes.token = None);
+    let outcome = context
+        .aws
+        .call("CreateFleet", |cloud| cloud.create_fleet(request))
+        .await;
+    let remember = |since| {
+        context.note(claim, |notes| {
+            (notes.token, notes.in_doubt_since) = (Some(request.client_token.clone()), since)
+        })
+    };
+    let errors = match outcome {
+        Ok(reply) => match reply.instances.first() {
+            Some(launched) => {
+                note_errors(context, request, &reply.errors);
+                return settle::settle(context, record, launch, launched).await;
+            }
+            // A repeat gets the first call's reply, so this one holds for all of them.
+            None => reply.errors,
+        },
+        Err(error) if error.kind == ErrorKind::OutcomeUnknown => {
+            remember(Some(context.now()));
+            return falter(context, record, "LaunchUnconfirmed", &error.to_string()).await;
+        }
+        // The refusal of a repeat says nothing of the first call, whose instance may still be hidden.
+        Err(error)
+            if error.kind == ErrorKind::Throttled
+                || in_doubt_since
+                    .is_some_and(|since| looked_at < since + context.options.read_lag) =>
+        {
+            remember(in_doubt_since);
+            return falter(context, record, "LaunchDelayed", &error.to_string()).await;
+        }
+        Err(error) => vec![FleetError {
+            code: error.code,
+            message: error.message,
+            choice: None,
+        }],
+    };
+    remember(None);
+    withdraw(context, record, request, &errors).await
+}
+
+impl Context {
+    /// Since when it is unknown whether a stored request has launched anything. One that this
+    /// process did not see through from the start may have been sent just now.
+    pub(crate) fn doubt(
+        &self,
+        record: &ClaimRecord,
+        request: &FleetRequest,
+    ) -> Option<jiff::Timestamp> {
+        if record.notes.token.as_ref() == Some(&request.client_token) {
+            return record.notes.in_doubt_since;
+        }
+        let since = Some(self.now());
+        self.note(&record.claim, |notes| {
+            (notes.token, notes.in_doubt_since) = (Some(request.client_token.clone()), since)
+        });
+        since
+    }
+}
+
+/// Drops a request that has surely launched nothing, with all that it reserved.
+async fn withdraw(
+    context: &Context,
+    record: &ClaimRecord,
+    request: &FleetRequest,
+    errors: &[FleetError],
+) -> Result<Next, Setback> {
+    let unexplained = note_errors(context, request, errors);
+    context
+        .edit_claim(&record.claim, |claim| {
+            Launch::erase(claim);
+            Reservation::erase(claim);
+        })
+        .await?;
+    match unexplained {
+        Some(error) => {
+            falter(
+                context,
+                record,
+                "LaunchFailed",
+                &format!("{}: {}", error.code, error.message),
+            )
+            .await
+        }
+        None if errors.is_empty() => {
+            falter(
+                context,
+                record,
+                "LaunchFailed",
+                "the fleet launched nothing, and gave no reason",
+            )
+            .await
+        }
+        None => Ok(Next::OnChange),
+    }
+}
+
+/// Blocks what failed. Returns an error that no other choice would avoid.
+fn note_errors<'a>(
+    context: &Context,
+    request: &FleetRequest,
+    errors: &'a [FleetError],
+) -> Option<&'a FleetError> {
+    if errors
+        .iter()
+        .any(|error| error.kind() == ErrorKind::SubnetFull)
+    {
+        context.recount();
+    }
+    let mut state = context.state();
+    let (network, catalogue) = (state.network.clone()?, state.catalogue.clone()?);
+    let mut unexplained = None;
+    for error in errors {
+        if error.kind() == ErrorKind::LaunchTemplateNotFound {
+            state.templates.retain(|name, _| {
+                request
+                    .templates
+                    .iter()
+                    .all(|template| template.name != *name)
+            });
+        }
+        let asked = request
+            .templates
+            .iter()
+            .flat_map(|template| &template.overrides);
+        let mut is_explained = false;
+        for choice in
+            asked.filter(|asked| error.choice.as_ref().is_none_or(|failed| failed == *asked))
+        {
+            let refused = Refused {
+                kind: error.kind(),
+                code: &error.code,
+                instance_type: &choice.instance_type,
+                zone: network
+                    .subnet(&choice.subnet_id)
+                    .map_or("", |subnet| &subnet.zone),
+                subnet: &choice.subnet_id,
+                capacity_type: request.capacity_type,
+            };
+            context.metrics.launch_failed(&refused);
+            is_explained |= state.outages.note(&refused, &catalogue, context.now());
+        }
+        if !is_explained {
+            unexplained = Some(error);
+        }
+    }
+    unexplained
+}

@@ -1,0 +1,72 @@
+//! Which pods of a leaving node go now. Pure.
+
+use std::time::Duration;
+
+use davit_api::names::taint;
+use davit_capacity::{Effect, Taint};
+use jiff::Timestamp;
+
+use crate::cluster::{Key, Target};
+use crate::state::{Owner, PodRecord};
+
+/// A pod that is this far past its grace period has no kubelet to end it.
+const STUCK: Duration = Duration::from_mins(1);
+
+#[derive(Debug, Default)]
+pub(super) struct Drain {
+    pub(super) evict: Vec<Target>,
+    /// Pods whose grace period would otherwise run past the node's deadline.
+    pub(super) delete: Vec<Target>,
+    /// How many pods the node still waits for.
+    pub(super) remaining: usize,
+    /// One of them that asks not to be disrupted.
+    pub(super) protected: Option<Key>,
+    /// The volumes of the pods that stay until the machine ends.
+    pub(super) volumes_staying: usize,
+}
+
+/// A pod that tolerates the taint of a leaving node would only come back.
+pub(crate) fn stays(pod: &PodRecord) -> bool {
+    let leaving = Taint {
+        key: taint::DISRUPTED.into(),
+        value: String::new(),
+        effect: Effect::NoSchedule,
+    };
+    pod.owner == Owner::Node
+        || pod
+            .group
+            .pod
+            .tolerations
+            .iter()
+            .any(|toleration| toleration.tolerates(&leaving))
+}
+
+/// Ordinary pods go first, then ordinary daemons, then critical pods and critical daemons: so what
+/// a pod needs in order to shut down outlives it.
+pub(super) fn decide<'a>(
+    pods: impl Iterator<Item = (&'a Key, &'a PodRecord)>,
+    deadline: Option<Timestamp>,
+    now: Timestamp,
+) -> Drain {
+    let is_stuck = |pod: &PodRecord| pod.gone_by.is_some_and(|by| by < now - STUCK);
+    let (staying, leaving): (Vec<_>, Vec<_>) = pods
+        .filter(|(_, pod)| pod.node.is_some())
+        .partition(|(_, pod)| stays(pod) || is_stuck(pod));
+    let wave = |pod: &PodRecord| (pod.is_critical(), pod.owner == Owner::DaemonSet);
+    let first_wave = leaving.iter().map(|(_, pod)| wave(pod)).min();
+    let mut drain = Drain {
+        remaining: leaving.len(),
+        volumes_staying: staying.iter().map(|(_, pod)| pod.volumes.len()).sum(),
+        ..Drain::default()
+    };
+    for (key, pod) in leaving.into_iter().filter(|(_, pod)| pod.gone_by.is_none()) {
+        if deadline.is_some_and(|deadline| deadline.duration_since(now) <= pod.grace) {
+            drain.delete.push(pod.target(key));
+        } else if pod.protected_until.is_some_and(|until| until > now) {
+            drain.protected = Some(key.clone());
+        } else if Some(wave(pod)) == first_wave {
+            drain.evict.push(pod.target(key));
+        }
+    }
+    drain
+}

@@ -1,0 +1,157 @@
+//! Takes each claim one step further whenever something about it changes.
+//!
+//! A step makes at most one change to the claim, and that change wakes the claim for the next.
+//! Different claims step at once; one claim never does.
+
+mod drain;
+mod join;
+mod terminate;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use davit_api::names::condition;
+use davit_api::{ConditionStatus, Conditions};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
+
+use crate::cluster::ClusterError;
+use crate::context::{Context, backoff, wait};
+use crate::error::Setback;
+use crate::launch;
+
+pub(crate) use drain::stays;
+pub(crate) use terminate::release_node;
+
+/// How long steps that are under way may take to finish at a stop.
+const STOP_GRACE: Duration = Duration::from_secs(10);
+const IDLE: Duration = Duration::from_hours(1);
+
+/// When a claim is looked at again, besides when it or its Node changes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Next {
+    OnChange,
+    At(Timestamp),
+}
+
+#[derive(Default)]
+struct Queue {
+    due: BTreeMap<String, Timestamp>,
+    running: BTreeSet<String>,
+    failures: BTreeMap<String, u32>,
+}
+
+impl Queue {
+    fn schedule(&mut self, name: String, at: Timestamp) {
+        let due = self.due.entry(name).or_insert(at);
+        *due = at.min(*due);
+    }
+
+    fn start_due(&mut self, now: Timestamp) -> Vec<String> {
+        let due = self
+            .due
+            .extract_if(.., |name, at| *at <= now && !self.running.contains(name));
+        let names: Vec<_> = due.map(|(name, _)| name).collect();
+        self.running.extend(names.iter().cloned());
+        names
+    }
+
+    fn next_due(&self) -> Option<Timestamp> {
+        self.due
+            .iter()
+            .filter(|(name, _)| !self.running.contains(*name))
+            .map(|(_, at)| *at)
+            .min()
+    }
+
+    fn finish(&mut self, name: String, outcome: Result<Next, Setback>, now: Timestamp) {
+        self.running.remove(&name);
+        let failures = self.failures.remove(&name).unwrap_or(0) + 1;
+        match outcome {
+            Ok(Next::OnChange) => {}
+            Ok(Next::At(at)) => self.schedule(name, at),
+            Err(setback) => {
+                if !matches!(
+                    setback,
+                    Setback::Cluster(ClusterError::Conflict | ClusterError::NotFound)
+                ) {
+                    tracing::warn!("NodeClaim {name}: {setback}; trying again");
+                }
+                self.failures.insert(name.clone(), failures);
+                self.schedule(name, now + backoff(failures));
+            }
+        }
+    }
+}
+
+pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
+    let (mut queue, mut steps) = (Queue::default(), FuturesUnordered::new());
+    while !stop.is_cancelled() {
+        let now = context.now();
+        for name in context.take_woken_claims() {
+            queue.schedule(name, now);
+        }
+        for name in queue.start_due(now) {
+            steps.push(async move { (Box::pin(step(context, &name)).await, name) });
+        }
+        let pause = queue
+            .next_due()
+            .map_or(IDLE, |due| context.until(due).max(Duration::from_millis(1)));
+        tokio::select! {
+            biased;
+            Some((outcome, name)) = steps.next() => queue.finish(name, outcome, context.now()),
+            () = stop.cancelled() => {}
+            () = wait(&context.signals.claims, pause) => {}
+        }
+    }
+    let _ = tokio::time::timeout(STOP_GRACE, steps.count()).await;
+}
+
+async fn step(context: &Context, name: &str) -> Result<Next, Setback> {
+    let record = context.state().claims.get(name).cloned();
+    let Some(record) = record.filter(|record| context.manages(&record.claim)) else {
+        return Ok(Next::OnChange);
+    };
+    if record.is_deleting() {
+        Box::pin(terminate::step(context, &record)).await
+    } else if record.notes.given_up {
+        Ok(Next::OnChange)
+    } else if let Some(provider_id) = record.claim.provider_id() {
+        if launch::keep_ledger(context, &record).await? {
+            return Ok(Next::OnChange);
+        }
+        Box::pin(join::step(context, &record, provider_id)).await
+    } else {
+        Box::pin(launch::step(context, &record)).await
+    }
+}
+
+/// Sets Ready from the three conditions that a claim passes through.
+pub(crate) fn summarize(conditions: &mut Conditions, now: Timestamp) {
+    let stages = [
+        condition::LAUNCHED,
+        condition::REGISTERED,
+        condition::INITIALIZED,
+    ];
+    let Some(stage) = stages.into_iter().find(|stage| !conditions.is_true(stage)) else {
+        return conditions.affirm(condition::READY, now);
+    };
+    match conditions.get(stage).cloned() {
+        Some(unmet) => conditions.set(
+            condition::READY,
+            unmet.status,
+            &unmet.reason,
+            &unmet.message,
+            now,
+        ),
+        None => conditions.set(
+            condition::READY,
+            ConditionStatus::Unknown,
+            &format!("Not{stage}"),
+            "",
+            now,
+        ),
+    }
+}

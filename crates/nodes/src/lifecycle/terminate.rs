@@ -1,0 +1,304 @@
+//! Ends a deleted claim: taint, drain, wait for volumes, end the instance, and only once EC2 shows
+//! it ended, let the Node and the claim go.
+
+use std::time::Duration;
+
+use davit_api::names::{condition, finalizer, label, taint};
+use davit_api::{ConditionStatus, NodeClaim};
+use davit_cloud::{ErrorKind, InstanceState};
+use futures::future::join_all;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Taint;
+use kube::ResourceExt;
+
+use super::{Next, drain};
+use crate::cluster::{ClusterError, Target};
+use crate::context::{Context, target};
+use crate::error::Setback;
+use crate::launch::find_instances;
+use crate::state::{ClaimRecord, NodeRecord};
+
+const POLL: Duration = Duration::from_secs(5);
+/// How long a drained node waits for its volumes to be detached.
+const VOLUME_WAIT: Duration = Duration::from_mins(2);
+/// How soon an eviction that was refused is asked for again.
+const EVICTION_PAUSE: Duration = Duration::from_secs(2);
+
+pub(super) async fn step(context: &Context, record: &ClaimRecord) -> Result<Next, Setback> {
+    let claim = &record.claim;
+    if !claim
+        .finalizers()
+        .iter()
+        .any(|own| own == finalizer::TERMINATION)
+    {
+        return Ok(Next::OnChange);
+    }
+    let provider_id = record.provider_id().unwrap_or_default();
+    let nodes: Vec<_> = context
+        .state()
+        .nodes
+        .of_machine(&provider_id)
+        .cloned()
+        .collect();
+    if let Some(id) = record.instance_id() {
+        // Pods on a machine that has ended cannot be waited for.
+        let looks_alive = !claim.is(condition::INSTANCE_TERMINATING)
+            && nodes
+                .iter()
+                .any(|node| node.facts.ready && !node.facts.deleting);
+        let state = if looks_alive {
+            Some(InstanceState::Running)
+        } else {
+            state_of(context, id).await?
+        };
+        let has_ended = state.map_or(
+            context.now() > launched_by(record) + context.options.read_lag,
+            |state| state == InstanceState::Terminated,
+        );
+        if !has_ended {
+            if !claim.is(condition::INSTANCE_TERMINATING)
+                && let Some(next) = empty(context, record, &nodes).await?
+            {
+                return Ok(next);
+            }
+            return end_instance(context, record, id, state).await;
+        }
+    } else if let Some(next) = end_unsettled(context, record).await? {
+        return Ok(next);
+    }
+
+    if let Some(node) = nodes.first() {
+        // Deleted first, so that it is not left behind if the next write is the last.
+        if !node.facts.deleting {
+            context.delete(&node.target()).await?;
+        } else if node.has_finalizer(finalizer::TERMINATION) {
+            release_node(context, node).await?;
+            context.metrics.node_terminated(claim);
+        }
+        if nodes
+            .iter()
+            .any(|node| !node.facts.deleting || node.has_finalizer(finalizer::TERMINATION))
+        {
+            return Ok(Next::At(context.now() + POLL));
+        }
+    }
+    context
+        .edit_claim(claim, |claim| {
+            claim
+                .finalizers_mut()
+                .retain(|own| own != finalizer::TERMINATION)
+        })
+        .await?;
+    tracing::info!("NodeClaim {}: ended", claim.name_any());
+    context.metrics.claim_terminated(claim);
+    context.recount();
+    Ok(Next::OnChange)
+}
+
+/// Takes the finalizer off a Node.
+pub(crate) async fn release_node(context: &Context, node: &NodeRecord) -> Result<(), ClusterError> {
+    let mut edit = node.edit();
+    edit.finalizers.retain(|own| own != finalizer::TERMINATION);
+    if edit == node.edit() {
+        Ok(())
+    } else {
+        context.edit_node(node, &edit).await
+    }
+}
+
+fn deleted_at(claim: &NodeClaim) -> Timestamp {
+    claim
+        .metadata
+        .deletion_timestamp
+        .as_ref()
+        .map_or(Timestamp::UNIX_EPOCH, |time| time.0)
+}
+
+/// A time by which the instance had surely been launched.
+fn launched_by(record: &ClaimRecord) -> Timestamp {
+    record
+        .since(condition::LAUNCHED)
+        .unwrap_or_else(|| deleted_at(&record.claim))
+}
+
+async fn state_of(context: &Context, id: &str) -> Result<Option<InstanceState>, Setback> {
+    let found = context.aws.instances_by_id(&[id.to_owned()]).await?;
+    Ok(found
+        .iter()
+        .find(|instance| instance.id == id)
+        .map(|instance| instance.state))
+}
+
+async fn end_instance(
+    context: &Context,
+    record: &ClaimRecord,
+    id: &str,
+    state: Option<InstanceState>,
+) -> Result<Next, Setback> {
+    if state != Some(InstanceState::ShuttingDown) {
+        match context.aws.terminate(id).await {
+            // A new instance is unknown for a while, and a later look tells which it is.
+            Err(error)
+                if error.kind == ErrorKind::NotFound
+                    && record.claim.is(condition::INSTANCE_TERMINATING) => {}
+            Err(error) if error.kind != ErrorKind::NotFound => return Err(error.into()),
+            _ => drop(
+                context
+                    .edit_status(&record.claim, |status, now| {
+                        status
+                            .conditions
+                            .affirm(condition::INSTANCE_TERMINATING, now)
+                    })
+                    .await?,
+            ),
+        }
+    }
+    Ok(Next::At(context.now() + POLL))
+}
+
+/// Ends whatever a request launched that was never settled. `None` once nothing can be left of it.
+async fn end_unsettled(context: &Context, record: &ClaimRecord) -> Result<Option<Next>, Setback> {
+    let Some(request) = record
+        .launch
+        .as_ref()
+        .and_then(|launch| launch.request.as_ref())
+    else {
+        return Ok(None);
+    };
+    let Some(since) = context.doubt(record, request) else {
+        return Ok(None);
+    };
+    let looked_at = context.now();
+    let found = find_instances(context, &record.claim).await?;
+    let live: Vec<_> = found
+        .iter()
+        .filter(|instance| instance.state != InstanceState::Terminated)
+        .collect();
+    for instance in live
+        .iter()
+        .filter(|instance| instance.state != InstanceState::ShuttingDown)
+    {
+        context.aws.terminate(&instance.id).await?;
+    }
+    let may_be_hidden = found.is_empty() && looked_at < since + context.options.read_lag;
+    Ok((may_be_hidden || !live.is_empty()).then(|| Next::At(context.now() + POLL)))
+}
+
+/// Takes the pods and their volumes off the Nodes. `None` once the instance may be ended.
+async fn empty(
+    context: &Context,
+    record: &ClaimRecord,
+    nodes: &[NodeRecord],
+) -> Result<Option<Next>, Setback> {
+    let (claim, now) = (&record.claim, context.now());
+    let grace = claim
+        .spec
+        .termination_grace_period
+        .as_deref()
+        .and_then(|text| text.parse::<SignedDuration>().ok());
+    let deadline = grace.and_then(|grace| deleted_at(claim).checked_add(grace).ok());
+    if nodes.is_empty() || deadline.is_some_and(|deadline| deadline <= now) {
+        return Ok(None);
+    }
+    if let Some(node) = nodes.iter().find(|node| {
+        node.facts
+            .taints
+            .iter()
+            .all(|own| own.key != taint::DISRUPTED)
+    }) {
+        let mut edit = node.edit();
+        edit.taints.push(Taint {
+            key: taint::DISRUPTED.into(),
+            effect: "NoSchedule".into(),
+            ..Taint::default()
+        });
+        edit.labels
+            .insert(label::EXCLUDE_FROM_LOAD_BALANCERS.into(), "true".into());
+        context.edit_node(node, &edit).await?;
+        return Ok(Some(Next::OnChange));
+    }
+    let (drain, attached) = {
+        let state = context.state();
+        let pods = nodes
+            .iter()
+            .flat_map(|node| state.pods.on(&node.facts.name));
+        let attached = state
+            .attachments
+            .values()
+            .filter(|name| nodes.iter().any(|node| node.facts.name == **name));
+        (drain::decide(pods, deadline, now), attached.count())
+    };
+    let poll = Next::At(deadline.map_or(now + POLL, |deadline| deadline.min(now + POLL)));
+    if drain.remaining > 0 {
+        if record
+            .notes
+            .evicted_at
+            .is_some_and(|at| now < at + EVICTION_PAUSE)
+        {
+            return Ok(Some(Next::At(now + EVICTION_PAUSE)));
+        }
+        let obstacle = evict(context, claim, &drain).await;
+        if let Some(obstacle) = &obstacle {
+            context
+                .events
+                .warn(target(claim), "FailedDraining", obstacle);
+        }
+        let message = obstacle.unwrap_or_else(|| "pods are shutting down".into());
+        context
+            .edit_status(claim, |status, now| {
+                status.conditions.set(
+                    condition::DRAINED,
+                    ConditionStatus::Unknown,
+                    "Draining",
+                    &message,
+                    now,
+                )
+            })
+            .await?;
+        return Ok(Some(poll));
+    }
+    let drained_at = record.since(condition::DRAINED).unwrap_or(now);
+    let is_detached = attached <= drain.volumes_staying;
+    let edited = context.edit_status(claim, |status, now| {
+        status.conditions.affirm(condition::DRAINED, now);
+        if is_detached {
+            status.conditions.affirm(condition::VOLUMES_DETACHED, now);
+        } else {
+            status.conditions.set(
+                condition::VOLUMES_DETACHED,
+                ConditionStatus::Unknown,
+                "AwaitingVolumeDetachment",
+                "",
+                now,
+            );
+        }
+    });
+    let must_wait = edited.await? || (!is_detached && now < drained_at + VOLUME_WAIT);
+    Ok(must_wait.then_some(poll))
+}
+
+/// Returns what keeps a pod from going, if anything does.
+async fn evict(context: &Context, claim: &NodeClaim, drain: &drain::Drain) -> Option<String> {
+    if !drain.evict.is_empty() || !drain.delete.is_empty() {
+        let now = context.now();
+        context.note(claim, |notes| notes.evicted_at = Some(now));
+    }
+    let deleted = join_all(drain.delete.iter().map(|pod| context.delete(pod))).await;
+    let evicted = join_all(drain.evict.iter().map(|pod| context.cluster.evict(pod))).await;
+    let obstacle = |(pod, result): (&Target, Result<(), ClusterError>)| match result {
+        Ok(()) | Err(ClusterError::NotFound | ClusterError::Conflict) => None,
+        Err(error) => Some(format!("pod {}: {error}", pod.key)),
+    };
+    let refused = drain
+        .delete
+        .iter()
+        .zip(deleted)
+        .chain(drain.evict.iter().zip(evicted))
+        .find_map(obstacle);
+    refused.or_else(|| {
+        Some(format!(
+            "pod {} has the annotation karpenter.sh/do-not-disrupt",
+            drain.protected.as_ref()?
+        ))
+    })
+}

@@ -1,0 +1,336 @@
+//! Prometheus metrics. Those that Karpenter has too keep its names, so that dashboards go on working.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use davit_api::NodeClaim;
+use davit_api::inventory::SubnetRecord;
+use davit_api::names::label;
+use davit_capacity::{CPU, Resources};
+use davit_cloud::CloudError;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+type Labels = Vec<(&'static str, String)>;
+type Counters = Family<Labels, Counter>;
+type Level = Gauge<f64, AtomicU64>;
+type Levels = Family<Labels, Level>;
+
+/// What the controller has measured.
+pub struct Metrics {
+    registry: Registry,
+    started: AtomicBool,
+    claims_created: Counters,
+    claims_terminated: Counters,
+    claims_disrupted: Counters,
+    nodes_created: Counters,
+    nodes_terminated: Counters,
+    cloud_errors: Counters,
+    launch_failures: Counters,
+    cloud_durations: Family<Labels, Histogram, fn() -> Histogram>,
+    planning: Histogram,
+    swept: Counter,
+    pool_usage: Levels,
+    pool_limit: Levels,
+    pool_cost: Levels,
+    subnet_addresses: Levels,
+    subnet_prefixes: Levels,
+    subnets_read: Level,
+    queue_depth: Level,
+    unschedulable: Level,
+    node_count: Level,
+    synced: Level,
+    acting: Level,
+}
+
+fn durations() -> Histogram {
+    Histogram::new(exponential_buckets(0.005, 2.0, 14))
+}
+
+fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+fn new<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    add(registry, name, help, M::default())
+}
+
+/// Label values are written as they are, so anything that could end one is replaced.
+fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
+    pairs
+        .map(|(name, value)| (name, value.replace(['"', '\\', '\n'], "_")))
+        .into()
+}
+
+fn pool_of(claim: &NodeClaim) -> (&'static str, &str) {
+    (
+        "nodepool",
+        claim.label(label::NODE_POOL).unwrap_or_default(),
+    )
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let mut registry = Registry::default();
+        let r = &mut registry;
+        let timed = Family::new_with_constructor(durations as fn() -> Histogram);
+        Self {
+            claims_created: new(
+                r,
+                "karpenter_nodeclaims_created",
+                "NodeClaims made for pending pods",
+            ),
+            claims_terminated: new(
+                r,
+                "karpenter_nodeclaims_terminated",
+                "NodeClaims whose deletion was finished",
+            ),
+            claims_disrupted: new(
+                r,
+                "karpenter_nodeclaims_disrupted",
+                "NodeClaims that the controller gave up",
+            ),
+            nodes_created: new(r, "karpenter_nodes_created", "Nodes that joined"),
+            nodes_terminated: new(r, "karpenter_nodes_terminated", "Nodes that were removed"),
+            cloud_errors: new(
+                r,
+                "karpenter_cloudprovider_errors",
+                "Calls to AWS that failed",
+            ),
+            launch_failures: new(
+                r,
+                "karpenter_cloudprovider_instance_launch_failures",
+                "Choices of fleets that failed",
+            ),
+            cloud_durations: add(
+                r,
+                "karpenter_cloudprovider_duration_seconds",
+                "How long calls to AWS took",
+                timed,
+            ),
+            planning: add(
+                r,
+                "karpenter_scheduler_scheduling_duration_seconds",
+                "How long plans took",
+                durations(),
+            ),
+            swept: new(
+                r,
+                "davit_instances_swept",
+                "Instances that were ended for having no NodeClaim",
+            ),
+            pool_usage: new(
+                r,
+                "karpenter_nodepools_usage",
+                "The summed capacity of a pool's nodes",
+            ),
+            pool_limit: new(r, "karpenter_nodepools_limit", "A pool's limits"),
+            pool_cost: new(
+                r,
+                "karpenter_nodepools_cost_total",
+                "What a pool's instances cost, in USD an hour",
+            ),
+            subnet_addresses: new(
+                r,
+                "davit_subnet_addresses",
+                "Addresses that are free by EC2's count, reserved among those, and usable",
+            ),
+            subnet_prefixes: new(
+                r,
+                "davit_subnet_usable_prefixes",
+                "Whole /28 blocks that new nodes may have",
+            ),
+            subnets_read: new(
+                r,
+                "davit_subnets_read_timestamp_seconds",
+                "When the subnets were last read in full",
+            ),
+            queue_depth: new(
+                r,
+                "karpenter_scheduler_queue_depth",
+                "Pods in the last plan",
+            ),
+            unschedulable: new(
+                r,
+                "karpenter_scheduler_unschedulable_pods_count",
+                "Pods for which the last plan had no place",
+            ),
+            node_count: new(
+                r,
+                "karpenter_cluster_state_node_count",
+                "Nodes in the cluster",
+            ),
+            synced: new(
+                r,
+                "karpenter_cluster_state_synced",
+                "Whether the cluster has been listed",
+            ),
+            acting: new(
+                r,
+                "davit_controller_acting",
+                "Whether this replica leads, and Karpenter is not running",
+            ),
+            started: AtomicBool::new(false),
+            registry,
+        }
+    }
+}
+
+impl Metrics {
+    /// The metrics in the OpenMetrics text format.
+    pub fn render(&self) -> String {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry)
+            .expect("a String takes any text");
+        text
+    }
+
+    pub(crate) fn has_started(&self) -> bool {
+        self.started.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn set_started(&self) {
+        self.started.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn set_synced(&self) {
+        self.synced.set(1.0);
+    }
+
+    pub(crate) fn set_acting(&self, acting: bool) {
+        self.acting.set(acting.into());
+    }
+
+    pub(crate) fn claim_created(&self, claim: &NodeClaim) {
+        self.claims_created
+            .get_or_create(&labels([pool_of(claim), ("reason", "provisioned")]))
+            .inc();
+    }
+
+    pub(crate) fn claim_terminated(&self, claim: &NodeClaim) {
+        self.claims_terminated
+            .get_or_create(&labels([pool_of(claim)]))
+            .inc();
+    }
+
+    pub(crate) fn claim_disrupted(&self, claim: &NodeClaim, reason: &str) {
+        self.claims_disrupted
+            .get_or_create(&labels([pool_of(claim), ("reason", reason)]))
+            .inc();
+    }
+
+    pub(crate) fn node_created(&self, claim: &NodeClaim) {
+        self.nodes_created
+            .get_or_create(&labels([pool_of(claim)]))
+            .inc();
+    }
+
+    pub(crate) fn node_terminated(&self, claim: &NodeClaim) {
+        self.nodes_terminated
+            .get_or_create(&labels([pool_of(claim)]))
+            .inc();
+    }
+
+    pub(crate) fn instance_swept(&self) {
+        self.swept.inc();
+    }
+
+    pub(crate) fn cloud_call(&self, action: &str, took: Duration, error: Option<&CloudError>) {
+        self.cloud_durations
+            .get_or_create(&labels([("method", action)]))
+            .observe(took.as_secs_f64());
+        if let Some(error) = error {
+            let kind = format!("{:?}", error.kind);
+            self.cloud_errors
+                .get_or_create(&labels([("method", action), ("error", &kind)]))
+                .inc();
+        }
+    }
+
+    pub(crate) fn launch_failed(&self, refused: &crate::outages::Refused<'_>) {
+        let kind = format!("{:?}", refused.kind);
+        let labels = labels([
+            ("reason", &kind),
+            ("zone", refused.zone),
+            ("capacity_type", refused.capacity_type.as_str()),
+        ]);
+        self.launch_failures.get_or_create(&labels).inc();
+    }
+
+    pub(crate) fn planned(&self, took: Duration) {
+        self.planning.observe(took.as_secs_f64());
+    }
+
+    pub(crate) fn set_pods(&self, waiting: u32, unplaced: u32) {
+        self.queue_depth.set(waiting.into());
+        self.unschedulable.set(unplaced.into());
+    }
+
+    /// Starts a new report, so that pools and subnets that are gone do not linger.
+    pub(crate) fn begin_report(&self, nodes: usize) {
+        self.node_count.set(nodes as f64);
+        for levels in [
+            &self.pool_usage,
+            &self.pool_limit,
+            &self.pool_cost,
+            &self.subnet_addresses,
+            &self.subnet_prefixes,
+        ] {
+            levels.clear();
+        }
+    }
+
+    pub(crate) fn set_pool(
+        &self,
+        pool: &str,
+        usage: &Resources,
+        limits: &Resources,
+        hourly_cost: f64,
+    ) {
+        for (levels, resources) in [(&self.pool_usage, usage), (&self.pool_limit, limits)] {
+            for (resource, amount) in resources.iter() {
+                let unit = if resource == CPU { 1000.0 } else { 1.0 };
+                let resource = resource.replace('-', "_");
+                levels
+                    .get_or_create(&labels([("nodepool", pool), ("resource_type", &resource)]))
+                    .set(amount as f64 / unit);
+            }
+        }
+        self.pool_cost
+            .get_or_create(&labels([("nodepool", pool)]))
+            .set(hourly_cost);
+    }
+
+    pub(crate) fn set_subnets<'a>(
+        &self,
+        subnets: impl Iterator<Item = &'a SubnetRecord>,
+        read_at: jiff::Timestamp,
+    ) {
+        self.subnets_read.set(read_at.as_second() as f64);
+        for subnet in subnets {
+            let (id, zone) = (
+                ("subnet", subnet.id.as_str()),
+                ("zone", subnet.zone.as_str()),
+            );
+            let reserved = subnet.free.saturating_sub(subnet.usable);
+            for (state, count) in [
+                ("free", subnet.free),
+                ("reserved", reserved),
+                ("usable", subnet.usable),
+            ] {
+                self.subnet_addresses
+                    .get_or_create(&labels([id, zone, ("state", state)]))
+                    .set(count.into());
+            }
+            if let Some(prefixes) = subnet.usable_prefixes {
+                self.subnet_prefixes
+                    .get_or_create(&labels([id, zone]))
+                    .set(prefixes.into());
+            }
+        }
+    }
+}

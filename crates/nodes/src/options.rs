@@ -1,0 +1,65 @@
+use std::net::SocketAddr;
+use std::time::Duration;
+
+/// How the controller runs. Start from [`Options::new`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The EKS cluster's name.
+    pub cluster_name: String,
+    /// Launch only the claims of this rollout. Nothing is provisioned or swept, and no other claim
+    /// is touched. Statuses and the inventory are still written, since the rollout plans with them.
+    pub only_run: Option<String>,
+    /// The name under which it holds the Lease. No two running replicas may share one.
+    pub identity: String,
+    /// Whether it acts only while it holds the Lease.
+    pub leader_election: bool,
+    /// The URL of the API server in use. If it is an EKS one, it must be the named cluster's.
+    pub api_server: Option<String>,
+    /// Where to serve `/metrics`.
+    pub metrics_address: Option<SocketAddr>,
+    /// Where to serve `/healthz` and `/readyz`.
+    pub health_address: Option<SocketAddr>,
+    /// Pending pods are planned once no new one has come for this long.
+    pub batch_idle: Duration,
+    /// They are planned after this long at the latest.
+    pub batch_max: Duration,
+    /// Addresses of every subnet that are left to load balancers and other users.
+    pub address_margin: u32,
+    /// Whether nodes taken over from Karpenter reserve what they would take when full.
+    pub reserve_for_adopted_nodes: bool,
+    /// How long a launch may keep failing before its claim is deleted.
+    pub launch_timeout: Duration,
+    /// How long an instance may take to become a Ready Node before its claim is deleted.
+    pub registration_timeout: Duration,
+    /// How often subnets and classes are read again.
+    pub refresh_interval: Duration,
+    /// How long EC2 may hide a new instance. Before that, its absence proves nothing.
+    pub read_lag: Duration,
+    /// How often leaked instances and lost claims are looked for.
+    pub sweep_interval: Duration,
+}
+
+impl Options {
+    /// The defaults, with leader election under a random identity and without any server.
+    pub fn new(cluster_name: impl Into<String>) -> Self {
+        Self {
+            cluster_name: cluster_name.into(),
+            only_run: None,
+            identity: format!("davit-controller-{:08x}", rand::random::<u32>()),
+            leader_election: true,
+            api_server: None,
+            metrics_address: None,
+            health_address: None,
+            batch_idle: Duration::from_secs(1),
+            batch_max: Duration::from_secs(10),
+            address_margin: 0,
+            reserve_for_adopted_nodes: true,
+            launch_timeout: Duration::from_mins(5),
+            registration_timeout: Duration::from_mins(15),
+            refresh_interval: Duration::from_mins(1),
+            read_lag: Duration::from_mins(1),
+            sweep_interval: Duration::from_mins(2),
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! Tells the cluster what the controller knows: the inventory, the pools' statuses and the gauges.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use davit_api::inventory::{Learned, Prices, Published, Subnets};
+use davit_api::names::{condition, label};
+use davit_api::{ConditionStatus, NodePool, NodePoolStatus, convert};
+use davit_capacity::{Catalogue, NODES};
+use jiff::Timestamp;
+use kube::ResourceExt;
+
+use crate::cluster::{ClusterError, Write};
+use crate::context::{Context, backoff};
+use crate::error::Setback;
+use crate::ledger;
+use crate::state::{State, Unready};
+
+/// The least time between two reports.
+const REST: Duration = Duration::from_secs(1);
+
+/// What was last published, so that a steady cluster causes no write.
+#[derive(Default)]
+struct Told {
+    subnets: Option<Subnets>,
+    prices: Option<(Arc<Catalogue>, BTreeMap<String, Learned>)>,
+}
+
+pub(crate) async fn run(context: &Context) {
+    let (mut told, mut failures) = (Told::default(), 0);
+    loop {
+        // The inventory comes first: whoever sees a pool become Ready will want to plan with it.
+        let published = publish(context, &mut told).await;
+        let recorded = record_pools(context).await;
+        if let Err(setback) = published.and(recorded) {
+            failures += 1;
+            if !matches!(
+                setback,
+                Setback::Cluster(ClusterError::Conflict | ClusterError::NotFound)
+            ) {
+                tracing::warn!("cannot report to the cluster: {setback}");
+            }
+            tokio::time::sleep(backoff(failures)).await;
+        } else {
+            failures = 0;
+            tokio::time::sleep(REST).await;
+            context.signals.report.notified().await;
+        }
+    }
+}
+
+async fn publish(context: &Context, told: &mut Told) -> Result<(), Setback> {
+    let (subnets, prices) = {
+        let mut state = context.state();
+        state.learn();
+        let subnets = ledger::network(&state).map(|network| Subnets {
+            observed_at: network.read_at,
+            subnets: ledger::subnets(&state, network, context.options.address_margin),
+            counted_claims: state.claims.objects().map(ResourceExt::name_any).collect(),
+        });
+        measure(context, &state, subnets.as_ref());
+        (
+            subnets,
+            state
+                .catalogue
+                .clone()
+                .map(|catalogue| (catalogue, state.learned.clone())),
+        )
+    };
+    if let Some((catalogue, learned)) = prices
+        && told
+            .prices
+            .as_ref()
+            .is_none_or(|told| !Arc::ptr_eq(&told.0, &catalogue) || told.1 != learned)
+    {
+        let prices = Prices {
+            learned: learned.clone(),
+            ..Prices::of(&catalogue, &context.account()?.region)
+        };
+        context.cluster.publish(&prices.to_config_map()).await?;
+        told.prices = Some((catalogue, learned));
+    }
+    if let Some(subnets) = subnets.filter(|subnets| told.subnets.as_ref() != Some(subnets)) {
+        context.cluster.publish(&subnets.to_config_map()).await?;
+        told.subnets = Some(subnets);
+    }
+    Ok(())
+}
+
+fn measure(context: &Context, state: &State, subnets: Option<&Subnets>) {
+    let metrics = &context.metrics;
+    metrics.begin_report(state.nodes.iter().count());
+    if let Some((subnets, network)) = subnets.zip(state.network.as_ref()) {
+        metrics.set_subnets(
+            subnets
+                .subnets
+                .iter()
+                .filter(|subnet| network.watched.contains(&subnet.id)),
+            network.read_at,
+        );
+    }
+    for (name, pool) in &state.pools {
+        let own = state
+            .claims
+            .iter()
+            .filter(|record| record.claim.label(label::NODE_POOL) == Some(name));
+        let prices = own.filter_map(|record| {
+            let machine = record.machine()?;
+            state
+                .catalogue
+                .as_ref()?
+                .get(&machine.instance_type)?
+                .price(&machine.zone, machine.capacity_type)
+        });
+        let limits = convert::resources(name, "spec.limits", &pool.spec.limits).unwrap_or_default();
+        metrics.set_pool(
+            name,
+            &convert::pool_usage(name, state.claims.objects()),
+            &limits,
+            prices.sum::<davit_capacity::Usd>().dollars(),
+        );
+    }
+}
+
+async fn record_pools(context: &Context) -> Result<(), Setback> {
+    let changes: Vec<_> = {
+        let state = context.state();
+        let statuses = state
+            .pools
+            .values()
+            .filter_map(|pool| Some((pool, Some(status_of(&state, pool, context.now())?))));
+        statuses
+            .filter(|(pool, status)| pool.status != *status)
+            .map(|(pool, status)| (Arc::clone(pool), status))
+            .collect()
+    };
+    let mut outcome = Ok(());
+    for (pool, status) in changes {
+        outcome = outcome.and(
+            context
+                .write(Write::PoolStatus(
+                    &pool,
+                    &NodePool {
+                        status,
+                        ..(*pool).clone()
+                    },
+                ))
+                .await,
+        );
+    }
+    Ok(outcome?)
+}
+
+/// `None` while there is nothing to say yet.
+fn status_of(state: &State, pool: &NodePool, now: Timestamp) -> Option<NodePoolStatus> {
+    let name = pool.name_any();
+    let mut conditions = pool
+        .status
+        .as_ref()
+        .map(|status| status.conditions.clone())
+        .unwrap_or_default();
+    let class = &pool.spec.template.spec.node_class_ref.name;
+    let invalid = match state.planner_pool(pool) {
+        Err(Unready::Unresolved) => return None,
+        Err(Unready::Invalid(why)) => Some(why),
+        _ => None,
+    };
+    let class_fault = match state.launchable(class) {
+        Err(Unready::Unresolved) => return None,
+        Err(Unready::Invalid(why) | Unready::Class(why)) => Some(why),
+        Ok(_) => None,
+    };
+    let joined = state.joins.get(&name);
+    let silent =
+        (joined == Some(&false)).then(|| "its latest machine did not join the cluster".to_owned());
+    for (kind, reason, fault) in [
+        (
+            condition::VALIDATION_SUCCEEDED,
+            "Unsupported",
+            invalid.as_ref(),
+        ),
+        (
+            condition::NODE_CLASS_READY,
+            "NodeClassNotReady",
+            class_fault.as_ref(),
+        ),
+        (
+            condition::NODE_REGISTRATION_HEALTHY,
+            "RegistrationFailed",
+            silent.as_ref(),
+        ),
+        (
+            condition::READY,
+            "UnhealthyDependents",
+            invalid.as_ref().or(class_fault.as_ref()),
+        ),
+    ] {
+        match fault {
+            Some(why) => conditions.set(kind, ConditionStatus::False, reason, why, now),
+            None if kind == condition::NODE_REGISTRATION_HEALTHY && joined.is_none() => {}
+            None if kind == condition::READY => {
+                conditions.set(kind, ConditionStatus::True, kind, idle_fields(pool), now)
+            }
+            None => conditions.affirm(kind, now),
+        }
+    }
+    conditions.observe(pool.metadata.generation);
+    let usage = convert::pool_usage(&name, state.claims.objects());
+    Some(NodePoolStatus {
+        nodes: usage.get(NODES),
+        resources: convert::amounts(&usage),
+        node_class_observed_generation: state
+            .classes
+            .get(class)
+            .and_then(|class| class.metadata.generation),
+        conditions,
+    })
+}
+
+/// Nearly every pool has these fields, and launching does not depend on them, so they are accepted.
+fn idle_fields(pool: &NodePool) -> &'static str {
+    if pool.spec.disruption.is_some() || pool.spec.template.spec.expire_after.is_some() {
+        "this controller does not remove or replace nodes, so disruption and expireAfter have no effect"
+    } else {
+        ""
+    }
+}

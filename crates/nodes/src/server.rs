@@ -1,0 +1,77 @@
+//! `/metrics`, `/healthz` and `/readyz`.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{CONTENT_TYPE, HeaderValue};
+use http::{Response, StatusCode};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use crate::{Error, Metrics};
+
+const CONNECTIONS: usize = 64;
+const CONNECTION_TIME: Duration = Duration::from_secs(10);
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// Serves all three paths on each address, until the result is dropped.
+pub(crate) async fn start(
+    addresses: impl Iterator<Item = SocketAddr>,
+    metrics: &Arc<Metrics>,
+) -> Result<JoinSet<()>, Error> {
+    let mut servers = JoinSet::new();
+    for address in addresses.collect::<BTreeSet<_>>() {
+        let listener = TcpListener::bind(address)
+            .await
+            .map_err(|cause| Error::Listen { address, cause })?;
+        servers.spawn(serve(listener, Arc::clone(metrics)));
+    }
+    Ok(servers)
+}
+
+async fn serve(listener: TcpListener, metrics: Arc<Metrics>) {
+    let mut connections = JoinSet::new();
+    loop {
+        while connections.try_join_next().is_some() {}
+        if connections.len() >= CONNECTIONS {
+            connections.join_next().await;
+        }
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let metrics = Arc::clone(&metrics);
+        let service = service_fn(move |request| {
+            std::future::ready(Ok::<_, Infallible>(respond(request.uri().path(), &metrics)))
+        });
+        let connection = http1::Builder::new()
+            .keep_alive(false)
+            .serve_connection(TokioIo::new(stream), service);
+        connections.spawn(tokio::time::timeout(CONNECTION_TIME, connection));
+    }
+}
+
+fn respond(path: &str, metrics: &Metrics) -> Response<String> {
+    let (status, kind, body) = match path {
+        "/metrics" => (StatusCode::OK, OPEN_METRICS, metrics.render()),
+        "/readyz" if !metrics.has_started() => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "text/plain",
+            "starting\n".into(),
+        ),
+        "/healthz" | "/readyz" => (StatusCode::OK, "text/plain", "ok\n".into()),
+        _ => (StatusCode::NOT_FOUND, "text/plain", "not found\n".into()),
+    };
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+    response
+}

@@ -1,0 +1,160 @@
+//! The NodeClaims, with their stored records parsed.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use davit_api::{NodeClaim, Reservation, Stored};
+use jiff::Timestamp;
+use kube::ResourceExt;
+
+use crate::launch::{Launch, Machine};
+
+/// How many deleted claims are remembered, so that a late reply does not bring one back.
+const TOMBSTONES: usize = 1024;
+
+/// What this process knows of a claim besides. Losing it may delay a step, and nothing worse.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Notes {
+    /// Addresses admitted for a launch whose write is under way.
+    pub(crate) admitted: Option<Reservation>,
+    /// The client token whose calls this process has all seen, or has been doubting.
+    pub(crate) token: Option<String>,
+    /// When a call with that token last had an unknown outcome.
+    pub(crate) in_doubt_since: Option<Timestamp>,
+    pub(crate) failing_since: Option<Timestamp>,
+    pub(crate) retry_at: Option<Timestamp>,
+    pub(crate) failures: u32,
+    /// When evictions were last asked for.
+    pub(crate) evicted_at: Option<Timestamp>,
+    /// Since when a registered claim has had no Node.
+    pub(crate) without_node_since: Option<Timestamp>,
+    /// Whether EC2 has been asked about an instance that Karpenter launched.
+    pub(crate) looked_up: bool,
+    /// Whether its deletion has been asked for, though the watch may not show it yet.
+    pub(crate) given_up: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ClaimRecord {
+    pub(crate) claim: Arc<NodeClaim>,
+    pub(crate) launch: Option<Arc<Launch>>,
+    pub(crate) reservation: Option<Reservation>,
+    pub(crate) notes: Notes,
+}
+
+impl ClaimRecord {
+    pub(crate) fn of(claim: NodeClaim) -> Result<Self, davit_api::Error> {
+        Ok(Self {
+            launch: Launch::of(&claim)?.map(Arc::new),
+            reservation: Reservation::of(&claim)?,
+            claim: Arc::new(claim),
+            notes: Notes::default(),
+        })
+    }
+
+    pub(crate) fn machine(&self) -> Option<&Machine> {
+        self.launch.as_ref()?.machine.as_ref()
+    }
+
+    /// Known from the moment that a launch is settled, which is before the status shows it.
+    pub(crate) fn provider_id(&self) -> Option<String> {
+        let stated = self.claim.provider_id().map(str::to_owned);
+        stated.or_else(|| self.machine().map(Machine::provider_id))
+    }
+
+    pub(crate) fn instance_id(&self) -> Option<&str> {
+        let stated = self.claim.provider_id().and_then(instance_id);
+        stated.or_else(|| self.machine().map(|machine| machine.id.as_str()))
+    }
+
+    pub(crate) fn is_deleting(&self) -> bool {
+        self.claim.metadata.deletion_timestamp.is_some()
+    }
+
+    /// When a condition became true.
+    pub(crate) fn since(&self, condition: &str) -> Option<Timestamp> {
+        let conditions = &self.claim.status.as_ref()?.conditions;
+        let found = conditions
+            .get(condition)
+            .filter(|_| conditions.is_true(condition));
+        found.map(|condition| condition.last_transition_time.0)
+    }
+}
+
+/// The instance that a provider id names, if it names one of EC2.
+pub(crate) fn instance_id(provider_id: &str) -> Option<&str> {
+    let last = provider_id.strip_prefix("aws://")?.rsplit('/').next();
+    last.filter(|id| id.starts_with("i-"))
+}
+
+#[derive(Default)]
+pub(crate) struct Claims {
+    records: BTreeMap<String, ClaimRecord>,
+    by_provider_id: BTreeMap<String, String>,
+    tombstones: VecDeque<String>,
+}
+
+impl Claims {
+    /// Whether the record was news, rather than an echo of what is known.
+    pub(crate) fn insert(&mut self, mut record: ClaimRecord) -> bool {
+        let (name, metadata) = (record.claim.name_any(), &record.claim.metadata);
+        match self.records.get_mut(&name) {
+            Some(known) if known.claim.metadata.uid == metadata.uid => {
+                let versions = [&known.claim.metadata, metadata]
+                    .map(|m| m.resource_version.as_deref().unwrap_or_default());
+                if !super::is_later(versions[1], versions[0]) {
+                    return false;
+                }
+                record.notes = std::mem::take(&mut known.notes);
+            }
+            _ if metadata
+                .uid
+                .as_ref()
+                .is_some_and(|uid| self.tombstones.contains(uid)) =>
+            {
+                return false;
+            }
+            _ => drop(self.remove(&name)),
+        }
+        if let Some(id) = record.provider_id() {
+            self.by_provider_id.insert(id, name.clone());
+        }
+        self.records.insert(name, record);
+        true
+    }
+
+    pub(crate) fn remove(&mut self, name: &str) -> Option<ClaimRecord> {
+        let record = self.records.remove(name)?;
+        if let Some(id) = record.provider_id() {
+            self.by_provider_id.remove(&id);
+        }
+        Some(record)
+    }
+
+    pub(crate) fn bury(&mut self, uid: &str) {
+        self.tombstones.truncate(TOMBSTONES - 1);
+        self.tombstones.push_front(uid.to_owned());
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&ClaimRecord> {
+        self.records.get(name)
+    }
+
+    /// The notes of this very claim, unless it is gone.
+    pub(crate) fn notes(&mut self, claim: &NodeClaim) -> Option<&mut Notes> {
+        let record = self.records.get_mut(claim.metadata.name.as_deref()?)?;
+        (record.claim.metadata.uid == claim.metadata.uid).then_some(&mut record.notes)
+    }
+
+    pub(crate) fn of_machine(&self, provider_id: &str) -> Option<&ClaimRecord> {
+        self.records.get(self.by_provider_id.get(provider_id)?)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &ClaimRecord> + Clone {
+        self.records.values()
+    }
+
+    pub(crate) fn objects(&self) -> impl Iterator<Item = &NodeClaim> {
+        self.iter().map(|record| &*record.claim)
+    }
+}

@@ -1,0 +1,108 @@
+//! The node index. A machine is known by its provider id, never by its Node's name, which a later
+//! machine may take.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use davit_api::convert::NodeFacts;
+use k8s_openapi::api::core::v1::{Node, Taint};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+
+use crate::cluster::{Key, Kind, NodeEdit, Target};
+
+#[derive(Clone, Debug)]
+pub(crate) struct NodeRecord {
+    pub(crate) facts: NodeFacts,
+    pub(crate) version: String,
+    taints: Vec<Taint>,
+    finalizers: Vec<String>,
+    owners: Vec<OwnerReference>,
+}
+
+impl NodeRecord {
+    pub(crate) fn of(node: Node) -> Result<Self, davit_api::Error> {
+        Ok(Self {
+            facts: NodeFacts::of(&node)?,
+            version: node.metadata.resource_version.unwrap_or_default(),
+            taints: node.spec.and_then(|spec| spec.taints).unwrap_or_default(),
+            finalizers: node.metadata.finalizers.unwrap_or_default(),
+            owners: node.metadata.owner_references.unwrap_or_default(),
+        })
+    }
+
+    pub(crate) fn target(&self) -> Target {
+        let key = Key {
+            namespace: String::new(),
+            name: self.facts.name.clone(),
+        };
+        Target {
+            kind: Kind::Node,
+            key,
+            uid: self.facts.uid.clone(),
+        }
+    }
+
+    /// The edit that changes nothing.
+    pub(crate) fn edit(&self) -> NodeEdit {
+        NodeEdit {
+            taints: self.taints.clone(),
+            finalizers: self.finalizers.clone(),
+            owners: self.owners.clone(),
+            ..NodeEdit::default()
+        }
+    }
+
+    pub(crate) fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.finalizers.iter().any(|own| own == finalizer)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Nodes {
+    records: BTreeMap<String, NodeRecord>,
+    by_provider_id: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl Nodes {
+    /// Returns the record of the same name that this one replaces.
+    pub(crate) fn insert(&mut self, record: NodeRecord) -> Option<NodeRecord> {
+        let name = record.facts.name.clone();
+        let replaced = self.remove(&name);
+        if let Some(id) = &record.facts.provider_id {
+            self.by_provider_id
+                .entry(id.clone())
+                .or_default()
+                .insert(name.clone());
+        }
+        self.records.insert(name, record);
+        replaced
+    }
+
+    pub(crate) fn remove(&mut self, name: &str) -> Option<NodeRecord> {
+        let record = self.records.remove(name)?;
+        if let Some(id) = &record.facts.provider_id {
+            super::unlink(&mut self.by_provider_id, id, &record.facts.name);
+        }
+        Some(record)
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&NodeRecord> {
+        self.records.get(name)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &NodeRecord> {
+        self.records.values()
+    }
+
+    /// The Nodes of a machine. More than one is a fault, which callers must not settle by choosing.
+    pub(crate) fn of_machine<'a>(
+        &'a self,
+        provider_id: &str,
+    ) -> impl Iterator<Item = &'a NodeRecord> + use<'a> {
+        let names = self.by_provider_id.get(provider_id).into_iter().flatten();
+        names.filter_map(|name| self.records.get(name))
+    }
+
+    pub(crate) fn is_ready(&self, provider_id: &str) -> bool {
+        self.of_machine(provider_id).any(|node| node.facts.ready)
+    }
+}

@@ -1,0 +1,229 @@
+//! The pods, reduced to what placing and evicting them needs. Equal pods share one shape.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use davit_api::convert::{self, Storage, VolumeSource};
+use davit_api::names::annotation;
+use davit_capacity::{self as capacity, PodGroup};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+
+use crate::cluster::{Key, Kind, Target};
+
+/// The priority of `system-cluster-critical`.
+const CRITICAL: i32 = 2_000_000_000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Owner {
+    #[default]
+    Other,
+    DaemonSet,
+    /// A static pod, which the API server cannot evict.
+    Node,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct PodRecord {
+    pub(crate) uid: String,
+    /// A group of one, without volume affinity.
+    pub(crate) group: PodGroup,
+    pub(crate) volumes: Vec<VolumeSource>,
+    pub(crate) owner: Owner,
+    /// Whether something makes another when it goes.
+    pub(crate) has_controller: bool,
+    /// Where it is bound.
+    pub(crate) node: Option<String>,
+    /// Where it is making room for itself by preemption.
+    pub(crate) nominated: Option<String>,
+    /// Whether kube-scheduler has found no node for it.
+    pub(crate) unschedulable: bool,
+    pub(crate) grace: SignedDuration,
+    /// When its grace period ends, once it is being deleted.
+    pub(crate) gone_by: Option<Timestamp>,
+    /// Until when it asks not to be disrupted.
+    pub(crate) protected_until: Option<Timestamp>,
+}
+
+impl PodRecord {
+    fn of(pod: &Pod) -> Self {
+        let (spec, status) = (pod.spec.as_ref(), pod.status.as_ref());
+        let converted = convert::live_pod(pod, &Storage::default())
+            .inspect_err(|error| tracing::warn!("{error}; the pod is left out of plans"));
+        let mut conditions = status
+            .and_then(|s| s.conditions.as_ref())
+            .into_iter()
+            .flatten();
+        let refused = conditions.any(|c| {
+            c.type_ == "PodScheduled"
+                && c.status == "False"
+                && c.reason.as_deref() == Some("Unschedulable")
+        });
+        let owner = pod
+            .owner_references()
+            .iter()
+            .find_map(|owner| match owner.kind.as_str() {
+                "DaemonSet" => Some(Owner::DaemonSet),
+                "Node" => Some(Owner::Node),
+                _ => None,
+            });
+        let started = status
+            .and_then(|s| s.start_time.as_ref())
+            .or(pod.metadata.creation_timestamp.as_ref());
+        let protected_until = pod
+            .annotations()
+            .get(annotation::DO_NOT_DISRUPT)
+            .and_then(|value| match value.as_str() {
+                "true" => Some(Timestamp::MAX),
+                duration => started?
+                    .0
+                    .checked_add(duration.parse::<SignedDuration>().ok()?)
+                    .ok(),
+            });
+        Self {
+            uid: pod.uid().unwrap_or_default(),
+            unschedulable: refused && converted.is_ok(),
+            group: converted.unwrap_or_else(|_| {
+                PodGroup::new(
+                    convert::workload(&pod.metadata),
+                    1,
+                    capacity::Pod::default(),
+                )
+            }),
+            volumes: spec.map(VolumeSource::of).unwrap_or_default(),
+            owner: owner.unwrap_or_default(),
+            has_controller: pod
+                .owner_references()
+                .iter()
+                .any(|owner| owner.controller == Some(true)),
+            node: spec
+                .and_then(|s| s.node_name.clone())
+                .filter(|name| !name.is_empty()),
+            nominated: status
+                .and_then(|s| s.nominated_node_name.clone())
+                .filter(|name| !name.is_empty()),
+            grace: SignedDuration::from_secs(
+                spec.and_then(|s| s.termination_grace_period_seconds)
+                    .unwrap_or(30),
+            ),
+            gone_by: pod.metadata.deletion_timestamp.as_ref().map(|time| time.0),
+            protected_until,
+        }
+    }
+
+    pub(crate) fn target(&self, key: &Key) -> Target {
+        Target {
+            kind: Kind::Pod,
+            key: key.clone(),
+            uid: self.uid.clone(),
+        }
+    }
+
+    pub(crate) fn is_critical(&self) -> bool {
+        self.group.pod.priority >= CRITICAL
+    }
+
+    /// Whether it, or one like it, could run on another node.
+    pub(crate) fn is_movable(&self) -> bool {
+        self.owner == Owner::Other && self.gone_by.is_none()
+    }
+
+    fn home(&self) -> Option<&String> {
+        self.node.as_ref().or(self.nominated.as_ref())
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.unschedulable && self.home().is_none() && self.is_movable()
+    }
+}
+
+/// What a change to a pod concerns.
+#[derive(Debug, Default)]
+pub(crate) struct PodNews {
+    pub(crate) changed: bool,
+    pub(crate) began_waiting: bool,
+    pub(crate) node: Option<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Pods {
+    records: BTreeMap<Key, PodRecord>,
+    by_node: BTreeMap<String, BTreeSet<Key>>,
+    waiting: BTreeSet<Key>,
+    shapes: HashSet<Arc<capacity::Pod>>,
+}
+
+impl Pods {
+    pub(crate) fn apply(&mut self, key: &Key, pod: &Pod) -> PodNews {
+        if convert::is_finished(pod) {
+            return self.remove(key);
+        }
+        let mut record = PodRecord::of(pod);
+        if self.records.get(key) == Some(&record) {
+            return PodNews::default();
+        }
+        let was_waiting = self.waiting.contains(key);
+        self.remove(key);
+        match self.shapes.get(&record.group.pod) {
+            Some(shared) => record.group.pod = Arc::clone(shared),
+            None => drop(self.shapes.insert(Arc::clone(&record.group.pod))),
+        }
+        if let Some(node) = record.home() {
+            self.by_node
+                .entry(node.clone())
+                .or_default()
+                .insert(key.clone());
+        }
+        if record.is_waiting() {
+            self.waiting.insert(key.clone());
+        }
+        let news = PodNews {
+            changed: true,
+            began_waiting: record.is_waiting() && !was_waiting,
+            node: record.node.clone(),
+        };
+        self.records.insert(key.clone(), record);
+        news
+    }
+
+    pub(crate) fn remove(&mut self, key: &Key) -> PodNews {
+        let Some(record) = self.records.remove(key) else {
+            return PodNews::default();
+        };
+        self.waiting.remove(key);
+        if let Some(node) = record.home() {
+            super::unlink(&mut self.by_node, node, key);
+        }
+        // The set and this record are the last to share it.
+        if Arc::strong_count(&record.group.pod) == 2 {
+            self.shapes.remove(&record.group.pod);
+        }
+        PodNews {
+            changed: true,
+            began_waiting: false,
+            node: record.node,
+        }
+    }
+
+    /// Drops the shapes that a plan still shared when their last pod went.
+    pub(crate) fn drop_unused_shapes(&mut self) {
+        self.shapes.retain(|shape| Arc::strong_count(shape) > 1);
+    }
+
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.records.keys()
+    }
+
+    pub(crate) fn waiting(&self) -> impl Iterator<Item = (&Key, &PodRecord)> {
+        self.waiting
+            .iter()
+            .filter_map(|key| self.records.get_key_value(key))
+    }
+
+    /// The pods that are bound to a node, or nominated for it.
+    pub(crate) fn on(&self, node: &str) -> impl Iterator<Item = (&Key, &PodRecord)> {
+        let keys = self.by_node.get(node).into_iter().flatten();
+        keys.filter_map(|key| self.records.get_key_value(key))
+    }
+}

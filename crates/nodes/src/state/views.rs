@@ -1,0 +1,153 @@
+//! What follows from the state.
+
+use std::sync::Arc;
+
+use davit_api::convert::{self, Networking};
+use davit_api::inventory::Learned;
+use davit_api::names::{annotation, label};
+use davit_api::{EC2NodeClass, NodePool};
+use davit_capacity::{CPU, DaemonSet, EPHEMERAL_STORAGE, MEMORY, Pool};
+
+use super::State;
+use crate::discovery::{Launchable, Resolved};
+
+/// Why a pool cannot launch nodes.
+#[derive(Debug)]
+pub(crate) enum Unready {
+    /// The pool's own fields.
+    Invalid(String),
+    /// Its class, which is missing, at fault or being deleted.
+    Class(String),
+    /// Its class has not been looked at yet.
+    Unresolved,
+}
+
+impl State {
+    /// The DaemonSets, with the requests that their namespaces' LimitRanges will add.
+    pub(crate) fn daemon_sets(&self) -> Vec<DaemonSet> {
+        let converted = self.daemon_sets.iter().filter_map(|(key, template)| {
+            let mut template = template.clone();
+            let ranges = self
+                .container_defaults
+                .iter()
+                .filter(|(range, _)| range.namespace == key.namespace);
+            for (_, defaults) in ranges {
+                defaults.apply(template.spec.as_mut()?);
+            }
+            let set = convert::daemon_set(&key.namespace, &key.name, &template);
+            set.inspect_err(|error| tracing::warn!("{error}; the DaemonSet is left out of plans"))
+                .ok()
+        });
+        converted.collect()
+    }
+
+    pub(crate) fn networking(&self) -> (Networking, Vec<davit_api::Error>) {
+        let mut networking = Networking::default();
+        let sets = self.daemon_sets.iter();
+        let errors = sets.filter_map(|(key, template)| {
+            networking
+                .add_daemon_set(&key.namespace, &key.name, template)
+                .err()
+        });
+        let errors = errors.collect();
+        (networking, errors)
+    }
+
+    /// What discovery found for this generation of a class.
+    pub(crate) fn resolution(&self, class: &EC2NodeClass) -> Option<&Arc<Resolved>> {
+        let resolved = self.resolved.get(class.metadata.name.as_deref()?)?;
+        resolved.describes(class).then_some(resolved)
+    }
+
+    pub(crate) fn launchable(&self, name: &str) -> Result<Arc<Launchable>, Unready> {
+        let class = self
+            .classes
+            .get(name)
+            .ok_or_else(|| Unready::Class(format!("there is no EC2NodeClass {name}")))?;
+        if class.metadata.deletion_timestamp.is_some() {
+            return Err(Unready::Class(format!(
+                "EC2NodeClass {name} is being deleted"
+            )));
+        }
+        let resolved = self.resolution(class).ok_or(Unready::Unresolved)?;
+        let launchable = resolved.launchable.clone();
+        launchable.map_err(|problem| {
+            Unready::Class(format!("EC2NodeClass {name} is not Ready: {problem}"))
+        })
+    }
+
+    /// The class's settings for sizing a node, corrected by what its real nodes have shown.
+    pub(crate) fn sizing(&self, class: &Launchable) -> Pool {
+        let mut sizing = class.sizing.clone();
+        self.teach(&mut sizing, class);
+        sizing
+    }
+
+    fn teach(&self, pool: &mut Pool, class: &Launchable) {
+        if let Some(learned) = self.learned.get(&class.name) {
+            learned.teach(pool, &class.object);
+        }
+    }
+
+    /// A pool as the planner needs it.
+    pub(crate) fn planner_pool(&self, pool: &NodePool) -> Result<Pool, Unready> {
+        let problems: Vec<_> = pool
+            .unsupported()
+            .iter()
+            .map(|error| format!("{}: {}", error.field, error.problem))
+            .collect();
+        if !problems.is_empty() {
+            return Err(Unready::Invalid(problems.join("; ")));
+        }
+        let class = self.launchable(&pool.spec.template.spec.node_class_ref.name)?;
+        let mut converted = convert::pool(pool, &class.object, &[])
+            .map_err(|error| Unready::Invalid(format!("{}: {}", error.field, error.problem)))?;
+        converted.subnets.clone_from(&class.subnets);
+        converted.in_use = convert::pool_usage(&converted.name, self.claims.objects());
+        self.teach(&mut converted, &class);
+        Ok(converted)
+    }
+
+    /// Takes note of what the nodes of each class really leave for pods. Returns whether any of it
+    /// was news.
+    pub(crate) fn learn(&mut self) -> bool {
+        let mut is_news = false;
+        for record in self.claims.iter() {
+            let claim = &record.claim;
+            let class = self.launchable(&claim.spec.node_class_ref.name).ok();
+            let class =
+                class.filter(|class| claim.annotation(annotation::CLASS_HASH) == Some(&class.hash));
+            let node = claim
+                .provider_id()
+                .and_then(|id| self.nodes.of_machine(id).next());
+            let (Some(class), Some(node), Some(kind)) =
+                (class, node, claim.label(label::INSTANCE_TYPE))
+            else {
+                continue;
+            };
+            let learned = self.learned.entry(class.name.clone()).or_default();
+            if learned.class_hash != class.hash {
+                *learned = Learned {
+                    class_hash: class.hash.clone(),
+                    ..Learned::default()
+                };
+            }
+            for resource in [CPU, MEMORY, EPHEMERAL_STORAGE] {
+                let amount = node.facts.allocatable.get(resource);
+                let known = learned
+                    .allocatable
+                    .get(kind)
+                    .and_then(|amounts| amounts.get(resource));
+                if amount > 0 && known.is_none_or(|known| amount < *known) {
+                    learned
+                        .allocatable
+                        .entry(kind.to_owned())
+                        .or_default()
+                        .insert(resource.to_owned(), amount);
+                    is_news = true;
+                }
+            }
+        }
+        is_news
+    }
+}
