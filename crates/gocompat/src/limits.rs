@@ -103,6 +103,8 @@ pub(crate) fn with_stack<T>(work: impl FnOnce() -> T) -> T {
 pub(crate) struct Walk {
     depth: usize,
     bytes: usize,
+    /// Whether packing came across an [`Object`](crate::template::Object).
+    pub(crate) met_object: bool,
 }
 
 impl Walk {

@@ -6,7 +6,7 @@ use super::{float, quote};
 use crate::bytes;
 
 /// A directive's flags, width, precision and verb.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Spec {
     pub(super) verb: char,
     pub(super) width: usize,

@@ -28,6 +28,34 @@ pub(super) fn write(
     Ok(())
 }
 
+/// `[1 2 3]`. Charts that pass `$` as a key of `dict` by mistake print all their files this way.
+fn write_byte_numbers(out: &mut String, bytes: &[u8]) -> Result<(), Fault> {
+    limits::check_text(out.len() + bytes.len())?;
+    limits::spend(bytes.len() / limits::BYTES_PER_STEP);
+    // Each number with a space after it, in four bytes, and how many of those count.
+    let table: [([u8; 4], usize); 256] = std::array::from_fn(|number| {
+        let [hundreds, tens, ones] = [100, 10, 1].map(|unit| b'0' + (number / unit % 10) as u8);
+        match number {
+            ..10 => ([ones, b' ', 0, 0], 2),
+            10..100 => ([tens, ones, b' ', 0], 3),
+            _ => ([hundreds, tens, ones, b' '], 4),
+        }
+    });
+    let mut text = vec![0; bytes.len() * 4];
+    let mut end = 0;
+    for byte in bytes {
+        let (digits, length) = &table[usize::from(*byte)];
+        text[end..end + 4].copy_from_slice(digits);
+        end += length;
+    }
+    out.extend([
+        "[",
+        str::from_utf8(&text[..end.saturating_sub(1)]).unwrap_or_default(),
+        "]",
+    ]);
+    Ok(())
+}
+
 struct Printer<'a> {
     out: &'a mut String,
     spec: &'a Spec,
@@ -74,6 +102,7 @@ impl Printer<'_> {
             Value::Bytes(bytes) if "sqxX".contains(spec.verb) => {
                 spec.string(out, &bytes::to_text(bytes))
             }
+            Value::Bytes(bytes) if *spec == Spec::VALUE => return write_byte_numbers(out, bytes),
             Value::Bytes(_) | Value::List(_) => {
                 return value.to_list()?.map_or(Ok(()), |list| self.list(&list));
             }

@@ -4,9 +4,11 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::{Outcome, from_bytes};
+use crate::json::{self, Style};
 use crate::template::Param::{Any, Str};
 use crate::template::{Cause, Fault, Function, Value};
-use crate::{Data, json};
+
+const PRETTY: Style<'_> = Style::Indented("  ");
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("b64enc", &[Str], |a, _| {
@@ -26,16 +28,14 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     Function::new("mustFromJson", &[Str], |a, _| from_json(a.str(0))),
     Function::new("toJson", &[Any], |a, _| {
-        or_empty(to_json(&a[0], json::to_string))
+        or_empty(to_json(&a[0], Style::Compact))
     }),
-    Function::new("mustToJson", &[Any], |a, _| to_json(&a[0], json::to_string)),
+    Function::new("mustToJson", &[Any], |a, _| to_json(&a[0], Style::Compact)),
     Function::new("toPrettyJson", &[Any], |a, _| {
-        or_empty(to_json(&a[0], pretty))
+        or_empty(to_json(&a[0], PRETTY))
     }),
-    Function::new("mustToPrettyJson", &[Any], |a, _| to_json(&a[0], pretty)),
-    Function::new("toRawJson", &[Any], |a, _| {
-        to_json(&a[0], json::to_string_raw)
-    }),
+    Function::new("mustToPrettyJson", &[Any], |a, _| to_json(&a[0], PRETTY)),
+    Function::new("toRawJson", &[Any], |a, _| to_json(&a[0], Style::Raw)),
 ];
 
 fn from_json(text: &str) -> Outcome {
@@ -45,14 +45,8 @@ fn from_json(text: &str) -> Outcome {
         .map_err(|error| Fault::new(error.message))
 }
 
-fn pretty(data: &Data) -> Result<String, json::UnsupportedNumber> {
-    json::to_string_pretty(data, "  ")
-}
-
-fn to_json(value: &Value, encode: fn(&Data) -> Result<String, json::UnsupportedNumber>) -> Outcome {
-    encode(&value.to_data()?)
-        .map(Value::from)
-        .map_err(|error| Fault::new(error.to_string()))
+fn to_json(value: &Value, style: Style<'_>) -> Outcome {
+    json::encode(value, style).map(Value::from)
 }
 
 /// Swallows an encoder's error, but not a limit.

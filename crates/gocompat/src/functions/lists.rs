@@ -1,4 +1,4 @@
-//! Lists. Each function makes a new one.
+//! Lists. Each function makes a new one, except that `sortAlpha` sorts a `[]string` in place.
 
 use rustc_hash::FxHashSet;
 
@@ -68,13 +68,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
         chunk(a.int(0), list(&a[1])?.items())
     }),
     Function::new("sortAlpha", &[Any], |a, _| {
-        let mut items = if a[0].is_nil() {
-            vec![a[0].to_text()?]
+        let list = strings::to_string_list(&if a[0].is_nil() {
+            a[0].to_text()?.into()
         } else {
-            strings::to_strings(&a[0])?
-        };
-        items.sort_unstable();
-        Ok(Value::strings(items))
+            a[0].clone()
+        })?;
+        list.sort_strings();
+        Ok(Value::List(list))
     }),
 ];
 

@@ -8,7 +8,7 @@ use crate::value::ListType;
 use crate::{limits, strconv};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::new("int", &[Any], |a, _| Ok(Value::Int(to_int(&a[0].plain())))),
+    Function::new("int", &[Any], |a, _| Ok(Value::Int(to_int(&a[0])))),
     Function::new("int64", &[Any], |a, _| Ok(Value::Int64(to_int(&a[0])))),
     Function::new("float64", &[Any], |a, _| Ok(Value::Float(to_float(&a[0])))),
     Function::new("atoi", &[Str], |a, _| {
@@ -92,6 +92,8 @@ pub(super) fn to_int(value: &Value) -> i64 {
                 .and_then(|number| number.try_into().ok())
                 .unwrap_or(0)
         }
+        // A month or a weekday counts as its number, but a duration does not.
+        Value::Object(object) if let Some(Value::Int(number)) = object.underlying() => number,
         _ => compare::integer(value).map_or(0, |number| number as i64),
     }
 }

@@ -2,14 +2,15 @@
 
 use super::{Outcome, count, from_bytes, to_string};
 use crate::template::Param::{Any, Int, Str};
-use crate::template::{Args, Dict, Fault, Function, MapType, Value};
+use crate::template::{Args, Dict, Fault, Function, List, MapType, Value};
+use crate::value::ListType;
 use crate::{Text, fmt, limits};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("hello", &[], |_, _| Ok("Hello!".into())),
     Function::new("toString", &[Any], |a, _| Ok(to_string(&a[0])?.into())),
     Function::new("toStrings", &[Any], |a, _| {
-        Ok(Value::strings(to_strings(&a[0])?))
+        Ok(Value::List(to_string_list(&a[0])?))
     }),
     Function::new("trim", &[Str], |a, _| Ok(part(&a[0], a.str(0).trim()))),
     Function::new("trimAll", &[Str, Str], |a, _| {
@@ -138,7 +139,7 @@ fn single_quote(out: &mut String, value: &Value) -> Result<(), Fault> {
 }
 
 /// The items of a list as strings, without the nils. Anything else counts as a list of one.
-pub(super) fn to_strings(value: &Value) -> Result<Vec<Text>, Fault> {
+fn to_strings(value: &Value) -> Result<Vec<Text>, Fault> {
     let list = value.to_list()?;
     let items = list
         .as_ref()
@@ -151,6 +152,17 @@ pub(super) fn to_strings(value: &Value) -> Result<Vec<Text>, Fault> {
         limits::check_text(bytes).map(|()| text)
     };
     present(items).map(checked).collect()
+}
+
+/// A `[]string` itself, or a new one.
+pub(super) fn to_string_list(value: &Value) -> Result<List, Fault> {
+    Ok(match value {
+        Value::List(list) if list.list_type() == ListType::Strings => list.clone(),
+        _ => List::new(
+            ListType::Strings,
+            to_strings(value)?.into_iter().map(Value::Str).collect(),
+        ),
+    })
 }
 
 fn trunc(a: Args<'_>) -> Value {

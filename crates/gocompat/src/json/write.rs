@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use crate::limits::{Walk, with_stack};
+use crate::template::{Fault, Value};
 use crate::{Data, bytes};
 
 /// A float that JSON cannot hold: NaN or an infinity.
@@ -11,38 +13,64 @@ pub struct UnsupportedNumber(f64);
 
 /// `json.Marshal`: compact, with sorted keys, and `<`, `>` and `&` escaped.
 pub fn to_string(data: &Data) -> Result<String, UnsupportedNumber> {
-    Writer::run(data, None, true)
+    Writer::new(Style::Compact).finish(data)
 }
 
 /// As [`to_string`], but leaves `<`, `>` and `&` as they are.
 pub fn to_string_raw(data: &Data) -> Result<String, UnsupportedNumber> {
-    Writer::run(data, None, false)
+    Writer::new(Style::Raw).finish(data)
 }
 
 /// `json.MarshalIndent` with no prefix.
 pub fn to_string_pretty(data: &Data, indent: &str) -> Result<String, UnsupportedNumber> {
-    Writer::run(data, Some(indent), true)
+    Writer::new(Style::Indented(indent)).finish(data)
+}
+
+/// Which of Go's encoders to follow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Style<'a> {
+    /// As [`to_string`].
+    Compact,
+    /// As [`to_string_raw`].
+    Raw,
+    /// As [`to_string_pretty`].
+    Indented(&'a str),
+}
+
+/// Encodes a template's value. Unlike [`Value::to_data`], this keeps the order of a struct's fields.
+pub fn encode(value: &Value, style: Style<'_>) -> Result<String, Fault> {
+    let mut walk = Walk::default();
+    let data = value.pack(&mut walk)?;
+    let mut writer = Writer::new(style);
+    if !walk.met_object {
+        return Ok(writer.finish(&data)?);
+    }
+    writer.live_value(value, 0)?;
+    Ok(writer.out)
+}
+
+impl From<UnsupportedNumber> for Fault {
+    fn from(error: UnsupportedNumber) -> Self {
+        Self::new(error.to_string())
+    }
 }
 
 struct Writer<'a> {
     out: String,
-    indent: Option<&'a str>,
-    escape_html: bool,
+    style: Style<'a>,
 }
 
 impl<'a> Writer<'a> {
-    fn run(
-        data: &Data,
-        indent: Option<&'a str>,
-        escape_html: bool,
-    ) -> Result<String, UnsupportedNumber> {
-        let mut writer = Self {
+    fn new(style: Style<'a>) -> Self {
+        Self {
             out: String::new(),
-            indent,
-            escape_html,
-        };
-        writer.value(data, 0)?;
-        Ok(writer.out)
+            style,
+        }
+    }
+
+    fn finish(mut self, data: &Data) -> Result<String, UnsupportedNumber> {
+        self.value(data, 0)?;
+        Ok(self.out)
     }
 
     fn value(&mut self, data: &Data, depth: usize) -> Result<(), UnsupportedNumber> {
@@ -54,26 +82,57 @@ impl<'a> Writer<'a> {
             Data::Float(number) => self.float(*number)?,
             Data::Str(text) => self.string(text),
             Data::Time(time) => self.string(&crate::fmt::rfc3339(time)),
-            Data::List(items) => {
-                self.members(['[', ']'], depth, items.iter().map(|item| (None, item)))?
-            }
+            Data::List(items) => self.members(
+                ['[', ']'],
+                depth,
+                items.iter().map(|item| (None, item)),
+                Self::value,
+            )?,
             Data::Map(map) => {
                 self.members(
                     ['{', '}'],
                     depth,
                     map.iter().map(|(key, value)| (Some(&**key), value)),
+                    Self::value,
                 )?;
             }
         }
         Ok(())
     }
 
-    fn members<'d>(
+    /// The value must have been packed once, which shows that it is within the limits.
+    fn live_value(&mut self, value: &Value, depth: usize) -> Result<(), Fault> {
+        let entries = match value {
+            Value::List(list) if !list.is_nil() => {
+                return self.members(
+                    ['[', ']'],
+                    depth,
+                    list.items().iter().map(|item| (None, item)),
+                    Self::live_value,
+                );
+            }
+            Value::Dict(dict) if !dict.is_nil() => dict.entries(),
+            Value::Object(object) if let Some(fields) = object.json_fields() => fields
+                .into_iter()
+                .map(|(name, value)| (name.into(), value))
+                .collect(),
+            _ => return Ok(self.value(&value.to_data()?, depth)?),
+        };
+        self.members(
+            ['{', '}'],
+            depth,
+            entries.iter().map(|(key, value)| (Some(&**key), value)),
+            Self::live_value,
+        )
+    }
+
+    fn members<'d, T, E>(
         &mut self,
         [open, close]: [char; 2],
         depth: usize,
-        members: impl Iterator<Item = (Option<&'d str>, &'d Data)>,
-    ) -> Result<(), UnsupportedNumber> {
+        members: impl Iterator<Item = (Option<&'d str>, T)>,
+        write: impl Fn(&mut Self, T, usize) -> Result<(), E>,
+    ) -> Result<(), E> {
         self.out.push(open);
         let mut any = false;
         for (key, value) in members {
@@ -85,9 +144,13 @@ impl<'a> Writer<'a> {
             if let Some(key) = key {
                 self.string(key);
                 self.out
-                    .push_str(if self.indent.is_some() { ": " } else { ":" });
+                    .push_str(if matches!(self.style, Style::Indented(_)) {
+                        ": "
+                    } else {
+                        ":"
+                    });
             }
-            crate::limits::with_stack(|| self.value(value, depth + 1))?;
+            with_stack(|| write(self, value, depth + 1))?;
         }
         if any {
             self.new_line(depth);
@@ -97,7 +160,7 @@ impl<'a> Writer<'a> {
     }
 
     fn new_line(&mut self, depth: usize) {
-        if let Some(indent) = self.indent {
+        if let Style::Indented(indent) = self.style {
             self.out.push('\n');
             self.out.extend(std::iter::repeat_n(indent, depth));
         }
@@ -128,7 +191,7 @@ impl<'a> Writer<'a> {
                 '\t' => self.out.push_str("\\t"),
                 '\u{8}' => self.out.push_str("\\b"),
                 '\u{c}' => self.out.push_str("\\f"),
-                '<' | '>' | '&' if !self.escape_html => self.out.push(c),
+                '<' | '>' | '&' if self.style == Style::Raw => self.out.push(c),
                 '\0'..' ' | '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => {
                     _ = write!(self.out, "\\u{:04x}", u32::from(c));
                 }

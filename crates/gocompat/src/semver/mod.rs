@@ -14,6 +14,6 @@ pub enum Error {
     #[error("invalid semantic version")]
     Version,
     /// The text is not a range.
-    #[error("improper constraint: {0:?}")]
-    Range(String),
+    #[error("not a version range")]
+    Range,
 }

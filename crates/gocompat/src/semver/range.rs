@@ -52,7 +52,7 @@ impl Range {
         let alternatives: Option<_> = text.split("||").map(comparisons).collect();
         alternatives
             .map(|alternatives| Self { alternatives })
-            .ok_or_else(|| Error::Range(text.into()))
+            .ok_or(Error::Range)
     }
 
     /// Whether the version is in the range. A prerelease is only in an alternative that names one.
@@ -75,6 +75,8 @@ fn skip_space(text: &str) -> &str {
 fn comparisons(text: &str) -> Option<Vec<Comparison>> {
     let mut found = Vec::new();
     let mut rest = skip_space(text);
+    // `a - b` cannot follow a plain comparison without a comma.
+    let mut may_span = true;
     loop {
         let written = OPERATORS
             .iter()
@@ -86,7 +88,7 @@ fn comparisons(text: &str) -> Option<Vec<Comparison>> {
             .strip_prefix('-')
             .filter(|upper| upper.starts_with(|c: char| c.is_ascii_whitespace()))
         {
-            if written.is_some() {
+            if written.is_some() || !may_span {
                 return None;
             }
             found.push(Comparison {
@@ -95,11 +97,14 @@ fn comparisons(text: &str) -> Option<Vec<Comparison>> {
             });
             (comparison, rest) = Comparison::read(Operator::AtMost, skip_space(upper))?;
             rest = skip_space(rest);
+        } else {
+            may_span = false;
         }
         found.push(comparison);
         if rest.is_empty() {
             return Some(found);
         }
+        may_span |= rest.starts_with(',');
         rest = skip_space(rest.strip_prefix(',').unwrap_or(rest));
     }
 }

@@ -316,6 +316,11 @@ impl<'a> Run<'a> {
                     self.map_piece(out, pipeline.first.head.at, false);
                     match self.pipeline(pipeline, frame, dot)? {
                         _ if pipeline.sets.is_some() => Ok(()),
+                        Some(Value::Object(object))
+                            if let Some(text) = object.display_in_action() =>
+                        {
+                            fmt::write_value(out, &text.into())
+                        }
                         Some(value) => fmt::write_value(out, &value),
                         None => fmt::write_value(out, &"<no value>".into()),
                     }

@@ -1,4 +1,4 @@
-//! Go's slices, which no template function changes in place.
+//! Go's slices. Only `sortAlpha` changes one in place, and only a `[]string`.
 
 use std::cell::OnceCell;
 use std::rc::Rc;
@@ -32,7 +32,7 @@ impl ListType {
     }
 }
 
-/// An immutable slice. The maps in it can still be edited.
+/// A slice. Its items stay the same, though the maps among them can be edited.
 #[derive(Clone)]
 pub struct List(pub(super) Rc<Shared>);
 
@@ -40,6 +40,8 @@ pub(super) struct Shared {
     origin: Option<(Arc<Vec<Data>>, IntType)>,
     /// Empty until the origin is unpacked.
     pub(super) items: OnceCell<Vec<Value>>,
+    /// The items in their new order, once the slice has been sorted.
+    sorted: OnceCell<Vec<Value>>,
     list_type: ListType,
     nil: bool,
 }
@@ -64,6 +66,7 @@ impl List {
         Self(Rc::new(Shared {
             origin: None,
             items: accounted(items).into(),
+            sorted: OnceCell::new(),
             list_type,
             nil: false,
         }))
@@ -74,6 +77,7 @@ impl List {
         Self(Rc::new(Shared {
             origin: None,
             items: Vec::new().into(),
+            sorted: OnceCell::new(),
             list_type,
             nil: true,
         }))
@@ -84,6 +88,7 @@ impl List {
         Self(Rc::new(Shared {
             origin,
             items: OnceCell::new(),
+            sorted: OnceCell::new(),
             list_type: ListType::Any,
             nil: false,
         }))
@@ -91,6 +96,10 @@ impl List {
 
     /// The items.
     pub fn items(&self) -> &[Value] {
+        if let Some(sorted) = self.0.sorted.get() {
+            return sorted;
+        }
+
         self.0.items.get_or_init(|| match &self.0.origin {
             Some((items, ints)) => accounted(
                 items
@@ -100,6 +109,14 @@ impl List {
             ),
             None => Vec::new(),
         })
+    }
+
+    /// Sorts a `[]string` for every holder.
+    pub(crate) fn sort_strings(&self) {
+        let mut items = self.items().to_vec();
+        limits::spend(items.len());
+        items.sort_unstable_by(|a, b| a.as_str().cmp(&b.as_str()));
+        self.0.sorted.get_or_init(|| items);
     }
 
     pub(super) fn origin(&self) -> Option<&Arc<Vec<Data>>> {

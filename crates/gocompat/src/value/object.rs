@@ -2,7 +2,7 @@
 
 use super::Value;
 use crate::template::{Fault, Param};
-use crate::{Data, Map};
+use crate::{Data, Map, Text};
 
 /// A Go struct, or a named type with methods, that the host offers to templates.
 ///
@@ -44,18 +44,30 @@ pub trait Object: std::any::Any {
         None
     }
 
-    /// The value as encoders see it. By default the underlying value, or the fields by name.
+    /// What an action prints. It differs from [`Object::display`] for a struct field whose `String`
+    /// method takes a pointer, since functions are handed a copy.
+    fn display_in_action(&self) -> Option<String> {
+        self.display()
+    }
+
+    /// A struct's members in JSON, in order. By default its fields under their own names.
+    fn json_fields(&self) -> Option<Vec<(&'static str, Value)>> {
+        let fields = self
+            .field_names()
+            .iter()
+            .map(|name| (*name, self.field(name).unwrap_or_default()));
+        (fields.len() > 0).then(|| fields.collect())
+    }
+
+    /// The value as encoders see it. By default the underlying value, or else its JSON members.
     fn to_data(&self) -> Result<Data, Fault> {
         if let Some(plain) = self.underlying() {
             return plain.to_data();
         }
-        let mut map = Map::new();
-        for name in self.field_names() {
-            map.insert(
-                (*name).into(),
-                self.field(name).unwrap_or_default().to_data()?,
-            );
-        }
-        Ok(map.into())
+        let fields = self.json_fields().into_iter().flatten();
+        let map: Result<Map, Fault> = fields
+            .map(|(name, value)| Ok((Text::from(name), value.to_data()?)))
+            .collect();
+        map.map(Data::from)
     }
 }

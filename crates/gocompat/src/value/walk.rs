@@ -36,7 +36,7 @@ fn is_unchanged(packed: &Data, origin: &Data) -> bool {
 }
 
 impl Value {
-    pub(super) fn pack(&self, walk: &mut Walk) -> Result<Data, Fault> {
+    pub(crate) fn pack(&self, walk: &mut Walk) -> Result<Data, Fault> {
         let data = match self {
             Self::Nil => Data::Null,
             Self::Bool(flag) => Data::Bool(*flag),
@@ -126,6 +126,7 @@ fn pack_object(object: &dyn Object, walk: &mut Walk) -> Result<Data, Fault> {
             "a value holds itself, or nests structs deeper than the limit of {MAX_OBJECT_DEPTH} levels"
         )));
     }
+    walk.met_object = true;
     DEPTH.set(DEPTH.get() + 1);
     let data = walk.descend(|_| object.to_data());
     DEPTH.set(DEPTH.get() - 1);

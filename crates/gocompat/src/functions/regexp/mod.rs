@@ -4,7 +4,7 @@ mod translate;
 
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
-use regex::{Captures, Regex};
+use regex::{Captures, Regex, RegexBuilder};
 use rustc_hash::FxHashMap;
 
 use super::Outcome;
@@ -15,6 +15,7 @@ use crate::{Text, limits};
 
 /// How many patterns the cache holds before it starts afresh.
 const CACHE_SIZE: usize = 1_000;
+const MAX_COMPILED_BYTES: usize = 64 << 20;
 const STEPS_PER_COMPILATION: usize = 2_000;
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -87,7 +88,11 @@ fn compile(args: Args<'_>) -> Result<Arc<Regex>, Fault> {
                         .unwrap_or_default()
                         .replace("error: ", "")
                 };
-                Regex::new(&pattern).map(Arc::new).map_err(cause)
+                RegexBuilder::new(&pattern)
+                    .size_limit(MAX_COMPILED_BYTES)
+                    .build()
+                    .map(Arc::new)
+                    .map_err(cause)
             });
         let mut cache = CACHE.write().unwrap_or_else(PoisonError::into_inner);
         if cache.len() >= CACHE_SIZE {

@@ -117,11 +117,7 @@ impl<'a> Translator<'a> {
             quoted.chars().for_each(|c| self.literal(c));
             self.rest = rest;
         } else if self.eat("(?") {
-            let flags = self.rest.trim_start_matches(['i', 'm', 's', 'U', '-']);
-            if !flags.starts_with([':', ')', '<']) && !flags.starts_with("P<") {
-                return Err("invalid or unsupported Perl syntax");
-            }
-            self.out.push_str("(?");
+            self.group_options()?;
         } else if self.eat("[") {
             self.class()?;
         } else if self.rest.starts_with(['\\', '{', '}', ']']) {
@@ -132,6 +128,29 @@ impl<'a> Translator<'a> {
         } else {
             let c = self.next();
             self.out.extend(c);
+        }
+        Ok(())
+    }
+
+    /// Copies what follows `(?`. Go allows no flags at all, and a name twice.
+    fn group_options(&mut self) -> Result<(), Problem> {
+        if self.eat("P<") || self.eat("<") {
+            let (name, rest) = self.rest.split_once('>').ok_or("invalid named capture")?;
+            self.rest = rest;
+            let opening = format!("(?<{name}>");
+            self.out.push_str(if self.out.contains(&opening) {
+                "("
+            } else {
+                &opening
+            });
+        } else if !self
+            .rest
+            .trim_start_matches(['i', 'm', 's', 'U', '-'])
+            .starts_with([':', ')'])
+        {
+            return Err("invalid or unsupported Perl syntax");
+        } else if !self.eat(")") {
+            self.out.push_str("(?");
         }
         Ok(())
     }
