@@ -4,24 +4,34 @@
 //! returns a [`Plan`]. It is pure: no I/O, no clock, no Kubernetes types, and the same input gives
 //! the same plan.
 
+mod bits;
 mod catalogue;
+mod check;
 mod cni;
+mod dice;
 mod input;
 pub mod keys;
 mod ledger;
+mod marks;
+mod model;
 mod output;
+mod pack;
+mod planner;
 mod pod;
 mod pool;
 mod resources;
 mod selector;
+mod vector;
 
 pub use catalogue::{CapacityType, Catalogue, Gpus, InstanceType, PriceFileError, PriceList, Usd};
+pub use check::{Violation, check};
 pub use cni::{AddressUse, Addresses, Cni, CniError, VpcCni};
 pub use input::{Blocked, Input, Node, Options, Zone};
 pub use ledger::{Hold, Subnet, free_prefixes, usable};
 pub use output::{
     Alternative, Cause, NewNode, Placement, Plan, PlanError, Share, SubnetUse, Unplaced,
 };
+pub use planner::plan;
 pub use pod::{
     DaemonSet, Effect, HostPort, NodeTerm, Pod, PodGroup, PodTerm, Spread, Taint, Toleration,
     Weighted,
@@ -37,10 +47,3 @@ pub use selector::{Labels, Operator, Requirement, RequirementError, Selector};
 pub const MAX_PODS: u64 = 1_000_000;
 /// The most new nodes in one plan. Pods that would need more are reported as unplaced.
 pub const MAX_NEW_NODES: usize = 100_000;
-
-/// Places the waiting pods on the existing nodes, then on the cheapest new ones.
-///
-/// Pods that do not fit are not an error: they are listed in [`Plan::unplaced`].
-pub fn plan(_input: &Input) -> Result<Plan, PlanError> {
-    todo!()
-}

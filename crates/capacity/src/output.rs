@@ -17,7 +17,7 @@ pub struct Plan {
     pub hourly_cost: Usd,
     /// The part of `hourly_cost` that is allowance for kube-scheduler's own placement.
     pub allowance_hourly_cost: Usd,
-    /// No plan that places the same pods costs less.
+    /// No set of priced nodes that holds the pods planned for the new ones costs less.
     pub lower_bound_hourly_cost: Usd,
     /// New nodes whose price is unknown, and so missing from the costs.
     pub unpriced_nodes: u32,
@@ -168,10 +168,10 @@ pub struct Unplaced {
 pub enum Cause {
     /// No pool can launch a node.
     NoPool,
-    /// A taint is not tolerated.
-    Taint,
     /// No node has the labels that the pod or its volumes ask for.
     NodeSelector,
+    /// A taint is not tolerated.
+    Taint,
     /// No node is large enough.
     Resources,
     /// A host port is taken.
@@ -196,5 +196,11 @@ pub enum PlanError {
         count: u64,
         /// The workload with the most.
         largest: String,
+    },
+    /// The pods ask for more distinct extended resources than the planner tracks.
+    #[error("{resource} is one more than the {max} kinds of extended resource that one plan takes", max = crate::vector::MAX_EXTENDED)]
+    TooManyResources {
+        /// The first that was too many.
+        resource: String,
     },
 }

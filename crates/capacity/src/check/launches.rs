@@ -1,0 +1,401 @@
+//! New nodes against their pools, subnets and prices.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Findings, Host};
+use crate::{
+    AddressUse, Cni, Input, InstanceType, NODES, NewNode, PODS, Plan, Pool, Resources, Usd, keys,
+};
+
+/// Needed addresses, reserved addresses and reserved prefixes, by subnet id.
+type Books<'a> = BTreeMap<&'a str, [u32; 3]>;
+
+pub(super) fn check(input: &Input, plan: &Plan, hosts: &[Host<'_>], findings: &mut Findings) {
+    let mut books = Books::new();
+    let mut added: BTreeMap<&str, Resources> = BTreeMap::new();
+    for (node, host) in plan.new_nodes.iter().zip(&hosts[input.nodes.len()..]) {
+        let pool = input.pools.iter().find(|pool| pool.name == node.pool);
+        let Some((pool, instance)) = pool.zip(input.catalogue.get(&node.instance_type)) else {
+            findings.require(false, &host.name, || {
+                "there is no such instance type".to_owned()
+            });
+            continue;
+        };
+        let launch = Launch {
+            input,
+            pool,
+            node,
+            host,
+        };
+        launch.check_type(instance, node.max_pods, node.hourly_cost, findings);
+        launch.check_figures(instance, findings);
+        launch.check_alternatives(instance, plan, findings);
+        let host_network = host.pods(|tenant| tenant.group.is_none() && tenant.pod.host_network);
+        let needed = input.cni.addresses(
+            instance,
+            host.pods(|tenant| !tenant.pod.host_network),
+            node.max_pods,
+        );
+        let reserved = input.cni.reservation(instance, node.max_pods, host_network);
+        let figures = (needed.total(), reserved.total(), reserved.prefixes());
+        let stated = (node.addresses, node.reserved, node.reserved_prefixes);
+        findings.require(
+            figures == stated && stated.0 <= stated.1,
+            &host.name,
+            || format!("it takes {figures:?} addresses, not {stated:?}"),
+        );
+        book(
+            input,
+            &mut books,
+            node.subnet.as_deref(),
+            &node.zone,
+            [needed, reserved],
+        );
+        added.entry(&pool.name).or_default().add(
+            &pool.node_size(instance, &input.cni).capacity.with(NODES, 1),
+            1,
+        );
+    }
+    for (node, host) in input.nodes.iter().zip(hosts) {
+        book_growth(input, node, host, &mut books);
+    }
+    check_subnets(input, plan, &books, findings);
+    for pool in &input.pools {
+        let added = added.remove(pool.name.as_str()).unwrap_or_default();
+        for (name, limit) in pool.limits.iter().filter(|(name, _)| added.get(name) > 0) {
+            findings.require(
+                added.get(name) + pool.in_use.get(name) <= limit,
+                &pool.name,
+                || format!("its limit on {name} is passed"),
+            );
+        }
+        if let Some(replicas) = pool.replicas {
+            let workload = format!("NodePool/{}", pool.name);
+            let missing: u32 = plan
+                .unplaced
+                .iter()
+                .filter(|u| u.workload == workload)
+                .map(|u| u.count)
+                .sum();
+            let lacking = (i64::from(replicas) - pool.in_use.get(NODES)).max(0);
+            findings.require(
+                added.get(NODES) + i64::from(missing) == lacking,
+                &pool.name,
+                || "it does not end at its replicas".to_owned(),
+            );
+        }
+    }
+    check_costs(plan, findings);
+}
+
+fn book<'a>(
+    input: &'a Input,
+    books: &mut Books<'a>,
+    subnet: Option<&'a str>,
+    zone: &str,
+    [needed, reserved]: [AddressUse; 2],
+) {
+    let pod_subnet = match &input.cni {
+        Cni::Vpc(vpc) => vpc.pod_subnets.get(zone).map(String::as_str),
+        Cni::Ipv6 | Cni::Overlay => None,
+    };
+    for (id, needed, reserved) in [
+        (subnet, needed.node_subnet, reserved.node_subnet),
+        (pod_subnet, needed.pod_subnet, reserved.pod_subnet),
+    ] {
+        if let Some(id) = id {
+            let sums = books.entry(id).or_default();
+            *sums = [
+                sums[0] + needed.total,
+                sums[1] + reserved.total,
+                sums[2] + reserved.prefixes,
+            ];
+        }
+    }
+}
+
+/// Books what an existing node with no reservation takes for its added pods.
+fn book_growth<'a>(
+    input: &'a Input,
+    node: &'a crate::Node,
+    host: &Host<'_>,
+    books: &mut Books<'a>,
+) {
+    let subnet = input
+        .subnets
+        .iter()
+        .find(|subnet| Some(&subnet.id) == node.unreserved_subnet.as_ref());
+    let instance = host
+        .label(keys::INSTANCE_TYPE)
+        .and_then(|name| input.catalogue.get(name));
+    let Some((subnet, instance)) = subnet.zip(instance) else {
+        return;
+    };
+    let running = node
+        .pods
+        .iter()
+        .filter(|group| !group.pod.host_network)
+        .map(|group| group.count)
+        .sum();
+    if running <= input.cni.pod_addresses(instance) {
+        let taken = |pods| {
+            input
+                .cni
+                .addresses(instance, pods, node.allocatable.get(PODS) as u32)
+        };
+        let (before, after) = (
+            taken(running),
+            taken(host.pods(|tenant| !tenant.pod.host_network)),
+        );
+        let (node_subnet, pod_subnet) = (
+            after.node_subnet.less(before.node_subnet),
+            after.pod_subnet.less(before.pod_subnet),
+        );
+        book(
+            input,
+            books,
+            Some(&subnet.id),
+            &subnet.zone,
+            [AddressUse {
+                interfaces: 0,
+                node_subnet,
+                pod_subnet,
+            }; 2],
+        );
+    }
+}
+
+fn check_subnets(input: &Input, plan: &Plan, books: &Books<'_>, findings: &mut Findings) {
+    for subnet in &input.subnets {
+        let sums @ [_, reserved, prefixes] =
+            books.get(subnet.id.as_str()).copied().unwrap_or_default();
+        // A new DaemonSet takes its addresses on existing nodes whatever the plan says.
+        let draws = |node: &NewNode| {
+            [&node.subnet, &node.pod_subnet]
+                .iter()
+                .any(|id| id.as_ref() == Some(&subnet.id))
+        };
+        let avoidable = input.daemon_sets.is_empty() || plan.new_nodes.iter().any(draws);
+        let within =
+            reserved <= subnet.free && subnet.free_prefixes.is_none_or(|free| prefixes <= free);
+        findings.require(within || !avoidable, &subnet.id, || {
+            format!("{reserved} addresses and {prefixes} prefixes overdraw it")
+        });
+        let stated = plan.subnets.iter().find(|stated| stated.id == subnet.id);
+        let stated =
+            stated.map(|stated| [stated.needed, stated.reserved, stated.reserved_prefixes]);
+        findings.require(stated == Some(sums), &subnet.id, || {
+            format!("its use is {sums:?}, not {stated:?}")
+        });
+    }
+}
+
+fn check_costs(plan: &Plan, findings: &mut Findings) {
+    let nodes = || plan.new_nodes.iter();
+    let total: Usd = nodes().filter_map(|node| node.hourly_cost).sum();
+    let allowance: Usd = nodes()
+        .filter(|node| node.allowance)
+        .filter_map(|node| node.hourly_cost)
+        .sum();
+    let unpriced = nodes().filter(|node| node.hourly_cost.is_none()).count() as u32;
+    let sums = (
+        plan.hourly_cost,
+        plan.allowance_hourly_cost,
+        plan.unpriced_nodes,
+    ) == (total, allowance, unpriced);
+    findings.require(sums, "the plan", || {
+        "its costs are not the sums of its nodes'".to_owned()
+    });
+    findings.require(
+        plan.lower_bound_hourly_cost + allowance <= total,
+        "the plan",
+        || "its lower bound is above its cost".to_owned(),
+    );
+}
+
+/// One new node.
+struct Launch<'a> {
+    input: &'a Input,
+    pool: &'a Pool,
+    node: &'a NewNode,
+    host: &'a Host<'a>,
+}
+
+impl Launch<'_> {
+    /// Whether the node may be of this type, and then holds its pods.
+    fn check_type(
+        &self,
+        instance: &InstanceType,
+        max_pods: u32,
+        price: Option<Usd>,
+        findings: &mut Findings,
+    ) {
+        let Self {
+            input,
+            pool,
+            node,
+            host,
+        } = self;
+        let mut require = |holds: bool, problem: &str| {
+            findings.require(holds, &host.name, || {
+                format!("as a {}, {problem}", instance.name)
+            })
+        };
+        let mut labels = (*node.labels).clone();
+        labels.retain(|key, _| !InstanceType::decides(key));
+        labels.extend(instance.labels().into_iter().chain(pool.labels.clone()));
+        let allocatable = pool.node_size(instance, &input.cni).allocatable;
+        let kubelet_pods = allocatable.get(PODS);
+        let host = Host {
+            labels: &labels,
+            allocatable: allocatable.with(PODS, max_pods.into()),
+            ..(*host).clone()
+        };
+
+        let unknowable = |key: &str| {
+            key == keys::ZONE_ID && input.subnets.is_empty() && host.label(key).is_none()
+        };
+        let mut requirements = pool.requirements.iter().filter(|r| !unknowable(&r.key));
+        require(
+            requirements.all(|r| r.allows(host.label(&r.key))),
+            "it misses a requirement of its pool",
+        );
+        let blocked = input.blocked.iter().any(|blocked| {
+            let given = [
+                (&blocked.instance_type, &instance.name),
+                (&blocked.zone, &node.zone),
+            ];
+            given
+                .iter()
+                .all(|(stated, own)| stated.iter().all(|stated| stated == *own))
+                && blocked
+                    .capacity_type
+                    .iter()
+                    .all(|stated| *stated == node.capacity_type)
+        });
+        require(
+            instance.is_offered(&node.zone, node.capacity_type) && !blocked,
+            "it cannot be launched there",
+        );
+        require(
+            price == instance.price(&node.zone, node.capacity_type),
+            "its price is wrong",
+        );
+        let lowered = i64::from(max_pods) < kubelet_pods;
+        require(
+            i64::from(max_pods) <= kubelet_pods && !(lowered && pool.fixed_max_pods),
+            "its maxPods cannot be set",
+        );
+        let suited = |tenant: &super::Tenant<'_>| {
+            host.admits(tenant.pod) && host.lacks(tenant.pod).is_none()
+        };
+        require(host.tenants.iter().all(suited), "it cannot hold its pods");
+        let served =
+            host.pods(|tenant| !tenant.pod.host_network) <= input.cni.pod_addresses(instance);
+        require(served, "it cannot give its pods addresses");
+        let host_network = host.pods(|tenant| tenant.group.is_none() && tenant.pod.host_network);
+        let reserved = input.cni.reservation(instance, max_pods, host_network);
+        require(
+            reserved.total() <= node.reserved && reserved.prefixes() <= node.reserved_prefixes,
+            "it outgrows its reservation",
+        );
+    }
+
+    fn check_figures(&self, instance: &InstanceType, findings: &mut Findings) {
+        let Self {
+            input,
+            pool,
+            node,
+            host,
+        } = self;
+        let mut require =
+            |holds: bool, problem: &str| findings.require(holds, &host.name, || problem.to_owned());
+        let given = [
+            (keys::ZONE, node.zone.as_str()),
+            (keys::NODE_POOL, &pool.name),
+            (keys::CAPACITY_TYPE, node.capacity_type.as_str()),
+        ];
+        require(
+            given
+                .iter()
+                .all(|(key, value)| host.label(key) == Some(value)),
+            "its labels contradict it",
+        );
+        let mut own = instance.labels();
+        own.extend(pool.labels.clone());
+        require(
+            own.iter()
+                .all(|(key, value)| host.label(key) == Some(value)),
+            "it lacks a label of its type or pool",
+        );
+        let allocatable = pool
+            .node_size(instance, &input.cni)
+            .allocatable
+            .with(PODS, node.max_pods.into());
+        require(allocatable == node.allocatable, "its allocatable is wrong");
+        require(
+            host.requested() == node.requested,
+            "its requests are not the sum of its pods'",
+        );
+        require(
+            !node.allowance || node.shares.is_empty(),
+            "it is allowance, and has planned pods",
+        );
+        require(
+            node.allowance || pool.replicas.is_some() || !node.shares.is_empty(),
+            "it has no purpose",
+        );
+        let in_pool = |subnet: &crate::Subnet| {
+            Some(&subnet.id) == node.subnet.as_ref()
+                && subnet.zone == node.zone
+                && pool.subnets.contains(&subnet.id)
+        };
+        require(
+            if input.subnets.is_empty() {
+                node.subnet.is_none()
+            } else {
+                input.subnets.iter().any(in_pool)
+            },
+            "its subnet is wrong",
+        );
+    }
+
+    fn check_alternatives(&self, instance: &InstanceType, plan: &Plan, findings: &mut Findings) {
+        let mut types = vec![instance];
+        for alternative in self.node.alternatives.iter() {
+            let other = self.input.catalogue.get(&alternative.instance_type);
+            findings.require(other.is_some(), &self.host.name, || {
+                format!("there is no {}", alternative.instance_type)
+            });
+            other.inspect(|other| {
+                self.check_type(
+                    other,
+                    alternative.max_pods,
+                    alternative.hourly_cost,
+                    findings,
+                )
+            });
+            types.extend(other);
+        }
+        for (key, least) in &self.pool.min_values {
+            let values: BTreeSet<_> = types
+                .iter()
+                .filter_map(|instance| instance.label(keys::canonical(key)))
+                .collect();
+            let admitted = plan
+                .warnings
+                .iter()
+                .any(|warning| warning.contains("minValues") && warning.contains(&self.pool.name));
+            findings.require(
+                *least < 2 || values.len() >= *least || admitted,
+                &self.host.name,
+                || {
+                    format!(
+                        "its types have {} values of {key}, not {least}, and no warning says so",
+                        values.len()
+                    )
+                },
+            );
+        }
+    }
+}

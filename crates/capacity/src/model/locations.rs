@@ -1,0 +1,268 @@
+//! Where each pool can launch: zones, subnets, capacity types and the labels that go with them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{
+    CapacityType, Cni, Input, InstanceType, Labels, Operator, Pool, Requirement, Zone, keys,
+};
+
+/// The most combinations of a pool's own label values that are tried.
+const MOST_VARIANTS: usize = 256;
+const DEFAULT_REGION: &str = "us-east-1";
+
+/// Label keys that pods test, with the values that they ask for.
+pub(crate) type Mentions<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
+
+/// Everything about a new node but its instance type and which of the subnets it gets.
+pub(crate) struct Location {
+    pub(crate) pool: usize,
+    pub(crate) zone: String,
+    pub(crate) capacity_type: CapacityType,
+    pub(crate) labels: Labels,
+    /// Indexes into the input's subnets; a lone `None` without subnet data.
+    pub(crate) subnets: Vec<Option<usize>>,
+    pub(crate) pod_subnet: Option<usize>,
+}
+
+/// The zones that nodes can be launched in.
+pub(super) fn zones(input: &Input, mentions: &Mentions<'_>) -> Vec<Zone> {
+    let mut zones: BTreeMap<String, Option<String>> = BTreeMap::new();
+    if !input.subnets.is_empty() {
+        zones.extend(
+            input
+                .subnets
+                .iter()
+                .map(|subnet| (subnet.zone.clone(), subnet.zone_id.clone())),
+        );
+    } else if !input.zones.is_empty() {
+        zones.extend(
+            input
+                .zones
+                .iter()
+                .map(|zone| (zone.name.clone(), zone.id.clone())),
+        );
+    } else {
+        let is_zone = |key: &str| keys::canonical(key) == keys::ZONE;
+        let of_pools = input.pools.iter().flat_map(|pool| {
+            let required = pool
+                .requirements
+                .iter()
+                .filter(|r| is_zone(&r.key) && r.operator == Operator::In);
+            required
+                .flat_map(|requirement| &requirement.values)
+                .chain(pool.labels.get(keys::ZONE))
+        });
+        zones.extend(of_pools.map(|name| (name.clone(), None)));
+        for node in &input.nodes {
+            if let Some(name) = node.labels.get(keys::ZONE) {
+                zones.insert(name.clone(), node.labels.get(keys::ZONE_ID).cloned());
+            }
+        }
+        // A pod's word counts only for a zone of the region, so that a typo does not make one.
+        let of_pods = mentions
+            .iter()
+            .filter(|(key, _)| is_zone(key))
+            .flat_map(|(_, values)| values);
+        let mut home = zones.keys().next().map(|zone| region(zone).to_owned());
+        for name in of_pods.filter(|name| region(name).len() + 1 == name.len()) {
+            if home.get_or_insert_with(|| region(name).to_owned()) == region(name) {
+                zones.entry((*name).to_owned()).or_default();
+            }
+        }
+        let home = home.unwrap_or_else(|| DEFAULT_REGION.to_owned());
+        for letter in ['a', 'b', 'c'] {
+            if zones.len() < 3 {
+                zones.entry(format!("{home}{letter}")).or_default();
+            }
+        }
+    }
+    zones
+        .into_iter()
+        .map(|(name, id)| Zone { name, id })
+        .collect()
+}
+
+/// `us-west-2` for `us-west-2a` and for `us-west-2-lax-1a`.
+fn region(zone: &str) -> &str {
+    let Some(digit) = zone.find(|c: char| c.is_ascii_digit()) else {
+        return zone;
+    };
+    let end = zone[digit..].find(|c: char| !c.is_ascii_digit());
+    end.map_or(zone, |end| &zone[..digit + end])
+}
+
+/// The pods' subnet in this zone under custom networking, where the input has it.
+pub(super) fn pod_subnet(input: &Input, zone: &str) -> Option<usize> {
+    let Cni::Vpc(vpc) = &input.cni else {
+        return None;
+    };
+    let id = vpc
+        .pod_subnets
+        .get(zone)
+        .filter(|_| vpc.custom_networking)?;
+    input.subnets.iter().position(|subnet| subnet.id == *id)
+}
+
+/// The pool's locations, or why it has none.
+pub(super) fn of_pool(
+    input: &Input,
+    index: usize,
+    zones: &[Zone],
+    mentions: &Mentions<'_>,
+) -> Result<Vec<Location>, String> {
+    let pool = &input.pools[index];
+    let names_capacity_type = pool.labels.contains_key(keys::CAPACITY_TYPE)
+        || pool
+            .requirements
+            .iter()
+            .any(|requirement| requirement.key == keys::CAPACITY_TYPE);
+    let capacity_types: &[CapacityType] = match names_capacity_type {
+        true => &[CapacityType::Spot, CapacityType::OnDemand],
+        false => &[CapacityType::OnDemand],
+    };
+    let variants = variants(pool, mentions);
+    let mut locations = Vec::new();
+    for zone in zones {
+        let subnets = subnets(input, pool, &zone.name);
+        for capacity_type in capacity_types.iter().filter(|_| !subnets.is_empty()) {
+            let given = [
+                (keys::NODE_POOL, Some(pool.name.as_str())),
+                (keys::ZONE, Some(zone.name.as_str())),
+                (keys::ZONE_ID, zone.id.as_deref()),
+                (keys::REGION, Some(region(&zone.name))),
+                (keys::CAPACITY_TYPE, Some(capacity_type.as_str())),
+            ];
+            let given = given
+                .into_iter()
+                .filter_map(|(key, value)| Some((key, value?)));
+            if given
+                .clone()
+                .any(|(key, value)| pool.labels.get(key).is_some_and(|own| own != value))
+            {
+                continue;
+            }
+            for variant in &variants {
+                let mut labels = variant.clone();
+                labels.extend(
+                    given
+                        .clone()
+                        .map(|(key, value)| (key.to_owned(), value.to_owned())),
+                );
+                locations.push(Location {
+                    pool: index,
+                    zone: zone.name.clone(),
+                    capacity_type: *capacity_type,
+                    labels,
+                    subnets: subnets.clone(),
+                    pod_subnet: pod_subnet(input, &zone.name),
+                });
+            }
+        }
+    }
+    if locations.is_empty() {
+        return Err("it has no usable subnet".to_owned());
+    }
+    for requirement in pool
+        .requirements
+        .iter()
+        .filter(|r| !InstanceType::decides(keys::canonical(&r.key)))
+    {
+        let key = keys::canonical(&requirement.key);
+        // Without subnet data, zone ids are unknown and cannot rule a zone out.
+        let unknowable = key == keys::ZONE_ID && input.subnets.is_empty();
+        locations.retain(|location| match location.labels.get(key) {
+            None if unknowable => true,
+            value => requirement.allows(value.map(String::as_str)),
+        });
+        if locations.is_empty() {
+            return Err(format!("nothing that it can launch meets {requirement}"));
+        }
+    }
+    Ok(locations)
+}
+
+fn subnets(input: &Input, pool: &Pool, zone: &str) -> Vec<Option<usize>> {
+    if let Cni::Vpc(vpc) = &input.cni
+        && vpc.custom_networking
+        && !vpc.pod_subnets.is_empty()
+        && !vpc.pod_subnets.contains_key(zone)
+    {
+        return Vec::new();
+    }
+    if input.subnets.is_empty() {
+        return vec![None];
+    }
+    let own = |at: &usize| {
+        input.subnets[*at].zone == zone && pool.subnets.contains(&input.subnets[*at].id)
+    };
+    (0..input.subnets.len()).filter(own).map(Some).collect()
+}
+
+/// The pool's labels, once for each choice of values for the user's own labels that it requires.
+fn variants(pool: &Pool, mentions: &Mentions<'_>) -> Vec<Labels> {
+    let given = [
+        keys::NODE_POOL,
+        keys::ZONE,
+        keys::ZONE_ID,
+        keys::REGION,
+        keys::CAPACITY_TYPE,
+    ];
+    let mut chosen: BTreeMap<&str, Vec<&Requirement>> = BTreeMap::new();
+    for requirement in &pool.requirements {
+        let key = keys::canonical(&requirement.key);
+        if !InstanceType::decides(key) && !given.contains(&key) && !pool.labels.contains_key(key) {
+            chosen.entry(key).or_default().push(requirement);
+        }
+    }
+    let mut variants = vec![pool.labels.clone()];
+    for (key, requirements) in chosen {
+        let mut values = choices(&requirements, mentions.get(key));
+        let affordable = if mentions.contains_key(key) {
+            MOST_VARIANTS / variants.len()
+        } else {
+            1
+        };
+        values.truncate(affordable.max(1));
+        let with = |labels: &Labels, value: &Option<String>| {
+            let mut labels = labels.clone();
+            labels.extend(value.clone().map(|value| (key.to_owned(), value)));
+            labels
+        };
+        if !values.is_empty() {
+            variants = variants
+                .iter()
+                .flat_map(|labels| values.iter().map(|v| with(labels, v)))
+                .collect();
+        }
+    }
+    variants
+}
+
+/// The values that a label may be given; `None` stands for leaving it off.
+fn choices(
+    requirements: &[&Requirement],
+    mentioned: Option<&BTreeSet<&str>>,
+) -> Vec<Option<String>> {
+    let allowed = |value: &Option<String>| requirements.iter().all(|r| r.allows(value.as_deref()));
+    let listed = || {
+        requirements
+            .iter()
+            .flat_map(|requirement| &requirement.values)
+    };
+    let named: BTreeSet<&str> = listed()
+        .map(String::as_str)
+        .chain(mentioned.into_iter().flatten().copied())
+        .collect();
+    let named = named.into_iter().map(|value| Some(value.to_owned()));
+    let mut choices: Vec<_> = std::iter::once(None).chain(named).filter(allowed).collect();
+    if choices.is_empty() {
+        let bounds = listed().filter_map(|value| value.parse::<i64>().ok());
+        let near = bounds.flat_map(|bound| [bound.saturating_add(1), bound.saturating_sub(1)]);
+        choices.extend(
+            near.chain([0])
+                .map(|number| Some(number.to_string()))
+                .find(allowed),
+        );
+    }
+    choices
+}

@@ -1,0 +1,58 @@
+//! Which bins are worth trying.
+
+use super::{Bin, Item};
+use crate::vector::{Vector, WIDTH};
+
+/// With more bins than this, the heuristics try only a spread of sizes.
+const MANY: usize = 96;
+
+/// The bins that no cheaper one can stand in for, by cost, and the dimensions that can run out.
+pub(super) fn worthwhile<'a>(items: &[Item], mut bins: Vec<Bin<'a>>) -> (Vec<Bin<'a>>, Vec<usize>) {
+    let mut total = Vector::default();
+    for item in items {
+        total.add(&item.need, f64::from(item.count));
+    }
+    // Among equally dear bins the widest comes first, so that it can stand in for the rest.
+    bins.sort_by(|a, b| {
+        a.cost
+            .total_cmp(&b.cost)
+            .then(b.accepts.len().cmp(&a.accepts.len()))
+    });
+    let mut kept: Vec<Bin<'a>> = Vec::new();
+    for mut bin in bins {
+        // Room beyond the whole demand is no advantage.
+        bin.room = bin.room.zip(&total, f64::min);
+        let covers = |cheaper: &Bin<'_>| bin.room.fits(&cheaper.room) && stands_in(cheaper, &bin);
+        if !kept.iter().rev().any(covers) {
+            kept.push(bin);
+        }
+    }
+    let is_tight = |at: &usize| kept.iter().any(|bin| bin.room[*at] < total[*at]);
+    let tight = (0..WIDTH).filter(is_tight).collect();
+    (kept, tight)
+}
+
+/// Indexes of the bins, without those that are a slightly larger copy of another.
+pub(super) fn spread_of_sizes(bins: &[Bin<'_>]) -> Vec<usize> {
+    if bins.len() <= MANY {
+        return (0..bins.len()).collect();
+    }
+    let mut kept: Vec<usize> = Vec::new();
+    for (index, bin) in bins.iter().enumerate() {
+        let near = kept.iter().rev().map(|at| &bins[*at]);
+        let resembled = near
+            .take_while(|other| other.cost * 1.45 > bin.cost)
+            .any(|other| {
+                let scale = 1.02 * bin.cost / other.cost;
+                stands_in(other, bin) && (0..WIDTH).all(|at| other.room[at] * scale >= bin.room[at])
+            });
+        if !resembled {
+            kept.push(index);
+        }
+    }
+    kept
+}
+
+fn stands_in(bin: &Bin<'_>, other: &Bin<'_>) -> bool {
+    other.accepts.is_subset(bin.accepts) && bin.marks == other.marks
+}

@@ -1,0 +1,144 @@
+//! Packs counted items into bins of many sizes, for the lowest price.
+//!
+//! Nothing here knows pods or nodes. The unit of work is a load: one bin's contents, repeated as
+//! often as the items last, so the effort follows the number of distinct items and not their count.
+//! Small problems are solved exactly. Others get greedy passes, then column generation, then a local
+//! search, each within a fixed amount of counted work so that results never depend on the clock.
+
+mod bins;
+mod columns;
+mod exact;
+mod fill;
+mod fluid;
+mod greedy;
+mod search;
+mod simplex;
+
+use std::cell::Cell;
+
+use crate::bits::BitSet;
+use crate::marks::Marks;
+use crate::vector::Vector;
+
+pub(crate) use fluid::resource_prices;
+
+/// Steps that the exact solver may take on a whole problem.
+const EXACT_WORK: u64 = 4_000_000;
+/// A packing this close to a lower bound is not worth improving.
+const GOOD_ENOUGH: f64 = 1.003;
+
+#[derive(Clone)]
+pub(crate) struct Item {
+    pub(crate) need: Vector,
+    pub(crate) marks: Marks,
+    /// Which bins take it: see [`Bin::accepts`].
+    pub(crate) class: usize,
+    pub(crate) count: u32,
+}
+
+#[derive(Clone)]
+pub(crate) struct Bin<'a> {
+    pub(crate) room: Vector,
+    /// What an empty bin already holds.
+    pub(crate) marks: &'a Marks,
+    pub(crate) accepts: &'a BitSet,
+    /// Above zero.
+    pub(crate) cost: f64,
+}
+
+/// Item indexes with their counts.
+pub(crate) type Contents = Vec<(usize, u32)>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Load {
+    pub(crate) contents: Contents,
+    /// Of one bin.
+    pub(crate) cost: f64,
+    pub(crate) copies: u32,
+}
+
+struct Problem<'a> {
+    items: &'a [Item],
+    /// Ordered by cost, without those that another makes pointless.
+    bins: Vec<Bin<'a>>,
+    /// The dimensions in which some bin can run out.
+    tight: Vec<usize>,
+    /// Steps taken so far.
+    work: Cell<u64>,
+}
+
+/// Packs every item that some bin can hold.
+pub(crate) fn pack(items: &[Item], bins: Vec<Bin<'_>>) -> Vec<Load> {
+    let problem = Problem::new(items, bins);
+    let demand: Contents = items.iter().map(|item| item.count).enumerate().collect();
+    if let Some(loads) = exact::solve(&problem, &demand, EXACT_WORK) {
+        return loads;
+    }
+    let (values, mut bound) = fluid::values(&problem);
+    let mut best = greedy::best_of_passes(&problem, &demand, &values, bound);
+    if cost(&best) > bound * GOOD_ENOUGH
+        && let Some(rounded) = columns::solve(&problem, &best, &values)
+    {
+        bound = bound.max(rounded.relaxed_cost);
+        if cost(&rounded.loads) < cost(&best) {
+            best = rounded.loads;
+        }
+    }
+    search::improve(&problem, best, &values, bound * GOOD_ENOUGH)
+}
+
+fn cost(loads: &[Load]) -> f64 {
+    loads
+        .iter()
+        .map(|load| load.cost * f64::from(load.copies))
+        .sum()
+}
+
+fn worth(contents: &[(usize, u32)], values: &[f64]) -> f64 {
+    contents
+        .iter()
+        .map(|(item, count)| values[*item] * f64::from(*count))
+        .sum()
+}
+
+impl<'a> Problem<'a> {
+    fn new(items: &'a [Item], bins: Vec<Bin<'a>>) -> Self {
+        let (bins, tight) = bins::worthwhile(items, bins);
+        Self {
+            items,
+            bins,
+            tight,
+            work: Cell::new(0),
+        }
+    }
+
+    fn spend(&self, steps: usize) {
+        self.work.set(self.work.get() + steps as u64);
+    }
+
+    fn need(&self, contents: &[(usize, u32)]) -> Vector {
+        let mut need = Vector::default();
+        for (item, count) in contents {
+            need.add(&self.items[*item].need, f64::from(*count));
+        }
+        need
+    }
+
+    /// The cost of the cheapest bin that holds all of `contents`.
+    fn cheapest(&self, contents: &[(usize, u32)]) -> Option<f64> {
+        let mut marks = Marks::default();
+        for (item, count) in contents {
+            marks.add(&self.items[*item].marks, *count);
+        }
+        let need = self.need(contents);
+        let found = self.bins.iter().position(|bin| {
+            self.tight.iter().all(|at| need[*at] <= bin.room[*at])
+                && contents
+                    .iter()
+                    .all(|(item, _)| bin.accepts.contains(self.items[*item].class))
+                && marks.room(bin.marks, &[]) > 0
+        });
+        self.spend(2 * contents.len() + found.unwrap_or(self.bins.len()) / 2);
+        found.map(|bin| self.bins[bin].cost)
+    }
+}

@@ -1,0 +1,97 @@
+//! Local search: empties a few bins, mostly wasteful ones, and packs their contents again.
+
+use std::collections::BTreeMap;
+
+use super::fill::Taste;
+use super::{Contents, Load, Problem, bins, cost, exact, greedy, worth};
+use crate::dice::Dice;
+
+const WORK: u64 = 4_000_000;
+/// Steps that the exact solver may take on one neighbourhood.
+const EXACT_WORK: u64 = 20_000;
+/// The search ends after this many tries in a row without a gain.
+const PATIENCE: usize = 300;
+/// How many loads the search looks at.
+const FOCUS: usize = 96;
+
+/// Returns a packing of the same items that costs no more. Stops once it costs `target`.
+pub(super) fn improve(
+    problem: &Problem<'_>,
+    mut loads: Vec<Load>,
+    values: &[f64],
+    target: f64,
+) -> Vec<Load> {
+    let waste = |load: &Load| load.cost - worth(&load.contents, values);
+    let most_wasteful_first = |a: &Load, b: &Load| waste(b).total_cmp(&waste(a));
+    let mut total = cost(&loads);
+    loads.sort_by(most_wasteful_first);
+    let settled = loads.split_off(loads.len().min(FOCUS));
+    let bins = bins::spread_of_sizes(&problem.bins);
+    let stop = problem.work.get() + WORK;
+    let mut dice = Dice(1);
+    let mut shaken = values.to_vec();
+    let mut misses = 0;
+    while total > target && misses < PATIENCE && problem.work.get() < stop {
+        let picked = pick(&mut loads, &mut dice);
+        let mut pooled = BTreeMap::new();
+        for (item, count) in picked.iter().flat_map(|load| &load.contents) {
+            *pooled.entry(*item).or_insert(0) += count;
+        }
+        let pooled: Contents = pooled.into_iter().collect();
+        let before = cost(&picked);
+        let repacked = exact::solve(problem, &pooled, EXACT_WORK).unwrap_or_else(|| {
+            let noise = 0.5 * dice.fraction();
+            for (item, _) in &pooled {
+                shaken[*item] = values[*item] * (1.0 + noise * dice.fraction());
+            }
+            let odds = 0.2 + 0.8 * dice.fraction();
+            let tried = |bin: &usize| problem.bins[*bin].cost < before && dice.fraction() < odds;
+            let some_bins: Vec<usize> = bins.iter().copied().filter(tried).collect();
+            greedy::pass(
+                problem,
+                &pooled,
+                &shaken,
+                &some_bins,
+                Taste::ALL[dice.below(4)],
+            )
+        });
+        problem.spend(4 * loads.len());
+        let gain = before - cost(&repacked);
+        misses = if gain > 1e-9 { 0 } else { misses + 1 };
+        // An equally dear packing is taken too: it moves the slack to where it may add up.
+        let kept = if gain > -1e-9 { repacked } else { picked };
+        total -= before - cost(&kept);
+        for load in kept {
+            match loads.iter_mut().find(|same| same.contents == load.contents) {
+                Some(same) => same.copies += load.copies,
+                None => {
+                    let at =
+                        loads.partition_point(|other| most_wasteful_first(other, &load).is_lt());
+                    loads.insert(at, load);
+                }
+            }
+        }
+    }
+    loads.extend(settled);
+    loads
+}
+
+/// Takes up to five single bins out of `loads`, the earlier ones more likely.
+fn pick(loads: &mut Vec<Load>, dice: &mut Dice) -> Vec<Load> {
+    let mut picked = Vec::new();
+    for _ in 0..2 + dice.below(4) {
+        if loads.is_empty() {
+            break;
+        }
+        let at = (dice.fraction().powi(2) * loads.len() as f64) as usize;
+        picked.push(Load {
+            copies: 1,
+            ..loads[at].clone()
+        });
+        loads[at].copies -= 1;
+        if loads[at].copies == 0 {
+            loads.remove(at);
+        }
+    }
+    picked
+}

@@ -1,0 +1,156 @@
+//! Other instance types that a planned node may be launched as.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::budget::{Draw, counted, largest};
+use super::caps::Cap;
+use super::layout::{Layout, Purpose, full_pods};
+use crate::Alternative;
+use crate::model::{Offer, type_minimums};
+
+/// More are listed only for `minValues`.
+const ENOUGH: usize = 19;
+
+pub(super) struct Alternatives<'l, 'm> {
+    layout: &'l Layout<'m>,
+    /// By pool: its new nodes, which share what is left of its limits.
+    nodes: Vec<i64>,
+    known: FxHashMap<Vec<(usize, u32)>, Arc<Vec<Alternative>>>,
+    /// Pools and labels for which some node has too few types.
+    pub(super) too_few: Vec<(usize, &'m str)>,
+}
+
+impl<'l, 'm> Alternatives<'l, 'm> {
+    pub(super) fn new(layout: &'l Layout<'m>) -> Self {
+        let model = layout.model;
+        let mut nodes = vec![0; model.input.pools.len()];
+        layout.launches().for_each(|(_, launch)| {
+            nodes[model.locations[model.offers[launch.offer].location].pool] += 1
+        });
+        Self {
+            layout,
+            nodes,
+            known: FxHashMap::default(),
+            too_few: Vec::new(),
+        }
+    }
+
+    pub(super) fn of(&mut self, cap: &Cap) -> Arc<Vec<Alternative>> {
+        let (layout, model) = (self.layout, self.layout.model);
+        let (berth, chosen) = (&layout.berths[cap.berth], &model.offers[cap.launch.offer]);
+        let pool = model.locations[chosen.location].pool;
+        // A node without planned pods is there for its size, which an alternative must match.
+        let load = match cap.launch.purpose {
+            Purpose::Pods => berth.load(model),
+            Purpose::FixedPool | Purpose::Allowance => {
+                let mut size = chosen.usable;
+                size[crate::vector::SLOTS] = berth.planned.max(1).into();
+                size[crate::vector::ADDRESSES] = berth.addressed.into();
+                size
+            }
+        };
+        let reserved = Draw::reserving(model, chosen, cap.launch.subnet, cap.max_pods);
+        let mut lacking: Vec<_> = type_minimums(model.pool(chosen))
+            .map(|(key, least)| (key, least, FxHashSet::from_iter(chosen.instance.label(key))))
+            .collect();
+
+        let mut found = Vec::new();
+        let peers = &model.location_offers[chosen.location];
+        let first = if cap.launch.purpose == Purpose::Pods {
+            peers.partition_point(|p| model.offers[*p].price_order() < chosen.price_order())
+        } else {
+            0
+        };
+        for index in peers[first..]
+            .iter()
+            .chain(&peers[..first])
+            .copied()
+            .filter(|index| *index != cap.launch.offer)
+        {
+            let offer = &model.offers[index];
+            lacking.retain(|(_, least, values)| values.len() < *least);
+            if found.len() >= ENOUGH && lacking.is_empty() {
+                break;
+            }
+            let adds = lacking.iter().any(|(key, _, values)| {
+                offer
+                    .instance
+                    .label(key)
+                    .is_some_and(|v| !values.contains(&v))
+            });
+            let welcome = found.len() < ENOUGH
+                && offer.is_exotic() <= chosen.is_exotic()
+                && offer.price.is_some();
+            if !(adds || welcome)
+                || !load.fits(&offer.room)
+                || !self.is_like(offer, chosen, cap.berth)
+            {
+                continue;
+            }
+            let least = model.daemons[offer.site].pods() + berth.planned.max(1);
+            let within = |pods| {
+                Draw::reserving(model, offer, cap.launch.subnet, pods)
+                    .beyond(reserved)
+                    .is_nothing()
+            };
+            if within(least) {
+                found.push((
+                    index,
+                    largest(
+                        least,
+                        full_pods(model, offer, berth.planned - berth.addressed),
+                        within,
+                    ),
+                ));
+                lacking
+                    .iter_mut()
+                    .for_each(|(key, _, values)| values.extend(offer.instance.label(key)));
+            }
+        }
+        for (key, ..) in lacking
+            .into_iter()
+            .filter(|(_, least, values)| values.len() < *least)
+        {
+            if !self.too_few.contains(&(pool, key)) {
+                self.too_few.push((pool, key));
+            }
+        }
+        found.sort_unstable();
+        let listed = self.known.entry(found).or_insert_with_key(|found| {
+            let alternative = |(offer, max_pods): &(usize, u32)| {
+                let offer = &model.offers[*offer];
+                Alternative {
+                    instance_type: offer.instance.name.clone(),
+                    hourly_cost: offer.price,
+                    max_pods: *max_pods,
+                }
+            };
+            Arc::new(found.iter().map(alternative).collect())
+        });
+        Arc::clone(listed)
+    }
+
+    /// Whether pods, topology and limits would all be as well off with `offer` as with `chosen`.
+    fn is_like(&self, offer: &Offer<'_>, chosen: &Offer<'_>, berth: usize) -> bool {
+        let (layout, model) = (self.layout, self.layout.model);
+        let pool = model.locations[chosen.location].pool;
+        let mut limits = layout.budget.limits[pool].iter();
+        let same_to_pods = || {
+            let mut kinds = layout.berths[berth]
+                .shares
+                .iter()
+                .map(|(kind, _)| &model.kinds[*kind]);
+            kinds.all(|kind| kind.sites.contains(offer.site))
+                && model.daemons[offer.site].daemon_sets == model.daemons[chosen.site].daemon_sets
+                && model
+                    .views
+                    .iter()
+                    .all(|view| view.domain[offer.site] == view.domain[chosen.site])
+        };
+        limits.all(|(name, left)| {
+            counted(offer, name) - counted(chosen, name) <= left.max(0) / self.nodes[pool]
+        }) && (offer.site == chosen.site || same_to_pods())
+    }
+}

@@ -1,0 +1,256 @@
+//! Gives pods their wide domains (zones, mostly), and a present node where one has room.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::launch::Parcel;
+use super::layout::Layout;
+use super::stock::{Stock, Stocked};
+use crate::bits::BitSet;
+use crate::marks::{Mark, Marks, NO_LIMIT};
+use crate::model::{Kind, Model, Role};
+
+/// Sites that are all the same to a kind's wide counters.
+struct Cell {
+    sites: BitSet,
+    /// One of them.
+    site: usize,
+}
+
+/// The cells of each kind. Most kinds share theirs.
+#[derive(Default)]
+pub(super) struct Cells(FxHashMap<(BitSet, Vec<usize>, Vec<usize>), Rc<[Cell]>>);
+
+impl Cells {
+    fn of(&mut self, model: &Model<'_>, kind: &Kind) -> Rc<[Cell]> {
+        let company = || {
+            kind.company
+                .iter()
+                .map(|c| c.counter)
+                .filter(|c| !model.counters[*c].per_node)
+        };
+        let counters = kind
+            .marks
+            .wide
+            .iter()
+            .map(|mark| mark.counter)
+            .chain(company());
+        let mut views: Vec<usize> = counters
+            .map(|counter| model.counters[counter].view)
+            .collect();
+        views.sort_unstable();
+        views.dedup();
+        let entry = self
+            .0
+            .entry((kind.sites.clone(), views, company().collect()));
+        let cells = entry.or_insert_with_key(|(sites, views, company)| {
+            let mut cells: Vec<Cell> = Vec::new();
+            let mut known = FxHashMap::default();
+            for site in sites.iter() {
+                let domains: Vec<_> = views
+                    .iter()
+                    .map(|view| model.views[*view].domain[site])
+                    .collect();
+                let daemons: Vec<_> = company
+                    .iter()
+                    .map(|counter| model.daemons_count(*counter, site))
+                    .collect();
+                let at = *known.entry((domains, daemons)).or_insert(cells.len());
+                if at == cells.len() {
+                    cells.push(Cell {
+                        sites: BitSet::empty(model.sites.len()),
+                        site,
+                    });
+                }
+                cells[at].sites.insert(site);
+            }
+            cells.into()
+        });
+        Rc::clone(cells)
+    }
+}
+
+/// A cell while one kind chooses.
+struct Choice<'c> {
+    cell: &'c Cell,
+    /// Its nodes that had room for one pod at the start, and how many of them are used up.
+    berths: Vec<usize>,
+    passed: usize,
+    /// The best new node that it can get.
+    offer: Option<&'c Stocked>,
+    /// Pods that wait for new nodes here.
+    pending: u32,
+}
+
+impl Layout<'_> {
+    /// Counts on the domains that new nodes could open for the waiting pods' spread constraints, and
+    /// on those of the `expected` sites.
+    pub(super) fn open_domains(&mut self, stock: &Stock, expected: &BitSet) {
+        let model = self.model;
+        let mut done = rustc_hash::FxHashSet::default();
+        for group in model
+            .order
+            .iter()
+            .copied()
+            .filter(|group| self.waiting[*group] > 0)
+        {
+            let kind = model.strict(group);
+            for counter in model.groups[group].rules.iter().map(|rule| rule.counter) {
+                let Role::Spread { min_domains } = model.counters[counter].role else {
+                    continue;
+                };
+                if model.counters[counter].per_node
+                    || !done.insert((counter, &kind.sites, kind.need.key()))
+                {
+                    continue;
+                }
+                let open = &mut self.tallies[counter].open;
+                expected
+                    .iter()
+                    .filter_map(|site| model.domain(counter, site))
+                    .for_each(|domain| open[domain] = true);
+                // kube-scheduler ignores a zone without nodes, so a cramped one is better left so.
+                for cramped in [false, true] {
+                    if !cramped
+                        || open.iter().filter(|open| **open).count() < min_domains.max(2) as usize
+                    {
+                        let offers = stock
+                            .fitting(&kind.sites, &kind.need)
+                            .filter(|o| o.tier.cramped == cramped);
+                        let domains = offers
+                            .filter_map(|o| model.domain(counter, model.offers[o.offer].site));
+                        domains.for_each(|domain| open[domain] = true);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Places up to `wanted` pods of one kind, and returns how many. With a stock, pods that need a
+    /// new node are counted in their domains and added to `parcels`.
+    pub(super) fn assign(
+        &mut self,
+        kind_index: usize,
+        wanted: u32,
+        (cells, stock): (&mut Cells, Option<&Stock>),
+        parcels: &mut Vec<Parcel>,
+    ) -> u32 {
+        let model = self.model;
+        let kind = &model.kinds[kind_index];
+        let cells = cells.of(model, kind);
+        let mut choices: Vec<Choice<'_>> = cells
+            .iter()
+            .map(|cell| self.choice(kind, cell, stock))
+            .collect();
+        // Pods that must share one node do not start on a node that cannot take them all.
+        let founding = |c: &crate::model::Company| {
+            model.counters[c.counter].per_node && c.own && self.tallies[c.counter].total == 0
+        };
+        if kind.company.iter().any(founding) && choices.iter().any(|choice| choice.offer.is_some())
+        {
+            choices.iter_mut().for_each(|c| {
+                c.berths
+                    .retain(|b| kind.need.times_in(&self.berths[*b].free) >= wanted)
+            });
+        }
+        if stock.is_none() {
+            self.raise_floors(&kind.marks.node);
+        }
+        let mut marks: Vec<(Mark, u32)> = kind.marks.wide.iter().map(|mark| (mark, 0)).collect();
+        let one_by_one = marks
+            .iter()
+            .any(|(mark, _)| mark.count > 0 && model.counters[mark.counter].role != Role::Affinity);
+        let mut left = wanted;
+        while left > 0 {
+            marks
+                .iter_mut()
+                .for_each(|(mark, floor)| *floor = self.floor(mark.counter));
+            let Some(choice) = self.best_choice(kind, &marks, &mut choices) else {
+                if stock.is_none() && self.raise_floors(&kind.marks.node) {
+                    choices.iter_mut().for_each(|choice| choice.passed = 0);
+                    continue;
+                }
+                break;
+            };
+            let most = if one_by_one { 1 } else { left };
+            let placed = match choice.berths.get(choice.passed) {
+                Some(berth) => self.seat(*berth, kind_index, most),
+                None => {
+                    choice.pending += most;
+                    most
+                }
+            };
+            choice.passed += usize::from(placed < most);
+            if placed > 0 {
+                self.tally(&kind.marks.wide, choice.cell.site, placed);
+                left -= placed;
+            }
+        }
+        let pending = choices.iter().filter(|choice| choice.pending > 0);
+        parcels.extend(
+            pending
+                .map(|choice| Parcel::new(model, kind_index, choice.pending, &choice.cell.sites)),
+        );
+        self.waiting[kind.group] -= wanted - left;
+        wanted - left
+    }
+
+    fn choice<'c>(&self, kind: &Kind, cell: &'c Cell, stock: Option<&'c Stock>) -> Choice<'c> {
+        let has_room = |index: &usize| {
+            let berth = &self.berths[*index];
+            cell.sites.contains(berth.site) && kind.need.fits(&berth.free) && self.is_open(*index)
+        };
+        let berths = (0..self.berths.len()).filter(has_room).collect();
+        Choice {
+            cell,
+            berths,
+            passed: 0,
+            offer: stock.and_then(|stock| stock.best(&cell.sites, &kind.need)),
+            pending: 0,
+        }
+    }
+
+    /// The cell for the next pod: one with a present node, else the emptiest, else the cheapest.
+    fn best_choice<'s, 'c>(
+        &self,
+        kind: &Kind,
+        marks: &[(Mark, u32)],
+        choices: &'s mut [Choice<'c>],
+    ) -> Option<&'s mut Choice<'c>> {
+        let model = self.model;
+        let nothing = Marks::default();
+        let possible = choices.iter_mut().filter(|choice| {
+            let site = choice.cell.site;
+            let mut wide = kind
+                .company
+                .iter()
+                .filter(|company| !model.counters[company.counter].per_node);
+            (choice.passed < choice.berths.len() || choice.offer.is_some())
+                && marks
+                    .iter()
+                    .all(|(mark, floor)| self.admits(*mark, *floor, site))
+                && wide.all(|company| self.has_company(*company, site, &nothing))
+        });
+        possible.min_by_key(|choice| {
+            let spreads = marks
+                .iter()
+                .filter(|(mark, _)| mark.count > 0 && model.counters[mark.counter].is_spread());
+            let crowd = spreads.filter_map(|(mark, floor)| {
+                let present = self.tallies[mark.counter].domains
+                    [model.domain(mark.counter, choice.cell.site)?];
+                // The pod's own constraints weigh more than those that merely count it.
+                let weight = if mark.limit == NO_LIMIT { 1 } else { 4 };
+                Some(weight * u64::from(present.count.saturating_sub(*floor)))
+            });
+            let launch = choice
+                .offer
+                .filter(|_| choice.passed >= choice.berths.len());
+            (
+                launch.map(|offer| offer.tier.cramped),
+                crowd.sum::<u64>(),
+                launch.map(Stocked::rank),
+            )
+        })
+    }
+}

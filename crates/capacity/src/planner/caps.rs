@@ -1,0 +1,69 @@
+//! Each new node's `maxPods`: as high as its subnet can stand behind.
+
+use super::budget::{Draw, largest};
+use super::layout::{Launch, Layout, full_pods};
+
+/// The `maxPods` of one new node.
+#[derive(Clone, Copy)]
+pub(super) struct Cap {
+    pub(super) berth: usize,
+    pub(super) launch: Launch,
+    pub(super) max_pods: u32,
+    /// What it would be in a roomy subnet.
+    pub(super) full: u32,
+}
+
+impl Layout<'_> {
+    /// The caps of the new nodes, in order. Where a subnet cannot spare a full reservation for all
+    /// its nodes, they first get room for half as many pods again as are planned, since
+    /// kube-scheduler will not follow the plan exactly; then the cheapest to fill are uncapped.
+    pub(super) fn caps(&self) -> Vec<Cap> {
+        let model = self.model;
+        let caps = self.launches().map(|(index, launch)| {
+            let berth = &self.berths[index];
+            let max_pods =
+                (model.daemons[berth.site].pods() + berth.planned).max(launch.least_pods);
+            let full = full_pods(
+                model,
+                &model.offers[launch.offer],
+                berth.planned - berth.addressed,
+            );
+            Cap {
+                berth: index,
+                launch,
+                max_pods,
+                full: full.max(max_pods),
+            }
+        });
+        let mut caps: Vec<Cap> = caps.collect();
+        let draw = |cap: &Cap, pods| {
+            Draw::reserving(
+                model,
+                &model.offers[cap.launch.offer],
+                cap.launch.subnet,
+                pods,
+            )
+        };
+        let extra = |cap: &Cap, pods| draw(cap, pods).beyond(draw(cap, cap.max_pods));
+        let mut room = self.budget.room.clone();
+        for cap in &mut caps {
+            let roomy = (cap.max_pods + cap.max_pods / 2 + 1).min(cap.full);
+            let pods = largest(cap.max_pods, roomy, |pods| room.affords(extra(cap, pods)));
+            room.take(extra(cap, pods));
+            cap.max_pods = pods;
+        }
+        let mut order: Vec<usize> = (0..caps.len()).collect();
+        order.sort_by_cached_key(|index| extra(&caps[*index], caps[*index].full).total());
+        for index in order {
+            let cap = &mut caps[index];
+            if room.affords(extra(cap, cap.full)) {
+                room.take(extra(cap, cap.full));
+                cap.max_pods = cap.full;
+            } else {
+                cap.max_pods =
+                    largest(cap.max_pods, cap.full, |pods| extra(cap, pods).total() == 0);
+            }
+        }
+        caps
+    }
+}

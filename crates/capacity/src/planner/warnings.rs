@@ -1,0 +1,158 @@
+//! What a plan's reader should know besides.
+
+use std::collections::BTreeSet;
+
+use super::explain::{listed, plural};
+use super::layout::Layout;
+use crate::{CapacityType, Cni, Input, Plan, VpcCni};
+
+/// `too_few` holds the pools and labels whose `minValues` some node misses.
+pub(super) fn of(
+    layout: &Layout<'_>,
+    plan: &Plan,
+    stranded: u32,
+    too_few: &[(usize, &str)],
+) -> Vec<String> {
+    let (model, input) = (layout.model, layout.model.input);
+    let mut warnings = Vec::new();
+    for (pool, reason) in input.pools.iter().zip(&model.barren) {
+        warnings.extend(
+            reason
+                .as_ref()
+                .map(|reason| format!("pool {} can launch nothing: {reason}", pool.name)),
+        );
+        let unmet = pool.min_values.iter().filter(|(key, least)| {
+            **least > 1 && !crate::InstanceType::decides(crate::keys::canonical(key))
+        });
+        warnings.extend(unmet.map(|(key, _)| {
+            format!("pool {}: minValues on {key} has no effect, since each node is planned with one value", pool.name)
+        }));
+    }
+    for (pool, key) in too_few {
+        warnings.push(format!(
+            "pool {}: some nodes have fewer alternatives than minValues asks for {key}, because larger types would pass a limit, \
+             take more addresses or not suit their pods",
+            input.pools[*pool].name
+        ));
+    }
+    let unpriced: BTreeSet<_> = plan
+        .new_nodes
+        .iter()
+        .filter(|n| n.hourly_cost.is_none())
+        .map(|n| &n.instance_type)
+        .collect();
+    if !unpriced.is_empty() {
+        warnings.push(format!(
+            "the price of {} is unknown, and missing from the cost",
+            listed(unpriced)
+        ));
+    }
+    let is_guessed = |node: &crate::NewNode| {
+        node.capacity_type == CapacityType::Spot
+            && input
+                .catalogue
+                .get(&node.instance_type)
+                .is_some_and(|instance| !instance.spot.contains_key(&node.zone))
+    };
+    if plan.new_nodes.iter().any(is_guessed) {
+        warnings.push(
+            "spot prices are unknown, so spot nodes are counted at the on-demand price".to_owned(),
+        );
+    }
+    for subnet in &plan.subnets {
+        let drawing = plan
+            .new_nodes
+            .iter()
+            .filter(|node| node.pod_subnet.as_ref().or(node.subnet.as_ref()) == Some(&subnet.id));
+        let capped = drawing.filter(|node| node.capped).count();
+        if capped > 0 {
+            warnings.push(format!(
+                "{} has {} addresses free, too few for full nodes: maxPods is lowered on {}",
+                subnet.id,
+                subnet.free,
+                plural(capped as u64, "node")
+            ));
+        }
+    }
+    if let Cni::Vpc(vpc) = &input.cni
+        && !plan.new_nodes.is_empty()
+    {
+        warnings.extend(of_cni(input, vpc, plan));
+    }
+    warnings.extend(unused_zones(layout, plan));
+    if stranded > 0 {
+        warnings.push(format!(
+            "kube-scheduler places pods its own way, and may leave {} waiting for one more node",
+            plural(stranded.into(), "pod")
+        ));
+    }
+    warnings
+}
+
+fn of_cni(input: &Input, vpc: &VpcCni, plan: &Plan) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if vpc.minimum_ips > 0 && vpc.warm_ips == 0 {
+        warnings.push(format!(
+            "aws-node has MINIMUM_IP_TARGET={} and no WARM_IP_TARGET, so a node never gets more addresses than that",
+            vpc.minimum_ips
+        ));
+    }
+    if plan
+        .subnets
+        .iter()
+        .any(|subnet| subnet.reserved_prefixes > 0 && subnet.free_prefixes.is_none())
+    {
+        warnings.push("the free /28 prefixes are unknown: a fragmented subnet can have free addresses and no prefix".to_owned());
+    }
+    let uncounted = |node: &crate::NewNode| {
+        !input
+            .subnets
+            .iter()
+            .any(|subnet| Some(&subnet.id) == node.pod_subnet.as_ref())
+    };
+    if vpc.custom_networking && !input.subnets.is_empty() && plan.new_nodes.iter().any(uncounted) {
+        warnings.push("custom networking is on and the pods' subnets are unknown, so their addresses are not counted".to_owned());
+    }
+    warnings
+}
+
+/// Zones that pods with a spread over zones are kept out of for lack of addresses.
+fn unused_zones(layout: &Layout<'_>, plan: &Plan) -> Option<String> {
+    let model = layout.model;
+    let mut zones = BTreeSet::new();
+    for group in model
+        .order
+        .iter()
+        .filter(|_| !plan.subnets.is_empty() && !plan.new_nodes.is_empty())
+    {
+        let waiting = &model.input.pods[*group];
+        let over_zones = model.groups[*group]
+            .rules
+            .iter()
+            .map(|rule| rule.counter)
+            .find(|counter| {
+                let counter = model.counters[*counter];
+                counter.is_spread()
+                    && crate::keys::canonical(model.views[counter.view].key) == crate::keys::ZONE
+            });
+        let Some(counter) = over_zones else { continue };
+        let open = &layout.tallies[counter].open;
+        if waiting.count as usize <= open.iter().filter(|open| **open).count() {
+            continue;
+        }
+        let unused = model
+            .strict(*group)
+            .sites
+            .iter()
+            .filter(|site| model.domain(counter, *site).is_some_and(|d| !open[d]));
+        zones.extend(
+            unused.filter_map(|site| Some(&model.locations[model.sites[site].location?].zone)),
+        );
+    }
+    (!zones.is_empty()).then(|| {
+        format!(
+            "{} gets no node, so pods that spread over zones use only the others",
+            listed(zones)
+        )
+    })
+}

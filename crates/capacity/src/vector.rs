@@ -1,0 +1,116 @@
+//! Resources as fixed arrays, for the inner loops.
+
+use std::ops::{Index, IndexMut};
+
+use crate::{CPU, EPHEMERAL_STORAGE, Input, MEMORY, PODS, PlanError, Pod, Resources};
+
+pub(crate) const CORES: usize = 0;
+pub(crate) const BYTES: usize = 1;
+pub(crate) const SLOTS: usize = 2;
+/// Pods that need an address of their own.
+pub(crate) const ADDRESSES: usize = 3;
+pub(crate) const WIDTH: usize = 12;
+const STANDARD: [&str; 5] = [CPU, MEMORY, PODS, "pod addresses", EPHEMERAL_STORAGE];
+pub(crate) const MAX_EXTENDED: usize = WIDTH - STANDARD.len();
+
+/// Whole amounts by dimension. Floats hold them exactly up to 2^53, and never overflow.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Vector(pub(crate) [f64; WIDTH]);
+
+impl Vector {
+    pub(crate) fn fits(&self, room: &Self) -> bool {
+        self.0.iter().zip(&room.0).all(|(need, room)| need <= room)
+    }
+
+    /// How many times this fits into `room`.
+    pub(crate) fn times_in(&self, room: &Self) -> u32 {
+        let asked = self.0.iter().zip(&room.0).filter(|(need, _)| **need > 0.0);
+        asked
+            .map(|(need, room)| (room / need) as u32)
+            .min()
+            .unwrap_or(u32::MAX)
+    }
+
+    /// The largest part that this takes of any dimension of `room`.
+    pub(crate) fn share_of(&self, room: &Self) -> f64 {
+        let asked = self.0.iter().zip(&room.0).filter(|(need, _)| **need > 0.0);
+        asked.map(|(need, room)| need / room).fold(0.0, f64::max)
+    }
+
+    pub(crate) fn add(&mut self, other: &Self, times: f64) {
+        self.0
+            .iter_mut()
+            .zip(&other.0)
+            .for_each(|(sum, other)| *sum += other * times);
+    }
+
+    pub(crate) fn zip(&self, other: &Self, combine: impl Fn(f64, f64) -> f64) -> Self {
+        Self(std::array::from_fn(|at| combine(self.0[at], other.0[at])))
+    }
+
+    pub(crate) fn dot(&self, other: &Self) -> f64 {
+        self.0.iter().zip(&other.0).map(|(a, b)| a * b).sum()
+    }
+
+    /// A form that can be hashed.
+    pub(crate) fn key(&self) -> [u64; WIDTH] {
+        self.0.map(|amount| amount as u64)
+    }
+}
+
+impl Index<usize> for Vector {
+    type Output = f64;
+
+    fn index(&self, dimension: usize) -> &f64 {
+        &self.0[dimension]
+    }
+}
+
+impl IndexMut<usize> for Vector {
+    fn index_mut(&mut self, dimension: usize) -> &mut f64 {
+        &mut self.0[dimension]
+    }
+}
+
+/// The resources that the pods of one plan ask for, in the order of a [`Vector`].
+pub(crate) struct Dimensions<'a>(pub(crate) Vec<&'a str>);
+
+impl<'a> Dimensions<'a> {
+    pub(crate) fn of(input: &'a Input) -> Result<Self, PlanError> {
+        let waiting = input
+            .pods
+            .iter()
+            .filter(|group| group.count > 0)
+            .map(|group| &group.pod);
+        let pods = waiting.chain(input.daemon_sets.iter().map(|daemons| &daemons.pod));
+        let mut names = STANDARD.to_vec();
+        for (name, amount) in pods.flat_map(|pod| pod.requests.iter()) {
+            if amount > 0 && !names.contains(&name) {
+                if names.len() == WIDTH {
+                    return Err(PlanError::TooManyResources {
+                        resource: name.to_owned(),
+                    });
+                }
+                names.push(name);
+            }
+        }
+        Ok(Self(names))
+    }
+
+    pub(crate) fn vector(&self, resources: &Resources) -> Vector {
+        let mut vector = Vector::default();
+        for (name, amount) in resources.iter() {
+            if let Some(dimension) = self.0.iter().position(|known| *known == name) {
+                vector[dimension] = amount.max(0) as f64;
+            }
+        }
+        vector
+    }
+
+    pub(crate) fn need(&self, pod: &Pod) -> Vector {
+        let mut need = self.vector(&pod.requests);
+        need[SLOTS] = 1.0;
+        need[ADDRESSES] = if pod.host_network { 0.0 } else { 1.0 };
+        need
+    }
+}

@@ -1,0 +1,6 @@
+//! The planner, through its public interface.
+
+mod addresses;
+mod pricing;
+mod soundness;
+mod support;
