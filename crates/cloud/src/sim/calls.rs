@@ -10,7 +10,7 @@ use rand::RngExt;
 use super::fleet::{Refusal, invalid, no_template, spot_price};
 use super::matching::{check, is_about_tags, passes, tags_for, values_for};
 use super::world::{Created, World};
-use super::{Mishap, Simulator};
+use super::{MATCHES_ANY_SELECTOR, Mishap, Simulator};
 use crate::{
     CapacityType, CidrReservation, Cloud, CloudError, Cluster, Filter, FleetReply, FleetRequest,
     Identity, Image, ImageQuery, Instance, InstanceProfile, InstanceType, LaunchTemplate,
@@ -72,7 +72,8 @@ impl World {
         let mut subnets = self.vpc.subnets_at(self.seen());
         let mut filters = filters.to_vec();
         if self.config.subnets_match_any_selector {
-            let tags = tags_for(&filters);
+            let mut tags = tags_for(&filters);
+            tags.insert(MATCHES_ANY_SELECTOR.into(), "true".into());
             subnets
                 .iter_mut()
                 .for_each(|subnet| subnet.tags.extend(tags.clone()));

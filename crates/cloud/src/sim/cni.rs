@@ -128,11 +128,16 @@ impl Targets {
         let hardware = &host.hardware;
         let prefixes = settings.prefix_delegation && hardware.hypervisor != "xen";
         let allowed = hardware.max_enis.min(settings.max_enis.unwrap_or(u32::MAX));
+        // Neither Xen nor the burstable families take a trunk interface.
+        let trunk = settings.trunk && hardware.hypervisor != "xen" && !hardware.burstable;
         Some(Self {
-            settings: settings.clone(),
+            settings: VpcCni {
+                trunk,
+                ..settings.clone()
+            },
             unit: if prefixes { PREFIX } else { 1 },
             slots: hardware.ipv4_per_eni.saturating_sub(1),
-            max_cards: allowed.saturating_sub(settings.trunk.into()),
+            max_cards: allowed.saturating_sub(trunk.into()),
             max_pods: u32::try_from(kubelet.capacity.get(PODS)).unwrap_or(0),
         })
     }

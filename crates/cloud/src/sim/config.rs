@@ -10,6 +10,10 @@ use jiff::Timestamp;
 
 use crate::{CidrReservation, Cluster, Identity, SecurityGroup, Subnet, Tags};
 
+/// The tag that subnets show under [`Config::subnets_match_any_selector`], for those who match
+/// selectors themselves.
+pub const MATCHES_ANY_SELECTOR: &str = "sandbox.davit.dev/matches-any-selector";
+
 const ACCOUNT: &str = "111122223333";
 const REGION: &str = "us-east-1";
 

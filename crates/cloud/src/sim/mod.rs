@@ -22,7 +22,7 @@ use davit_capacity::Cni;
 use tokio::sync::Notify;
 
 pub use cni::NoAddress;
-pub use config::{Config, Faults, Mishap, subnet};
+pub use config::{Config, Faults, MATCHES_ANY_SELECTOR, Mishap, subnet};
 pub use kubelet::Kubelet;
 
 use crate::{CapacityType, Instance};
