@@ -19,6 +19,7 @@ mod load;
 mod manifests;
 mod metadata;
 mod output;
+mod post_render;
 mod render;
 mod schema;
 pub mod values;

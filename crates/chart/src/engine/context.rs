@@ -436,8 +436,20 @@ impl Object for Kubernetes {
         }))
     }
 
-    fn display(&self) -> Option<String> {
+    fn display_in_action(&self) -> Option<String> {
         Some(self.version.compared.clone())
+    }
+
+    /// `String` is a method of the pointer, and a function gets a copy. helm 4's has a private field.
+    fn display(&self) -> Option<String> {
+        let KubeVersion {
+            version,
+            compared,
+            major,
+            minor,
+        } = &self.version;
+        self.is_4
+            .then(|| format!("{{{version} {compared} {major} {minor}}}"))
     }
 }
 

@@ -1,7 +1,6 @@
 //! Go structs without methods.
 
-use davit_gocompat::template::{Fault, Object, Value};
-use davit_gocompat::{Data, Map};
+use davit_gocompat::template::{Object, Value};
 
 /// A struct's name, and its fields in order: each with its Go name and its key in JSON.
 pub(super) struct Layout {
@@ -32,13 +31,15 @@ impl Object for Record {
         self.values.get(index).cloned()
     }
 
-    fn to_data(&self) -> Result<Data, Fault> {
-        let entries = self.layout.keys.iter().zip(&self.values);
+    fn json_fields(&self) -> Option<Vec<(&'static str, Value)>> {
+        let entries = self
+            .layout
+            .keys
+            .iter()
+            .copied()
+            .zip(self.values.iter().cloned());
         let kept = entries
             .filter(|(key, value)| value.is_true() || self.layout.kept_when_empty.contains(key));
-        let map: Result<Map, Fault> = kept
-            .map(|(key, value)| Ok(((*key).into(), value.to_data()?)))
-            .collect();
-        map.map(Data::from)
+        Some(kept.collect())
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
 
-use super::{Budget, LoadError, without_mark};
+use super::{Budget, LoadError, read_content};
 use crate::File;
 
 /// The room that an entry's headers may take, long names included.
@@ -44,9 +44,9 @@ fn entries(
             error.to_string().escape_debug()
         ))
     };
-    let (mut files, mut buffer) = (Vec::new(), Vec::new());
+    let mut files = Vec::new();
     for entry in tar::Archive::new(stream).entries().map_err(broken)? {
-        let mut entry = entry.map_err(broken)?;
+        let entry = entry.map_err(broken)?;
         let kind = entry.header().entry_type();
         if entry.path_bytes().len() > 4096 {
             return Err(refuse(
@@ -60,12 +60,8 @@ fn entries(
         }
         let name = inside_chart(&path)
             .ok_or_else(|| refuse(format!("{path:?} is outside the chart's folder")))?;
-        buffer.clear();
-        entry.read_to_end(&mut buffer).map_err(broken)?;
-        if (buffer.len() as u64) < entry.size() {
-            return Err(broken(io::ErrorKind::UnexpectedEof.into()));
-        }
-        files.push(File::new(name, without_mark(&buffer)));
+        let size = entry.size();
+        files.push(File::new(name, read_content(entry, size).map_err(broken)?));
     }
     Ok(files)
 }

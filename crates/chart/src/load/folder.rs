@@ -1,13 +1,13 @@
 //! Reads a chart's folder.
 
 use std::fs;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use davit_gocompat::text;
 
 use super::ignore::Rules;
-use super::{Budget, LoadError, without_mark};
+use super::{Budget, LoadError, read_content};
 use crate::File;
 
 /// How deep folders may nest. A link that leads in a circle ends here, if not before.
@@ -30,7 +30,6 @@ pub(super) fn read(root: &Path, budget: &mut Budget) -> Result<Vec<File>, LoadEr
         rules,
         budget,
         files: Vec::new(),
-        buffer: Vec::new(),
     };
     walk.folder(root, "", 0)?;
     Ok(walk.files)
@@ -41,7 +40,6 @@ struct Walk<'a> {
     rules: Rules,
     budget: &'a mut Budget,
     files: Vec<File>,
-    buffer: Vec<u8>,
 }
 
 impl Walk<'_> {
@@ -117,12 +115,8 @@ impl Walk<'_> {
         let file = fs::File::open(&path).map_err(LoadError::read(&path))?;
         let size = file.metadata().map_err(LoadError::read(&path))?.len();
         self.budget.spend(size, || path.clone())?;
-        self.buffer.clear();
-        self.buffer.reserve(size as usize);
-        file.take(size)
-            .read_to_end(&mut self.buffer)
-            .map_err(LoadError::read(&path))?;
-        self.files.push(File::new(name, without_mark(&self.buffer)));
+        let content = read_content(file, size).map_err(LoadError::read(&path))?;
+        self.files.push(File::new(name, content));
         Ok(())
     }
 }

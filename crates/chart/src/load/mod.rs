@@ -5,12 +5,13 @@ mod folder;
 mod ignore;
 
 use std::collections::BTreeMap;
-use std::io;
+use std::hash::BuildHasher;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use davit_gocompat::{text, yaml};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::chart::Defaults;
 use crate::engine::Source;
@@ -145,8 +146,10 @@ fn read_within(path: &Path, budget: &mut Budget) -> Result<Vec<File>, LoadError>
     archive::read(file, path, budget)
 }
 
-/// Things made from a file, by the file's content.
-struct ByContent<T>(Mutex<FxHashMap<Arc<[u8]>, Arc<T>>>);
+/// Things made from a file, by the hash of its content and then the content itself.
+struct ByContent<T>(Mutex<FxHashMap<u64, Vec<Made<T>>>>);
+
+type Made<T> = (Arc<[u8]>, Arc<T>);
 
 impl<T> Default for ByContent<T> {
     fn default() -> Self {
@@ -157,11 +160,15 @@ impl<T> Default for ByContent<T> {
 impl<T> ByContent<T> {
     /// `make` runs under the lock, so it must be cheap.
     fn get_or(&self, content: &Arc<[u8]>, make: impl FnOnce() -> T) -> Arc<T> {
+        let hash = FxBuildHasher.hash_one(content);
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        known
-            .entry(content.clone())
-            .or_insert_with(|| Arc::new(make()))
-            .clone()
+        let alike = known.entry(hash).or_default();
+        if let Some((_, made)) = alike.iter().find(|(other, _)| other == content) {
+            return made.clone();
+        }
+        let made = Arc::new(make());
+        alike.push((content.clone(), made.clone()));
+        made
     }
 }
 
@@ -306,7 +313,12 @@ impl Loader {
     }
 }
 
-/// helm drops a UTF-8 byte-order mark from every file.
-fn without_mark(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes)
+/// Reads a file of a known size into its final place. Like helm, it drops a UTF-8 byte-order mark.
+fn read_content(mut reader: impl Read, size: u64) -> io::Result<Arc<[u8]>> {
+    let mut content: Arc<[u8]> = std::iter::repeat_n(0, size as usize).collect();
+    reader.read_exact(Arc::make_mut(&mut content))?;
+    Ok(content
+        .strip_prefix(b"\xEF\xBB\xBF")
+        .map(Arc::from)
+        .unwrap_or(content))
 }
