@@ -124,7 +124,4 @@ pub trait Cloud: Send + Sync {
     /// One unknown id fails the whole call with [`ErrorKind::NotFound`], which a new instance can
     /// give too.
     async fn terminate_instances(&self, ids: &[String]) -> Result<(), CloudError>;
-
-    /// EC2 `CreateTags`, on one instance.
-    async fn create_tags(&self, instance_id: &str, tags: &Tags) -> Result<(), CloudError>;
 }

@@ -19,7 +19,9 @@
 
 mod api;
 mod control_plane;
+mod controller;
 mod error;
+mod guest;
 mod manifests;
 mod simulated;
 mod start;
@@ -37,7 +39,7 @@ pub use control_plane::{AuditedRequest, CONTEXT};
 pub use error::Error;
 pub use simulated::NodeSpec;
 
-use control_plane::{ControlPlane, User};
+use control_plane::User;
 use start::Running;
 
 /// How long one step of the start may take, on a machine that is busy with much else.
@@ -50,6 +52,10 @@ pub struct Options {
     pub nodes: usize,
     /// The simulated account. Whatever is launched in it boots and joins the cluster.
     pub cloud: sim::Config,
+    /// Whether davit's CRDs are installed, and the node controller runs on that account.
+    pub controller: bool,
+    /// More names for the kubeconfig's context, beside [`CONTEXT`].
+    pub contexts: Vec<String>,
     /// Whether requests are recorded for [`Sandbox::audit_log`].
     pub audit: bool,
     /// Runs only etcd, the API server and the scheduler. Pods are bound and never started, and
@@ -69,7 +75,6 @@ pub struct Sandbox {
     // The simulation stops before the programs that it talks to.
     runtime: Background,
     running: Running,
-    plane: ControlPlane,
 }
 
 /// A runtime that can be dropped anywhere, without waiting for its tasks.
@@ -89,7 +94,6 @@ impl Drop for Background {
 impl Sandbox {
     /// Starts the cluster, and returns when it can run pods.
     pub fn start(options: Options) -> Result<Self, Error> {
-        let plane = ControlPlane::prepare()?;
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(2)
             .thread_name("sandbox")
@@ -99,12 +103,8 @@ impl Sandbox {
             handle: runtime.handle().clone(),
             runtime: Some(runtime),
         };
-        let running = runtime.handle.block_on(start::start(&plane, options))?;
-        Ok(Self {
-            runtime,
-            running,
-            plane,
-        })
+        let running = runtime.handle.block_on(Running::start(options))?;
+        Ok(Self { runtime, running })
     }
 
     /// The kubeconfig of the user `admin`, who may do anything. Fine in async code.
@@ -122,13 +122,13 @@ impl Sandbox {
     /// `system:serviceaccount:NAMESPACE:NAME` has the rights of that ServiceAccount. Fine in async
     /// code.
     pub fn kubeconfig_for(&self, name: &str) -> Result<PathBuf, Error> {
-        self.plane.write_kubeconfig(User::Limited(name))
+        self.running.plane.write_kubeconfig(User::Limited(name))
     }
 
     /// A new kubeconfig for one more user who may do anything, to tell requests apart in the
     /// [`audit_log`](Self::audit_log). Fine in async code.
     pub fn admin_kubeconfig_for(&self, name: &str) -> Result<PathBuf, Error> {
-        self.plane.write_kubeconfig(User::Admin(name))
+        self.running.plane.write_kubeconfig(User::Admin(name))
     }
 
     /// Runs a future on the sandbox's runtime. Many threads may do so at once.
@@ -147,6 +147,13 @@ impl Sandbox {
         self.block_on(manifests::apply(&self.running.api, objects))
     }
 
+    /// Waits until the controller has judged every NodePool and EC2NodeClass, and says of each one
+    /// that is not Ready why. It needs [`Options::controller`].
+    pub fn unready_pools(&self) -> Result<Vec<String>, Error> {
+        let judged = async || controller::unready(&self.running.api).await;
+        self.block_on(self.running.until("the NodePools", judged))
+    }
+
     /// Adds a Ready node.
     pub fn add_node(&self, node: NodeSpec) -> Result<(), Error> {
         self.block_on(self.running.simulation.add_node(node))
@@ -155,12 +162,12 @@ impl Sandbox {
     /// Every request so far but the sandbox's own, in order. It needs [`Options::audit`]. Fine in
     /// async code.
     pub fn audit_log(&self) -> Result<Vec<AuditedRequest>, Error> {
-        self.plane.audit_log()
+        self.running.plane.audit_log()
     }
 
     /// Fails if a part of the sandbox has ended. Fine in async code.
     pub fn check(&self) -> Result<(), Error> {
-        self.plane.check()
+        self.running.check()
     }
 }
 

@@ -5,16 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use davit_cloud::sim::Simulator;
+use davit_exec::Stop;
 use futures::future::try_join_all;
 use tokio::net::UnixListener;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::api::{Api, items};
 use crate::control_plane::{ControlPlane, EGRESS_SOCKET, SIMULATOR, User};
+use crate::controller::{self, Controller};
 use crate::simulated::{Region, Simulation, default_class};
 use crate::{Error, Options, PATIENCE, manifests};
 
 const POLL: Duration = Duration::from_millis(100);
+const POLL_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(crate) struct Running {
     pub(crate) kubeconfig: PathBuf,
@@ -22,98 +25,113 @@ pub(crate) struct Running {
     pub(crate) api: Api,
     pub(crate) cloud: Arc<Simulator>,
     pub(crate) simulation: Arc<Simulation>,
+    pub(crate) controller: Controller,
+    pub(crate) plane: ControlPlane,
+    stop: Stop,
 }
 
-pub(crate) async fn start(plane: &ControlPlane, options: Options) -> Result<Running, Error> {
-    let api = Api::new(plane.client(User::Admin(SIMULATOR)).await?);
-    let wait = Waiter {
-        plane,
-        options: &options,
-    };
-    let answers = async |path| api.get(path).await.is_ok();
-
-    plane.start_etcd()?;
-    wait.until("etcd", async || plane.etcd_listens()).await?;
-    plane.start_api_server(&options)?;
-    wait.until("kube-apiserver", async || answers("/readyz").await)
-        .await?;
-    plane.start_scheduler()?;
-
-    let zones = options
-        .cloud
-        .subnets
-        .iter()
-        .map(|subnet| (subnet.zone.clone(), subnet.zone_id.clone()));
-    let region = Region {
-        name: options.cloud.identity.region.clone(),
-        zones: zones.collect(),
-    };
-    let cloud = Arc::new(Simulator::new(options.cloud.clone()));
-    let simulation = Simulation::new(api.clone(), Arc::clone(&cloud));
-    try_join_all(
-        region
-            .initial_nodes(options.nodes)
-            .map(|node| simulation.add_node(node)),
-    )
-    .await?;
-
-    if options.scheduler_only {
-        wait.until("the default namespace", async || {
-            answers("/api/v1/namespaces/default").await
-        })
-        .await?;
-    } else {
-        plane.start_controller_manager()?;
-        manifests::apply(&api, &[default_class()]).await?;
-        let egress = UnixListener::bind(plane.dir.join(EGRESS_SOCKET))?;
-        simulation.spawn(region, egress, Arc::clone(&plane.authority));
-        let account = "/api/v1/namespaces/default/serviceaccounts/default";
-        wait.until("kube-controller-manager", async || answers(account).await)
-            .await?;
-        wait.until("the nodes", async || nodes_are_untainted(&api).await)
-            .await?;
+impl Running {
+    pub(crate) async fn start(options: Options) -> Result<Self, Error> {
+        let plane = ControlPlane::prepare(options.contexts.clone())?;
+        let api = Api::new(plane.client(User::Admin(SIMULATOR)).await?);
+        let cloud = Arc::new(Simulator::new(options.cloud.clone()));
+        let running = Self {
+            kubeconfig: plane.write_kubeconfig(User::Admin("admin"))?,
+            admin: plane.client(User::Admin("admin")).await?,
+            simulation: Simulation::new(api.clone(), Arc::clone(&cloud)),
+            controller: Controller::default(),
+            stop: options.stop.clone(),
+            api,
+            cloud,
+            plane,
+        };
+        running.bring_up(&options).await?;
+        Ok(running)
     }
-    Ok(Running {
-        kubeconfig: plane.write_kubeconfig(User::Admin("admin"))?,
-        admin: plane.client(User::Admin("admin")).await?,
-        api,
-        cloud,
-        simulation,
-    })
-}
 
-/// Admission taints each new node as not ready, until the controller manager has looked at it.
-async fn nodes_are_untainted(api: &Api) -> bool {
-    let nodes = api.get("/api/v1/nodes").await;
-    nodes.is_ok_and(|list| {
-        items(&list["items"])
-            .iter()
-            .all(|node| items(&node["spec"]["taints"]).is_empty())
-    })
-}
+    async fn bring_up(&self, options: &Options) -> Result<(), Error> {
+        let Self { plane, api, .. } = self;
+        let answers = async |what, path| {
+            self.until(what, async || api.get(path).await.ok().map(drop))
+                .await
+        };
 
-struct Waiter<'a> {
-    plane: &'a ControlPlane,
-    options: &'a Options,
-}
+        plane.start_etcd()?;
+        self.until("etcd", async || plane.etcd_listens().then_some(()))
+            .await?;
+        plane.start_api_server(options)?;
+        answers("kube-apiserver", "/readyz").await?;
+        plane.start_scheduler()?;
+        if !options.scheduler_only {
+            plane.start_controller_manager()?;
+        }
+        let region = Region::of(&options.cloud);
+        let nodes = region.initial_nodes(options.nodes);
+        try_join_all(nodes.map(|node| self.simulation.add_node(node))).await?;
+        if options.scheduler_only {
+            return answers("the default namespace", "/api/v1/namespaces/default").await;
+        }
 
-impl Waiter<'_> {
-    async fn until(&self, what: &str, holds: impl AsyncFn() -> bool) -> Result<(), Error> {
+        let egress = UnixListener::bind(plane.dir.join(EGRESS_SOCKET))?;
+        self.simulation
+            .spawn(region, egress, Arc::clone(&plane.authority));
+        manifests::apply(api, &[default_class()]).await?;
+        if options.controller {
+            controller::install_definitions(api).await?;
+            let client = plane.client(User::Admin("davit-controller")).await?;
+            self.controller
+                .spawn(client, Arc::clone(&self.cloud), &options.cloud.cluster.name);
+            self.until("the node controller", async || {
+                controller::has_published(api).await.then_some(())
+            })
+            .await?;
+        }
+        answers(
+            "kube-controller-manager",
+            "/api/v1/namespaces/default/serviceaccounts/default",
+        )
+        .await?;
+        // Admission taints each new node as not ready, until the controller manager has seen it.
+        let untainted = |list: &serde_json::Value| {
+            items(&list["items"])
+                .iter()
+                .all(|node| items(&node["spec"]["taints"]).is_empty())
+        };
+        self.until("the nodes", async || {
+            api.get("/api/v1/nodes")
+                .await
+                .ok()
+                .filter(untainted)
+                .map(drop)
+        })
+        .await
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        self.plane.check()?;
+        self.controller.check()
+    }
+
+    /// Asks again and again, for as long as the sandbox is well.
+    pub(crate) async fn until<T>(
+        &self,
+        what: &str,
+        ask: impl AsyncFn() -> Option<T>,
+    ) -> Result<T, Error> {
         let began = Instant::now();
-        while !tokio::time::timeout(Duration::from_secs(10), holds())
-            .await
-            .unwrap_or(false)
-        {
-            self.plane.check()?;
-            if self.options.stop.is_stopped() {
+        loop {
+            if self.stop.is_stopped() {
                 return Err(Error::Interrupted);
             }
+            if let Ok(Some(answer)) = timeout(POLL_TIMEOUT, ask()).await {
+                tracing::debug!("sandbox: waited {:.2?} for {what}", began.elapsed());
+                return Ok(answer);
+            }
+            self.check()?;
             if began.elapsed() > PATIENCE {
                 return Err(Error::TimedOut(what.into()));
             }
-            tokio::time::sleep(POLL).await;
+            sleep(POLL).await;
         }
-        tracing::debug!("sandbox: waited {:.2?} for {what}", began.elapsed());
-        Ok(())
     }
 }

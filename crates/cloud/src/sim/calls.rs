@@ -465,13 +465,4 @@ impl Cloud for Simulator {
         })
         .await
     }
-
-    async fn create_tags(&self, instance_id: &str, tags: &Tags) -> Result<(), CloudError> {
-        self.call("CreateTags", |world| {
-            let host = world.visible_host(instance_id)?;
-            world.hosts[host].instance.tags.extend(tags.clone());
-            Ok(())
-        })
-        .await
-    }
 }

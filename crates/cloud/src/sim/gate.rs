@@ -51,7 +51,6 @@ impl Gate {
     fn take_token(&mut self, action: &'static str, now: Duration) -> bool {
         let (burst, per_second) = match action {
             "TerminateInstances" => (100.0, 5.0),
-            "CreateTags" => (100.0, 10.0),
             _ if action.starts_with("Describe") || action.starts_with("Get") => (100.0, 20.0),
             _ => (50.0, 5.0),
         };

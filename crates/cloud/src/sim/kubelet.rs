@@ -131,13 +131,7 @@ fn capacity(
         .find(|disk| disk.device_name == device)
         .or(disks.last());
     let disk = match i64::from(hardware.local_nvme_gb) {
-        local @ 1..
-            if settings.raid
-                || (settings.bottlerocket
-                    && template.user_data.contains("ephemeral-storage init")) =>
-        {
-            local * 1_000_000_000
-        }
+        local @ 1.. if settings.raid => local * 1_000_000_000,
         _ => i64::from(volume.and_then(|disk| disk.size_gib).unwrap_or(20)) * GIB,
     };
     // The hypervisor and the kernel keep some memory; 7.5% is typical.

@@ -28,6 +28,8 @@ pub(super) fn read(user_data: &str) -> Result<Settings, String> {
     let mut settings = Settings::default();
     if let Ok(Bottlerocket { settings: found }) = toml::from_str(user_data) {
         settings.read_bottlerocket(&found["kubernetes"])?;
+        let commands = found["bootstrap-commands"].to_string();
+        settings.raid = commands.contains(r#""ephemeral-storage","init""#);
         return Ok(settings);
     }
     let mut node_config = Value::Null;

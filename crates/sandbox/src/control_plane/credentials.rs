@@ -1,5 +1,7 @@
 //! A certificate authority that lives as long as one sandbox.
 
+use std::collections::BTreeSet;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use rcgen::{
@@ -50,7 +52,12 @@ impl Authority {
     }
 
     /// A kubeconfig that holds all it needs.
-    pub(crate) fn kubeconfig(&self, server: &str, user: User<'_>) -> Result<Value, rcgen::Error> {
+    pub(crate) fn kubeconfig(
+        &self,
+        server: &str,
+        user: User<'_>,
+        contexts: &[String],
+    ) -> Result<Value, rcgen::Error> {
         let (User::Admin(name) | User::Limited(name)) = user;
         let mut params = CertificateParams::default();
         params.distinguished_name = subject(name);
@@ -60,11 +67,18 @@ impl Authority {
                 .push(DnType::OrganizationName, "system:masters");
         }
         let (certificate, key) = self.sign(params, ExtendedKeyUsagePurpose::ClientAuth)?;
+        let contexts: BTreeSet<_> = contexts
+            .iter()
+            .map(String::as_str)
+            .chain([CONTEXT])
+            .collect();
+        let context =
+            |context| json!({"name": context, "context": {"cluster": CONTEXT, "user": name}});
         Ok(json!({
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": CONTEXT,
-            "contexts": [{"name": CONTEXT, "context": {"cluster": CONTEXT, "user": name}}],
+            "contexts": contexts.into_iter().map(context).collect::<Vec<_>>(),
             "clusters": [{"name": CONTEXT, "cluster": {
                 "server": server,
                 "certificate-authority-data": STANDARD.encode(self.pem()),

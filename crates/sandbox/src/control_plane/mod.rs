@@ -40,11 +40,12 @@ pub(crate) struct ControlPlane {
     /// Bound but not listening, which keeps the port for the API server.
     port: TcpSocket,
     server: String,
+    contexts: Vec<String>,
 }
 
 impl ControlPlane {
     /// Makes the folder and the credentials, and starts nothing yet.
-    pub(crate) fn prepare() -> Result<Self, Error> {
+    pub(crate) fn prepare(contexts: Vec<String>) -> Result<Self, Error> {
         let too_long = tempfile::env::temp_dir().as_os_str().len() > LONGEST_PARENT;
         let scratch = Scratch::new(too_long.then(|| "/tmp".into()));
         let port = TcpSocket::new_v4()?;
@@ -57,12 +58,13 @@ impl ControlPlane {
             authority: Arc::new(Authority::new()?),
             server: format!("https://{}", port.local_addr()?),
             port,
+            contexts,
         };
         let (certificate, key) = plane.authority.server("127.0.0.1")?;
         let accounts = KeyPair::generate()?;
         let components = plane
             .authority
-            .kubeconfig(&plane.server, User::Admin(COMPONENTS))?;
+            .kubeconfig(&plane.server, User::Admin(COMPONENTS), &[])?;
         let egress = json!({
             "apiVersion": "apiserver.k8s.io/v1beta1",
             "kind": "EgressSelectorConfiguration",
@@ -155,7 +157,9 @@ impl ControlPlane {
     }
 
     pub(crate) fn write_kubeconfig(&self, user: User<'_>) -> Result<PathBuf, Error> {
-        let kubeconfig = self.authority.kubeconfig(&self.server, user)?;
+        let kubeconfig = self
+            .authority
+            .kubeconfig(&self.server, user, &self.contexts)?;
         Ok(self
             .scratch
             .file("kubeconfig", format!("{kubeconfig:#}\n").as_bytes())?)
@@ -166,7 +170,9 @@ impl ControlPlane {
             what: "cannot make a client".into(),
             cause: cause.to_string(),
         };
-        let kubeconfig = self.authority.kubeconfig(&self.server, user)?;
+        let kubeconfig = self
+            .authority
+            .kubeconfig(&self.server, user, &self.contexts)?;
         let kubeconfig = Kubeconfig::from_yaml(&kubeconfig.to_string()).map_err(|e| failed(&e))?;
         let options = KubeConfigOptions::default();
         let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await;

@@ -10,13 +10,14 @@ mod volumes;
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
 use davit_cloud::sim::Simulator;
 use tokio::net::UnixListener;
 
 pub use nodes::NodeSpec;
+pub(crate) use nodes::Region;
 pub(crate) use volumes::default_class;
 
 use crate::api::Api;
@@ -39,13 +40,6 @@ struct Host {
     /// `None` for a node that is no instance of the simulated cloud.
     instance_id: Option<String>,
     address: Ipv4Addr,
-}
-
-/// The subnets' zones, each with its id, in the order of their names.
-#[derive(Clone)]
-pub(crate) struct Region {
-    pub(crate) name: String,
-    pub(crate) zones: std::collections::BTreeMap<String, String>,
 }
 
 impl Simulation {
@@ -77,9 +71,7 @@ impl Simulation {
 
     /// An address outside any VPC, from a range that is never routed.
     fn spare_address(&self) -> Ipv4Addr {
-        let serial = self
-            .addresses
-            .fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        let serial = self.addresses.fetch_add(1, Ordering::Relaxed);
         Ipv4Addr::from_bits(Ipv4Addr::new(248, 0, 0, 1).to_bits() + serial % (1 << 24))
     }
 }

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use davit_capacity::{
     CPU, Cni, EPHEMERAL_STORAGE, Labels, MEMORY, PODS, Resources, Taint, format_quantity, keys,
 };
-use davit_cloud::sim::Machine;
+use davit_cloud::sim::{Config, Machine};
 use futures::StreamExt;
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use super::{Host, Region, Simulation};
+use super::{Host, Simulation};
 use crate::api::{Change, Verb, items, now};
 use crate::{Error, lock};
 
@@ -89,7 +89,25 @@ impl NodeSpec {
     }
 }
 
+/// Where the simulated account is.
+pub(crate) struct Region {
+    name: String,
+    /// The id of each zone that has a subnet.
+    zones: BTreeMap<String, String>,
+}
+
 impl Region {
+    pub(crate) fn of(cloud: &Config) -> Self {
+        let zones = cloud
+            .subnets
+            .iter()
+            .map(|subnet| (subnet.zone.clone(), subnet.zone_id.clone()));
+        Self {
+            name: cloud.identity.region.clone(),
+            zones: zones.collect(),
+        }
+    }
+
     /// The labels that the cloud provider gives a node in this zone.
     fn labels(&self, zone: &str) -> Labels {
         let id = self.zones.get(zone).map_or("", String::as_str);
