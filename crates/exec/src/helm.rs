@@ -56,12 +56,15 @@ pub enum HelmFailure {
     UnknownKind,
     /// Another manager owns a field that server-side apply wanted to set.
     FieldConflict,
+    /// The update touches a field that cannot change.
+    ForbiddenUpdate,
     /// Anything else.
     Other,
 }
 
 /// The first row with a phrase in helm's error decides.
-const PHRASES: [(HelmFailure, &[&str]); 7] = [
+const PHRASES: [(HelmFailure, &[&str]); 8] = [
+    (HelmFailure::ForbiddenUpdate, &["forbidden: updates"]),
     (
         HelmFailure::OperationInProgress,
         &["another operation (install/upgrade/rollback) is in progress"],

@@ -10,7 +10,7 @@ use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 pub(crate) use global::{Globals, read_stdin};
-pub(crate) use shared::{NeedsFlags, PostRendererFlags, RenderFlags, ValuesFlags};
+pub(crate) use shared::{NeedsFlags, RenderFlags, ValuesFlags};
 
 use crate::commands::Command;
 use crate::exit::Exit;

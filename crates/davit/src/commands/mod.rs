@@ -2,6 +2,7 @@
 
 mod about;
 mod charts;
+mod plan;
 mod rollout;
 mod sandbox;
 mod state;
@@ -17,6 +18,8 @@ use crate::ui;
 pub(crate) enum Command {
     #[command(flatten)]
     Rollout(rollout::Command),
+    /// Say whether a deploy fits, on which nodes, at what cost and with how many addresses left
+    Plan(Box<plan::Flags>),
     /// Print the releases' manifests
     Template(Box<template::Flags>),
     #[command(flatten)]
@@ -58,6 +61,7 @@ fn dispatch(command: Command, globals: &Globals) -> Outcome {
     globals.warn_of_idle_flags();
     match command {
         Command::Rollout(command) => command.run(globals),
+        Command::Plan(flags) => plan::run(*flags, globals),
         Command::Template(flags) => template::run(*flags, globals),
         Command::State(command) => command.run(globals),
         Command::Charts(command) => command.run(globals),

@@ -14,6 +14,13 @@ use super::{inert, options, paint, say};
 pub(super) fn install(level: LevelFilter) {
     // Other crates stay silent: their events can hold request bodies.
     let ours = Targets::new().with_target("davit", level);
+    // The sandbox's controller shares the terminal with a command, whose view it would tear.
+    let controller = if level == LevelFilter::INFO {
+        LevelFilter::WARN
+    } else {
+        level
+    };
+    let ours = ours.with_target("davit_nodes", controller);
     let subscriber = tracing_subscriber::registry().with(ours).with(Lines);
     if let Err(cause) = tracing::subscriber::set_global_default(subscriber) {
         say(&format!("warning: messages may be lost: {cause}"));

@@ -8,7 +8,7 @@ mod template;
 mod with_helm;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use davit_chart::{Chart, OutputOptions};
 use davit_exec::Command;
@@ -44,6 +44,8 @@ pub struct Prepared {
     enable_dns: bool,
     /// helm's flags for `inputs`, whose files are written only if helm is run.
     input_flags: OnceLock<Result<Vec<String>, Error>>,
+    /// See [`Job::work_ahead`].
+    guess: Mutex<Option<davit_chart::Rendered>>,
 }
 
 /// What to render against.
@@ -168,16 +170,23 @@ impl Project {
             },
             ..TemplateOptions::default()
         };
-        self.prepare_for(state, release, &[], &options)
+        self.prepare_for(
+            state,
+            release,
+            &[],
+            &options,
+            self.settings().command != "lint",
+        )
     }
 
-    /// A chart that has to be patched is rendered first, with `options`.
+    /// A chart that has to be patched is rendered first, with `options`, and against its cluster if `online`.
     fn prepare_for(
         &self,
         state: &State,
         release: &Release,
         args: &[String],
         options: &TemplateOptions,
+        online: bool,
     ) -> Result<Prepared, Error> {
         let settings = self.settings();
         let extra = ExtraArgs::parse(
@@ -197,11 +206,19 @@ impl Project {
                 || release.render.skip_schema_validation,
             enable_dns: release.render.enable_dns,
             input_flags: OnceLock::new(),
+            guess: Mutex::default(),
         };
         prepared.chart = self.chart_of(state, release, &|chart| {
+            let cluster = online
+                .then(|| self.cluster(release.kube_context.as_deref()))
+                .transpose()?;
+            let target = Target {
+                cluster: cluster.as_ref(),
+                upgrade_to: None,
+            };
             let mut job = Job {
                 chart,
-                ..self.job(state, release, &prepared, Target::default())
+                ..self.job(state, release, &prepared, target)
             };
             job.shape.output.include_crds = options.output.include_crds;
             job.shape.kube_version = options.kube_version.clone().or(job.shape.kube_version);
@@ -259,7 +276,8 @@ impl Project {
             kube_version: kube_version.map(str::to_owned),
             ..TemplateOptions::default()
         };
-        let prepared = self.prepare_for(state, release, &state.helm_args.template, &options)?;
+        let prepared =
+            self.prepare_for(state, release, &state.helm_args.template, &options, false)?;
         let mut job = self.job(state, release, &prepared, Target::default());
         job.shape.kube_version = options.kube_version.or(job.shape.kube_version);
         job.stored().map_err(|failed| failed.error)

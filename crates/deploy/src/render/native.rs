@@ -10,7 +10,7 @@ use davit_helmfile::{Diagnostic, Position, State};
 
 use super::args::Shape;
 use super::{Failed, Hook, Job, Rendered};
-use crate::{Error, Project, describe};
+use crate::{Error, Project, Renderer, describe};
 
 /// Why davit's renderer gave nothing.
 pub(super) enum Declined {
@@ -137,8 +137,34 @@ impl Job<'_> {
             .load_chart(self.chart)
             .map_err(|cause| self.error(cause))?;
         let helm = self.project.helm_to_follow(self.state)?;
-        let rendered = self.render_as(&chart, &shape, &helm)?;
+        let guess = self
+            .prepared
+            .guess
+            .lock()
+            .ok()
+            .and_then(|mut guess| guess.take());
+        let guess = guess.filter(|rendered| rendered.holds_for(&helm));
+        let rendered = guess.map_or_else(|| self.render_as(&chart, &shape, &helm), Ok)?;
         Ok((rendered, shape, helm))
+    }
+
+    /// Does what can be done while helm is asked for its version: renders as the likeliest helm would.
+    /// The next render of this job uses that, if it holds for the real one. Errors are left to it.
+    pub(super) fn work_ahead(&self) {
+        let mut shape = self.shape.clone();
+        if self.project.settings().renderer == Renderer::Helm
+            || self.prepared.extra.fold_into(&mut shape).is_err()
+        {
+            return;
+        }
+        if let Ok(chart) = self.project.load_chart(self.chart)
+            && !self.project.helm(self.state).knows_version()
+            && let Ok(mut guess) = self.prepared.guess.lock()
+        {
+            *guess = self
+                .render_as(&chart, &shape, &davit_chart::Helm::default())
+                .ok();
+        }
     }
 
     fn render_as(
@@ -168,9 +194,9 @@ impl Job<'_> {
             .render(&self.prepared.inputs.merge(helm)?, &options)
             .map_err(|cause| match cause {
                 RenderError::Unsupported(reason) => Declined::Unsupported(reason),
-                RenderError::Template(error) => Declined::Failed(Failed {
+                RenderError::Template { error, reads } => Declined::Failed(Failed {
                     error: self.template_error(&error),
-                    read_cluster: false,
+                    read_cluster: reads.lookup || reads.api_versions,
                 }),
                 RenderError::MissingDependencies { .. } => self
                     .error(cause)

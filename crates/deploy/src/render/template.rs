@@ -5,7 +5,7 @@ use std::sync::Arc;
 use davit_chart::OutputOptions;
 use davit_helmfile::{OutputPath, Release, State};
 
-use super::{Prepared, Target};
+use super::{Job, Prepared, Target};
 use crate::{Error, Project};
 
 /// The flags of `davit template`.
@@ -34,18 +34,18 @@ impl Project {
         self.prefetch_helm_version();
         let states = self.load_selected()?;
         self.for_each_batch(&states, |batch| {
-            // All values come first, since reading them need not wait for helm to tell its version.
             let prepared = self.in_parallel(batch, |&(state, release)| {
                 let prepared =
-                    self.prepare_for(state, release, &state.helm_args.template, options)?;
-                // A chart that cannot be loaded is reported by its render.
-                drop(self.load_chart(&prepared.chart));
+                    self.prepare_for(state, release, &state.helm_args.template, options, false)?;
+                self.template_job(state, release, &prepared, options)
+                    .work_ahead();
                 Ok((state, release, prepared))
             });
             self.report_warnings();
-            let texts = self
-                .in_parallel(&Error::collect(prepared)?, |(state, release, prepared)| {
-                    self.template_one(state, release, prepared, options)
+            let texts =
+                self.in_parallel(&Error::collect(prepared)?, |(state, release, prepared)| {
+                    self.template_job(state, release, prepared, options)
+                        .print_or_write(options)
                 });
             Error::collect(texts)?
                 .into_iter()
@@ -87,32 +87,39 @@ impl Project {
         Ok(())
     }
 
-    fn template_one(
-        &self,
-        state: &State,
-        release: &Release,
-        prepared: &Prepared,
+    fn template_job<'a>(
+        &'a self,
+        state: &'a State,
+        release: &'a Release,
+        prepared: &'a Prepared,
         options: &TemplateOptions,
-    ) -> Result<Option<String>, Error> {
+    ) -> Job<'a> {
         let mut job = self.job(state, release, prepared, Target::default());
         job.shape.output = options.output.clone();
         job.shape.kube_version = options.kube_version.clone().or(job.shape.kube_version);
         job.validate = options.validate;
+        job
+    }
+}
+
+impl Job<'_> {
+    /// The text to print, unless it goes to a folder.
+    fn print_or_write(&self, options: &TemplateOptions) -> Result<Option<String>, Error> {
         if options.output_dir.is_none() && options.output_dir_template.is_none() {
-            return Ok(Some(job.printed()? + "\n"));
+            return Ok(Some(self.printed()? + "\n"));
         }
         let path = OutputPath::Manifests {
             dir: options.output_dir.as_deref().unwrap_or_default(),
             template: options.output_dir_template.as_deref(),
         };
-        let folder = state.folder.join(state.output_path(release, path)?);
-        fs_err::create_dir_all(&folder).map_err(|cause| job.error(cause))?;
-        job.either(
-            || job.write_in_process(&folder),
-            || job.write_by_helm(&folder),
+        let folder = self.state.output_path(self.release, path)?;
+        fs_err::create_dir_all(&folder).map_err(|cause| self.error(cause))?;
+        self.either(
+            || self.write_in_process(&folder),
+            || self.write_by_helm(&folder),
         )
         .map_err(|failed| failed.error)?;
-        tracing::info!("wrote {} to {}", release.id, folder.display());
+        tracing::info!("wrote {} to {}", self.release.id, folder.display());
         Ok(None)
     }
 }

@@ -43,6 +43,8 @@ pub(crate) struct Deploy {
     upgrade: UpgradeFlags,
     #[command(flatten)]
     order: OrderFlags,
+    #[command(flatten)]
+    capacity: super::plan::CapacityFlags,
 }
 
 #[derive(Args)]
@@ -117,7 +119,7 @@ impl Deploy {
             globals,
             &project,
             &options,
-            &NoCapacity,
+            &self.capacity.provisioner(&project),
             format,
             self.diff.detailed_exitcode,
         )

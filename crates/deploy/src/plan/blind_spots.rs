@@ -1,0 +1,99 @@
+//! Names what a plan cannot know.
+
+use serde_json::Value;
+
+use super::demand::Demand;
+use super::kinds;
+use super::network::some_of;
+use super::object::Object;
+use super::world::World;
+
+/// Fields by which a custom resource shows that its operator makes pods.
+const POD_FIELDS: [&str; 10] = [
+    "containers",
+    "image",
+    "imageName",
+    "instances",
+    "nodeSets",
+    "podTemplate",
+    "replicaCount",
+    "replicas",
+    "resources",
+    "tolerations",
+];
+
+/// Kinds whose operator makes pods even when they have none of those fields.
+const POD_MAKERS: [&str; 6] = [
+    "Alertmanager",
+    "Prometheus",
+    "PrometheusAgent",
+    "Rollout",
+    "ScaledJob",
+    "ThanosRuler",
+];
+
+pub(super) fn of(
+    world: &World<'_>,
+    demand: &Demand<'_, '_>,
+    input: &davit_capacity::Input,
+) -> Vec<String> {
+    let mut unknown = Vec::new();
+    let operated: Vec<_> = world
+        .desired
+        .iter()
+        .filter(|object| is_operated(object) && world.live_twin(object).is_none())
+        .map(Object::id)
+        .collect();
+    if !operated.is_empty() {
+        unknown.push(format!(
+            "The pods that an operator will create or resize for {}",
+            some_of(&operated)
+        ));
+    }
+    let unbounded = demand
+        .workloads
+        .iter()
+        .filter(|workload| workload.replicas > 0 && workload.pod.requests.is_empty());
+    let unbounded: Vec<_> = unbounded.map(|workload| workload.id.clone()).collect();
+    if !unbounded.is_empty() {
+        unknown.push(format!(
+            "The CPU and memory of pods that request none: {}",
+            some_of(&unbounded)
+        ));
+    }
+    if world.live(kinds::NODE).next().is_none()
+        && world.live(kinds::DAEMON_SET).next().is_none()
+        && !input.pools.is_empty()
+    {
+        unknown
+            .push("System DaemonSets, such as aws-node and kube-proxy: none was seen".to_owned());
+    }
+    if input.subnets.is_empty() && !input.pools.is_empty() {
+        unknown.push("The subnets' free addresses: pass --subnets, or run davit-controller, which publishes them".to_owned());
+    }
+    match demand.others_waiting() {
+        0 => {}
+        count => unknown.push(format!(
+            "The room that other waiting pods will take ({count} in the cluster)"
+        )),
+    }
+    unknown
+}
+
+fn is_operated(object: &Object) -> bool {
+    let is_custom = object.group.contains('.')
+        && !object.group.ends_with(".k8s.io")
+        && !object.group.contains("karpenter");
+    is_custom
+        && (POD_MAKERS.contains(&object.kind.as_str()) || describes_pods(&object.body["spec"], 2))
+}
+
+fn describes_pods(spec: &Value, depth: u8) -> bool {
+    let mut fields = spec.as_object().into_iter().flatten();
+    fields.any(|(key, field)| {
+        // In policies, `resources` lists kinds.
+        let names_pods =
+            POD_FIELDS.contains(&key.as_str()) && (key != "resources" || field.is_object());
+        names_pods || (depth > 0 && describes_pods(field, depth - 1))
+    })
+}

@@ -1,0 +1,148 @@
+//! From objects to a report. Pure.
+
+use std::collections::BTreeMap;
+
+use davit_capacity::{Input, Plan, Usd};
+use jiff::Timestamp;
+
+use super::blind_spots;
+use super::demand::{Demand, Stage};
+use super::network::{Account, some_of};
+use super::object::Object;
+use super::report::{ReleaseRow, Report, Steady, cost_by_workload};
+use super::snapshot::Snapshot;
+use super::supply::Supply;
+use super::world::{PlannedRelease, World};
+use crate::Error;
+
+/// Everything that a plan is made from.
+#[derive(Default)]
+pub(crate) struct Situation {
+    pub(crate) releases: Vec<PlannedRelease>,
+    /// The objects of the releases or manifests.
+    pub(crate) desired: Vec<Object>,
+    pub(crate) cluster: Snapshot,
+    /// Pools and classes on top of those.
+    pub(crate) extra: Vec<Object>,
+    pub(crate) account: Account,
+    pub(crate) at_max: bool,
+    /// What gathering could not see.
+    pub(crate) unknown: Vec<String>,
+    pub(crate) now: Timestamp,
+}
+
+/// A report, with what it takes to launch its nodes.
+pub(crate) struct Decision {
+    pub(crate) report: Report,
+    pub(crate) input: Input,
+    /// For each pool, the indices of the releases that declare it or its class.
+    pub(crate) declared_by: BTreeMap<String, Vec<usize>>,
+}
+
+pub(crate) fn decide(situation: &Situation) -> Result<Decision, Error> {
+    let world = World::new(
+        &situation.releases,
+        &situation.cluster.objects,
+        &situation.desired,
+        &situation.extra,
+    );
+    let demand = Demand::of(&world, situation.at_max)?;
+    let supply = Supply::of(&world, &situation.account, situation.now)?;
+    let (input, mut plan) = place(&demand, &supply, Stage::Peak)?;
+    let workloads = demand.rows();
+    let is_ours =
+        |id: &str| id.starts_with("NodePool/") || workloads.iter().any(|row| row.workload == id);
+    excuse(&mut plan, |id, _| {
+        (!is_ours(id)).then_some("It is not part of this deploy")
+    });
+    let steady = if demand.has_peak() {
+        let (_, mut steady) = place(&demand, &supply, Stage::Steady)?;
+        excuse(&mut steady, |id, _| (!is_ours(id)).then_some(""));
+        excuse(&mut plan, |id, count| {
+            let workload = demand.workloads.iter().find(|workload| workload.id == id)?;
+            let can_start =
+                count < workload.surge || (count == workload.surge && !workload.needs_surge);
+            (steady.fits && can_start)
+                .then_some("They are surge pods, so the update will only be slower")
+        });
+        // The peak's nodes hold the steady state too, should its own plan have come out dearer.
+        let is_dearer = plan.fits && steady.hourly_cost > plan.hourly_cost;
+        Steady::from(if is_dearer { &plan } else { &steady })
+    } else {
+        Steady::from(&plan)
+    };
+    plan.warnings.extend(supply.warnings);
+
+    let mut unknown = situation.unknown.clone();
+    if !situation.cluster.forbidden.is_empty() {
+        unknown.push(format!(
+            "What you may not list: {}",
+            some_of(&situation.cluster.forbidden)
+        ));
+    }
+    unknown.extend(blind_spots::of(&world, &demand, &input));
+    let costs = cost_by_workload(&input, &plan);
+    let mut by_release = BTreeMap::<_, f64>::new();
+    for row in &workloads {
+        *by_release.entry(row.release.as_deref()).or_default() +=
+            costs.get(row.workload.as_str()).unwrap_or(&0.0);
+    }
+    let releases = situation.releases.iter().map(|release| ReleaseRow {
+        id: release.id.clone(),
+        change: release.change,
+        needs: release.needs.clone(),
+        hourly_cost: Usd::from_dollars(
+            by_release
+                .get(&Some(release.id.as_str()))
+                .copied()
+                .unwrap_or(0.0),
+        ),
+    });
+    let releases = releases.collect();
+    let report = Report {
+        schema_version: Report::SCHEMA_VERSION,
+        plan,
+        steady,
+        releases,
+        workloads,
+        unknown,
+    };
+    Ok(Decision {
+        report,
+        input,
+        declared_by: supply.declared_by,
+    })
+}
+
+fn place(demand: &Demand<'_, '_>, supply: &Supply, stage: Stage) -> Result<(Input, Plan), Error> {
+    let pods = demand.at(stage);
+    let input = Input {
+        pods: pods.waiting,
+        daemon_sets: demand.daemon_sets.clone(),
+        nodes: supply.nodes(pods.staying),
+        ..supply.input.clone()
+    };
+    let mut plan = davit_capacity::plan(&input).map_err(|error| Error::new(error.to_string()))?;
+    plan.unplaced.extend(pods.refused);
+    Ok((input, plan))
+}
+
+/// Turns into warnings the unplaced pods that do not hold up the deploy. `why` is asked with a
+/// workload and all its unplaced pods.
+fn excuse(plan: &mut Plan, why: impl Fn(&str, u32) -> Option<&'static str>) {
+    let mut totals = BTreeMap::<String, u32>::new();
+    for group in &plan.unplaced {
+        *totals.entry(group.workload.clone()).or_default() += group.count;
+    }
+    plan.unplaced.retain(|group| {
+        let Some(why) = why(&group.workload, totals[&group.workload]) else {
+            return true;
+        };
+        plan.warnings.push(format!(
+            "No place for {} of {}: {}. {why}",
+            group.count, group.workload, group.reason
+        ));
+        false
+    });
+    plan.fits = plan.unplaced.is_empty();
+}

@@ -1,0 +1,152 @@
+//! Subnets and prices: from the user's files, or as the controller published them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use davit_api::inventory::{Prices, Published, SubnetRecord, Subnets};
+use davit_capacity::{Catalogue, PriceList, free_prefixes};
+use davit_cloud::{NetworkInterface, OutputError};
+use davit_helmfile::Position;
+
+use super::files::read_text;
+use super::kinds;
+use super::world::World;
+use crate::Error;
+
+/// What the user's files say of the account.
+#[derive(Clone, Default)]
+pub(crate) struct Account {
+    subnets: Option<Vec<SubnetRecord>>,
+    prices: Option<(PathBuf, PriceList)>,
+}
+
+impl Account {
+    pub(super) fn read(
+        subnets: Option<&Path>,
+        interfaces: Option<&Path>,
+        prices: Option<&Path>,
+    ) -> Result<Self, Error> {
+        let interfaces = interfaces
+            .map(|path| aws_output(path, davit_cloud::read_network_interfaces))
+            .transpose()?;
+        let subnets = subnets.map(|path| {
+            let subnets = read_subnets(path)?.into_iter();
+            Ok::<_, Error>(
+                subnets
+                    .map(|subnet| record(subnet, interfaces.as_deref()))
+                    .collect(),
+            )
+        });
+        let prices = prices.map(|path| {
+            let list = PriceList::parse(&read_text(path)?);
+            let list = list.map_err(|cause| Error::new(format!("{}: {cause}", path.display())))?;
+            Ok::<_, Error>((path.to_owned(), list))
+        });
+        Ok(Self {
+            subnets: subnets.transpose()?,
+            prices: prices.transpose()?,
+        })
+    }
+
+    /// The file's subnets, or else the published ones.
+    pub(super) fn subnets(&self, world: &World<'_>) -> Result<Option<Subnets>, Error> {
+        let Some(records) = &self.subnets else {
+            return published(world);
+        };
+        Ok(Some(Subnets {
+            subnets: records.clone(),
+            ..Subnets::default()
+        }))
+    }
+
+    /// The embedded catalogue, with published prices over it and the file's over those.
+    pub(super) fn catalogue(
+        &self,
+        published: Option<&Prices>,
+        warnings: &mut Vec<String>,
+    ) -> Arc<Catalogue> {
+        let mut catalogue = Catalogue::embedded();
+        if let Some(prices) = published {
+            catalogue = Arc::new(prices.catalogue(&catalogue));
+        }
+        if let Some((path, list)) = &self.prices {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let unknown = Arc::make_mut(&mut catalogue).apply_prices(list, &name);
+            if !unknown.is_empty() {
+                warnings.push(format!(
+                    "{name} prices instance types that are not in the catalogue: {}",
+                    some_of(&unknown)
+                ));
+            }
+        }
+        catalogue
+    }
+}
+
+/// Reads the output of `aws ec2 describe-subnets`.
+pub fn read_subnets(path: &Path) -> Result<Vec<davit_cloud::Subnet>, Error> {
+    let subnets = aws_output(path, davit_cloud::read_subnets)?;
+    if subnets.is_empty() {
+        return Err(Error::new(format!("{} lists no subnet", path.display())));
+    }
+    Ok(subnets)
+}
+
+/// The first few names of a list.
+pub(super) fn some_of(names: &[String]) -> String {
+    const SHOWN: usize = 6;
+    match names.split_at_checked(SHOWN) {
+        Some((shown, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", shown.join(", "), rest.len())
+        }
+        _ => names.join(", "),
+    }
+}
+
+pub(super) fn published<T: Published>(world: &World<'_>) -> Result<Option<T>, Error> {
+    let mut maps = world.live(kinds::CONFIG_MAP);
+    let map = maps.find(|map| map.namespace == davit_api::names::NAMESPACE && map.name == T::NAME);
+    map.map(|map| T::from_config_map(&map.decode()?).map_err(|error| map.error(error)))
+        .transpose()
+}
+
+fn aws_output<T>(
+    path: &Path,
+    parse: fn(&str) -> Result<Vec<T>, OutputError>,
+) -> Result<Vec<T>, Error> {
+    parse(&read_text(path)?).map_err(|error| {
+        let position = Position {
+            file: path.into(),
+            line: u32::try_from(error.line).ok(),
+            column: None,
+        };
+        Error::at(&position, error.cause)
+    })
+}
+
+fn record(subnet: davit_cloud::Subnet, interfaces: Option<&[NetworkInterface]>) -> SubnetRecord {
+    let prefixes = interfaces.map(|interfaces| {
+        let inside = interfaces
+            .iter()
+            .filter(|interface| interface.subnet_id == subnet.id);
+        let taken = inside.flat_map(|interface| {
+            interface
+                .addresses
+                .iter()
+                .map(|&address| address.into())
+                .chain(interface.prefixes.iter().copied())
+        });
+        free_prefixes(subnet.cidr, taken)
+    });
+    SubnetRecord {
+        id: subnet.id,
+        zone: subnet.zone,
+        zone_id: Some(subnet.zone_id).filter(|id| !id.is_empty()),
+        cidr: subnet.cidr,
+        tags: BTreeMap::from_iter(subnet.tags),
+        free: subnet.available_addresses,
+        usable: subnet.available_addresses,
+        usable_prefixes: prefixes,
+    }
+}

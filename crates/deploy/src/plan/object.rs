@@ -1,0 +1,251 @@
+//! Kubernetes objects of the kinds that bear on capacity, each with where it came from.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use davit_gocompat::yaml::{self, Dialect, Node};
+use davit_helmfile::Position;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::Error;
+
+/// Where an object is written.
+#[derive(Clone, Debug)]
+pub(super) enum Origin {
+    Cluster,
+    File(Position),
+    Release {
+        /// An index into the planned releases.
+        index: usize,
+        id: String,
+        position: Position,
+        template: Option<String>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Object {
+    pub(super) group: String,
+    pub(super) kind: String,
+    /// Its own, or else the one it would be put in. Meaningless for a kind that has none.
+    pub(super) namespace: String,
+    pub(super) name: String,
+    pub(super) body: Arc<Value>,
+    pub(super) origin: Origin,
+}
+
+impl Object {
+    pub(super) fn new(mut body: Value, default_namespace: &str, origin: Origin) -> Self {
+        spell_out_quantities(&mut body);
+        let text = |pointer| {
+            body.pointer(pointer)
+                .and_then(Value::as_str)
+                .filter(|text| !text.is_empty())
+        };
+        let group = text("/apiVersion").and_then(|version| version.split_once('/'));
+        let name = text("/metadata/name").or(text("/metadata/generateName"));
+        Self {
+            group: group.map_or("", |(group, _)| group).to_owned(),
+            kind: text("/kind").unwrap_or_default().to_owned(),
+            namespace: text("/metadata/namespace")
+                .unwrap_or(default_namespace)
+                .to_owned(),
+            name: name.unwrap_or_default().to_owned(),
+            body: Arc::new(body),
+            origin,
+        }
+    }
+
+    pub(super) fn is(&self, (group, kind): (&str, &str)) -> bool {
+        self.kind == kind && self.group == group
+    }
+
+    pub(super) fn makes_pods(&self) -> bool {
+        super::kinds::WORKLOADS.iter().any(|&kind| self.is(kind))
+    }
+
+    /// `namespace/Kind/name`.
+    pub(super) fn id(&self) -> String {
+        format!("{}/{}/{}", self.namespace, self.kind, self.name)
+    }
+
+    /// The index of its release.
+    pub(super) fn release(&self) -> Option<usize> {
+        match self.origin {
+            Origin::Release { index, .. } => Some(index),
+            Origin::Cluster | Origin::File(_) => None,
+        }
+    }
+
+    /// The value at a JSON pointer. As for the API server, `null` is absent.
+    pub(super) fn get(&self, pointer: &str) -> Option<&Value> {
+        self.body.pointer(pointer).filter(|value| !value.is_null())
+    }
+
+    pub(super) fn text(&self, pointer: &str) -> Option<&str> {
+        self.get(pointer)?.as_str()
+    }
+
+    pub(super) fn annotation(&self, key: &str) -> Option<&str> {
+        self.body["metadata"]["annotations"][key].as_str()
+    }
+
+    /// A count, such as that of replicas.
+    pub(super) fn count(&self, pointer: &str) -> Result<Option<u32>, Error> {
+        let whole = |value: &Value| {
+            let number = value.as_f64().filter(|number| number.fract() == 0.0);
+            let number = number.filter(|number| (0.0..=f64::from(i32::MAX)).contains(number));
+            let problem = || format!("{value} is not a whole number from 0 to {}", i32::MAX);
+            number
+                .map(|number| number as u32)
+                .ok_or_else(|| self.invalid(pointer, &problem()))
+        };
+        self.get(pointer).map(whole).transpose()
+    }
+
+    pub(super) fn decode<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        davit_api::decode(Value::clone(&self.body)).map_err(|error| self.error(error))
+    }
+
+    /// Reads `part`, which stands at `pointer` in this object.
+    pub(super) fn decode_part<T: DeserializeOwned>(
+        &self,
+        pointer: &str,
+        part: Value,
+    ) -> Result<T, Error> {
+        davit_api::decode(part).map_err(|error| {
+            let field = error.field.trim_start_matches('.');
+            self.invalid(
+                format!("{pointer}/{field}").trim_end_matches('/'),
+                &error.problem,
+            )
+        })
+    }
+
+    /// A problem with the field at a JSON pointer.
+    pub(super) fn invalid(&self, pointer: &str, problem: &str) -> Error {
+        self.error(format!(
+            "{} {}: {}: {problem}",
+            self.kind,
+            self.name,
+            field_path(pointer)
+        ))
+    }
+
+    /// A problem whose text already names the object.
+    pub(super) fn error(&self, problem: impl std::fmt::Display) -> Error {
+        match &self.origin {
+            Origin::Cluster => Error::new(format!("in the cluster: {problem}")),
+            Origin::File(position) => Error::at(position, problem.to_string()),
+            Origin::Release {
+                id,
+                position,
+                template,
+                ..
+            } => {
+                let template = template
+                    .as_ref()
+                    .map(|path| format!("{path}: "))
+                    .unwrap_or_default();
+                Error::at(position, format!("release {id}: {template}{problem}"))
+            }
+        }
+    }
+}
+
+/// `/spec/replicas` as `spec.replicas`.
+pub(super) fn field_path(pointer: &str) -> String {
+    pointer.trim_start_matches('/').replace('/', ".")
+}
+
+/// The API server takes `cpu: 0.5` for `cpu: "0.5"`; the typed objects do not.
+fn spell_out_quantities(value: &mut Value) {
+    const HOLDERS: [&str; 10] = [
+        "allocatable",
+        "capacity",
+        "default",
+        "defaultRequest",
+        "hard",
+        "limits",
+        "max",
+        "min",
+        "podFixed",
+        "requests",
+    ];
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(spell_out_quantities),
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                if let (true, Value::Object(amounts)) =
+                    (HOLDERS.contains(&key.as_str()), &mut *field)
+                {
+                    for amount in amounts.values_mut().filter(|amount| amount.is_number()) {
+                        *amount = amount.to_string().into();
+                    }
+                }
+                spell_out_quantities(field);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Reads a YAML or JSON stream, with each `List` unpacked.
+pub(super) fn parse(
+    text: &str,
+    file: &Path,
+    default_namespace: &str,
+) -> Result<Vec<Object>, Error> {
+    let file: Arc<Path> = file.into();
+    let place = |at: yaml::Position| Position {
+        file: Arc::clone(&file),
+        line: u32::try_from(at.line).ok(),
+        column: None,
+    };
+    let documents = yaml::parse_nodes(text, Dialect::Kubernetes)
+        .map_err(|error| Error::at(&place(error.position), error.problem.to_string()))?;
+    let mut waiting: Vec<(&Node, Option<&Node>)> =
+        documents.iter().rev().map(|node| (node, None)).collect();
+    let mut objects = Vec::new();
+    while let Some((node, list)) = waiting.pop() {
+        let is_list = kind_of(node).is_some_and(|kind| kind.ends_with("List"));
+        if let Some(items) = node.get("items").filter(|_| is_list) {
+            let items = items.as_list().unwrap_or_default();
+            waiting.extend(items.iter().rev().map(|item| (item, Some(node))));
+        } else if !node.is_null() {
+            let body = with_kind(node, list).ok_or_else(|| {
+                Error::at(
+                    &place(node.position),
+                    "this is no Kubernetes object: it needs `apiVersion` and `kind`",
+                )
+            })?;
+            objects.push(Object::new(
+                body,
+                default_namespace,
+                Origin::File(place(node.position)),
+            ));
+        }
+    }
+    Ok(objects)
+}
+
+fn kind_of(node: &Node) -> Option<&str> {
+    node.get("kind")?.as_text()
+}
+
+/// The items of a typed list, such as a `PodList`, leave out their kind and version.
+fn with_kind(node: &Node, list: Option<&Node>) -> Option<Value> {
+    let mut body = Value::from(&node.to_data());
+    let fields = body.as_object_mut()?;
+    let of_list = list
+        .and_then(kind_of)
+        .and_then(|kind| kind.strip_suffix("List"));
+    let kind = kind_of(node).or(of_list).filter(|kind| !kind.is_empty())?;
+    let version = node
+        .get("apiVersion")
+        .or(list.and_then(|list| list.get("apiVersion")))?;
+    fields.insert("kind".to_owned(), kind.into());
+    fields.insert("apiVersion".to_owned(), version.as_text()?.into());
+    Some(body)
+}

@@ -1,0 +1,146 @@
+//! Who turns a run's NodeClaims into machines.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use davit_api::names::{CONTROLLER_LEASE, NAMESPACE};
+use davit_api::presence::{RUN_IDENTITY_PREFIX, is_running_karpenter, lease_holder};
+use davit_exec::{Command, Daemon, Scratch};
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::Api;
+use kube::api::ListParams;
+
+use crate::apply::Change;
+use crate::{Error, Project, describe};
+
+const CONTROLLER: &str = "davit-controller";
+
+pub(super) enum Launcher {
+    /// davit's controller or Karpenter runs in the cluster.
+    InCluster,
+    /// Nobody does, so this program is started for the length of the run, with these arguments.
+    Own(PathBuf, Vec<OsString>),
+}
+
+/// A `davit-controller` that launches one run's claims and nothing else.
+pub(super) struct OwnController {
+    process: Daemon,
+    log: PathBuf,
+}
+
+impl Launcher {
+    /// Fails if there is neither a controller in the cluster nor one to start.
+    pub(super) fn find(
+        project: &Project,
+        change: &Change,
+        program_folder: Option<&Path>,
+    ) -> Result<Self, Error> {
+        let cluster = change.cluster();
+        let found = cluster.runtime.block_on(has_controller(&cluster.client));
+        if found.map_err(|cause| {
+            Error::new(format!(
+                "cannot tell whether a node controller runs: {}",
+                describe(&cause)
+            ))
+        })? {
+            return Ok(Self::InCluster);
+        }
+        let settings = project.settings();
+        let on_path = std::env::split_paths(settings.variable("PATH").unwrap_or_default());
+        let mut places = program_folder
+            .map(Path::to_owned)
+            .into_iter()
+            .chain(on_path)
+            .map(|folder| folder.join(CONTROLLER));
+        let program = places.find(|path| path.is_absolute() && path.is_file()).ok_or_else(|| {
+            Error::new(format!("no node controller runs in this cluster, and {CONTROLLER} is neither beside davit nor on PATH"))
+                .with_hint("install it with `cargo install --locked --path crates/controller`, or deploy its chart")
+        })?;
+        let context = change
+            .release()
+            .kube_context
+            .as_deref()
+            .or(settings.variable("HELM_KUBECONTEXT"));
+        let mut args: Vec<OsString> = context
+            .map(|name| format!("--kube-context={name}").into())
+            .into_iter()
+            .collect();
+        args.extend(
+            settings
+                .kubeconfig
+                .iter()
+                .flat_map(|path| ["--kubeconfig".into(), path.into()]),
+        );
+        Ok(Self::Own(program, args))
+    }
+
+    pub(super) fn start(
+        &self,
+        run: &str,
+        scratch: &Scratch,
+    ) -> Result<Option<OwnController>, Error> {
+        let Self::Own(program, args) = self else {
+            return Ok(None);
+        };
+        tracing::info!(
+            "No node controller runs in this cluster, so {CONTROLLER} runs here until the nodes are up."
+        );
+        let failed = |cause: &dyn std::fmt::Display| {
+            Error::new(format!("cannot start {CONTROLLER}: {cause}"))
+        };
+        let log = scratch
+            .file("controller.log", b"")
+            .map_err(|cause| failed(&cause))?;
+        let file = fs_err::OpenOptions::new()
+            .append(true)
+            .open(&log)
+            .map_err(|cause| failed(&cause))?;
+        let command = Command::new(program)
+            .arg(format!("--only-run={run}"))
+            .args(args);
+        let process = command
+            .daemon(file.into())
+            .map_err(|cause| failed(&cause))?;
+        Ok(Some(OwnController { process, log }))
+    }
+}
+
+async fn has_controller(client: &kube::Client) -> Result<bool, kube::Error> {
+    let lease = Api::<Lease>::namespaced(client.clone(), NAMESPACE)
+        .get_opt(CONTROLLER_LEASE)
+        .await?;
+    let holder = lease
+        .as_ref()
+        .and_then(|lease| lease_holder(lease, Timestamp::now()));
+    if holder.is_some_and(|holder| !holder.starts_with(RUN_IDENTITY_PREFIX)) {
+        return Ok(true);
+    }
+    let deployments = Api::<Deployment>::all(client.clone())
+        .list(&ListParams::default())
+        .await?;
+    Ok(deployments.iter().any(is_running_karpenter))
+}
+
+impl OwnController {
+    /// Its last words, if it has ended.
+    pub(super) fn failure(&mut self) -> Option<String> {
+        let status = self.process.exited().ok()??;
+        let log = fs_err::read_to_string(&self.log).unwrap_or_default();
+        let last = log
+            .rsplit_once("error: ")
+            .map(|(_, cause)| cause.trim().to_owned());
+        Some(format!(
+            "{CONTROLLER} stopped: {}",
+            last.unwrap_or_else(|| status.to_string())
+        ))
+    }
+
+    /// Lets it give up its Lease.
+    pub(super) fn stop(mut self) {
+        if let Err(cause) = self.process.terminate() {
+            tracing::warn!("cannot stop {CONTROLLER}: {cause}");
+        }
+    }
+}

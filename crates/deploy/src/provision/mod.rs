@@ -1,0 +1,260 @@
+//! Capacity for a rollout: the check before the first write, and `--provision`.
+
+mod claims;
+mod launcher;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::time::Duration;
+
+use davit_capacity::Usd;
+use davit_exec::Stop;
+use davit_helmfile::Diagnostic;
+
+use self::claims::Launch;
+use self::launcher::Launcher;
+use crate::apply::{Capacity, Change, Finished, Forecast, Refusal, Reporter};
+use crate::plan::{Decision, Report, Situation};
+use crate::{Cluster, Error, Project};
+
+/// How long a check that nobody asked for may hold up a rollout.
+const PATIENCE: Duration = Duration::from_millis(1500);
+const REASONS_SHOWN: usize = 10;
+
+/// What the user wants done about capacity.
+#[derive(Clone, Debug, Default)]
+pub struct CapacityOptions {
+    /// `--provision`.
+    pub provision: bool,
+    /// `--require-fit`.
+    pub require_fit: bool,
+    /// `--max-hourly-cost`: the most that the run's new nodes may cost.
+    pub max_hourly_cost: Option<Usd>,
+    /// The folder of the running program, where `davit-controller` is looked for before `PATH`.
+    pub program_folder: Option<PathBuf>,
+}
+
+/// Plans each stage of a rollout, and launches its nodes if asked to.
+pub struct Provisioner<'a> {
+    project: &'a Project,
+    options: CapacityOptions,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// What the last check found, for each cluster that needs nodes.
+    approved: Vec<Approved>,
+    /// The cost of all nodes approved so far.
+    hourly_cost: Usd,
+    /// By API server.
+    launches: BTreeMap<String, Launch>,
+}
+
+struct Approved {
+    cluster: Arc<Cluster>,
+    decision: Decision,
+    /// The releases that the decision's indices stand for.
+    releases: Vec<(davit_rollout::ReleaseId, bool)>,
+    launcher: Launcher,
+}
+
+impl<'a> Provisioner<'a> {
+    /// It does nothing until the rollout calls it.
+    pub fn new(project: &'a Project, options: CapacityOptions) -> Self {
+        Self {
+            project,
+            options,
+            progress: Mutex::default(),
+        }
+    }
+
+    fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn is_asked(&self) -> bool {
+        self.options.provision || self.options.require_fit
+    }
+
+    /// Warns if the releases do not fit. Whatever goes wrong with the check, the rollout goes on.
+    fn advise(&self, cluster: &Arc<Cluster>, situation: Situation) {
+        let (answer, answered) = mpsc::channel();
+        let cluster = Arc::clone(cluster);
+        std::thread::spawn(move || answer.send(situation.decide_for(&cluster)));
+        match answered.recv_timeout(PATIENCE) {
+            Ok(Ok(Decision { report, .. })) if !report.plan.fits => self
+                .project
+                .warn(&misfit(&report, "some pods may find no node")),
+            Ok(Ok(Decision { report, .. })) if !report.plan.new_nodes.is_empty() => {
+                tracing::info!(
+                    "This needs {}. --provision would launch them ahead of the pods.",
+                    new_nodes(&report)
+                );
+            }
+            Ok(Ok(_)) => {}
+            Ok(Err(cause)) => tracing::debug!("capacity was not checked: {cause}"),
+            Err(_) => tracing::info!(
+                "Capacity was not checked, since that takes a while here. --require-fit waits for it."
+            ),
+        }
+    }
+
+    fn require(&self, changes: &[&Change], situation: Situation) -> Result<(), Refusal> {
+        let cluster = changes[0].cluster();
+        let decision = situation.decide_for(cluster).map_err(Refusal::Failed)?;
+        let report = &decision.report;
+        if !report.plan.fits {
+            return Err(Refusal::DoesNotFit(
+                misfit(report, "the releases do not fit").into(),
+            ));
+        }
+        report
+            .plan
+            .warnings
+            .iter()
+            .for_each(|warning| tracing::warn!("{warning}"));
+        if report.plan.new_nodes.is_empty() {
+            return Ok(());
+        }
+        let mut progress = self.progress();
+        progress.hourly_cost = progress.hourly_cost + report.plan.hourly_cost;
+        within_budget(report, progress.hourly_cost, self.options.max_hourly_cost)?;
+        tracing::info!("This needs {}.", new_nodes(report));
+        if self.options.provision {
+            let launcher = if progress.launches.contains_key(&cluster.server) {
+                Launcher::InCluster
+            } else {
+                Launcher::find(
+                    self.project,
+                    changes[0],
+                    self.options.program_folder.as_deref(),
+                )
+                .map_err(Refusal::Failed)?
+            };
+            let releases = changes
+                .iter()
+                .map(|change| (change.id().clone(), change.action.writes()))
+                .collect();
+            progress.approved.push(Approved {
+                cluster: Arc::clone(cluster),
+                decision,
+                releases,
+                launcher,
+            });
+        }
+        Ok(())
+    }
+}
+
+impl Capacity for Provisioner<'_> {
+    fn provides(&self) -> bool {
+        self.options.provision
+    }
+
+    fn check(&self, forecast: &Forecast) -> Result<(), Refusal> {
+        let mut by_cluster: BTreeMap<&str, Vec<&Change>> = BTreeMap::new();
+        for change in &forecast.changes {
+            by_cluster
+                .entry(&change.cluster().server)
+                .or_default()
+                .push(change);
+        }
+        for changes in by_cluster.into_values() {
+            let situation = Situation::of_changes(&changes);
+            if self.is_asked() {
+                self.require(&changes, situation)?;
+            } else if situation.changes_pods() {
+                self.advise(changes[0].cluster(), situation);
+            }
+        }
+        Ok(())
+    }
+
+    fn provide(&self, _: &Forecast, reporter: &Arc<dyn Reporter>) -> Result<(), Refusal> {
+        let mut progress = self.progress();
+        for Approved {
+            cluster,
+            decision,
+            releases,
+            launcher,
+        } in std::mem::take(&mut progress.approved)
+        {
+            let launch = match progress.launches.entry(cluster.server.clone()) {
+                std::collections::btree_map::Entry::Occupied(launch) => launch.into_mut(),
+                std::collections::btree_map::Entry::Vacant(slot) => slot.insert(
+                    Launch::start(cluster, &launcher, self.project.scratch(), reporter)
+                        .map_err(Refusal::Failed)?,
+                ),
+            };
+            launch.order(decision, &releases).map_err(Refusal::Failed)?;
+        }
+        Ok(())
+    }
+
+    fn release_written(&self, release: &Finished) {
+        self.progress()
+            .launches
+            .values()
+            .for_each(|launch| launch.release_written(&release.id));
+    }
+
+    fn finish(&self) {
+        let stop = &Stop::new();
+        let launches = std::mem::take(&mut self.progress().launches);
+        launches
+            .into_values()
+            .for_each(|launch| launch.finish(stop));
+    }
+}
+
+fn new_nodes(report: &Report) -> String {
+    let plan = &report.plan;
+    let plural = if plan.new_nodes.len() == 1 { "" } else { "s" };
+    let at_least = if plan.unpriced_nodes > 0 {
+        "more than "
+    } else {
+        ""
+    };
+    format!(
+        "{} new node{plural}, at {at_least}{} an hour",
+        plan.new_nodes.len(),
+        plan.hourly_cost
+    )
+}
+
+fn misfit(report: &Report, message: &str) -> Diagnostic {
+    let unplaced = &report.plan.unplaced;
+    let shown = unplaced.iter().take(REASONS_SHOWN);
+    let mut notes: Vec<_> = shown
+        .map(|pods| format!("{} of {}: {}", pods.count, pods.workload, pods.reason))
+        .collect();
+    if unplaced.len() > notes.len() {
+        notes.push(format!(
+            "`davit plan` shows {} more",
+            unplaced.len() - notes.len()
+        ));
+    }
+    Diagnostic {
+        message: message.to_owned(),
+        notes,
+        hint: unplaced.first().map(|pods| pods.fix.clone()),
+        ..Diagnostic::default()
+    }
+}
+
+fn within_budget(report: &Report, total: Usd, limit: Option<Usd>) -> Result<(), Refusal> {
+    let cause = match limit {
+        Some(limit) if total > limit => {
+            format!("the new nodes cost {total} an hour, and --max-hourly-cost is {limit}")
+        }
+        Some(_) if report.plan.unpriced_nodes > 0 => {
+            "--max-hourly-cost cannot be kept: some new nodes have no known price".to_owned()
+        }
+        _ => return Ok(()),
+    };
+    Err(Refusal::DoesNotFit(
+        Error::new(cause).with_hint("`davit plan` shows the nodes"),
+    ))
+}
