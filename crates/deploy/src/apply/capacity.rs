@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use davit_exec::Stop;
+
 use super::{Finished, Forecast, Reporter};
 use crate::Error;
 
@@ -39,8 +41,8 @@ pub trait Capacity: Sync {
     /// Hears of each release that was written, before anything that needs it starts.
     fn release_written(&self, _release: &Finished) {}
 
-    /// Called once when the run ends, however it ends.
-    fn finish(&self) {}
+    /// Called once when the run ends, however it ends. An interruption pulls `stop`.
+    fn finish(&self, _stop: &Stop) {}
 }
 
 /// Checks nothing and provides nothing.

@@ -61,7 +61,7 @@ pub struct Change {
     /// What is done.
     pub action: Action,
     /// Its latest revision, if it has one.
-    pub stored: Option<Revision>,
+    pub stored: Option<Arc<Revision>>,
     /// Its manifests. `None` if it is deleted or absent, or cannot be rendered yet.
     pub rendered: Option<Rendered>,
     /// From the stored objects to the rendered ones.
@@ -77,7 +77,11 @@ pub struct Change {
 }
 
 impl Change {
-    pub(super) fn new(subject: &Arc<Subject>, action: Action, stored: Option<Revision>) -> Self {
+    pub(super) fn new(
+        subject: &Arc<Subject>,
+        action: Action,
+        stored: Option<Arc<Revision>>,
+    ) -> Self {
         Self {
             subject: Arc::clone(subject),
             action,

@@ -83,6 +83,8 @@ impl Gatherer<'_> {
             files.prepare(state, options.mode == Mode::Destroy, stop)?;
         }
         let picks = self.pick(stage)?;
+        let wanted = picks.iter().filter(|_| options.mode != Mode::Destroy);
+        project.download_charts(wanted.map(|pick| (&**pick.state, pick.release)));
         let concurrency = project.settings().concurrency;
         let unless_stopped = || {
             if stop.is_stopped() {
@@ -94,8 +96,8 @@ impl Gatherer<'_> {
         // Charts and values are read while the clusters answer.
         let (subjects, stored) = std::thread::scope(|scope| {
             let reading = scope.spawn(|| read_stored(project, &picks));
-            let subjects = parallel::map(picks.iter().collect(), concurrency, |pick| {
-                unless_stopped().and_then(|()| Subject::new(project, options, pick))
+            let subjects = parallel::map(&picks, concurrency, |pick| {
+                unless_stopped().and_then(|()| Subject::new(project, options, pick).map(Arc::new))
             });
             (
                 subjects,
@@ -105,15 +107,15 @@ impl Gatherer<'_> {
             )
         });
         project.report_warnings();
-        let pairs = Error::collect(subjects)?.into_iter().zip(stored?).collect();
-        let judged = parallel::map(pairs, concurrency, |(subject, stored)| {
-            unless_stopped().and_then(|()| self.judge.judge(&Arc::new(subject), stored))
+        let pairs: Vec<_> = Error::collect(subjects)?.into_iter().zip(stored?).collect();
+        let judged = parallel::map(&pairs, concurrency, |(subject, stored)| {
+            unless_stopped().and_then(|()| self.judge.judge(subject, stored.clone()))
         });
         let changes = Error::collect(judged)?;
         if !changes_ahead {
             self.refuse_hopeless(stages, stage, &changes)?;
         }
-        changes.iter().try_for_each(check_settings)?;
+
         Ok(Forecast {
             changes,
             unseen: stages.pending(),
@@ -203,23 +205,23 @@ impl Gatherer<'_> {
 }
 
 /// The latest revision of each pick. Clusters are read side by side.
-fn read_stored(project: &Project, picks: &[Pick<'_>]) -> Result<Vec<Option<Revision>>, Error> {
+fn read_stored(project: &Project, picks: &[Pick<'_>]) -> Result<Vec<Option<Arc<Revision>>>, Error> {
     let mut by_context: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     for (index, pick) in picks.iter().enumerate() {
         by_context.entry(&pick.id.context).or_default().push(index);
     }
-    let read = parallel::map(by_context.into_values().collect(), 0, |indices| {
+    let read = parallel::map(&Vec::from_iter(by_context.into_values()), 0, |indices| {
         let ids: Vec<_> = indices.iter().map(|&index| &picks[index].id).collect();
         let first = &picks[indices[0]];
         let revisions = first.site.latest(&project.helm(first.state), &ids)?;
-        Ok(indices.into_iter().zip(revisions).collect::<Vec<_>>())
+        Ok(indices.iter().copied().zip(revisions).collect::<Vec<_>>())
     });
     let by_index: BTreeMap<_, _> = Error::collect(read)?.into_iter().flatten().collect();
     Ok(by_index.into_values().collect())
 }
 
 /// Finds, before the first write, what would stop helm from even starting.
-fn check_settings(change: &Change) -> Result<(), Error> {
+pub(super) fn check_settings(change: &Change) -> Result<(), Error> {
     if !change.action.writes() {
         return Ok(());
     }

@@ -61,8 +61,14 @@ impl<'a> Files<'a> {
         if backwards {
             releases.reverse();
         }
-        let run = |release| project.run_hooks(state, Some(release), "prepare", None, stop);
-        Error::collect(parallel::map(releases, project.settings().concurrency, run)).map(drop)
+        let run =
+            |release: &&Release| project.run_hooks(state, Some(release), "prepare", None, stop);
+        Error::collect(parallel::map(
+            &releases,
+            project.settings().concurrency,
+            run,
+        ))
+        .map(drop)
     }
 
     /// Hands over the duty to run the global `cleanup` hooks.

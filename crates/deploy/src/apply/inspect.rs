@@ -61,8 +61,8 @@ pub fn inspect(
                         .into_iter()
                         .map(move |release| (state, release))
                 });
-                let wanted = selected.filter(|(_, release)| release.installed).collect();
-                Error::collect(parallel::map(wanted, concurrency, |(state, release)| {
+                let wanted: Vec<_> = selected.filter(|(_, release)| release.installed).collect();
+                Error::collect(parallel::map(&wanted, concurrency, |(state, release)| {
                     ask(project, &sites, inspection, state, release)
                 }))
             });

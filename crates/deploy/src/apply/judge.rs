@@ -28,9 +28,9 @@ impl Judge<'_> {
     pub(super) fn judge(
         self,
         subject: &Arc<Subject>,
-        stored: Option<Revision>,
+        stored: Option<Arc<Revision>>,
     ) -> Result<Change, Error> {
-        let is_installed = stored.as_ref().is_some_and(Revision::is_installed);
+        let is_installed = stored.as_deref().is_some_and(Revision::is_installed);
         let Some(inputs) = &subject.inputs else {
             return Ok(Change::new(
                 subject,
@@ -101,7 +101,7 @@ impl Judge<'_> {
             .stored
             .as_ref()
             .is_some_and(|stored| stored.status == Status::Deployed);
-        let own = decide::judge(change.stored.as_ref(), &change.diff, &inputs.digest);
+        let own = decide::judge(change.stored.as_deref(), &change.diff, &inputs.digest);
         let verdict = match own.filter(|_| !(is_deployed && subject.has_unseen_values())) {
             Some(verdict) => verdict,
             None => self.confirm(change, inputs, &mut generated)?,

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use davit_exec::Stop;
 use davit_helmfile::State;
 
-use super::gather::Gatherer;
+use super::gather::{Gatherer, check_settings};
 use super::hooks::Files;
 use super::judge::Judge;
 use super::order::Schedule;
@@ -87,7 +87,7 @@ pub fn run(
         Ok(stages) => run.all_stages(stages, &mut summary),
         Err(error) => summary.errors.push(error),
     }
-    capacity.finish();
+    capacity.finish(&brake.work);
     summary
 }
 
@@ -132,6 +132,7 @@ impl Run<'_> {
         }
         .gather(stages, stage, files, false)?;
         self.reporter.forecast(&forecast)?;
+        forecast.changes.iter().try_for_each(check_settings)?;
         let acts = forecast.writes() || (self.capacity.provides() && !forecast.changes.is_empty());
         if acts && !self.clear_to_write(&forecast, summary) {
             summary.releases.extend(

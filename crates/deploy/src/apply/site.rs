@@ -63,9 +63,9 @@ impl Site {
         &self,
         helm: &Helm,
         releases: &[&ReleaseId],
-    ) -> Result<Vec<Option<Revision>>, Error> {
+    ) -> Result<Vec<Option<Arc<Revision>>>, Error> {
         let Some(store) = &self.store else {
-            return parallel::map(releases.to_vec(), 0, |id| ask_helm(helm, id))
+            return parallel::map(releases, 0, |id| ask_helm(helm, id))
                 .into_iter()
                 .collect();
         };
@@ -79,7 +79,7 @@ impl Site {
     }
 }
 
-fn ask_helm(helm: &Helm, id: &ReleaseId) -> Result<Option<Revision>, Error> {
+fn ask_helm(helm: &Helm, id: &ReleaseId) -> Result<Option<Arc<Revision>>, Error> {
     let unreadable =
         |cause: &str| Error::new(format!("cannot read release {id} through helm: {cause}"));
     match Helm::run(
@@ -88,7 +88,7 @@ fn ask_helm(helm: &Helm, id: &ReleaseId) -> Result<Option<Revision>, Error> {
             .arg("--output=json"),
     ) {
         Ok(output) => Revision::from_json(&output.stdout)
-            .map(Some)
+            .map(|revision| Some(Arc::new(revision)))
             .ok_or_else(|| unreadable("unexpected output")),
         Err(error) if error.failure == HelmFailure::ReleaseNotFound => Ok(None),
         Err(error) => Err(unreadable(&error.message)),

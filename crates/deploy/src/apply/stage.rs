@@ -26,6 +26,7 @@ pub(super) struct Stages<'a> {
 
 impl<'a> Stages<'a> {
     pub(super) fn new(project: &'a Project, options: &Options) -> Result<Self, Error> {
+        project.prefetch_helm_version();
         let mut known = BTreeMap::new();
         let source = if options.mode == Mode::Destroy || options.parallel_helmfiles {
             let states = project.load()?;
@@ -51,7 +52,10 @@ impl<'a> Stages<'a> {
             Source::Walking(walk) => {
                 let stage = walk.next_stage();
                 self.project.report_warnings();
-                stage?
+                let stage = stage?;
+                self.project
+                    .share_repositories(stage.as_deref().unwrap_or_default());
+                stage
             }
         };
         self.known.extend(

@@ -154,7 +154,7 @@ impl Subject {
             .any(|hook| events.iter().any(|event| hook.runs_on(event)))
     }
 
-    pub(super) fn latest(&self) -> Result<Option<Revision>, Error> {
+    pub(super) fn latest(&self) -> Result<Option<Arc<Revision>>, Error> {
         Ok(self.site.latest(&self.helm, &[&self.id])?.pop().flatten())
     }
 

@@ -238,7 +238,7 @@ impl<'a> Turn<'a> {
                 revision.stamp.clone(),
             )
         };
-        let has_moved = latest.as_ref().map(mark) != self.change().stored.as_ref().map(mark);
+        let has_moved = latest.as_deref().map(mark) != self.change().stored.as_deref().map(mark);
         if has_moved {
             self.rollout.touch(&self.subject().id);
         }
@@ -249,7 +249,7 @@ impl<'a> Turn<'a> {
         }
     }
 
-    fn judge_again(&mut self, latest: Option<Revision>) -> Result<(), Error> {
+    fn judge_again(&mut self, latest: Option<Arc<Revision>>) -> Result<(), Error> {
         let revised = self.rollout.run.judge.judge(self.subject(), latest)?;
         // With hooks still to run the render may yet pass, and helm has the last word.
         if let Some(error) = revised

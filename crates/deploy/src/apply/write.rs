@@ -125,7 +125,7 @@ impl Turn<'_> {
             &Activity::Upgrading
         });
         let watch = Watch::start(self.change(), self.rollout.run.reporter);
-        let mut written = self.upgrade_with_retries(self.change().stored.as_ref())?;
+        let mut written = self.upgrade_with_retries(self.change().stored.as_deref())?;
         let is_forbidden = |error: &HelmError| error.message.contains("Forbidden: updates");
         if subject.release().install.reinstall_if_forbidden
             && written.as_ref().is_err_and(is_forbidden)
@@ -181,7 +181,7 @@ impl Turn<'_> {
             return Ok(Ok(String::new()));
         };
         let mut pauses = retry_pauses();
-        let mut reread: Option<Revision>;
+        let mut reread: Option<Arc<Revision>>;
         let mut stored = stored;
         loop {
             if let Some(unfinished) = stored.filter(|stored| stored.status.is_unfinished()) {
@@ -223,7 +223,7 @@ impl Turn<'_> {
             if !goes_on || self.stop.is_stopped() {
                 return Ok(result);
             }
-            stored = reread.as_ref();
+            stored = reread.as_deref();
         }
     }
 

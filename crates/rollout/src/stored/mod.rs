@@ -4,6 +4,7 @@ mod record;
 mod revision;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
@@ -101,7 +102,7 @@ impl Store {
     pub async fn latest(
         &self,
         releases: &[&ReleaseId],
-    ) -> Result<Vec<Option<Revision>>, StoreError> {
+    ) -> Result<Vec<Option<Arc<Revision>>>, StoreError> {
         let mut wanted = Wanted::new();
         for id in releases {
             wanted.entry(&id.namespace).or_default().insert(&id.name);
@@ -116,7 +117,7 @@ impl Store {
             .map(|id| {
                 let record = by_name.get(&(id.namespace.as_str(), id.name.as_str()));
                 record
-                    .map(|record| record.revision(self.driver))
+                    .map(|record| record.revision(self.driver).map(Arc::new))
                     .transpose()
             })
             .collect()

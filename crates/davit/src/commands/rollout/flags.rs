@@ -160,7 +160,7 @@ enum TrackMode {
     Helm,
     /// As helm 3 did, also under helm 4
     HelmLegacy,
-    /// The same as --wait
+    /// The same as --wait --wait-for-jobs
     Kubedog,
 }
 
@@ -244,7 +244,7 @@ impl UpgradeFlags {
         let overrides = &mut options.overrides;
         overrides.wait = self.wait || tracks;
         overrides.legacy_wait = self.track_mode == Some(TrackMode::HelmLegacy);
-        overrides.wait_for_jobs = self.wait_for_jobs;
+        overrides.wait_for_jobs = self.wait_for_jobs || tracks;
         overrides.timeout = timeouts.into_iter().find(|&seconds| seconds > 0);
         overrides.skip_crds = self.skip_crds;
         overrides.description = self.description.clone().filter(|text| !text.is_empty());

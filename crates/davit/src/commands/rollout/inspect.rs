@@ -2,6 +2,8 @@
 
 use davit_deploy::apply::{self, Inspection};
 
+use davit_helmfile::NeedsPolicy;
+
 use super::flags::HelmFlags;
 use crate::cli::Globals;
 use crate::exit::{Exit, Outcome};
@@ -15,6 +17,7 @@ pub(super) fn run(
 ) -> Outcome {
     let mut settings = globals.settings(name)?;
     flags.apply_to(&mut settings);
+    settings.load.needs = NeedsPolicy::Unchecked;
     let (mut exit, mut printed) = (Exit::Success, Ok(()));
     apply::inspect(&globals.open(settings)?, inspection, |release| {
         if printed.is_ok() && !release.output.is_empty() {
