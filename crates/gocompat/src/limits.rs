@@ -14,6 +14,10 @@ pub const MAX_LIVE_ITEMS: usize = 8_000_000;
 pub const MAX_VALUE_DEPTH: usize = 1_000;
 /// How deep blocks and parentheses may nest in a template's source.
 pub const MAX_SOURCE_DEPTH: usize = 500;
+/// The actions and operands of one template's source.
+pub const MAX_SOURCE_PARTS: usize = 1_000_000;
+/// The size of a regular expression, in bytes.
+pub const MAX_PATTERN_BYTES: usize = 64 << 10;
 /// How many variables may be in scope at one place.
 pub const MAX_VARIABLES: usize = 10_000;
 /// How deep `include`, `tpl` and `template` may call each other.
@@ -24,6 +28,8 @@ pub const MAX_RUN_DEPTH: usize = 30_000;
 pub const MAX_STEPS: usize = 20_000_000;
 
 pub(crate) const BYTES_PER_STEP: usize = 16;
+/// Reading a string costs far less than making one.
+pub(crate) const READ_BYTES_PER_STEP: usize = 256;
 
 thread_local! {
     // Values do their work without access to the run, so they report it here and the run checks it.
@@ -34,6 +40,12 @@ thread_local! {
 /// Records work done on this thread.
 pub(crate) fn spend(steps: usize) {
     STEPS.set(STEPS.get().saturating_add(steps));
+}
+
+/// Records work that is about to be done, and fails if it is too much.
+pub(crate) fn afford(steps: usize) -> Result<(), Fault> {
+    spend(steps);
+    check_work()
 }
 
 /// Sets this thread's count of steps, and returns the old one.

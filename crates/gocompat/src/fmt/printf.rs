@@ -24,6 +24,7 @@ pub fn sprintf(format: &str, args: &[Value]) -> Result<String, Fault> {
         printf.rest = &printf.rest[at + 1..];
         printf.directive(&mut walk)?;
         limits::check_text(printf.out.len())?;
+        limits::afford(1)?;
     }
     printf.out.push_str(printf.rest);
     printf.extras(&mut walk)?;
@@ -146,6 +147,7 @@ impl Printf<'_> {
         }
         self.reordered = true;
         let Some((digits, rest)) = self.rest.split_once(']').filter(|_| long_enough) else {
+            limits::spend(self.rest.len() / limits::READ_BYTES_PER_STEP);
             self.bad_index = true;
             return false;
         };

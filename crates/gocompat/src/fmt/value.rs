@@ -64,7 +64,7 @@ struct Printer<'a> {
 
 impl Printer<'_> {
     fn value(&mut self, value: &Value) -> Result<(), Fault> {
-        self.walk.visit(0)?;
+        self.walk.visit(value.as_str().map_or(0, str::len))?;
         limits::check_text(self.out.len())?;
         let (out, spec) = (&mut *self.out, self.spec);
         let verb_fits = match value {

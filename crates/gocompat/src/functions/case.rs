@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::template::Param::Str;
-use crate::template::{Function, Value};
+use crate::template::{Fault, Function, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("upper", &[Str], |a, _| {
@@ -29,10 +29,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     Function::new("camelcase", &[Str], |a, _| Ok(pascal_case(a.str(0)).into())),
     Function::new("snakecase", &[Str], |a, _| {
-        Ok(delimited(a.str(0), '_').into())
+        Ok(delimited(a.str(0), '_')?.into())
     }),
     Function::new("kebabcase", &[Str], |a, _| {
-        Ok(delimited(a.str(0), '-').into())
+        Ok(delimited(a.str(0), '-')?.into())
     }),
 ];
 
@@ -162,7 +162,8 @@ fn words(chars: &[char]) -> Vec<(Class, &[char])> {
 }
 
 /// Lower-case words with a connector between them. Digits join the letters after them, or else those before.
-fn delimited(text: &str, connector: char) -> String {
+fn delimited(text: &str, connector: char) -> Result<String, Fault> {
+    crate::limits::afford(text.len() * 2)?;
     let chars: Vec<_> = text.chars().collect();
     let words = words(&chars);
     let mut out = String::new();
@@ -188,5 +189,5 @@ fn delimited(text: &str, connector: char) -> String {
         in_numbered_word = continues || class == Class::Digit;
         before = class;
     }
-    out
+    Ok(out)
 }

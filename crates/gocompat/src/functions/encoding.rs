@@ -3,10 +3,10 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::{Outcome, from_bytes};
+use super::{Outcome, from_bytes, or_instead};
 use crate::json::{self, Style};
 use crate::template::Param::{Any, Str};
-use crate::template::{Cause, Fault, Function, Value};
+use crate::template::{Fault, Function, Value};
 
 const PRETTY: Style<'_> = Style::Indented("  ");
 
@@ -24,22 +24,22 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Ok(decoded(decode_base32(&a.bytes(0)), "base32"))
     }),
     Function::new("fromJson", &[Str], |a, _| {
-        Ok(from_json(a.str(0)).unwrap_or_default())
+        or_instead(from_json(a.str(0)), Value::Nil)
     }),
     Function::new("mustFromJson", &[Str], |a, _| from_json(a.str(0))),
     Function::new("toJson", &[Any], |a, _| {
-        or_empty(to_json(&a[0], Style::Compact))
+        or_instead(to_json(&a[0], Style::Compact), "".into())
     }),
     Function::new("mustToJson", &[Any], |a, _| to_json(&a[0], Style::Compact)),
     Function::new("toPrettyJson", &[Any], |a, _| {
-        or_empty(to_json(&a[0], PRETTY))
+        or_instead(to_json(&a[0], PRETTY), "".into())
     }),
     Function::new("mustToPrettyJson", &[Any], |a, _| to_json(&a[0], PRETTY)),
     Function::new("toRawJson", &[Any], |a, _| to_json(&a[0], Style::Raw)),
 ];
 
 fn from_json(text: &str) -> Outcome {
-    crate::limits::spend(text.len() / 4);
+    crate::limits::afford(text.len() / 4)?;
     json::parse(text)
         .map(Value::from)
         .map_err(|error| Fault::new(error.message))
@@ -47,17 +47,6 @@ fn from_json(text: &str) -> Outcome {
 
 fn to_json(value: &Value, style: Style<'_>) -> Outcome {
     json::encode(value, style).map(Value::from)
-}
-
-/// Swallows an encoder's error, but not a limit.
-fn or_empty(outcome: Outcome) -> Outcome {
-    outcome.or_else(|fault| {
-        if matches!(fault.cause(), Cause::Limit(_)) {
-            Err(fault)
-        } else {
-            Ok("".into())
-        }
-    })
 }
 
 fn decoded(result: Result<Vec<u8>, usize>, encoding: &str) -> Value {

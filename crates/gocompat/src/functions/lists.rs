@@ -100,8 +100,7 @@ fn joined(parts: &[&[Value]]) -> Outcome {
 fn filter(value: &Value, mut keeps: impl FnMut(&Value) -> Result<bool, Fault>) -> Outcome {
     let mut kept = Vec::new();
     for item in list(value)?.items() {
-        limits::spend(1);
-        limits::check_work()?;
+        limits::afford(1)?;
         if keeps(item)? {
             kept.push(item.clone());
         }

@@ -22,7 +22,7 @@ mod versions;
 
 pub(crate) use paths::ENVIRONMENT;
 
-use crate::template::{Fault, Function, Value};
+use crate::template::{Cause, Fault, Function, Value};
 use crate::{Text, bytes};
 
 type Outcome = Result<Value, Fault>;
@@ -97,6 +97,14 @@ fn to_string(value: &Value) -> Result<Text, Fault> {
         Value::Bytes(bytes) => Ok(bytes::to_text(bytes).into()),
         _ => value.to_text(),
     }
+}
+
+/// For the functions that swallow their errors. A limit is never swallowed.
+fn or_instead(outcome: Outcome, instead: Value) -> Outcome {
+    outcome.or_else(|fault| match fault.cause() {
+        Cause::Limit(_) => Err(fault),
+        _ => Ok(instead),
+    })
 }
 
 /// A count or a size, which Go refuses if it is negative.

@@ -1,7 +1,8 @@
 //! Slash-separated paths, and the environment.
 
+use crate::limits;
 use crate::template::Param::Str;
-use crate::template::{Function, Host};
+use crate::template::{Fault, Function, Host};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("base", &[Str], |a, _| Ok(base(a.str(0)).into())),
@@ -55,7 +56,7 @@ fn clean(path: &str) -> String {
 }
 
 /// `os.ExpandEnv`: replaces `$NAME` and `${NAME}`. An unclosed `${` is dropped.
-fn expand(mut text: &str, host: &dyn Host) -> Result<String, crate::template::Fault> {
+fn expand(mut text: &str, host: &dyn Host) -> Result<String, Fault> {
     let mut out = String::new();
     while let Some((before, after)) = text.split_once('$') {
         out.push_str(before);
@@ -71,11 +72,17 @@ fn expand(mut text: &str, host: &dyn Host) -> Result<String, crate::template::Fa
                     .count(),
             ),
         };
+        // An unclosed `${` was searched to the end of the text.
+        limits::afford(if name.is_empty() && after.starts_with('{') {
+            after.len() / limits::READ_BYTES_PER_STEP
+        } else {
+            1
+        })?;
         if rest.len() == after.len() {
             out.push('$');
         } else if !name.is_empty() {
             out.push_str(&host.env(name).unwrap_or_default());
-            crate::limits::check_text(out.len())?;
+            limits::check_text(out.len())?;
         }
         text = rest;
     }

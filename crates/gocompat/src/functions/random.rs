@@ -70,8 +70,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
 fn characters(length: i64, wanted: fn(&u8) -> bool, run: &Run<'_>) -> Outcome {
     let length = usize::try_from(length).unwrap_or(0);
     limits::check_text(length)?;
-    limits::spend(length / 2);
-    limits::check_work()?;
+    limits::afford(length / 2)?;
     let alphabet: Vec<u8> = (b' '..=b'~').filter(wanted).collect();
     let mut rng = rand::rng();
     let text: String = (0..length)

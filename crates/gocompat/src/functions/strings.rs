@@ -1,5 +1,7 @@
 //! Cutting, joining and indenting strings. As in Go, lengths and positions count bytes.
 
+use rustc_hash::FxHashSet;
+
 use super::{Outcome, count, from_bytes, to_string};
 use crate::template::Param::{Any, Int, Str};
 use crate::template::{Args, Dict, Fault, Function, List, MapType, Value};
@@ -14,7 +16,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     Function::new("trim", &[Str], |a, _| Ok(part(&a[0], a.str(0).trim()))),
     Function::new("trimAll", &[Str, Str], |a, _| {
-        Ok(part(&a[1], a.str(1).trim_matches(|c| a.str(0).contains(c))))
+        let cutset: FxHashSet<char> = a.str(0).chars().collect();
+        Ok(part(&a[1], a.str(1).trim_matches(|c| cutset.contains(&c))))
     }),
     Function::new("trimPrefix", &[Str, Str], |a, _| {
         Ok(a.str(1)

@@ -6,10 +6,7 @@ use super::ast::{Operand, Pipeline, Term};
 use super::library::FunctionId;
 use super::run::{Dot, Frame};
 use super::{Args, Body, Cause, Error, Fault, MissingKey, Param, Run, Signature, Value};
-use crate::limits::{self, BYTES_PER_STEP};
-
-/// Reading a string costs far less than making one.
-const READ_BYTES_PER_STEP: usize = 256;
+use crate::limits::{self, BYTES_PER_STEP, READ_BYTES_PER_STEP};
 
 /// A result, where `None` is Go's "no value".
 type Evaluated = Result<Option<Value>, Error>;

@@ -18,6 +18,7 @@
 //! ```
 
 mod ast;
+mod effects;
 mod error;
 mod eval;
 mod function;
@@ -26,12 +27,13 @@ mod parse;
 mod run;
 mod set;
 
+pub use effects::Effects;
+pub(crate) use effects::Recorder;
 pub use error::{Cause, Error, Fault, Place};
 pub(crate) use function::{Args, Body, Function};
 pub use function::{Param, Signature};
 pub use library::Library;
-pub(crate) use run::Recorder;
-pub use run::{Effects, Host, MissingKey, Piece, Run};
+pub use run::{Host, MissingKey, Piece, Run};
 pub use set::{Set, Template};
 
 pub use crate::value::{Dict, List, MapMethod, MapType, Object, Value};

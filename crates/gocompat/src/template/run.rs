@@ -1,14 +1,11 @@
 //! Renders templates: the state of a run, and its control structures.
 
-use std::cell::RefCell;
-use std::rc::Rc;
-
 use super::ast::{Choice, Node, Range, TemplateCall, Variable};
 use super::set::Entry;
-use super::{Cause, Error, Fault, Library, Set, Value};
+use super::{Cause, Effects, Error, Fault, Library, Recorder, Set, Value};
+use crate::fmt;
 use crate::limits::{self, MAX_CALL_DEPTH, MAX_RUN_DEPTH};
 use crate::value::Cycles;
-use crate::{Text, fmt};
 
 /// What reading a key that a map lacks gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,17 +36,6 @@ impl Host for () {
     }
 }
 
-/// What made a run's output differ from that of the next run.
-#[derive(Clone, Debug, Default)]
-pub struct Effects {
-    /// Whether randomness was used.
-    pub random: bool,
-    /// Whether the clock was read.
-    pub clock: bool,
-    /// The passwords, keys, certificates and salted hashes that were generated, in order.
-    pub generated: Vec<Text>,
-}
-
 /// Where a stretch of output came from. It ends where the next one starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Piece {
@@ -59,31 +45,6 @@ pub struct Piece {
     pub source: usize,
     /// Whether it is a copy of the source, and not the result of an action.
     pub is_literal: bool,
-}
-
-/// A handle on a run's [`Effects`], for values that are generated only when they are read.
-#[derive(Clone, Default)]
-pub(crate) struct Recorder(Rc<RefCell<Effects>>);
-
-impl Recorder {
-    pub(crate) fn used_randomness(&self) {
-        self.0.borrow_mut().random = true;
-    }
-
-    pub(crate) fn now(&self) -> jiff::Timestamp {
-        self.0.borrow_mut().clock = true;
-        jiff::Timestamp::now()
-    }
-
-    pub(crate) fn generated(&self, text: impl Into<Text>) -> Text {
-        let text = text.into();
-        let mut effects = self.0.borrow_mut();
-        effects.random = true;
-        if !text.is_empty() {
-            effects.generated.push(text.clone());
-        }
-        text
-    }
 }
 
 /// Renders that share [`limits`] and [`Effects`]: one release, or one state file.
@@ -222,7 +183,7 @@ impl<'a> Run<'a> {
 
     /// What the renders so far depended on besides their input.
     pub fn effects(&self) -> Effects {
-        self.recorder.0.borrow().clone()
+        self.recorder.effects()
     }
 
     fn find(&self, name: &str) -> Result<std::borrow::Cow<'a, Entry>, Error> {
@@ -243,7 +204,7 @@ impl<'a> Run<'a> {
         let outer_steps = (self.calls == 0).then(|| limits::replace_steps(self.steps));
         let mut out = String::with_capacity(128);
         let result = self.call_tree(entry, Some(dot).filter(|dot| !dot.is_nil()), &mut out);
-        limits::spend(out.len() / limits::BYTES_PER_STEP);
+
         if let Some(outer_steps) = outer_steps {
             self.steps = limits::replace_steps(outer_steps);
         }
@@ -302,18 +263,19 @@ impl<'a> Run<'a> {
         dot: Dot<'_>,
         out: &mut String,
     ) -> Result<Flow, Error> {
-        limits::spend(nodes.len());
         for node in nodes {
+            limits::spend(1);
             let flow = match node {
                 Node::Text(span) => {
                     self.map_piece(out, span.start, true);
                     out.push_str(span.of(frame.source));
-                    limits::check_text(out.len())
+                    wrote(out, span.of(frame.source).len())
                         .map_err(|fault| frame.error(span.start, fault))?;
                     continue;
                 }
                 Node::Action(pipeline) => {
                     self.map_piece(out, pipeline.first.head.at, false);
+                    let start = out.len();
                     match self.pipeline(pipeline, frame, dot)? {
                         _ if pipeline.sets.is_some() => Ok(()),
                         Some(Value::Object(object))
@@ -324,6 +286,7 @@ impl<'a> Run<'a> {
                         Some(value) => fmt::write_value(out, &value),
                         None => fmt::write_value(out, &"<no value>".into()),
                     }
+                    .and_then(|()| wrote(out, out.len() - start))
                     .map_err(|fault| frame.error(pipeline.first.head.at, fault))?;
                     continue;
                 }
@@ -403,8 +366,7 @@ impl<'a> Run<'a> {
         let mut ran = false;
         for (key, element) in elements(&plain, range.key.is_some()).map_err(fail)? {
             ran = true;
-            limits::spend(1);
-            limits::check_work().map_err(fail)?;
+            limits::afford(1).map_err(fail)?;
             if let Some(variable) = range.key {
                 self.assign(variable, frame, Some(key))?;
             }
@@ -447,6 +409,12 @@ impl<'a> Run<'a> {
         *self.slot(variable, frame)? = value;
         Ok(())
     }
+}
+
+/// Accounts for the last `bytes` of the output.
+fn wrote(out: &str, bytes: usize) -> Result<(), Fault> {
+    limits::check_text(out.len())?;
+    limits::afford(bytes / limits::BYTES_PER_STEP)
 }
 
 /// The keys and elements that `range` visits.

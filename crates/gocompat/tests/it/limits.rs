@@ -156,3 +156,29 @@ fn deep_json_stops() {
             .contains("1000 levels")
     );
 }
+
+#[test]
+fn output_that_piles_up_in_open_calls_stops() {
+    let source = r#"{{ define "a" }}{{ . }}{{ include "a" . }}{{ end }}{{ include "a" (repeat 20000000 "a") }}"#;
+    assert_stops(source, "20000000 steps");
+}
+
+#[test]
+fn generated_source_stops() {
+    assert_stops(
+        r#"{{ tpl (print "{{ print" (repeat 2000000 " .") "}}") . }}"#,
+        "operands",
+    );
+    assert_stops(r#"{{ printf (repeat 1000000 "%[") }}"#, "20000000 steps");
+    assert_stops(r#"{{ regexMatch (repeat 100000 "a") "" }}"#, "64 KiB");
+}
+
+#[test]
+fn a_value_just_within_the_depth_limit_can_be_used() {
+    let source = r#"{{ $v := 0 }}{{ range 990 }}{{ $v = dict "k" $v }}{{ end }}
+        {{- deepEqual $v (deepCopy $v) }} {{ toJson $v | fromJson | merge $v | print | len }}"#;
+    assert_eq!(
+        render(source, &json("{}")).unwrap(),
+        format!("true {}", 990 * "map[k:]".len() + 1)
+    );
+}

@@ -7,9 +7,9 @@ use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 use regex::{Captures, Regex, RegexBuilder};
 use rustc_hash::FxHashMap;
 
-use super::Outcome;
+use super::{Outcome, or_instead};
 use crate::template::Param::{Int, Str};
-use crate::template::{Args, Fault, Function, List, Value};
+use crate::template::{Args, Cause, Fault, Function, List, Value};
 use crate::value::ListType;
 use crate::{Text, limits};
 
@@ -20,13 +20,9 @@ const STEPS_PER_COMPILATION: usize = 2_000;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("regexMatch", &[Str, Str], |a, _| {
-        Ok(compile(a)
-            .is_ok_and(|regex| regex.is_match(a.str(1)))
-            .into())
+        or_instead(is_match(a), false.into())
     }),
-    Function::new("mustRegexMatch", &[Str, Str], |a, _| {
-        Ok(compile(a)?.is_match(a.str(1)).into())
-    }),
+    Function::new("mustRegexMatch", &[Str, Str], |a, _| is_match(a)),
     Function::new("regexFind", &[Str, Str], |a, _| {
         Ok(compile(a)?
             .find(a.str(1))
@@ -64,10 +60,20 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
 ];
 
+fn is_match(args: Args<'_>) -> Outcome {
+    Ok(compile(args)?.is_match(args.str(1)).into())
+}
+
 /// Compiles the first argument, to be run over the second.
 fn compile(args: Args<'_>) -> Result<Arc<Regex>, Fault> {
-    type Cache = FxHashMap<Text, Result<Arc<Regex>, String>>;
+    type Cache = FxHashMap<Text, Result<Arc<Regex>, Cause>>;
     static CACHE: LazyLock<RwLock<Cache>> = LazyLock::new(RwLock::default);
+    if args.str(0).len() > limits::MAX_PATTERN_BYTES {
+        let most = limits::MAX_PATTERN_BYTES >> 10;
+        return Err(Fault::limit(format!(
+            "a regular expression is longer than the limit of {most} KiB"
+        )));
+    }
     limits::spend(args.str(1).len() / limits::BYTES_PER_STEP);
     let cached = CACHE
         .read()
@@ -76,24 +82,7 @@ fn compile(args: Args<'_>) -> Result<Arc<Regex>, Fault> {
         .cloned();
     let compiled = cached.unwrap_or_else(|| {
         limits::spend(STEPS_PER_COMPILATION);
-        let compiled = translate::translate(args.str(0))
-            .map_err(str::to_owned)
-            .and_then(|pattern| {
-                // The error's last line is its cause. The others show the pattern, which may be a secret.
-                let cause = |error: regex::Error| {
-                    error
-                        .to_string()
-                        .lines()
-                        .last()
-                        .unwrap_or_default()
-                        .replace("error: ", "")
-                };
-                RegexBuilder::new(&pattern)
-                    .size_limit(MAX_COMPILED_BYTES)
-                    .build()
-                    .map(Arc::new)
-                    .map_err(cause)
-            });
+        let compiled = build(args.str(0)).map(Arc::new);
         let mut cache = CACHE.write().unwrap_or_else(PoisonError::into_inner);
         if cache.len() >= CACHE_SIZE {
             cache.clear();
@@ -101,7 +90,30 @@ fn compile(args: Args<'_>) -> Result<Arc<Regex>, Fault> {
         cache.insert(args.text(0), compiled.clone());
         compiled
     });
-    compiled.map_err(|cause| Fault::new(format!("error parsing regexp: {cause}")))
+    Ok(compiled?)
+}
+
+fn build(pattern: &str) -> Result<Regex, Cause> {
+    let invalid = |problem: &str| Cause::Evaluation(format!("error parsing regexp: {problem}"));
+    let pattern = translate::translate(pattern).map_err(invalid)?;
+    RegexBuilder::new(&pattern)
+        .size_limit(MAX_COMPILED_BYTES)
+        .build()
+        .map_err(|error| match error {
+            regex::Error::CompiledTooBig(_) => Cause::Limit(format!(
+                "a regular expression needs more than the limit of {} MiB",
+                MAX_COMPILED_BYTES >> 20
+            )),
+            // The last line is the cause. The others show the pattern, which may be a secret.
+            _ => invalid(
+                error
+                    .to_string()
+                    .lines()
+                    .last()
+                    .unwrap_or_default()
+                    .trim_start_matches("error: "),
+            ),
+        })
 }
 
 /// A negative count means all, which here is one more than a list may hold.
@@ -161,8 +173,7 @@ fn replace(
         out.push_str(&text[copied..found.start()]);
         write(&mut out, args.str(2), &captures)?;
         copied = found.end();
-        limits::spend(1);
-        limits::check_work()?;
+        limits::afford(1)?;
     }
     Ok((out + &text[copied..]).into())
 }

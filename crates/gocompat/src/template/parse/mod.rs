@@ -11,7 +11,7 @@ use scope::Scope;
 use super::ast::{Block, Choice, File, Node, Pipeline, Range, Span, TemplateCall, Tree};
 use super::{Cause, Error, Library, Place};
 use crate::Text;
-use crate::limits::{self, MAX_SOURCE_DEPTH};
+use crate::limits::{self, MAX_SOURCE_DEPTH, MAX_SOURCE_PARTS};
 
 /// A cause, and the offset at which it was found.
 type Failure = Box<(usize, Cause)>;
@@ -29,6 +29,7 @@ pub(super) fn parse(library: &Library, name: &str, source: &str) -> Result<File,
         cursor: Cursor::new(source),
         scope: Scope::new(),
         depth: 0,
+        parts: 0,
         in_range: false,
         definitions: Vec::new(),
         defined: FxHashMap::default(),
@@ -50,6 +51,7 @@ struct Parser<'a> {
     cursor: Cursor<'a>,
     scope: Scope<'a>,
     depth: usize,
+    parts: usize,
     in_range: bool,
     definitions: Vec<(Text, Tree)>,
     /// Positions in `definitions`.
@@ -97,6 +99,19 @@ impl Parser<'_> {
         result
     }
 
+    /// Counts an action or an operand, which bounds the memory that the tree takes.
+    fn count_part(&mut self) -> Parsed<()> {
+        const STEPS_PER_PART: usize = 8;
+        limits::spend(STEPS_PER_PART);
+        self.parts += 1;
+        if self.parts > MAX_SOURCE_PARTS {
+            let message =
+                format!("there are more actions and operands than the limit of {MAX_SOURCE_PARTS}");
+            return Err(Box::new((self.cursor.at, Cause::Limit(message))));
+        }
+        Ok(())
+    }
+
     fn block(&mut self) -> Parsed<(Block, Stop)> {
         let first = self.nodes.len();
         let stop = loop {
@@ -107,6 +122,7 @@ impl Parser<'_> {
             if !opened {
                 break Stop::EndOfFile;
             }
+            self.count_part()?;
             if !self.cursor.comment()?
                 && let Some(stop) = self.action()?
             {

@@ -147,6 +147,7 @@ impl Parser<'_> {
     }
 
     fn operand(&mut self) -> Parsed<Operand> {
+        self.count_part()?;
         let at = self.cursor.at;
         let term = match self.cursor.rest() {
             [b'.', b'0'..=b'9', ..] | [b'+' | b'-' | b'0'..=b'9', ..] => self.cursor.number()?,
