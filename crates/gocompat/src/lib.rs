@@ -16,3 +16,4 @@ mod value;
 pub mod yaml;
 
 pub use data::{Data, Map, Text};
+pub use functions::regexp;

@@ -21,6 +21,7 @@ mod url;
 mod versions;
 
 pub(crate) use paths::ENVIRONMENT;
+pub use regexp::regexp;
 
 use crate::template::{Cause, Fault, Function, Value};
 use crate::{Text, bytes};

@@ -68,12 +68,6 @@ fn is_match(args: Args<'_>) -> Outcome {
 fn compile(args: Args<'_>) -> Result<Arc<Regex>, Fault> {
     type Cache = FxHashMap<Text, Result<Arc<Regex>, Cause>>;
     static CACHE: LazyLock<RwLock<Cache>> = LazyLock::new(RwLock::default);
-    if args.str(0).len() > limits::MAX_PATTERN_BYTES {
-        let most = limits::MAX_PATTERN_BYTES >> 10;
-        return Err(Fault::limit(format!(
-            "a regular expression is longer than the limit of {most} KiB"
-        )));
-    }
     limits::spend(args.str(1).len() / limits::BYTES_PER_STEP);
     let cached = CACHE
         .read()
@@ -81,8 +75,8 @@ fn compile(args: Args<'_>) -> Result<Arc<Regex>, Fault> {
         .get(args.str(0))
         .cloned();
     let compiled = cached.unwrap_or_else(|| {
-        limits::spend(STEPS_PER_COMPILATION);
-        let compiled = build(args.str(0)).map(Arc::new);
+        limits::spend(STEPS_PER_COMPILATION + args.str(0).len());
+        let compiled = regexp(args.str(0)).map(Arc::new);
         let mut cache = CACHE.write().unwrap_or_else(PoisonError::into_inner);
         if cache.len() >= CACHE_SIZE {
             cache.clear();
@@ -93,7 +87,14 @@ fn compile(args: Args<'_>) -> Result<Arc<Regex>, Fault> {
     Ok(compiled?)
 }
 
-fn build(pattern: &str) -> Result<Regex, Cause> {
+/// Compiles a regular expression that is written in Go's syntax. The error does not show it.
+pub fn regexp(pattern: &str) -> Result<Regex, Cause> {
+    if pattern.len() > limits::MAX_PATTERN_BYTES {
+        let most = limits::MAX_PATTERN_BYTES >> 10;
+        return Err(Cause::Limit(format!(
+            "a regular expression is longer than the limit of {most} KiB"
+        )));
+    }
     let invalid = |problem: &str| Cause::Evaluation(format!("error parsing regexp: {problem}"));
     let pattern = translate::translate(pattern).map_err(invalid)?;
     RegexBuilder::new(&pattern)
