@@ -200,8 +200,7 @@ impl Capacity for Provisioner<'_> {
             .for_each(|launch| launch.release_written(&release.id));
     }
 
-    fn finish(&self) {
-        let stop = &Stop::new();
+    fn finish(&self, stop: &Stop) {
         let launches = std::mem::take(&mut self.progress().launches);
         launches
             .into_values()
