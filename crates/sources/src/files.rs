@@ -112,7 +112,8 @@ pub fn copy_chart(source: &Path, target: &Path) -> Result<std::path::PathBuf> {
             let path = source.join(&name);
             Ok((name, fs::read(&path).map_err(Error::file("read", &path))?))
         };
-        let earlier_copy = |name: &String| source.join(name).starts_with(target);
+        let earlier_copy =
+            |name: &String| target.starts_with(source) && source.join(name).starts_with(target);
         let files = list(source)?
             .into_iter()
             .filter(|name| !earlier_copy(name))

@@ -411,6 +411,37 @@ pub fn without_credentials(address: &str) -> String {
     text
 }
 
+/// Masks the credentials in an address, for the messages of programs that repeat it.
+pub(crate) fn mask_credentials(address: &str) {
+    let Ok(url) = Url::parse(
+        address
+            .split_once("::")
+            .filter(|(getter, _)| !getter.contains('/'))
+            .map_or(address, |(_, url)| url),
+    ) else {
+        return;
+    };
+    // Over HTTP, a user with no password is a token.
+    let token = url.scheme().starts_with("http").then(|| url.username());
+    let is_secret = |key: &str| {
+        ["key", "token", "secret", "password", "sig"]
+            .iter()
+            .any(|word| key.to_lowercase().contains(word))
+    };
+    let pairs = url
+        .query()
+        .into_iter()
+        .flat_map(|query| query.split('&'))
+        .filter_map(|pair| pair.split_once('='));
+    let in_query = pairs
+        .filter(|(key, _)| is_secret(key))
+        .map(|(_, value)| value);
+    for secret in url.password().or(token).into_iter().chain(in_query) {
+        davit_exec::mask::register(secret);
+        davit_exec::mask::register(&percent_decoded(secret));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

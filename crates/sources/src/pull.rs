@@ -12,7 +12,7 @@ use davit_exec::{Command, Helm};
 use serde_json::json;
 
 use crate::charts::{Download, Wanted};
-use crate::http::without_credentials;
+use crate::http::{mask_credentials, without_credentials};
 use crate::oci::host_of;
 use crate::once::Outcomes;
 use crate::{Error, Repository, Result, Scope, Sources};
@@ -43,6 +43,7 @@ impl Sources {
         wanted: &Wanted,
     ) -> Result<Download> {
         let repository = &wanted.repository;
+        mask_credentials(&repository.url);
         let folder = self.scratch_dir("pull")?;
         let mut command = self
             .command(scope.helm, scope.folder)
@@ -150,8 +151,7 @@ impl Sources {
         }
         // helm gives the reason on standard output, and helm 3 exits with 0 all the same.
         let said = [output.stdout, output.stderr].concat();
-        let said = String::from_utf8_lossy(&said)
-            .replace(&repository.url, &without_credentials(&repository.url));
+        let said = String::from_utf8_lossy(&said);
         let reason = said
             .lines()
             .find_map(|line| line.strip_prefix('\t'))
@@ -172,6 +172,7 @@ impl Sources {
             .as_ref()
             .map(|login| self.credentials(login))
             .transpose()?;
+        mask_credentials(&repository.url);
         let insecure = repository.tls.insecure;
         let mut command = self.command(scope.helm, scope.folder);
         let operands = if repository.is_oci() {
@@ -199,12 +200,7 @@ impl Sources {
                 .stdin(password + "\n");
         }
         let output = Helm::run(with_tls_files(command, repository).arg("--").args(operands));
-        let hidden = |error: davit_exec::HelmError| {
-            error
-                .message
-                .replace(&repository.url, &without_credentials(&repository.url))
-        };
-        let output = output.map_err(hidden).map_err(Error::program(format!(
+        let output = output.map_err(Error::program(format!(
             "add the repository {}",
             repository.name
         )))?;

@@ -106,9 +106,7 @@ impl Draft {
             .chain(&requirements)
             .flat_map(|file| file.items("dependencies"));
         Ok(Self {
-            dependencies: declared
-                .map(|dependency| without_tags(dependency, metadata.text("name")))
-                .collect(),
+            dependencies: declared.map(Node::to_data).collect(),
             metadata: metadata.to_data().as_map().cloned().unwrap_or_default(),
             files,
         })
@@ -207,20 +205,32 @@ impl Draft {
             self.files.insert(stored, text.into_bytes());
         }
     }
-}
 
-/// helmfile rewrites the list of dependencies without their tags, which turns on the subcharts
-/// that only a tag kept off. Doing otherwise would remove those from a running release.
-fn without_tags(dependency: &Node, chart: &str) -> Data {
-    let mut data = dependency.to_data();
-    let tags = data.as_map_mut().and_then(|fields| fields.remove("tags"));
-    if tags.is_some() && dependency.optional("condition").is_none() {
-        let name = dependency.text("name");
-        tracing::warn!(
-            "as under helmfile, patching the chart {chart} drops the tags of its dependency `{name}`, which is then always on"
-        );
+    /// helmfile rewrites the list of dependencies without their tags, which turns on the subcharts
+    /// that only a tag kept off. Doing otherwise would remove those from a running release.
+    fn dependencies_without_tags(&self) -> Data {
+        let mut dependencies = self.dependencies.clone();
+        for fields in dependencies.iter_mut().filter_map(Data::as_map_mut) {
+            fields.remove("tags");
+        }
+        dependencies.into()
     }
-    data
+
+    fn warn_of_lost_tags(&self, chart: &str, manifests: &Manifests) {
+        let only_tagged =
+            |entry: &&Data| entry.get("tags").is_some() && entry.get("condition").is_none();
+        let tagged = self.dependencies.iter().filter(only_tagged);
+        for name in tagged.filter_map(|entry| entry.get("alias").or(entry.get("name"))?.as_str()) {
+            if manifests
+                .keys()
+                .any(|path| path.starts_with(&format!("charts/{name}/")))
+            {
+                tracing::warn!(
+                    "as under helmfile, the tags of the subchart `{name}` cannot turn it off once the chart {chart} is changed"
+                );
+            }
+        }
+    }
 }
 
 impl Sources {
@@ -278,7 +288,7 @@ impl Sources {
         let mut metadata = draft.metadata.clone();
         metadata.remove("dependencies");
         if !draft.dependencies.is_empty() {
-            metadata.insert("dependencies".into(), draft.dependencies.clone().into());
+            metadata.insert("dependencies".into(), draft.dependencies_without_tags());
         }
         let folder = self.write_chart(&draft.files)?;
         files::replace(
@@ -303,6 +313,7 @@ impl Sources {
             .map(davit_gocompat::fmt::data)
             .unwrap_or_default();
         let mut manifests = by_source(rendered, &name);
+        draft.warn_of_lost_tags(&name, &manifests);
         if let Some(namespace) = edits.namespace {
             for (path, text) in &mut manifests {
                 *text = namespace::fill_in(text, namespace)

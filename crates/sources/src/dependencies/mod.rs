@@ -157,7 +157,20 @@ impl Sources {
         let kept = kept_version(chart, dependency, version);
         let is_kept = |kept: &str| Ok(Subchart::new(dependency, kept, None));
         if dependency.repository.is_empty() {
-            return is_kept(kept.as_deref().unwrap_or(version));
+            let unversioned = format!("{}.tgz", dependency.name);
+            let has = |name: &str| chart.join("charts").join(name).exists();
+            return match kept {
+                Some(kept) => is_kept(&kept),
+                None if has(&unversioned) || has(&dependency.name) => Ok(Subchart {
+                    file: unversioned,
+                    version: version.to_owned(),
+                    bytes: None,
+                }),
+                None => Err(Error::NotFound(
+                    "it names no repository, and charts/ does not have it in that version"
+                        .to_owned(),
+                )),
+            };
         }
         let settled = scope.refresh == Refresh::Nothing
             || (scope.refresh == Refresh::Ranges && versions::is_exact(version));

@@ -12,7 +12,7 @@ use davit_exec::Command;
 use super::Trust;
 use super::address::GitSource;
 use crate::cache::Note;
-use crate::http::{percent_decoded, without_credentials};
+use crate::http::without_credentials;
 use crate::{Error, Result, Sources};
 
 /// Set when davit runs in a git hook, and meant for another repository.
@@ -91,13 +91,6 @@ impl Sources {
 
 impl<'a> Repository<'a> {
     fn new(sources: &Sources, source: &'a GitSource) -> Result<Self> {
-        if let Ok(url) = url::Url::parse(&source.url) {
-            // Over HTTP, a user with no password is a token.
-            let token = url.scheme().starts_with("http").then(|| url.username());
-            let secret = url.password().or(token).unwrap_or_default();
-            davit_exec::mask::register(secret);
-            davit_exec::mask::register(&percent_decoded(secret));
-        }
         let folder = sources.scratch_dir("git")?;
         let git = sources.command("git", &folder).env("LC_ALL", "C");
         let mut git = FOREIGN_VARIABLES.into_iter().fold(git, Command::env_remove);

@@ -12,7 +12,7 @@ pub use address::is_remote;
 use address::{Address, GitSource};
 
 use crate::cache::{Note, sha256};
-use crate::http::{Request, percent_decoded, shown, without_credentials};
+use crate::http::{Request, mask_credentials, percent_decoded, shown, without_credentials};
 use crate::once::Outcomes;
 use crate::{Error, Refresh, Result, Sources, Tls, files};
 
@@ -38,6 +38,7 @@ impl Sources {
     ///
     /// The path inside a repository or an archive need not exist, and may be a pattern.
     pub fn remote(&self, address: &str, refresh: Refresh) -> Result<PathBuf> {
+        mask_credentials(address);
         if self.env.is_on("HELMFILE_DISABLE_INSECURE_FEATURES") {
             let cause = "remote sources are turned off by HELMFILE_DISABLE_INSECURE_FEATURES";
             return Err(Error::invalid(without_credentials(address), cause));

@@ -108,8 +108,13 @@ impl Sources {
                 if let Some(label) = tag {
                     let digest = sha256(&bytes);
                     self.cache.forget_file(&note.digest, INDEX);
-                    self.cache.put_file(&digest, INDEX, &bytes)?;
-                    self.cache.put_note(&key, &Note { digest, label })?;
+                    // This only saves a download, and another run may be dropping this very copy.
+                    let kept = self.cache.put_file(&digest, INDEX, &bytes);
+                    if let Err(error) =
+                        kept.and_then(|_| self.cache.put_note(&key, &Note { digest, label }))
+                    {
+                        tracing::debug!("{error}");
+                    }
                 }
                 bytes
             }

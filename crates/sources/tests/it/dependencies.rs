@@ -130,6 +130,34 @@ fn a_complete_chart_is_used_where_it_is() {
 }
 
 #[test]
+fn an_update_keeps_the_archives_of_dependencies_with_no_repository() {
+    let (site, bed) = (ChartRepository::new(&["db-1.0.0", "web-1.0.0"]), Bed::new());
+    for (published, kept) in [
+        ("db-1.0.0.tgz", "db.tgz"),
+        ("web-1.0.0.tgz", "web-1.0.0.tgz"),
+    ] {
+        bed.write(
+            &format!("app/charts/{kept}"),
+            std::fs::read(site.root.join(published)).unwrap(),
+        );
+    }
+    for (version, passes) in [("2.x", false), ("1.x", true)] {
+        parent(
+            &bed,
+            &format!("- {{name: db, version: 1.0.0}}\n- {{name: web, version: {version}}}\n"),
+        );
+        let updated = bed
+            .sources()
+            .update_dependencies(&Scope::new(&bed.root, &[]), &bed.path("app"));
+        assert_eq!(updated.is_ok(), passes);
+        assert_eq!(
+            files_under(&bed.path("app/charts")),
+            ["db.tgz", "web-1.0.0.tgz"]
+        );
+    }
+}
+
+#[test]
 fn a_chart_of_api_version_one_has_its_dependencies_in_requirements() {
     let (site, bed) = (ChartRepository::new(&["db-1.0.0"]), Bed::new());
     bed.write(
@@ -172,6 +200,7 @@ fn a_dependency_that_cannot_be_met_is_named_with_its_line() {
             "its version is 0.1.0",
         ),
         ("{name: gone, repository: 'file://../gone'}", "gone"),
+        ("{name: absent, version: 1.0.0}", "charts/ does not have it"),
         ("{version: 1.0.0}", "it needs the name of a chart"),
     ] {
         parent(&bed, &format!("- {dependency}\n"));

@@ -2,6 +2,7 @@
 
 use clap::Args;
 use davit_deploy::sources::Updated;
+use davit_helmfile::NeedsPolicy;
 
 use crate::cli::Globals;
 use crate::exit::{Exit, Outcome};
@@ -28,9 +29,9 @@ impl Deps {
         let mut settings = globals.settings("deps")?;
         settings.concurrency = self.concurrency;
         settings.load.ignore_lock_files = true;
+        settings.load.needs = NeedsPolicy::Unchecked;
         let project = globals.open(settings)?;
         let states = project.load_selected()?;
-        project.share_repositories(&states);
         let mut idle = true;
         project.update_dependencies(&states, |updated| {
             idle = false;

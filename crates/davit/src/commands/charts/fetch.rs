@@ -1,13 +1,15 @@
 //! `davit fetch`.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use clap::Args;
 use davit_deploy::{Error, Project};
-use davit_helmfile::{OutputPath, Release, State};
+use davit_helmfile::{NeedsPolicy, OutputPath, Release, State, report};
 
 use crate::cli::Globals;
 use crate::exit::{Exit, Outcome};
+use crate::ui;
 
 #[derive(Args)]
 pub(crate) struct Fetch {
@@ -36,19 +38,19 @@ impl Fetch {
         // Hooks know this command by helm's name for it.
         let mut settings = globals.settings("pull")?;
         settings.concurrency = self.concurrency;
+        settings.load.needs = NeedsPolicy::Unchecked;
         let project = globals.open(settings)?;
         let states = project.load_selected()?;
         if self.write_output && states.len() > 1 {
             return Err("--write-output needs a single state file with no `helmfiles`; name one with --file".into());
         }
-        project.share_repositories(&states);
         if let Some(dir) = &self.output_dir {
             tracing::info!("Charts will be downloaded to: {dir}");
         }
         for state in &states {
             let mut releases = state.selected();
             releases.retain(|release| release.installed);
-            let _copies = project.with_prepare_hooks(state, &releases, || {
+            let copies = project.with_prepare_hooks(state, &releases, || {
                 project.download_charts(releases.iter().map(|release| (&**state, *release)));
                 Error::collect(
                     releases
@@ -56,8 +58,38 @@ impl Fetch {
                         .map(|release| self.fetch(&project, state, release)),
                 )
             })?;
+            if self.write_output {
+                ui::print(self.state_with(state, &releases, &copies)?)?;
+            }
         }
         Ok(Exit::Success)
+    }
+
+    /// A relative `--output-dir` gives relative charts, so that the two can move together.
+    fn state_with(
+        &self,
+        state: &State,
+        releases: &[&Release],
+        copies: &[PathBuf],
+    ) -> Result<String, Error> {
+        let is_relative = self
+            .output_dir
+            .as_ref()
+            .is_some_and(|dir| !dir.starts_with('/'));
+        let copies: HashMap<_, _> = releases
+            .iter()
+            .map(|release| release.key)
+            .zip(copies)
+            .collect();
+        let chart_of = |release: &Release| {
+            let copy = copies.get(&release.key)?;
+            let relative = copy
+                .strip_prefix(&state.folder)
+                .ok()
+                .filter(|_| is_relative);
+            Some(relative.unwrap_or(copy).to_string_lossy().into_owned())
+        };
+        Ok(report::build_with_charts(state, &chart_of)?)
     }
 
     fn fetch(&self, project: &Project, state: &State, release: &Release) -> Result<PathBuf, Error> {

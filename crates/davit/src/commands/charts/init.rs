@@ -88,7 +88,9 @@ impl Init {
         let helm = helm.version();
         ui::print(row(
             "helm",
-            helm.as_ref().map_or("missing", |helm| &helm.version),
+            helm.as_ref().map_or("missing", |helm| {
+                helm.version.split('+').next().unwrap_or_default()
+            }),
             "every install, upgrade and uninstall",
         ))?;
         ui::print(rows.concat())?;

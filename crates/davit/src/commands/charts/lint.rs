@@ -1,7 +1,7 @@
 //! `davit lint`.
 
 use clap::Args;
-use davit_deploy::sources::side_by_side;
+use davit_deploy::sources::without_credentials;
 use davit_deploy::{Error, Project};
 use davit_exec::{Output, mask};
 use davit_helmfile::{Release, State};
@@ -36,24 +36,17 @@ impl Lint {
         settings.concurrency = self.concurrency;
         let project = globals.open(settings)?;
         let states = project.load_selected()?;
-        project.share_repositories(&states);
-        let at_once = match self.concurrency {
-            0 => std::thread::available_parallelism().map_or(1, usize::from),
-            limit => limit,
-        };
         let mut verdicts = Vec::new();
         for state in &states {
             let mut releases = state.selected();
             releases.retain(|release| release.installed);
             let outcomes = project.with_prepare_hooks(state, &releases, || {
                 project.download_charts(releases.iter().map(|release| (&**state, *release)));
-                Ok(side_by_side(&releases, at_once, |release| {
-                    lint(&project, state, release)
-                }))
+                Ok(project.in_parallel(&releases, |release| lint(&project, state, release)))
             })?;
             project.report_warnings();
             for (release, outcome) in releases.iter().zip(outcomes) {
-                let chart = davit_deploy::sources::without_credentials(&release.chart.name);
+                let chart = without_credentials(&release.chart.name);
                 tracing::info!("Linting release={}, chart={chart}", release.id.name);
                 if let Ok(output) = &outcome {
                     // A finding can quote a value.

@@ -1,6 +1,7 @@
 //! `davit repos`.
 
 use clap::Args;
+use davit_helmfile::NeedsPolicy;
 
 use crate::cli::Globals;
 use crate::exit::{Exit, Outcome};
@@ -18,9 +19,11 @@ impl Repos {
                 "--args has no effect: as under helmfile, `helm repo add` gets no further arguments"
             );
         }
-        let project = globals.open(globals.settings("repos")?)?;
+        let mut settings = globals.settings("repos")?;
+        settings.load.needs = NeedsPolicy::Unchecked;
+        let project = globals.open(settings)?;
         let states = project.load()?;
-        project.add_repositories(&states, true, |added| {
+        project.add_repositories(&states, !globals.disable_force_update, |added| {
             if !added.answer.is_empty() {
                 tracing::info!("Adding repo {} {}\n{}", added.name, added.url, added.answer);
             }

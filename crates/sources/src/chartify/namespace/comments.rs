@@ -134,10 +134,11 @@ pub(super) fn write_at_end(
     comments: &[Comment],
     levels: &[Level],
     before: usize,
+    ends_file: bool,
 ) {
     for paragraph in paragraphs(comments) {
         let level = owner(levels, paragraph[0].column);
-        let is_of_last_key = paragraph[0].line == before + 1 && levels.len() <= 1;
+        let is_of_last_key = paragraph[0].line == before + 1 && (ends_file || levels.len() <= 1);
         if level.indent == 0 && !is_of_last_key {
             out.push('\n');
         }

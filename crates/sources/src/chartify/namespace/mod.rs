@@ -24,21 +24,27 @@ pub(super) fn fill_in(manifests: &str, namespace: &str) -> Result<String, String
         last_line: 0,
         last_is_value: false,
     };
-    let starts: Vec<usize> = documents
+    let starts: Vec<_> = documents
         .iter()
-        .map(|(line, _)| *line)
-        .skip(1)
-        .chain([usize::MAX])
+        .map(|(line, root)| (*line, root.is_empty()))
         .collect();
-    for ((_, mut root), end) in documents.into_iter().zip(starts) {
-        add_namespace(&mut root, namespace);
-        if !writer.out.is_empty() {
+    let mut after_content = false;
+    for (index, (_, mut root)) in documents.into_iter().enumerate() {
+        if index > 0 {
             writer.out.push_str("---\n");
         }
-        writer.document(&root, end);
-    }
-    if writer.out.is_empty() {
-        return Ok(manifests.to_owned());
+        after_content |= !root.is_empty();
+        // The comments of empty documents go to the end of the last one that holds something.
+        let next = starts[index + 1..]
+            .iter()
+            .find(|(_, is_empty)| !(after_content && *is_empty));
+        let end = next.map_or(usize::MAX, |(line, _)| *line);
+        if !root.is_empty() {
+            add_namespace(&mut root, namespace);
+            writer.document(&root, end, index + 1 == starts.len());
+        } else if !after_content {
+            writer.comments_before(end, 0, 0);
+        }
     }
     Ok(writer.out)
 }
@@ -85,7 +91,7 @@ struct Writer {
 }
 
 impl Writer {
-    fn document(&mut self, root: &Node, end: usize) {
+    fn document(&mut self, root: &Node, end: usize, is_last: bool) {
         (self.last_is_value, self.levels) = (false, Vec::new());
         if let Some(items) = root.block_items().filter(|_| root.properties.is_empty()) {
             self.block(items, 0, 0, false);
@@ -95,7 +101,7 @@ impl Writer {
         }
         self.end_line();
         let rest = self.comments.take_before(end);
-        comments::write_at_end(&mut self.out, &rest, &self.levels, self.last_line);
+        comments::write_at_end(&mut self.out, &rest, &self.levels, self.last_line, is_last);
     }
 
     /// `depth` counts the collections around it. `after_dash` puts the first item on the open line.

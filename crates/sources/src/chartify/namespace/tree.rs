@@ -56,6 +56,10 @@ impl Node {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        matches!(&self.shape, Shape::Scalar(text, ScalarStyle::Plain) if text.is_empty())
+    }
+
     pub(super) fn is_block_scalar(&self) -> bool {
         matches!(
             self.shape,
@@ -64,7 +68,7 @@ impl Node {
     }
 }
 
-/// The documents that hold something, each with the line of its start, and all the comments.
+/// The documents, each with the line of its start, and all the comments.
 pub(super) fn read(text: &str) -> Result<(Vec<(usize, Node)>, Comments), String> {
     let mut options = Options::default();
     options.emit_anchor_events = true;
@@ -94,7 +98,6 @@ pub(super) fn read(text: &str) -> Result<(Vec<(usize, Node)>, Comments), String>
     while let Some((event, span)) = reader.events.next() {
         if matches!(event, Event::DocumentStart(..))
             && let Some(root) = reader.node()
-            && !matches!(&root.shape, Shape::Scalar(text, ScalarStyle::Plain) if text.is_empty())
         {
             documents.push((span.start.line(), root));
         }
