@@ -1,0 +1,111 @@
+//! The command line.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+use davit_nodes::Options;
+use jiff::SignedDuration;
+use tracing::level_filters::LevelFilter;
+
+/// Launches EC2 instances for pods that wait, from Karpenter's NodePools and EC2NodeClasses.
+///
+/// AWS credentials come from the usual places: the environment, a profile, EKS Pod Identity or a
+/// web identity token.
+#[derive(Parser)]
+#[command(name = "davit-controller", version)]
+pub(crate) struct Flags {
+    /// The EKS cluster's name [default: from the kubeconfig]
+    #[arg(long, env = "DAVIT_CLUSTER_NAME", value_name = "NAME")]
+    pub(crate) cluster_name: Option<String>,
+
+    /// The AWS region [default: from the kubeconfig, or the AWS SDK's]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) region: Option<String>,
+
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's ServiceAccount]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) kubeconfig: Option<PathBuf>,
+
+    /// The kube context [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) kube_context: Option<String>,
+
+    /// Launch the NodeClaims of this `davit apply --provision`, and do nothing else
+    #[arg(long, value_name = "RUN")]
+    only_run: Option<String>,
+
+    /// This replica's name in the leader's Lease [default: a random one]
+    #[arg(long, value_name = "NAME")]
+    identity: Option<String>,
+
+    /// Serve /metrics here, such as 0.0.0.0:8080
+    #[arg(long, value_name = "ADDRESS")]
+    metrics_address: Option<SocketAddr>,
+
+    /// Serve /healthz and /readyz here, such as 0.0.0.0:8081
+    #[arg(long, value_name = "ADDRESS")]
+    health_address: Option<SocketAddr>,
+
+    /// Plan for pending pods once no new one has come for this long
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = duration)]
+    batch_idle: Duration,
+
+    /// Plan for them after this long at the latest
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration)]
+    batch_max: Duration,
+
+    /// Addresses of every subnet to leave to load balancers and other users
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    address_margin: u32,
+
+    /// Count nodes taken over from Karpenter by the addresses they hold, not by those they may grow to
+    #[arg(long)]
+    no_reserve_for_adopted_nodes: bool,
+
+    /// How long an instance may take to become a Ready node before it is replaced
+    #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = duration)]
+    registration_timeout: Duration,
+
+    /// error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub(crate) log_level: LevelFilter,
+
+    /// The form of the lines on standard error
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub(crate) log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    (text
+        .parse::<SignedDuration>()
+        .ok()
+        .and_then(|span| span.try_into().ok()))
+    .filter(|time| (Duration::from_millis(1)..=Duration::from_hours(24)).contains(time))
+    .ok_or("expected a time such as 500ms, 10s or 15m, above zero and of a day at most")
+}
+
+impl Flags {
+    pub(crate) fn options(&self, cluster_name: String) -> Options {
+        let mut options = Options::new(cluster_name);
+        if let Some(identity) = &self.identity {
+            options.identity.clone_from(identity);
+        }
+        options.only_run.clone_from(&self.only_run);
+        options.metrics_address = self.metrics_address;
+        options.health_address = self.health_address;
+        options.batch_idle = self.batch_idle;
+        options.batch_max = self.batch_max;
+        options.address_margin = self.address_margin;
+        options.reserve_for_adopted_nodes = !self.no_reserve_for_adopted_nodes;
+        options.registration_timeout = self.registration_timeout;
+        options
+    }
+}

@@ -1,0 +1,5 @@
+//! The AWS side of `davit-controller`.
+
+mod aws;
+
+pub use aws::Aws;
