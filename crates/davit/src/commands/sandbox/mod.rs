@@ -1,15 +1,43 @@
 //! Commands for rehearsing a deploy.
 
+mod rehearse;
+
 use clap::Subcommand;
+use davit_gocompat::Data;
+use davit_gocompat::yaml::{self, Dialect};
 
 use crate::cli::Globals;
-use crate::exit::Outcome;
+use crate::exit::{Exit, Outcome};
+use crate::ui;
 
 #[derive(Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Start a throwaway cluster: a real control plane, with simulated machines
+    ///
+    /// It needs etcd, kube-apiserver, kube-controller-manager and kube-scheduler on PATH, and no
+    /// cloud account. No container runs.
+    Sandbox(rehearse::Flags),
+    /// Print the definitions of the custom resources, for `kubectl apply --server-side -f -`
+    Crds,
+}
 
 impl Command {
-    pub(crate) fn run(self, _globals: &Globals) -> Outcome {
-        match self {}
+    pub(crate) fn run(self, globals: &Globals) -> Outcome {
+        globals.refuse_state_flags(&[])?;
+        match self {
+            Self::Sandbox(flags) => flags.run(),
+            Self::Crds => print_definitions(),
+        }
     }
+}
+
+fn print_definitions() -> Outcome {
+    for definition in davit_api::crds() {
+        let document: Data = serde_json::from_value(serde_json::to_value(definition)?)?;
+        ui::print(format!(
+            "---\n{}",
+            yaml::to_string(&document, Dialect::Kubernetes)?
+        ))?;
+    }
+    Ok(Exit::Success)
 }
