@@ -18,8 +18,8 @@ pub(crate) const SET_DEPTH: usize = 100;
 /// The largest list index in `--state-values-set`.
 pub(crate) const SET_INDEX: usize = 65_535;
 
-/// How deeply the brackets of an HCL file may nest.
-pub(crate) const HCL_NESTING: usize = 64;
+/// How deeply HCL operators and variables may nest. A bracket counts as four.
+pub(crate) const HCL_DEPTH: usize = 200;
 
 /// How many steps and items the HCL files of one list may come to. 32 bytes count as one item.
 pub(crate) const HCL_WORK: usize = 2_000_000;

@@ -126,7 +126,7 @@ pub(crate) fn link(
         state
             .releases
             .iter()
-            .try_for_each(|release| graph.check_needs(release))?;
+            .try_for_each(|release| graph.check(release))?;
         if let Some(stuck) = state
             .releases
             .iter()
@@ -307,7 +307,11 @@ impl Graph<'_> {
         closing.says(format!("the needs form a cycle: {}", names.join(" -> ")))
     }
 
-    fn check_needs(&self, release: &Release) -> Result<(), Error> {
+    fn check(&self, release: &Release) -> Result<(), Error> {
+        if release.selected && release.id.name.is_empty() {
+            let at = &self.state(release.key.state).spec_of(release).at;
+            self.refuse(at.says("this release has no `name`"))?;
+        }
         for (item, needed) in self.written_needs(release.key) {
             let Some(needed) = needed else {
                 self.refuse(self.directory.unknown(item, release))?;

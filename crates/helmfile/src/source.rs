@@ -91,6 +91,16 @@ impl Source {
         }
     }
 
+    /// The same file with another text of as many lines.
+    pub(crate) fn with_text(&self, text: &str) -> Arc<Self> {
+        Self::build(
+            self.path.clone(),
+            text.into(),
+            self.lines_before,
+            self.secret,
+        )
+    }
+
     pub(crate) fn text(&self) -> &Text {
         &self.lines.text
     }

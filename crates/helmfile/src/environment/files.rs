@@ -80,6 +80,9 @@ impl<'a> ValuesList<'a> {
                         if paths::has_extension(&path, "hcl") {
                             hcl.push(source);
                         } else {
+                            if self.earlier_wins {
+                                self.let_known_maps_win(&mut result, entry);
+                            }
                             let values = self.read(&source, &result)?;
                             self.add(&mut result, &values);
                         }
@@ -115,6 +118,28 @@ impl<'a> ValuesList<'a> {
             *result = merged(values, result, Rule::Layers);
         } else {
             merge(result, values, Rule::Files);
+        }
+    }
+
+    /// Under `fallback`, helmfile prepares each file's template data in a way that writes the
+    /// values of earlier parts into the maps of the entries before it.
+    fn let_known_maps_win(self, result: &mut Data, entry: &Entry) {
+        let known = self.known.all_values();
+        for (key, value) in result.as_map_mut().into_iter().flatten() {
+            let Some(over @ Data::Map(_)) = known.get(key).filter(|_| value.as_map().is_some())
+            else {
+                continue;
+            };
+            let changed = merged(value, over, Rule::Files);
+            if merged(&changed, value, Rule::Files) != changed {
+                let message =
+                    format!("at this file, values from earlier parts replace those under `{key}`");
+                let hint =
+                    "helmfile does so with `mergeStrategy: fallback`; keep the map in one place";
+                self.scope
+                    .warn(Loc::maybe_says(entry.at.as_ref(), message).hint(hint));
+            }
+            *value = changed;
         }
     }
 

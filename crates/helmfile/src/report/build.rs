@@ -50,6 +50,9 @@ fn print(
     }
     let mut spec = inner.spec.clone();
     spec.set_list("releases", releases);
+    for name in spec.list_mut("defaultInherit") {
+        *name = Item::new(name.text().trim(), &name.at);
+    }
     spec.take("filepath");
     spec.take("renderedvalues");
     if inner.known_as.is_relative() {

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use davit_gocompat::{Data, Map, json};
+use unicode_width::UnicodeWidthStr;
 
 pub use build::{build, build_with_charts};
 
@@ -72,7 +73,11 @@ pub fn list(mut releases: Vec<(&State, &Release)>, format: Format) -> String {
     if format == Format::Text {
         let rows = rows.map(|row| row.iter().map(davit_gocompat::fmt::data).collect());
         let header = COLUMNS.map(str::to_uppercase).to_vec();
-        return table::align(&[header].into_iter().chain(rows).collect::<Vec<_>>(), '\t');
+        return table::align(
+            &[header].into_iter().chain(rows).collect::<Vec<_>>(),
+            '\t',
+            str::width,
+        );
     }
     let field = |(name, value): (&&str, &Data)| {
         format!(
@@ -109,7 +114,7 @@ pub fn levels(state: &State) -> Result<String, Error> {
             vec![(index + 1).to_string(), release.id.to_string(), needs]
         }));
     }
-    Ok(table::align(&rows, ' '))
+    Ok(table::align(&rows, ' ', |cell| cell.chars().count()))
 }
 
 /// What `print-env` prints: the state values of each file.

@@ -1,13 +1,11 @@
 //! Plain columns.
 
-use unicode_width::UnicodeWidthStr;
-
 /// Pads each cell to the width of its column. No line ends in blanks.
-pub(super) fn align(rows: &[Vec<String>], separator: char) -> String {
+pub(super) fn align(rows: &[Vec<String>], separator: char, measure: fn(&str) -> usize) -> String {
     let columns = rows.first().map_or(0, Vec::len);
     let width_of = |column: usize| {
         rows.iter()
-            .map(|row| row[column].width())
+            .map(|row| measure(&row[column]))
             .max()
             .unwrap_or(0)
     };
@@ -16,7 +14,7 @@ pub(super) fn align(rows: &[Vec<String>], separator: char) -> String {
     for row in rows {
         for (cell, width) in row.iter().zip(&widths) {
             table.push_str(cell);
-            table.extend(std::iter::repeat_n(' ', width - cell.width()));
+            table.extend(std::iter::repeat_n(' ', width - measure(cell)));
             table.push(separator);
         }
         table.truncate(table.trim_end_matches([' ', '\t']).len());

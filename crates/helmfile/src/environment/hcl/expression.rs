@@ -34,10 +34,11 @@ impl Evaluator<'_> {
     fn value(&mut self, expression: &Expression) -> Evaluated {
         let depth = &self.variables.depth;
         self.variables.charge(1)?;
-        if depth.get() >= 2 * limits::HCL_NESTING {
-            return Err(Fault::Fatal(
-                "expressions and the variables in them nest too deeply".to_owned(),
-            ));
+        if depth.get() >= limits::HCL_DEPTH {
+            return Err(Fault::Fatal(format!(
+                "expressions and their variables nest deeper than the limit of {}",
+                limits::HCL_DEPTH
+            )));
         }
         depth.set(depth.get() + 1);
         let value = self.dispatch(expression);

@@ -88,16 +88,13 @@ impl Fault {
 
 impl Variables {
     fn declare(&mut self, source: &Arc<Source>, file: usize) -> Result<(), Error> {
-        let document = Document::plain(source.clone());
+        let document = Document::plain(source.with_text(&dedent_heredocs(source.text())));
         let at = |item: &dyn Span| document.at_offset(item.span().map_or(0, |span| span.start));
-        if let Some(offset) = too_deep_at(source.text()) {
-            let message = format!(
-                "this nests deeper than the limit of {}",
-                limits::HCL_NESTING
-            );
+        if let Some(offset) = too_deep_at(document.text()) {
+            let message = format!("this nests deeper than the limit of {}", limits::HCL_DEPTH);
             return Err(document.at_offset(offset).says(message).into());
         }
-        let body = hcl::edit::parser::parse_body(source.text()).map_err(|error| {
+        let body = hcl::edit::parser::parse_body(document.text()).map_err(|error| {
             let (line, column) = (error.location().line(), error.location().column());
             document
                 .at(yaml::Position { line, column })
@@ -214,16 +211,57 @@ impl Variables {
 }
 
 /// The parser recurses on brackets and on operators, so their depth is checked before it runs.
+///
+/// It counts those in strings and comments too, and so errs on the safe side.
 fn too_deep_at(text: &str) -> Option<usize> {
-    let (mut depth, mut operators) = (0_usize, 0);
+    /// A bracket takes the parser about as much stack as this many operators.
+    const BRACKET: usize = 4;
+    let (mut depth, mut open) = (0, Vec::new());
     text.bytes().position(|byte| {
+        let (bracket, inside) = open.last().copied().unwrap_or((b'{', 0));
         match byte {
-            b'(' | b'[' | b'{' => depth += 1,
-            b')' | b']' | b'}' => depth = depth.saturating_sub(1),
-            b'?' | b'!' => operators += 1,
-            b'\n' | b',' => operators = 0,
+            b'(' | b'[' | b'{' => {
+                depth += BRACKET;
+                open.push((byte, depth));
+            }
+            b')' | b']' | b'}' => depth = open.pop().map_or(0, |(_, inside)| inside - BRACKET),
+            b',' => depth = inside,
+            b'\n' if bracket == b'{' => depth = inside,
+            b'?' | b'!' | b'-' | b'+' | b'*' | b'/' | b'%' | b'&' | b'|' | b'<' | b'>' | b'=' => {
+                depth += 1
+            }
             _ => {}
         }
-        depth + operators > limits::HCL_NESTING
+        depth > limits::HCL_DEPTH
     })
+}
+
+/// Removes the shared indentation of each `<<-` text. The parser misses that inside directives.
+fn dedent_heredocs(text: &str) -> String {
+    let mut lines: Vec<&str> = text.lines().collect();
+    let mut next = 0;
+    while let Some(line) = lines.get(next) {
+        next += 1;
+        let is_name =
+            |end: &&str| !end.is_empty() && end.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let Some(end) = line.rsplit_once("<<-").map(|(_, end)| end).filter(is_name) else {
+            continue;
+        };
+        let length = lines[next..]
+            .iter()
+            .take_while(|line| line.trim() != end)
+            .count();
+        let body = &mut lines[next..next + length];
+        let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
+        let shared = body
+            .iter()
+            .filter(|line| !line.trim().is_empty())
+            .map(|line| indent(line))
+            .min();
+        for line in body.iter_mut().filter(|line| !line.trim().is_empty()) {
+            *line = &line[shared.unwrap_or(0)..];
+        }
+        next += length;
+    }
+    lines.join("\n") + "\n"
 }

@@ -1,0 +1,123 @@
+//! A later file that depends on more than plain files loads at its turn.
+
+use crate::support::{Project, selected};
+
+const FIRST: &str = "releases: [{name: first, chart: c}]";
+const FIRST_WITH_HOOK: &str =
+    "releases: [{name: first, chart: c, hooks: [{events: [postsync], command: x}]}]";
+const RUNS_A_COMMAND: &str = "releases: [{name: {{ exec \"echo\" (list \"second\") }}, chart: c}]";
+
+fn project(first: &str, second: &str) -> Project {
+    Project::new(&[
+        (
+            "helmfile.yaml",
+            "helmfiles: [folder/*]\nreleases: [{name: top, chart: c}]",
+        ),
+        ("folder/1.yaml.gotmpl", first),
+        ("folder/2.yaml.gotmpl", second),
+        ("command.yaml.gotmpl", "a: {{ exec \"echo\" (list) }}"),
+        ("plain.yaml", "a: 1"),
+    ])
+}
+
+fn stages(project: &Project) -> Vec<String> {
+    let mut walk = project.loader().walk();
+    std::iter::from_fn(|| walk.next_stage().unwrap())
+        .map(|stage| selected(&stage).join(" "))
+        .collect()
+}
+
+#[test]
+fn plain_files_are_one_stage() {
+    let second = "releases: [{name: second, chart: c, values: [../plain.yaml]}]";
+    assert_eq!(
+        stages(&project(FIRST_WITH_HOOK, second)),
+        ["first second top"]
+    );
+}
+
+#[test]
+fn each_kind_of_side_effect_waits_for_its_turn() {
+    for second in [
+        RUNS_A_COMMAND,
+        "environments: {default: {secrets: [../plain.yaml]}}\n---\nreleases: [{name: second, chart: c}]",
+        "releases: [{name: second, chart: c, values: [../command.yaml.gotmpl]}]",
+        "releases: [{name: second, chart: c, secrets: [../plain.yaml]}]",
+        "releases: [{name: second, chart: c, set: [{name: a, value: 'ref+test://a'}]}]",
+        "releases: [{name: second, chart: c, hooks: [{events: [prepare], command: x}]}]",
+    ] {
+        let project = project(FIRST, second);
+        let mut walk = project.loader().walk();
+        assert_eq!(
+            selected(&walk.next_stage().unwrap().unwrap()),
+            ["first"],
+            "{second}"
+        );
+        assert_eq!(project.calls(), [""; 0]);
+        assert_eq!(
+            walk.pending(),
+            ["folder/2.yaml.gotmpl", "helmfile.yaml"].map(|name| project.path(name))
+        );
+        let stage = walk.next_stage().unwrap().unwrap();
+        assert_eq!(selected(&stage), ["second", "top"]);
+        assert_eq!((stage[0].index, &stage[0].after[..]), (1, &[0][..]));
+        assert!(walk.next_stage().unwrap().is_none());
+    }
+}
+
+#[test]
+fn a_file_that_waits_for_no_release_does_not_begin_a_stage() {
+    let unselected = project(FIRST, RUNS_A_COMMAND)
+        .with(|options| options.selectors = vec!["name!=first".into()]);
+    assert_eq!(stages(&unselected), ["second top"]);
+    assert_eq!(unselected.calls(), ["echo"]);
+    let parallel =
+        project(FIRST, RUNS_A_COMMAND).with(|options| options.file = Some("folder".into()));
+    assert_eq!(stages(&parallel), ["first second"]);
+}
+
+#[test]
+fn a_file_that_a_hook_may_write_is_read_after_the_hook() {
+    let second = "releases: [{name: {{ readFile \"../made\" }}, chart: c}]";
+    assert!(project(FIRST, second).loader().walk().next_stage().is_err());
+    let project = project(FIRST_WITH_HOOK, second);
+    let mut walk = project.loader().walk();
+    walk.next_stage().unwrap();
+    project.write("made", "made");
+    assert_eq!(
+        selected(&walk.next_stage().unwrap().unwrap()),
+        ["made", "top"]
+    );
+}
+
+#[test]
+fn a_fault_in_a_later_plain_file_stops_the_first_stage() {
+    assert!(
+        project(FIRST_WITH_HOOK, "relases: []")
+            .loader()
+            .walk()
+            .next_stage()
+            .is_err()
+    );
+}
+
+#[test]
+fn a_need_on_a_later_file_draws_it_in() {
+    let first = "releases: [{name: first, chart: c, needs: [second]}]";
+    assert_eq!(
+        stages(&project(first, RUNS_A_COMMAND)),
+        ["first second top"]
+    );
+}
+
+#[test]
+fn a_need_on_an_earlier_stage_is_linked() {
+    let second = RUNS_A_COMMAND.replace("chart: c", "chart: c, needs: [first]");
+    let project = project(FIRST, &second);
+    let mut walk = project.loader().walk();
+    let first = walk.next_stage().unwrap().unwrap()[0].releases[0].key;
+    assert_eq!(
+        walk.next_stage().unwrap().unwrap()[0].releases[0].needs[0].release,
+        first
+    );
+}
