@@ -1,5 +1,6 @@
 //! One run's view of the state files, the charts and the clusters.
 
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -20,7 +21,8 @@ pub struct Project {
     warn: Arc<dyn Fn(&Diagnostic) + Send + Sync>,
     scratch: Arc<Scratch>,
     pub(crate) sources: Arc<Sources>,
-    pub(crate) render_cache: render::Cache,
+    /// Never freed: that would take as long as a render, at a moment when the process ends anyway.
+    pub(crate) render_cache: ManuallyDrop<render::Cache>,
     helms: OnceMap<PathBuf, Helm>,
     clusters: Clusters,
     runtime: OnceLock<Result<Runtime, Error>>,
@@ -43,7 +45,7 @@ impl Project {
             warn,
             scratch,
             sources,
-            render_cache: render::Cache::default(),
+            render_cache: ManuallyDrop::default(),
             helms: OnceMap::default(),
             clusters: Clusters::default(),
             runtime: OnceLock::new(),

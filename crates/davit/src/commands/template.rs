@@ -64,7 +64,8 @@ pub(super) fn run(flags: Flags, globals: &Globals) -> Outcome {
     };
     // A failure to print waits, so that the cleanup hooks still run.
     let mut printed = Ok(());
-    globals.open(settings)?.template(&options, |text| {
+    let project = globals.open(settings)?;
+    project.template(&options, |text| {
         if printed.is_ok() {
             printed = ui::print(text);
         }

@@ -3,8 +3,10 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers may panic too")]
 
 mod cli;
+mod plan;
 mod rollout;
 mod sandbox;
 mod sources;
 mod state;
 mod support;
+mod template;

@@ -71,7 +71,7 @@ impl Launch {
         reporter: &Arc<dyn Reporter>,
     ) -> Result<Self, Error> {
         let run = format!("{:016x}", rand::random::<u64>());
-        let controller = launcher.start(&run, scratch)?;
+        let controller = launcher.start(&run, &cluster, scratch)?;
         let hold = cluster
             .runtime
             .block_on(Hold::take(cluster.client.clone(), &run));
@@ -199,10 +199,7 @@ impl Follower {
         for batch in batches {
             match batch.awaits.first() {
                 Some(release) => {
-                    let state = NodeState::Pending(format!(
-                        "{} nodes wait for release {release}",
-                        batch.nodes.len()
-                    ));
+                    let state = NodeState::Pending(format!("waits for release {release}"));
                     self.reporter.event(Event::Node(&batch.progress(state)));
                     self.waiting.push(batch);
                 }

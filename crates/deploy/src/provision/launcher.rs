@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use davit_api::names::{CONTROLLER_LEASE, NAMESPACE};
 use davit_api::presence::{RUN_IDENTITY_PREFIX, is_running_karpenter, lease_holder};
@@ -13,9 +14,11 @@ use kube::Api;
 use kube::api::ListParams;
 
 use crate::apply::Change;
-use crate::{Error, Project, describe};
+use crate::{Cluster, Error, Project, describe};
 
 const CONTROLLER: &str = "davit-controller";
+/// Longer than the Lease of a killed controller lasts.
+const START_WAIT: Duration = Duration::from_mins(2);
 
 pub(super) enum Launcher {
     /// davit's controller or Karpenter runs in the cluster.
@@ -76,9 +79,11 @@ impl Launcher {
         Ok(Self::Own(program, args))
     }
 
+    /// Returns once a controller of our own is at work, so that one that cannot is known before the first write.
     pub(super) fn start(
         &self,
         run: &str,
+        cluster: &Cluster,
         scratch: &Scratch,
     ) -> Result<Option<OwnController>, Error> {
         let Self::Own(program, args) = self else {
@@ -103,18 +108,41 @@ impl Launcher {
         let process = command
             .daemon(file.into())
             .map_err(|cause| failed(&cause))?;
-        Ok(Some(OwnController { process, log }))
+        let mut controller = OwnController { process, log };
+        let deadline = Instant::now() + START_WAIT;
+        loop {
+            if let Some(cause) = controller.failure() {
+                return Err(Error::new(cause));
+            }
+            match cluster.runtime.block_on(leader(&cluster.client)) {
+                Ok(Some(leader))
+                    if leader.starts_with(RUN_IDENTITY_PREFIX) && leader.contains(run) =>
+                {
+                    return Ok(Some(controller));
+                }
+                _ if Instant::now() > deadline => {
+                    return Err(failed(
+                        &"it did not get the Lease, which another run may hold",
+                    ));
+                }
+                _ => std::thread::sleep(Duration::from_millis(200)),
+            }
+        }
     }
 }
 
-async fn has_controller(client: &kube::Client) -> Result<bool, kube::Error> {
+async fn leader(client: &kube::Client) -> Result<Option<String>, kube::Error> {
     let lease = Api::<Lease>::namespaced(client.clone(), NAMESPACE)
         .get_opt(CONTROLLER_LEASE)
         .await?;
-    let holder = lease
-        .as_ref()
-        .and_then(|lease| lease_holder(lease, Timestamp::now()));
-    if holder.is_some_and(|holder| !holder.starts_with(RUN_IDENTITY_PREFIX)) {
+    Ok(lease.and_then(|lease| lease_holder(&lease, Timestamp::now()).map(str::to_owned)))
+}
+
+async fn has_controller(client: &kube::Client) -> Result<bool, kube::Error> {
+    if leader(client)
+        .await?
+        .is_some_and(|holder| !holder.starts_with(RUN_IDENTITY_PREFIX))
+    {
         return Ok(true);
     }
     let deployments = Api::<Deployment>::all(client.clone())

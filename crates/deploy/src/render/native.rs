@@ -71,7 +71,7 @@ impl Job<'_> {
             });
         let reads = rendered.reads;
         Ok(Rendered {
-            manifest: self.post_render(rendered.manifest(), &helm)?,
+            manifest: self.post_render_as_helm_3(rendered.manifest(), &helm)?,
             hooks: hooks.collect(),
             crds: rendered
                 .crds
@@ -93,7 +93,7 @@ impl Job<'_> {
     /// What `helm template` would print.
     pub(super) fn printed_in_process(&self) -> Result<String, Declined> {
         let (rendered, shape, helm) = self.in_process()?;
-        let manifest = self.post_render(rendered.manifest_with(&shape.output), &helm)?;
+        let manifest = self.post_render_as_helm_3(rendered.manifest_with(&shape.output), &helm)?;
         Ok(rendered
             .template_output_from(manifest, &shape.output)
             .map_err(|cause| self.error(cause))?)
@@ -101,11 +101,6 @@ impl Job<'_> {
 
     /// Writes what `helm template --output-dir` would.
     pub(super) fn write_in_process(&self, folder: &Path) -> Result<(), Declined> {
-        if self.prepared.post_renderer.is_some() {
-            return Err(Declined::Unsupported(
-                "it has a post-renderer, and goes to a folder".to_owned(),
-            ));
-        }
         let (rendered, shape, _) = self.in_process()?;
         let files = rendered
             .output_dir(&shape.output)
@@ -116,16 +111,40 @@ impl Job<'_> {
             .try_for_each(|file| super::write_file(&folder.join(&file.path), &file.text))?)
     }
 
-    fn post_render(&self, manifest: String, helm: &davit_chart::Helm) -> Result<String, Declined> {
+    /// helm 3 gives a post-renderer the manifest alone, once it is put together.
+    fn post_render_as_helm_3(
+        &self,
+        manifest: String,
+        helm: &davit_chart::Helm,
+    ) -> Result<String, Error> {
         match &self.prepared.post_renderer {
-            Some(post_renderer) if helm.is_4() || !post_renderer.is_program() => Err(
-                Declined::Unsupported("it has a post-renderer under helm 4".to_owned()),
-            ),
-            Some(post_renderer) => Ok(post_renderer
+            Some(post_renderer) if !helm.is_4() => post_renderer
                 .run(manifest)
-                .map_err(|cause| self.error(cause))?),
-            None => Ok(manifest),
+                .map_err(|cause| self.error(cause)),
+            _ => Ok(manifest),
         }
+    }
+
+    /// helm 4 gives it hooks too, and sorts what comes back.
+    fn post_render_as_helm_4(
+        &self,
+        rendered: davit_chart::Rendered,
+        helm: &davit_chart::Helm,
+    ) -> Result<davit_chart::Rendered, Declined> {
+        let Some(post_renderer) = self.prepared.post_renderer.as_ref().filter(|_| helm.is_4())
+        else {
+            return Ok(rendered);
+        };
+        if !post_renderer.is_program() {
+            return Err(Declined::Unsupported(
+                "its post-renderer is a helm plugin".to_owned(),
+            ));
+        }
+        let answer = post_renderer.run(rendered.annotated().map_err(|cause| self.error(cause))?);
+        let answer = answer.map_err(|cause| self.error(cause))?;
+        Ok(rendered
+            .with_annotated(&answer)
+            .map_err(|cause| self.error(cause))?)
     }
 
     fn in_process(&self) -> Result<(davit_chart::Rendered, Shape, davit_chart::Helm), Declined> {
@@ -145,7 +164,7 @@ impl Job<'_> {
             .and_then(|mut guess| guess.take());
         let guess = guess.filter(|rendered| rendered.holds_for(&helm));
         let rendered = guess.map_or_else(|| self.render_as(&chart, &shape, &helm), Ok)?;
-        Ok((rendered, shape, helm))
+        Ok((self.post_render_as_helm_4(rendered, &helm)?, shape, helm))
     }
 
     /// Does what can be done while helm is asked for its version: renders as the likeliest helm would.

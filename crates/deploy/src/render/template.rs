@@ -114,11 +114,20 @@ impl Job<'_> {
         };
         let folder = self.state.output_path(self.release, path)?;
         fs_err::create_dir_all(&folder).map_err(|cause| self.error(cause))?;
-        self.either(
-            || self.write_in_process(&folder),
-            || self.write_by_helm(&folder),
-        )
-        .map_err(|failed| failed.error)?;
+        if self.prepared.post_renderer.is_some() && !self.project.helm_to_follow(self.state)?.is_4()
+        {
+            // helm 3 skips the post-renderer when it writes files, so helmfile writes this one.
+            let file = folder
+                .join("templates")
+                .join(format!("{}.yaml", self.release.id.name));
+            super::write_file(&file, &(self.printed()? + "\n"))?;
+        } else {
+            self.either(
+                || self.write_in_process(&folder),
+                || self.write_by_helm(&folder),
+            )
+            .map_err(|failed| failed.error)?;
+        }
         tracing::info!("wrote {} to {}", self.release.id, folder.display());
         Ok(None)
     }

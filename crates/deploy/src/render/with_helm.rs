@@ -6,7 +6,6 @@ use davit_exec::{Command, Helm, HelmFailure};
 use davit_gocompat::yaml::{self, Dialect};
 
 use super::{Failed, Hook, Job, Rendered};
-use crate::Error;
 
 const MARKER: &str = "---\n# Source: ";
 
@@ -22,20 +21,8 @@ impl Job<'_> {
     }
 
     pub(super) fn write_by_helm(&self, folder: &Path) -> Result<(), Failed> {
-        if self.prepared.post_renderer.is_some() && !self.is_helm_4()? {
-            // helm 3 skips the post-renderer when it writes files, so helmfile writes this one.
-            let file = folder
-                .join("templates")
-                .join(format!("{}.yaml", self.release.id.name));
-            return Ok(super::write_file(&file, &(self.printed_by_helm()? + "\n"))?);
-        }
         self.ask_helm(|command| command.arg("--output-dir").arg(folder), true)
             .map(drop)
-    }
-
-    fn is_helm_4(&self) -> Result<bool, Error> {
-        let helm = self.project.helm(self.state);
-        Ok(helm.version().map_err(|cause| self.error(cause))?.major >= 4)
     }
 
     /// Extra arguments that only `helm upgrade` takes are passed on only if `all_extras`.

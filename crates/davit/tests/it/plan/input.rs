@@ -1,0 +1,205 @@
+//! The files that a plan reads.
+
+use serde_json::{Value, json};
+
+use super::{Plan, capacity, run, stream, with, workload};
+use crate::support::{DAVIT, Folder, Ran, repository};
+
+fn shop(flags: &[&str]) -> Ran {
+    let args = [
+        "plan",
+        "--offline",
+        "-e",
+        "production",
+        "--capacity=capacity.yaml",
+        "--subnets=subnets.json",
+    ];
+    let folder = Folder::new();
+    let mut command = folder.command(DAVIT, &[&args, flags].concat());
+    Ran::of(
+        command
+            .current_dir(repository("examples/shop"))
+            .env("PATH", "/nonexistent"),
+    )
+}
+
+#[test]
+fn the_example_plans_with_no_other_program_and_avoids_the_full_subnet() {
+    let ran = shop(&["--output=json"]);
+    assert_eq!(ran.stdout, shop(&["--output=json"]).stdout);
+    let plan = Plan::from(ran);
+    assert_eq!(
+        (&plan.0["schemaVersion"], &plan.0["fits"]),
+        (&json!(1), &json!(true))
+    );
+    for key in [
+        "pool",
+        "instanceType",
+        "zone",
+        "subnet",
+        "capacityType",
+        "hourlyCost",
+        "maxPods",
+        "addresses",
+        "reserved",
+        "pods",
+    ] {
+        assert!(
+            plan.list("newNodes")
+                .iter()
+                .all(|node| !node[key].is_null()),
+            "{key}"
+        );
+    }
+    assert!(
+        plan.list("newNodes")
+            .iter()
+            .all(|node| node["zone"] != "us-east-1a")
+    );
+    let cost = |value: &Value| value.as_f64().unwrap();
+    let of_releases: f64 = plan
+        .list("releases")
+        .iter()
+        .map(|release| cost(&release["hourlyCost"]))
+        .sum();
+    assert!(
+        (of_releases + cost(&plan.0["allowanceHourlyCost"]) - cost(&plan.0["hourlyCost"])).abs()
+            < 1e-4
+    );
+}
+
+#[test]
+fn bad_input_names_the_file_and_the_field() {
+    let pool = |pointer, value: Value| with(capacity("c6a").remove(0), pointer, value);
+    let web = |pointer, value: Value| with(workload("Deployment", "web", 1, "1"), pointer, value);
+    let term =
+        json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": "a", "operator": "Near"}]}]});
+    let cases = [
+        (
+            workload("Deployment", "web", 1, "much"),
+            "containers[0].resources.requests.cpu",
+        ),
+        (web("/spec/replicas", (-1).into()), "spec.replicas"),
+        (
+            web("/spec/template/spec/tolerations", "all".into()),
+            "spec.template.spec.tolerations",
+        ),
+        (
+            web(
+                "/spec/template/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution",
+                term,
+            ),
+            "Near",
+        ),
+        (
+            with(
+                pool("/spec/template/spec/requirements/0/operator", "Near".into()),
+                "/metadata/name",
+                "other".into(),
+            ),
+            "requirements[0].operator",
+        ),
+        (
+            with(
+                pool("/spec/template/spec/nodeClassRef/name", "none".into()),
+                "/metadata/name",
+                "other".into(),
+            ),
+            "nodeClassRef.name",
+        ),
+        (json!({"replicas": 1}), "no Kubernetes object"),
+    ];
+    for (object, field) in cases {
+        let ran = run(&[object], &[], &[])
+            .exits(1)
+            .says("manifests.yaml:2")
+            .says(field);
+        assert_eq!(ran.stdout, "");
+    }
+}
+
+#[test]
+fn a_selector_that_matches_no_subnet_is_an_error() {
+    let folder = Folder::new();
+    let subnets = fs_err::read_to_string(repository("examples/shop/subnets.json")).unwrap();
+    folder.write("subnets.json", subnets.replace("\"shop\"", "\"other\""));
+    let ran = run(
+        &[],
+        &[],
+        &["--subnets", folder.path("subnets.json").to_str().unwrap()],
+    );
+    ran.exits(1)
+        .says("capacity.yaml:")
+        .says("spec.subnetSelectorTerms: selects none of the 3 known subnets");
+}
+
+#[test]
+fn more_replicas_than_the_limit_are_refused() {
+    let ran = run(
+        &[workload("Deployment", "web", 2_000_000_000, "1m")],
+        &[],
+        &[],
+    );
+    ran.exits(1)
+        .says("more than the 1000000")
+        .says("default/Deployment/web");
+}
+
+#[test]
+fn manifests_come_from_standard_input_in_any_common_encoding() {
+    let folder = Folder::new();
+    let text = format!(
+        "# comment\n---\n{}",
+        stream(&[capacity("c6a"), vec![workload("Deployment", "web", 3, "1")]].concat())
+    );
+    let utf16 = "\u{feff}"
+        .encode_utf16()
+        .chain(text.encode_utf16())
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    for bytes in [
+        format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes(),
+        utf16,
+    ] {
+        let input = std::fs::File::open(folder.write("input", bytes).path("input")).unwrap();
+        let mut command = folder.command(
+            DAVIT,
+            &["plan", "--offline", "--manifests", "-", "-o", "json"],
+        );
+        assert_eq!(
+            Plan::from(Ran::of(command.stdin(input))).pods("Deployment/web"),
+            3
+        );
+    }
+}
+
+#[test]
+fn a_price_list_beats_the_estimate_and_is_named() {
+    let folder = Folder::new();
+    folder.write(
+        "deal.csv",
+        "instance_type,usd_per_hour\nc6a.4xlarge,0.01\nz9.huge,1\n",
+    );
+    let prices = folder.path("deal.csv");
+    let plan = Plan::from(run(
+        &[workload("Deployment", "web", 1, "1")],
+        &[],
+        &["-o=json", "--prices", prices.to_str().unwrap()],
+    ));
+    assert_eq!(
+        (
+            &plan.list("newNodes")[0]["instanceType"],
+            &plan.0["hourlyCost"]
+        ),
+        (&json!("c6a.4xlarge"), &json!(0.01))
+    );
+    plan.mentions("priceSource", "deal.csv");
+    plan.mentions("warnings", "z9.huge");
+}
+
+#[test]
+fn flags_that_plain_manifests_cannot_use_are_refused() {
+    run(&[], &[], &["-e", "production"])
+        .exits(1)
+        .says("--environment has no meaning here");
+}
