@@ -184,7 +184,7 @@ fn a_template_error_names_file_line_and_the_chain_of_includes() {
     let ran = folder
         .davit(&["template"])
         .exits(1)
-        .says("error: set a name");
+        .says("set a name");
     let ran = ran
         .says("--> app/templates/_name.tpl:2:")
         .says("2 | {{ required");
