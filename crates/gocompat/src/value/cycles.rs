@@ -56,14 +56,18 @@ impl Node {
         match self {
             Self::Dict(shared) => shared
                 .entries
-                .get()
-                .map(|map| map.borrow().values().filter_map(Self::of).collect()),
+                .borrow()
+                .values()
+                .filter_map(Self::of)
+                .collect(),
             Self::List(shared) => shared
                 .items
                 .get()
-                .map(|items| items.iter().filter_map(Self::of).collect()),
+                .into_iter()
+                .flatten()
+                .filter_map(Self::of)
+                .collect(),
         }
-        .unwrap_or_default()
     }
 }
 
@@ -101,8 +105,7 @@ impl Drop for Cycles {
             }
         }
         for shared in closers {
-            shared.edited.set(true);
-            drop(shared.entries.get().map(std::cell::RefCell::take));
+            drop(shared.clear());
         }
     }
 }

@@ -1,6 +1,6 @@
-//! Go's maps: shared, mutable, and unpacked from [`Data`](crate::Data) when first read.
+//! Go's maps: shared, mutable, and unpacked from [`Data`](crate::Data) key by key as they are read.
 
-use std::cell::{Cell, OnceCell, Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -62,16 +62,28 @@ pub struct Dict {
 #[derive(Default)]
 pub(super) struct Shared {
     pub(super) origin: Option<(Arc<Map>, IntType)>,
-    /// Empty until the origin is unpacked.
-    pub(super) entries: OnceCell<RefCell<Entries>>,
+    /// What has been unpacked from the origin, and what was set since.
+    pub(super) entries: RefCell<Entries>,
+    /// Whether the origin may have entries that are not unpacked yet. An edit ends that.
+    partial: Cell<bool>,
     /// Whether a key of this very map was set or removed.
     pub(super) edited: Cell<bool>,
     nil: bool,
 }
 
+impl Shared {
+    /// Empties the map, and gives what had been unpacked or set.
+    pub(super) fn clear(&self) -> Entries {
+        self.partial.set(false);
+        self.edited.set(true);
+        self.entries.take()
+    }
+}
+
 impl Drop for Shared {
     fn drop(&mut self) {
-        if let Some(entries) = self.entries.take() {
+        let entries = self.clear();
+        if !entries.is_empty() {
             limits::with_stack(|| drop(entries));
         }
     }
@@ -99,7 +111,7 @@ impl Dict {
 
     fn holding(entries: Entries) -> Self {
         let mut shared = Shared::default();
-        shared.entries = RefCell::new(entries).into();
+        shared.entries = RefCell::new(entries);
         Self::of(shared)
     }
 
@@ -113,21 +125,33 @@ impl Dict {
     pub(super) fn over(map: Arc<Map>, ints: IntType) -> Self {
         let mut shared = Shared::default();
         shared.origin = Some((map, ints));
+        shared.partial.set(true);
         Self::of(shared)
     }
 
+    /// The origin, while it still has the last word on which keys there are.
+    fn partial_origin(&self) -> Option<&(Arc<Map>, IntType)> {
+        self.shared
+            .origin
+            .as_ref()
+            .filter(|_| self.shared.partial.get())
+    }
+
+    /// All entries, unpacked.
     fn cell(&self) -> &RefCell<Entries> {
-        self.shared.entries.get_or_init(|| {
-            let Some((map, ints)) = &self.shared.origin else {
-                return RefCell::default();
-            };
+        if let Some((map, ints)) = self.partial_origin() {
             limits::spend(map.len() * STEPS_PER_ENTRY);
-            RefCell::new(
-                map.iter()
-                    .map(|(key, data)| (key.clone(), Value::unpack(data, *ints)))
-                    .collect(),
-            )
-        })
+            let mut entries = self.shared.entries.borrow_mut();
+            let missing = map.len() - entries.len();
+            entries.reserve(missing);
+            for (key, data) in map.iter() {
+                entries
+                    .entry(key.clone())
+                    .or_insert_with(|| Value::unpack(data, *ints));
+            }
+            self.shared.partial.set(false);
+        }
+        &self.shared.entries
     }
 
     /// The entries in no order. The map must not be edited while they are held.
@@ -137,10 +161,8 @@ impl Dict {
 
     /// The origin, while nothing has been taken out of it that could have been edited.
     pub(super) fn unread(&self) -> Option<&(Arc<Map>, IntType)> {
-        self.shared
-            .origin
-            .as_ref()
-            .filter(|_| self.shared.entries.get().is_none())
+        self.partial_origin()
+            .filter(|_| self.shared.entries.borrow().is_empty())
     }
 
     /// The same map under another Go type, such as [`MapType::STRINGS`].
@@ -162,12 +184,23 @@ impl Dict {
 
     /// The value under `key`.
     pub fn get(&self, key: &str) -> Option<Value> {
-        self.borrow().get(key).cloned()
+        if let Some(value) = self.shared.entries.borrow().get(key) {
+            return Some(value.clone());
+        }
+        let (map, ints) = self.partial_origin()?;
+        let (key, data) = map.get_key_value(key)?;
+        let value = Value::unpack(data, *ints);
+        limits::spend(STEPS_PER_ENTRY);
+        self.shared
+            .entries
+            .borrow_mut()
+            .insert(key.clone(), value.clone());
+        Some(value)
     }
 
     /// Whether there is an entry under `key`.
     pub fn contains(&self, key: &str) -> bool {
-        match self.unread() {
+        match self.partial_origin() {
             Some((map, _)) => map.contains_key(key),
             None => self.borrow().contains_key(key),
         }
@@ -190,7 +223,7 @@ impl Dict {
 
     /// The number of entries.
     pub fn len(&self) -> usize {
-        self.unread()
+        self.partial_origin()
             .map_or_else(|| self.borrow().len(), |(map, _)| map.len())
     }
 

@@ -23,7 +23,7 @@ use crate::{Data, Text};
 
 /// A Go value during a render. Clones share their maps, as in Go. It stays on its thread.
 ///
-/// `From<Data>` takes constant time: maps and lists are unpacked level by level as they are read.
+/// `From<Data>` takes constant time: maps and lists are unpacked as they are read.
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub enum Value {

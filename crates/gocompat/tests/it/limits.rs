@@ -182,3 +182,15 @@ fn a_value_just_within_the_depth_limit_can_be_used() {
         format!("true {}", 990 * "map[k:]".len() + 1)
     );
 }
+
+#[test]
+fn reading_one_key_costs_nothing_for_the_others() {
+    let keys: Vec<_> = (0..10_000)
+        .map(|key| format!(r#""k{key}": {{"a": 1}}"#))
+        .collect();
+    let dot = json(&format!("{{{}}}", keys.join(",")));
+    assert_eq!(
+        render("{{ range 10000 }}{{ (deepCopy $).k7.a }}{{ end }}", &dot).unwrap(),
+        "1".repeat(10_000)
+    );
+}
