@@ -76,4 +76,8 @@ use_test_tools() {
         once registry from_debian docker-registry
         PATH=$tools/registry/usr/bin:$PATH
     fi
+    if ! command -v git >/dev/null || ! command -v gpg >/dev/null; then
+        once common from_conda_forge git gnupg
+        PATH=$PATH:$tools/common/bin
+    fi
 }

@@ -1,0 +1,154 @@
+"""Times davit beside helmfile, in turn and in one run: bench.py [WORKLOAD...]
+
+Both come from PATH. Every run starts with an empty home folder, so no cache helps either side.
+"""
+
+import contextlib
+import json
+import os
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+PAIRS = 3
+CHART = Path(__file__).resolve().parents[2] / "examples/shop/charts/service"
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    peak_mib: int
+    output: str
+
+
+def run(argv: list[str], folder: Path, kubeconfig: str = os.devnull) -> Run:
+    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile("w+") as output:
+        env = {**os.environ, "HOME": home, "KUBECONFIG": kubeconfig}
+        start = time.monotonic()
+        child = subprocess.Popen(argv, cwd=folder, env=env, stdout=output, stderr=output)
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.monotonic() - start
+        child.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        text = output.read()
+    if child.returncode:
+        sys.exit(f"{text[-1000:]}\n{shlex.join(argv)} failed")
+    return Run(seconds, usage.ru_maxrss // 1024, text)
+
+
+def expect(result: Run, prefix: str, count: int) -> Run:
+    """A fast run counts only if it did the work."""
+    found = sum(line.startswith(prefix) for line in result.output.splitlines())
+    if found != count:
+        sys.exit(f"expected {count} lines that start with {prefix!r}, found {found}")
+    return result
+
+
+def release(name: str, needs: list[str] | None = None, startup: int = 0) -> dict[str, Any]:
+    values = {"startupSeconds": startup, "resources": {"cpu": "10m"}}
+    return {"name": name, "chart": str(CHART), "values": [values], "needs": needs or []}
+
+
+def flat(count: int) -> list[dict[str, Any]]:
+    return [release(f"r{index}") for index in range(count)]
+
+
+def project(root: Path, releases: list[dict[str, Any]], wait: bool = False) -> Path:
+    """A new folder, whose name is also the releases' namespace."""
+    folder = root / f"n{len(os.listdir(root))}"
+    folder.mkdir()
+    placed = [{**release, "namespace": folder.name} for release in releases]
+    (folder / "helmfile.yaml").write_text(json.dumps({"helmDefaults": {"wait": wait}, "releases": placed}))
+    return folder
+
+
+@contextlib.contextmanager
+def sandbox() -> Iterator[str]:
+    with subprocess.Popen(["davit", "-q", "sandbox", "--nodes=10"], stdout=subprocess.PIPE, text=True) as up:
+        try:
+            assert up.stdout is not None
+            yield shlex.split(up.stdout.readline())[1].removeprefix("KUBECONFIG=")
+        finally:
+            up.terminate()
+
+
+Timer = Callable[[str], Run]
+
+
+def template_100(root: Path, _: contextlib.ExitStack) -> Timer:
+    folder = project(root, flat(100))
+    return lambda program: expect(run([program, "template", "--skip-deps"], folder), "kind:", 200)
+
+
+def list_1000(root: Path, _: contextlib.ExitStack) -> Timer:
+    apps = {f"r{index}": {f"key{key}": "value" for key in range(10)} for index in range(1000)}
+    (root / "apps.yaml").write_text(json.dumps({"apps": apps}))
+    (root / "helmfile.yaml.gotmpl").write_text(
+        "environments: {default: {values: [apps.yaml]}}\n---\nreleases:\n"
+        "{{- range $name, $_ := .Values.apps }}\n  - {name: {{ $name }}, chart: ./chart}\n{{- end }}\n"
+    )
+    return lambda program: expect(run([program, "list", "--skip-charts"], root), "r", 1000)
+
+
+def apply_nothing(root: Path, stack: contextlib.ExitStack) -> Timer:
+    """helmfile's `apply` needs a plugin, and does all that its `template` does and more."""
+    cluster, folder = stack.enter_context(sandbox()), project(root, flat(100))
+    run(["davit", "sync", "--concurrency=4"], folder, cluster)
+    commands = {"davit": ["apply", "--detailed-exitcode"], "helmfile": ["template"]}
+    return lambda program: run([program, *commands[program], "--skip-deps"], folder, cluster)
+
+
+def first_sync(releases: list[dict[str, Any]]) -> Callable[[Path, contextlib.ExitStack], Timer]:
+    def prepare(root: Path, stack: contextlib.ExitStack) -> Timer:
+        cluster = stack.enter_context(sandbox())
+
+        def timer(program: str) -> Run:
+            folder = project(root, releases, wait=True)
+            result = run([program, "sync"], folder, cluster)
+            listing = ["helm", "list", "--deployed", "--short", f"--namespace={folder.name}"]
+            expect(run(listing, folder, cluster), "", len(releases))
+            return result
+
+        return timer
+
+    return prepare
+
+
+# Three chains of three, each slow at another depth: the critical path is 10 s, levels take 30 s.
+UNEVEN = [
+    release(f"{chain}{depth}", [f"{chain}{depth - 1}"] if depth else [], 10 if depth == slow else 0)
+    for slow, chain in enumerate("abc")
+    for depth in range(3)
+]
+
+WORKLOADS = {
+    "template-100": template_100,
+    "list-1000": list_1000,
+    "apply-nothing": apply_nothing,
+    "sync-30": first_sync(flat(30)),
+    "sync-uneven": first_sync(UNEVEN),
+}
+
+
+def measure(name: str) -> str:
+    with contextlib.ExitStack() as stack:
+        timer = WORKLOADS[name](Path(stack.enter_context(tempfile.TemporaryDirectory())), stack)
+        pairs = [(timer("helmfile"), timer("davit")) for _ in range(PAIRS)]
+    ratio = statistics.median(peer.seconds / ours.seconds for peer, ours in pairs)
+    peer, ours = (statistics.median(result.seconds for result in side) for side in zip(*pairs, strict=True))
+    peak = max(ours.peak_mib for _, ours in pairs)
+    return f"{name}: {ratio:.1f}x (helmfile {peer:.2f} s, davit {ours:.3f} s, largest process {peak} MiB)"
+
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(WORKLOADS):
+        sys.exit(f"unknown workload {', '.join(unknown)}: choose from {', '.join(WORKLOADS)}")
+    for workload in sys.argv[1:] or WORKLOADS:
+        print(measure(workload), flush=True)
