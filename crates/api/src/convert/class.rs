@@ -162,6 +162,7 @@ pub fn class_pool(class: &EC2NodeClass) -> Result<Pool, Error> {
         disk: disk(spec, family).map_err(named)?,
         instance_store: spec.instance_store_policy.is_some(),
         bottlerocket: family == AmiFamily::Bottlerocket,
+        fixed_max_pods: family == AmiFamily::Custom,
         ..Pool::default()
     })
 }

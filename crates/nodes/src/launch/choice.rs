@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use davit_api::inventory::SubnetRecord;
 use davit_api::names::label;
-use davit_api::{AmiFamily, NodeClaim, Planned, Reservation, Stored, convert};
+use davit_api::{NodeClaim, Planned, Reservation, Stored, convert};
 use davit_capacity::{
-    CapacityType, Catalogue, InstanceType, Labels, Operator, PODS, Pool, Requirement, Resources,
-    Usd,
+    CapacityType, Catalogue, DaemonSet, InstanceType, Labels, Operator, PODS, Pod, Pool,
+    Requirement, Resources, Taint, Usd,
 };
 use kube::ResourceExt;
 
@@ -35,6 +35,7 @@ pub(super) struct Demand {
     requirements: Vec<Requirement>,
     min_values: Vec<(String, usize)>,
     requests: Resources,
+    taints: Vec<Taint>,
 }
 
 impl Demand {
@@ -83,6 +84,7 @@ impl Demand {
                 })
                 .collect(),
             requests: requests.transpose()?.unwrap_or_default(),
+            taints: claim.spec.taints.iter().map(Taint::from).collect(),
             requirements,
         })
     }
@@ -106,6 +108,7 @@ pub(super) struct Supply<'a> {
     pub(super) sizing: &'a Pool,
     pub(super) catalogue: &'a Catalogue,
     pub(super) network: &'a Network,
+    pub(super) daemons: &'a [DaemonSet],
     pub(super) region: &'a str,
     pub(super) outages: &'a Outages,
     pub(super) room: &'a Room,
@@ -207,12 +210,24 @@ fn candidates<'a>(demand: &Demand, supply: &Supply<'a>) -> Vec<Candidate<'a>> {
             .node_size(instance, &supply.network.cni)
             .allocatable;
         let usual = u32::try_from(allocatable.get(PODS)).ok()?;
-        let planned = demand
-            .plan
-            .max_pods
-            .get(&instance.name)
-            .filter(|_| supply.class.family != AmiFamily::Custom);
-        let max_pods = planned.map_or(usual, |planned| usual.min(*planned));
+        let max_pods = match demand.plan.max_pods.get(&instance.name) {
+            _ if supply.sizing.fixed_max_pods => usual,
+            Some(planned) => usual.min(*planned),
+            // A pod slot that no address comes with would only trap a pod.
+            None => {
+                let on_host = supply.daemons.iter().filter(|daemon| {
+                    daemon.pod.host_network && runs_on(&daemon.pod, &labels, &demand.taints)
+                });
+                let on_host = u32::try_from(on_host.count()).unwrap_or(0);
+                usual.min(
+                    supply
+                        .network
+                        .cni
+                        .pod_addresses(instance)
+                        .saturating_add(on_host),
+                )
+            }
+        };
         allocatable.set(PODS, max_pods.into());
         let fits = demand
             .requests
@@ -232,6 +247,21 @@ fn candidates<'a>(demand: &Demand, supply: &Supply<'a>) -> Vec<Candidate<'a>> {
         })
     });
     suitable.collect()
+}
+
+fn runs_on(daemon: &Pod, labels: &Labels, taints: &[Taint]) -> bool {
+    daemon
+        .node_selector
+        .iter()
+        .all(|(key, value)| labels.get(key) == Some(value))
+        && (daemon.node_affinity.is_empty()
+            || daemon.node_affinity.iter().any(|term| term.matches(labels)))
+        && taints.iter().all(|taint| {
+            daemon
+                .tolerations
+                .iter()
+                .any(|toleration| toleration.tolerates(taint))
+        })
 }
 
 struct Search<'a> {
@@ -327,9 +357,7 @@ impl Search<'_> {
         let (supply, instance, most) = (self.supply, candidate.instance, candidate.setup.max_pods);
         let least = match u32::try_from(self.demand.requests.get(PODS)) {
             // A Custom class's user data is not ours to put a cap in.
-            Ok(pods @ 1..) if self.may_lower && supply.class.family != AmiFamily::Custom => {
-                pods.min(most)
-            }
+            Ok(pods @ 1..) if self.may_lower && !supply.sizing.fixed_max_pods => pods.min(most),
             _ => most,
         };
         let needs = |max_pods| {

@@ -21,7 +21,7 @@ enum Admission {
     Granted(Arc<Launchable>, Choices),
     Refused(Refusal),
     ClassNotReady(String),
-    /// Discovery has yet to report.
+    /// Discovery has yet to report, or other launches have yet to free what they will not need.
     Early,
 }
 
@@ -107,6 +107,11 @@ fn admit(context: &Context, record: &ClaimRecord, demand: &Demand, account: &Acc
         sizing: &state.sizing(&class),
         catalogue,
         network,
+        daemons: &if demand.plan.max_pods.is_empty() {
+            state.daemon_sets()
+        } else {
+            Vec::new()
+        },
         region: &account.region,
         outages: &state.outages,
         room: &Room::for_claim(record, &state, network, context.options.address_margin),
@@ -117,6 +122,9 @@ fn admit(context: &Context, record: &ClaimRecord, demand: &Demand, account: &Acc
                 notes.admitted = Some(choices.reservation.clone());
             }
             Admission::Granted(class, choices)
+        }
+        Err(Refusal::Addresses(_)) if state.claims.iter().any(ClaimRecord::may_free_addresses) => {
+            Admission::Early
         }
         Err(refusal) => Admission::Refused(refusal),
     }

@@ -190,21 +190,23 @@ async fn follow_node(
             None => conditions.affirm(condition::INITIALIZED, now),
         }
     });
-    edited.await?;
     // A Ready node that waits for a taint to go is kept: another would only wait as well.
-    match record.since(condition::REGISTERED) {
-        Some(since) if !is_marked && !facts.ready => {
-            time_out(
-                context,
-                claim,
-                since,
-                "RegistrationTimeout",
-                "its Node did not become Ready",
-            )
-            .await
-        }
-        _ => Ok(Next::OnChange),
+    if edited.await? || is_marked || facts.ready {
+        return Ok(Next::OnChange);
     }
+    let unmet = claim
+        .status
+        .as_ref()
+        .and_then(|status| status.conditions.get(condition::INITIALIZED));
+    let since = unmet.map_or_else(|| context.now(), |unmet| unmet.last_transition_time.0);
+    time_out(
+        context,
+        claim,
+        since,
+        "RegistrationTimeout",
+        "its Node did not become Ready",
+    )
+    .await
 }
 
 /// What the node still lacks to be initialized, as a reason and a message.

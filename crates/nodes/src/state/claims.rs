@@ -67,6 +67,19 @@ impl ClaimRecord {
         stated.or_else(|| self.machine().map(|machine| machine.id.as_str()))
     }
 
+    /// Whether it holds addresses for more choices than the one that its fleet will take.
+    pub(crate) fn may_free_addresses(&self) -> bool {
+        let request = self
+            .launch
+            .as_ref()
+            .and_then(|launch| launch.request.as_ref());
+        let choices = request
+            .iter()
+            .flat_map(|request| &request.templates)
+            .flat_map(|template| &template.overrides);
+        self.notes.admitted.is_some() || choices.count() > 1
+    }
+
     pub(crate) fn is_deleting(&self) -> bool {
         self.claim.metadata.deletion_timestamp.is_some()
     }
