@@ -15,6 +15,21 @@ pub(super) struct Dependency {
 }
 
 impl Dependency {
+    /// The version in the folder `charts/<name>`.
+    pub(super) fn unpacked_version(&self, chart: &Path) -> Option<String> {
+        let metadata =
+            yaml::read_if_present(&chart.join("charts").join(&self.name).join("Chart.yaml"));
+        Some(metadata.ok()??.text("version").to_owned())
+    }
+
+    fn is_met_by(&self, locked: &Self) -> bool {
+        let same_place =
+            locked.repository.trim_end_matches('/') == self.repository.trim_end_matches('/');
+        locked.name == self.name
+            && (same_place || self.repository_name().is_some())
+            && versions::satisfies(&locked.version, &self.version)
+    }
+
     /// The name in `@name` or `alias:name`.
     pub(super) fn repository_name(&self) -> Option<&str> {
         self.repository
@@ -57,36 +72,42 @@ impl Declared {
     }
 
     /// The version to use for each dependency: the locked one, or the declared one with no lock.
-    pub(super) fn versions(&self) -> Result<Vec<String>> {
+    ///
+    /// An unpacked subchart within the declared range beats both. Somebody put it there on purpose,
+    /// since helm only ever adds and removes archives.
+    pub(super) fn versions(&self, chart: &Path) -> Result<Vec<String>> {
         let lock = yaml::read_if_present(&self.lock_file)?;
         let locked = listed(lock.as_ref());
         let version = |(position, wanted): (usize, &Dependency)| {
-            if lock.is_none()
-                || wanted.repository.is_empty()
-                || wanted.repository.starts_with("file://")
-            {
+            if wanted.repository.is_empty() || wanted.repository.starts_with("file://") {
                 return Ok(wanted.version.clone());
             }
-            let same_place = |entry: &Dependency| {
-                wanted.repository_name().is_some()
-                    || entry.repository.trim_end_matches('/')
-                        == wanted.repository.trim_end_matches('/')
-            };
-            let fits = |entry: &&Dependency| {
-                entry.name == wanted.name
-                    && same_place(entry)
-                    && versions::satisfies(&entry.version, &wanted.version)
-            };
-            let entry = locked.get(position).into_iter().chain(&locked).find(fits);
-            let cause = || {
-                format!(
-                    "{} is out of date for it; run `davit deps`",
-                    self.lock_file.display()
-                )
-            };
-            entry
-                .map(|entry| entry.version.clone())
-                .ok_or_else(|| self.blame(wanted, cause()))
+            let mut entries = locked.get(position).into_iter().chain(&locked);
+            let pinned = entries
+                .find(|entry| wanted.is_met_by(entry))
+                .map(|entry| &entry.version);
+            let unpacked = wanted
+                .unpacked_version(chart)
+                .filter(|version| versions::satisfies(version, &wanted.version));
+            match (unpacked, pinned) {
+                (Some(unpacked), Some(pinned)) if unpacked != *pinned => {
+                    let (lock, name) = (self.lock_file.display(), &wanted.name);
+                    tracing::warn!(
+                        "{lock} names {name} {pinned}, but the folder charts/{name} holds {unpacked}, which is used"
+                    );
+                    Ok(unpacked)
+                }
+                (Some(unpacked), _) => Ok(unpacked),
+                (None, Some(pinned)) => Ok(pinned.clone()),
+                (None, None) if lock.is_none() => Ok(wanted.version.clone()),
+                (None, None) => {
+                    let cause = format!(
+                        "{} is out of date for it; run `davit deps`",
+                        self.lock_file.display()
+                    );
+                    Err(self.blame(wanted, cause))
+                }
+            }
         };
         self.dependencies.iter().enumerate().map(version).collect()
     }

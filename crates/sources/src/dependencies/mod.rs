@@ -13,7 +13,7 @@ use crate::charts::Wanted;
 use crate::files::{self, Files};
 use crate::lock::{self, Locked};
 use crate::once::Outcomes;
-use crate::yaml::{self, Fields};
+use crate::yaml::Fields;
 use crate::{Error, Refresh, Repository, Result, Scope, Sources, side_by_side, versions};
 
 /// The charts that this run has completed.
@@ -50,7 +50,7 @@ impl Sources {
             if declared.dependencies.is_empty() {
                 return Ok(chart.to_owned());
             }
-            let subcharts = self.subcharts(scope, chart, &declared, declared.versions()?)?;
+            let subcharts = self.subcharts(scope, chart, &declared, declared.versions(chart)?)?;
             let outdated = outdated(chart, &subcharts);
             if outdated.is_empty() && subcharts.iter().all(|subchart| subchart.bytes.is_none()) {
                 return Ok(chart.to_owned());
@@ -272,18 +272,8 @@ fn kept_version(chart: &Path, dependency: &Dependency, range: &str) -> Option<St
     let prefix = format!("{}-", dependency.name);
     let packed = archives_in(chart)
         .filter_map(|name| Some(name.strip_prefix(&prefix)?.strip_suffix(".tgz")?.to_owned()));
-    let unpacked = yaml::read_if_present(
-        &chart
-            .join("charts")
-            .join(&dependency.name)
-            .join("Chart.yaml"),
-    );
-    let unpacked = unpacked
-        .ok()
-        .flatten()
-        .map(|metadata| metadata.text("version").to_owned());
     let in_range = packed
-        .chain(unpacked)
+        .chain(dependency.unpacked_version(chart))
         .filter(|version| versions::satisfies(version, range));
     in_range.max_by_key(|version| Version::parse(version).ok())
 }

@@ -104,29 +104,51 @@ fn every_kind_of_dependency_renders_as_after_helm_and_locks_go_both_ways() {
 
 #[test]
 fn a_complete_chart_is_used_where_it_is() {
-    let bed = Bed::new();
-    let server = crate::server::Server::new(|_| Vec::new());
-    bed.write(
-        "app/charts/db/Chart.yaml",
-        "apiVersion: v2\nname: db\nversion: 1.2.0\n",
-    );
-    for (version, asks) in [("1.2.0", false), ("1.x", true)] {
-        parent(
-            &bed,
-            &format!(
-                "- {{name: db, version: {version}, repository: '{}'}}\n",
-                server.url
+    let site = ChartRepository::new(&["db-1.2.0"]);
+    site.server.answer_with(|_| Vec::new());
+    let entry = |version: &str| {
+        format!(
+            "- {{name: db, version: {version}, repository: '{}'}}\n",
+            site.server.url
+        )
+    };
+    for (is_unpacked, declared, locked, asks) in [
+        (true, "1.x", None, false),
+        (true, "1.x", Some("1.0.0"), false),
+        (true, "1.x", Some("0.1.0"), false),
+        (false, "1.2.0", None, false),
+        (false, "1.x", Some("1.2.0"), false),
+        (false, "1.x", None, true),
+    ] {
+        let bed = Bed::new();
+        parent(&bed, &entry(declared));
+        if let Some(locked) = locked {
+            bed.write(
+                "app/Chart.lock",
+                format!("dependencies:\n{}", entry(locked)),
+            );
+        }
+        match is_unpacked {
+            true => bed.write(
+                "app/charts/db/Chart.yaml",
+                "apiVersion: v2\nname: db\nversion: 1.2.0\n",
             ),
-        );
+            false => bed.write(
+                "app/charts/db-1.2.0.tgz",
+                std::fs::read(site.root.join("db-1.2.0.tgz")).unwrap(),
+            ),
+        };
+        let chart = bed
+            .sources()
+            .with_dependencies(&Scope::new(&bed.root, &[]), &bed.path("app"));
+        assert_eq!(chart.unwrap(), bed.path("app"));
         assert_eq!(
-            bed.sources()
-                .with_dependencies(&Scope::new(&bed.root, &[]), &bed.path("app"))
-                .unwrap(),
-            bed.path("app")
+            !site.server.take().is_empty(),
+            asks,
+            "{declared} {locked:?}"
         );
-        assert_eq!(!server.take().is_empty(), asks);
+        assert!(!bed.path("tmp").exists() && !bed.path("home").exists());
     }
-    assert!(!bed.path("tmp").exists() && !bed.path("home").exists());
 }
 
 #[test]
