@@ -21,10 +21,15 @@ impl Fault {
     }
 
     pub(super) fn locate(self, text: &str) -> Error {
-        let (mark, problem) = *self.0;
+        let (mark, mut problem) = *self.0;
         let before = &text[..text.floor_char_boundary(mark.offset)];
         let column = before.chars().rev().take_while(|c| !is_break(*c)).count() + 1;
         let line = mark.line;
+        // It looks like a space, and the error comes on its line or the next.
+        let mut nearby = before.rsplit('\n').zip([line, line - 1]);
+        if let Some((_, line)) = nearby.find(|(text, _)| text.contains('\u{A0}')) {
+            problem += &format!(" (line {line} has a no-break space)");
+        }
         Error {
             position: Position { line, column },
             problem,

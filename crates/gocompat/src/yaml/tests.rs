@@ -124,6 +124,12 @@ fn errors_give_line_and_column() {
 }
 
 #[test]
+fn errors_name_what_pasting_brings_along() {
+    assert!(read("a:\u{a0}1\nb: 2", Helm).ends_with("(line 1 has a no-break space)"));
+    assert!(read("```yaml\na: 1\n```", Helm).ends_with("(a backtick)"));
+}
+
+#[test]
 fn only_the_reader_of_all_documents_looks_past_the_first() {
     let text = "a: 1\n---\n# none\n---\nb: 2\n...\n";
     let documents = parse_all(text, Helmfile).unwrap();
@@ -204,7 +210,12 @@ const SYNTAX: &str =
     "([-?:,\\[\\]{}#&*!|>'\"%\\\\ \t\n\r]|[ab01.é\u{2028}\u{85}]|: |- |\n  |---|<<|&a |\\*a){0,24}";
 
 fn any_data() -> impl Strategy<Value = Data> {
-    let text = || prop_oneof![SYNTAX, "[a-c ]{70,140}"];
+    // yaml.v3 writes such a string as a block that no Go parser reads back.
+    let is_unreadable = |text: &String| text.starts_with('\t') && text.contains('\n');
+    let text = move || {
+        prop_oneof![SYNTAX, "[a-c ]{70,140}"]
+            .prop_filter("a leading tab", move |text| !is_unreadable(text))
+    };
     // Go writes `<<` bare, and reads it back as a merge.
     let key = move || text().prop_filter("a merge key", |key| key != "<<");
     let leaf = prop_oneof![

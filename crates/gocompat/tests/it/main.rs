@@ -9,3 +9,4 @@ mod no_panic;
 mod oracle;
 mod random_against_helm;
 mod support;
+mod yaml_against_helmfile;
