@@ -2,8 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
+use davit_gocompat::template::Cause;
 use davit_gocompat::{Data, text};
-use jsonschema::{Retrieve, Uri, Validator};
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::{Keyword, Retrieve, Uri, ValidationError, Validator};
+use regex::Regex;
 use serde_json::Value as Json;
 
 use crate::RenderError;
@@ -46,12 +49,65 @@ impl Schema {
         {
             root.remove("$schema");
         }
-        let options = jsonschema::options().with_retriever(NothingOutside);
+        adapt(&mut schema);
+        let options = jsonschema::options()
+            .with_base_uri("file:///values.schema.json")
+            .with_retriever(NothingOutside)
+            .with_keyword(OUTSIDE, |_, address, _| {
+                Err(ValidationError::schema(format!(
+                    "{address} is outside the chart"
+                )))
+            })
+            .with_keyword(GO_PATTERN, |_, pattern, _| Pattern::compile(pattern))
+            .without_content_encoding_support("base64")
+            .without_content_media_type_support("application/json");
         options
             .build(&schema)
             .map_err(|error| Unusable::NotCompiled(error.to_string()))
     }
 }
+
+/// Rewrites what Go takes and the library does not: Go's own patterns, and the spaces and brackets
+/// that schemas made from Go types have in `$ref` and `$id`.
+fn adapt(schema: &mut Json) {
+    match schema {
+        Json::Array(items) => items.iter_mut().for_each(adapt),
+        Json::Object(map) => {
+            if map.get("pattern").is_some_and(Json::is_string) {
+                let pattern = map.remove("pattern").unwrap_or_default();
+                map.insert(GO_PATTERN.into(), pattern);
+            }
+            for (key, value) in map {
+                match value {
+                    _ if matches!(key.as_str(), "const" | "enum") => {}
+                    Json::String(address) if matches!(key.as_str(), "$ref" | "$id") => {
+                        let is_odd =
+                            |byte: u8| !byte.is_ascii_graphic() || b"\"<>[\\]^`{|}".contains(&byte);
+                        let escape = |byte| {
+                            if is_odd(byte) {
+                                format!("%{byte:02X}")
+                            } else {
+                                char::from(byte).into()
+                            }
+                        };
+                        if address.bytes().any(is_odd) {
+                            *address = address.bytes().map(escape).collect();
+                        }
+                    }
+                    _ => adapt(value),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// The keyword of a [`Pattern`].
+const GO_PATTERN: &str = "davit.dev/pattern";
+
+/// A keyword that does not compile. It stands in for a document outside the chart, so that only a
+/// reference that is in use fails.
+const OUTSIDE: &str = "davit.dev/outside";
 
 /// A chart reads nothing outside itself. As in helm, a URN allows any value.
 struct NothingOutside;
@@ -61,10 +117,54 @@ impl Retrieve for NothingOutside {
         &self,
         uri: &Uri<String>,
     ) -> Result<Json, Box<dyn std::error::Error + Send + Sync>> {
-        match uri.scheme().as_str() {
-            "urn" => Ok(Json::Bool(true)),
-            _ => Err("it is outside the chart".into()),
+        Ok(match uri.scheme().as_str() {
+            "urn" => Json::Bool(true),
+            _ => serde_json::json!({ OUTSIDE: uri.as_str() }),
+        })
+    }
+}
+
+/// `pattern`, in Go's syntax. Most are never needed, so each is compiled at its first string.
+struct Pattern {
+    source: String,
+    compiled: OnceLock<Result<Regex, Cause>>,
+}
+
+impl Pattern {
+    fn compile(source: &Json) -> Result<Box<dyn for<'i> Keyword<'i>>, ValidationError<'static>> {
+        let source = source
+            .as_str()
+            .ok_or_else(|| ValidationError::schema("a pattern must be a string"))?;
+        Ok(Box::new(Self {
+            source: source.into(),
+            compiled: OnceLock::new(),
+        }))
+    }
+}
+
+impl<'i> Keyword<'i> for Pattern {
+    fn validate(&self, value: &'i Json) -> Result<(), ValidationError<'i>> {
+        let Some(text) = value.as_str() else {
+            return Ok(());
+        };
+        match self
+            .compiled
+            .get_or_init(|| davit_gocompat::regexp(&self.source))
+        {
+            Ok(regex) if regex.is_match(text) => Ok(()),
+            Ok(_) => Err(ValidationError::custom(format!(
+                "the value does not match '{}'",
+                self.source
+            ))),
+            Err(problem) => Err(ValidationError::custom(format!(
+                "pattern '{}': {problem}",
+                self.source
+            ))),
         }
+    }
+
+    fn is_valid(&self, value: &'i Json) -> bool {
+        self.validate(value).is_ok()
     }
 }
 
@@ -73,17 +173,33 @@ pub(crate) fn validate(root: &Instance, values: &Data) -> Result<(), RenderError
     let mut violations = Vec::new();
     check(root, values, root.name, &mut violations)?;
     if violations.is_empty() {
-        Ok(())
-    } else {
-        Err(RenderError::Schema { violations })
+        return Ok(());
     }
+    let only_formats = violations.iter().all(|violation| violation.is_of_format);
+    let error = RenderError::Schema {
+        violations: violations
+            .into_iter()
+            .map(|violation| violation.text)
+            .collect(),
+    };
+    // Libraries disagree on what a URI or a host name is, so there helm has the last word.
+    Err(if only_formats {
+        RenderError::Unsupported(error.to_string())
+    } else {
+        error
+    })
+}
+
+struct Violation {
+    text: String,
+    is_of_format: bool,
 }
 
 fn check(
     instance: &Instance,
     values: &Data,
     path: &str,
-    violations: &mut Vec<String>,
+    violations: &mut Vec<Violation>,
 ) -> Result<(), RenderError> {
     if let Some(schema) = &instance.chart.schema {
         let path = || format!("{path}/values.schema.json");
@@ -102,13 +218,14 @@ fn check(
             })?;
         let json = to_json(values);
         if !validator.is_valid(&json) {
-            let describe = |error: jsonschema::ValidationError| {
-                format!(
+            let describe = |error: ValidationError| Violation {
+                text: format!(
                     "{}: at '{}': {}",
                     instance.name,
                     error.instance_path(),
                     error.masked_with("the value")
-                )
+                ),
+                is_of_format: matches!(error.kind(), ValidationErrorKind::Format { .. }),
             };
             violations.extend(validator.iter_errors(&json).map(describe));
         }

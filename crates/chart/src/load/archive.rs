@@ -1,5 +1,6 @@
 //! Unpacks a `.tgz` in memory.
 
+use std::cell::Cell;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -18,7 +19,22 @@ pub(super) fn read(
 ) -> Result<Vec<File>, LoadError> {
     // Headers count too, or an archive of nothing else could unpack without end.
     let mut stream = MultiGzDecoder::new(packed).take(budget.bytes + MAX_HEADERS_SIZE);
-    let files = entries(&mut stream, origin, budget);
+    let room = Cell::new(MAX_HEADERS_SIZE);
+    let files = entries(
+        Metered {
+            stream: &mut stream,
+            room: &room,
+        },
+        origin,
+        budget,
+    );
+    if room.get() == 0 {
+        let limit = format!("{} MiB for a file's headers", MAX_HEADERS_SIZE >> 20);
+        return Err(LoadError::Limit {
+            path: origin.into(),
+            limit,
+        });
+    }
     if stream.limit() == 0 {
         return Err(LoadError::Limit {
             path: origin.into(),
@@ -29,11 +45,21 @@ pub(super) fn read(
     files
 }
 
-fn entries(
-    stream: &mut dyn Read,
-    origin: &Path,
-    budget: &mut Budget,
-) -> Result<Vec<File>, LoadError> {
+/// Ends when the current entry has used up its room. The library holds headers in memory whole.
+struct Metered<'a> {
+    stream: &'a mut dyn Read,
+    room: &'a Cell<u64>,
+}
+
+impl Read for Metered<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.stream.take(self.room.get()).read(buffer)?;
+        self.room.update(|room| room - length as u64);
+        Ok(length)
+    }
+}
+
+fn entries(stream: Metered, origin: &Path, budget: &mut Budget) -> Result<Vec<File>, LoadError> {
     let refuse = |problem: String| LoadError::Unpack {
         path: origin.into(),
         problem,
@@ -44,7 +70,7 @@ fn entries(
             error.to_string().escape_debug()
         ))
     };
-    let mut files = Vec::new();
+    let (room, mut files) = (stream.room, Vec::new());
     for entry in tar::Archive::new(stream).entries().map_err(broken)? {
         let entry = entry.map_err(broken)?;
         let kind = entry.header().entry_type();
@@ -55,6 +81,7 @@ fn entries(
         }
         let path = String::from_utf8_lossy(&entry.path_bytes()).replace('\\', "/");
         budget.spend(entry.size(), || origin.join(path.trim_start_matches('/')))?;
+        room.set(entry.size() + MAX_HEADERS_SIZE);
         if kind.is_dir() || kind.is_pax_global_extensions() || path.ends_with('/') {
             continue;
         }

@@ -4,7 +4,7 @@ pub(crate) mod coalesce;
 mod set;
 
 use davit_gocompat::yaml::{self, Dialect, Position};
-use davit_gocompat::{Data, Map, fmt};
+use davit_gocompat::{Data, Map};
 
 pub use set::{SetError, SetKind, set};
 
@@ -73,23 +73,30 @@ fn document(text: &str, lines_before: usize) -> Result<Map, ParseError> {
     Err(ParseError { position, ..error })
 }
 
-/// What helm makes of values that helmfile has written to a file: numbers become floats, and
-/// times strings. It saves writing and reading them.
-pub fn from_helmfile(values: &Map) -> Map {
-    fn reread(value: &Data) -> Data {
-        match value {
-            Data::Int(number) => Data::Float(*number as f64),
-            Data::Uint(number) => Data::Float(*number as f64),
-            Data::Time(time) => fmt::rfc3339(time).into(),
-            Data::List(items) => items.iter().map(reread).collect::<Vec<_>>().into(),
-            Data::Map(map) => from_helmfile(map).into(),
-            _ => value.clone(),
+/// The first place where [`parse`], like helm, drops something that the file says: a key that is
+/// repeated, text after the end of a document, or under helm 3 a second document. For a warning.
+pub fn first_loss(text: &str, helm: &Helm) -> Option<ParseError> {
+    // helmfile's dialect refuses the first two.
+    let (position, problem) = match yaml::parse_nodes(text, Dialect::Helmfile) {
+        Ok(documents) if !helm.is_4() => {
+            let unread = documents
+                .iter()
+                .skip(1)
+                .find(|document| !document.is_null())?;
+            (
+                unread.position,
+                "helm 3 reads only the first document".into(),
+            )
         }
-    }
-    values
-        .iter()
-        .map(|(key, value)| (key.clone(), reread(value)))
-        .collect()
+        Ok(_) => return None,
+        Err(error) => (
+            error.position,
+            format!("{}, so helm ignores part of the file", error.problem),
+        ),
+    };
+    parse(text, helm)
+        .is_ok()
+        .then_some(ParseError { position, problem })
 }
 
 /// Lays a later values file over earlier ones. Maps merge; all else replaces, null included.
@@ -111,7 +118,7 @@ pub fn merge(values: &mut Map, later: Map) {
 /// All the values on a helm command line.
 #[derive(Clone, Debug, Default)]
 pub struct Overrides {
-    /// Each `--values`, from [`parse`] or [`from_helmfile`].
+    /// Each `--values`, from [`parse`].
     pub files: Vec<Map>,
     /// Each flag of the `--set` family, with its argument.
     pub sets: Vec<(SetKind, String)>,

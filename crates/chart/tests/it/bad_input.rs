@@ -198,7 +198,7 @@ fn an_archive_cannot_unpack_without_end() {
                 mebibyte.repeat(1000),
             ]
             .concat(),
-            "limit of 200 MiB",
+            "limit of 1 MiB",
         ),
     ] {
         assert_holds(

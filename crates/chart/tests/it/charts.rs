@@ -2,7 +2,9 @@
 
 use std::sync::Mutex;
 
-use davit_chart::{Capabilities, ClusterReads, Helm, Lookup, Release, RenderError, RenderOptions};
+use davit_chart::{
+    Capabilities, ClusterReads, Helm, Lookup, Release, RenderError, RenderOptions, values,
+};
 use davit_gocompat::{Data, Map};
 
 use crate::support::{Fixture, PEERS, render};
@@ -160,6 +162,34 @@ fn a_schema_is_held_against_the_final_values() {
         .render_with(&Helm::default(), &["--set=token=hunter2"])
         .unwrap_err();
     assert!(!error.to_string().contains("hunter2"), "{error}");
+}
+
+#[test]
+fn a_schema_is_read_as_go_reads_it() {
+    let schema = r##"{"$schema": "https://json-schema.org/draft-07/schema", "$id": "my chart",
+        "definitions": {"map[string]x": {"pattern": "^[[:alpha:]][\\w-. \\_]+\\z"}, "unused": {"$ref": "file:///absent.json#/b"}},
+        "properties": {"a": {"$ref": "#/definitions/map[string]x", "contentEncoding": "base64"}, "b": {"contentEncoding": "base64"}}}"##;
+    let fixture = Fixture::new().file("values.schema.json", schema);
+    fixture.agrees(&["--set=a=x y,b=x y"]);
+    fixture.is_refused(&["--set=a=1x"], "at '/a': the value does not match");
+    let with_urn = fixture.file("values.schema.json", r#"{"$ref": "urn:any:thing"}"#);
+    with_urn.compare(&PEERS[0], &[]).unwrap();
+}
+
+#[test]
+fn what_helm_drops_from_a_values_file_can_be_named() {
+    let [helm4, helm3] = PEERS.each_ref().map(|peer| &peer.helm);
+    let line = |text, helm| values::first_loss(text, helm).map(|loss| loss.position.line);
+    assert_eq!(line("a:\n  b: 1\n  b: 2", helm4), Some(3));
+    assert_eq!(line("  a: 1\nb: 2", helm4), Some(2));
+    assert_eq!(
+        [helm4, helm3].map(|helm| line("a: 1\n---\nb: 2", helm)),
+        [None, Some(3)]
+    );
+    assert_eq!(
+        line("---\na: &a {b: 1}\nc: {<<: *a, b: 2}\n---\n", helm3),
+        None
+    );
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //!
 //! `DAVIT_TEST_ROUNDS` multiplies the number of seeds, for a longer search.
 
+use davit_chart::values;
 use davit_gocompat::{Data, Map, json};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -255,6 +256,23 @@ fn random_set_arguments_are_read_or_refused_as_by_helm() {
         );
     }
     assert!(taken >= 10, "only {taken} arguments were valid");
+}
+
+#[test]
+fn any_set_argument_is_applied_or_refused_without_showing_its_value() {
+    let pieces = [
+        "a", "é", ".", "[", "]", "[0]", "[-1]", "[70000]", "=", ",", "{", "}", "\\", "\"", "1", " ",
+    ];
+    for mut random in seeds(5_000) {
+        let argument = format!("k{0}=SECRET{0}x", random.text(&pieces, 8));
+        for kind in SET_KINDS {
+            let mut values = Map::new();
+            match values::set(&mut values, kind, &argument, &|_| Ok(String::new())) {
+                Ok(()) => assert!(!values.is_empty(), "{argument} was dropped"),
+                Err(error) => assert!(!error.to_string().contains("SECRET"), "{error}"),
+            }
+        }
+    }
 }
 
 #[test]
