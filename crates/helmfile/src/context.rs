@@ -53,16 +53,16 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Context {
     pub(crate) fn new(mut options: LoadOptions, host: Arc<dyn Host>) -> Result<Self, Error> {
         let variable = |name: &str| {
-            let value = options.env.get(&format!("HELMFILE_{name}"));
+            let value = options.env.get(name);
             value.map_or("", String::as_str)
         };
         for (option, name) in [
-            (&mut options.file, "FILE_PATH"),
-            (&mut options.environment, "ENVIRONMENT"),
-            (&mut options.namespace, "NAMESPACE"),
-            (&mut options.kube_context, "KUBE_CONTEXT"),
-            (&mut options.helm_binary, "HELM_BINARY"),
-            (&mut options.kustomize_binary, "KUSTOMIZE_BINARY"),
+            (&mut options.file, "HELMFILE_FILE_PATH"),
+            (&mut options.environment, "HELMFILE_ENVIRONMENT"),
+            (&mut options.namespace, "HELMFILE_NAMESPACE"),
+            (&mut options.kube_context, "HELMFILE_KUBE_CONTEXT"),
+            (&mut options.helm_binary, "HELMFILE_HELM_BINARY"),
+            (&mut options.kustomize_binary, "HELMFILE_KUSTOMIZE_BINARY"),
         ] {
             let mut given = option.take().into_iter().chain([variable(name).to_owned()]);
             *option = given.find(|value| !value.is_empty());
@@ -70,17 +70,17 @@ impl Context {
         options.chart = options.chart.filter(|chart| !chart.is_empty());
         let is_on = |name| matches!(variable(name), "1" | "t" | "T" | "true" | "True" | "TRUE");
         let switches = Switches {
-            dialect: match variable("GO_YAML_V3") {
+            dialect: match variable("HELMFILE_GO_YAML_V3") {
                 "false" => Dialect::Kubernetes,
                 _ => Dialect::Helmfile,
             },
-            render_plain_yaml: variable("RENDER_YAML") == "true",
-            explicit_selector_inheritance: variable("EXPERIMENTAL") == "true"
-                || variable("EXPERIMENTAL").contains("explicit-selector-inheritance"),
-            no_insecure_functions: is_on("DISABLE_INSECURE_FEATURES")
-                || is_on("DISABLE_INSECURE_TEMPLATE_FUNCTIONS"),
-            no_remote_files: is_on("DISABLE_INSECURE_FEATURES"),
-            no_hooks: is_on("DISABLE_HOOKS"),
+            render_plain_yaml: variable("HELMFILE_RENDER_YAML") == "true",
+            explicit_selector_inheritance: variable("HELMFILE_EXPERIMENTAL") == "true"
+                || variable("HELMFILE_EXPERIMENTAL").contains("explicit-selector-inheritance"),
+            no_insecure_functions: is_on("HELMFILE_DISABLE_INSECURE_FEATURES")
+                || is_on("HELMFILE_DISABLE_INSECURE_TEMPLATE_FUNCTIONS"),
+            no_remote_files: is_on("HELMFILE_DISABLE_INSECURE_FEATURES"),
+            no_hooks: is_on("HELMFILE_DISABLE_HOOKS"),
         };
         let selectors = options.selectors.iter().map(|text| Selector::parse(text));
         Ok(Self {

@@ -12,12 +12,17 @@ use crate::{Diagnostic, Error, Position};
 struct Lines {
     text: Text,
     starts: OnceLock<Vec<usize>>,
+    /// Whether columns are bytes, which spares counting along a very long line.
+    is_ascii: bool,
 }
 
 impl Lines {
     fn new(text: Text) -> Self {
-        let starts = OnceLock::new();
-        Self { text, starts }
+        Self {
+            is_ascii: text.is_ascii(),
+            text,
+            starts: OnceLock::new(),
+        }
     }
 
     fn starts(&self) -> &[usize] {
@@ -40,6 +45,9 @@ impl Lines {
         let Some(start) = self.starts().get(position.line.saturating_sub(1)) else {
             return self.text.len();
         };
+        if self.is_ascii {
+            return start + position.column.saturating_sub(1);
+        }
         let mut offsets = self.text[*start..].char_indices().map(|(offset, _)| offset);
         let offset = offsets.nth(position.column.saturating_sub(1));
         offset.map_or(self.text.len(), |offset| start + offset)
@@ -48,7 +56,12 @@ impl Lines {
     fn position(&self, offset: usize) -> yaml::Position {
         let offset = self.text.floor_char_boundary(offset);
         let line = self.starts().partition_point(|start| *start <= offset);
-        let column = self.text[self.starts()[line - 1]..offset].chars().count() + 1;
+        let before = &self.text[self.starts()[line - 1]..offset];
+        let column = 1 + if self.is_ascii {
+            before.len()
+        } else {
+            before.chars().count()
+        };
         yaml::Position { line, column }
     }
 }

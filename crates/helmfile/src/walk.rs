@@ -54,7 +54,7 @@ impl Walk {
     /// [`State::index`] counts on from the last stage, and needs point into this stage or an
     /// earlier one.
     pub fn next_stage(&mut self) -> Result<Option<Vec<Arc<State>>>, Error> {
-        let cx = &self.cx;
+        let cx = &self.cx.clone();
         cx.files_may_have_changed();
         let mut queue = match self.queue.replace(VecDeque::new()) {
             Some(queue) => queue,
@@ -73,6 +73,10 @@ impl Walk {
             };
             let job = match step {
                 Step::Load(job) => job,
+                Step::Deploy(state) if !is_due && self.parent_must_wait(&state) => {
+                    queue.push_front(Step::Deploy(state).into());
+                    break;
+                }
                 Step::Deploy(state) => {
                     self.sequence.push(*state);
                     continue;
@@ -104,6 +108,16 @@ impl Walk {
         let stage = self.sequence.close_stage(cx)?;
         self.queue = Some(queue);
         Ok(Some(stage).filter(|stage| !stage.is_empty()))
+    }
+
+    /// A parent is loaded before its sub-helmfiles, but its values and hooks come after them.
+    fn parent_must_wait(&mut self, state: &State) -> bool {
+        !state.inner.spec.list("helmfiles").is_empty()
+            && stands_in_the_way(
+                &self.cx.rehearse(|scope| Ok(prepares(state, scope))),
+                self.sequence.frontier.runs_hooks,
+            )
+            && !self.sequence.lacks_a_need()
     }
 
     /// The files that wait for a later stage. Their own sub-helmfiles are not known yet.
@@ -155,8 +169,8 @@ fn rehearse(queue: &mut VecDeque<Queued>, count: usize, cx: &Arc<Context>) {
 impl Rehearsal {
     fn of(job: &Job, cx: &Arc<Context>) -> Self {
         let load = cx.rehearse(|scope| job.load(cx, scope));
-        let rest = cx.rehearse(|scope| match load.value().and_then(|steps| steps.last()) {
-            Some(Step::Deploy(state)) => Ok(prepares(state, scope)),
+        let rest = cx.rehearse(|scope| match load.value().map(Vec::as_slice) {
+            Some([Step::Deploy(leaf)]) => Ok(prepares(leaf, scope)),
             _ => Ok(false),
         });
         Self { load, rest }
@@ -164,10 +178,14 @@ impl Rehearsal {
 
     fn must_wait(&self, after_hooks: bool) -> bool {
         self.load.blocked
-            || self.rest.blocked
-            || self.rest.value() == Some(&true)
-            || (after_hooks && (self.load.probed_files || self.rest.probed_files))
+            || (after_hooks && self.load.probed_files)
+            || stands_in_the_way(&self.rest, after_hooks)
     }
+}
+
+/// Whether the outcome of [`prepares`] makes a state wait for its turn.
+fn stands_in_the_way(prepares: &Attempt<bool>, after_hooks: bool) -> bool {
+    prepares.blocked || prepares.value() == Some(&true) || (after_hooks && prepares.probed_files)
 }
 
 /// Whether the state has `prepare` hooks to run. If not, its values are tried in `scope`.
@@ -177,10 +195,11 @@ fn prepares(state: &State, scope: &Scope<'_>) -> bool {
     if releases().any(|release| has_prepare(&state.hooks) || has_prepare(&release.hooks)) {
         return true;
     }
-    for release in releases().filter(|release| release.installed) {
+    let installed: Vec<_> = releases().filter(|release| release.installed).collect();
+    installed.into_par_iter().for_each(|release| {
         // A fault is reported when the values are read for real.
         let reader = ValuesReader::new(state, release, scope);
         drop((reader.values_files(), reader.set_entries()));
-    }
+    });
     false
 }

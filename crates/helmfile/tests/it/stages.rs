@@ -121,3 +121,18 @@ fn a_need_on_an_earlier_stage_is_linked() {
         first
     );
 }
+
+#[test]
+fn a_parents_values_and_hooks_wait_for_its_sub_helmfiles() {
+    for key in [
+        "values: [command.yaml.gotmpl]",
+        "hooks: [{events: [prepare], command: x}]",
+    ] {
+        let project = project(FIRST, "releases: []");
+        project.write(
+            "helmfile.yaml",
+            format!("helmfiles: [folder/*]\nreleases: [{{name: top, chart: c, {key}}}]"),
+        );
+        assert_eq!(stages(&project), ["first", "top"]);
+    }
+}

@@ -251,15 +251,18 @@ fn dedent_heredocs(text: &str) -> String {
             .iter()
             .take_while(|line| line.trim() != end)
             .count();
-        let body = &mut lines[next..next + length];
+        // A `~}` takes the line break with it, so what follows is not the start of a line.
+        let starts_a_line =
+            |index: &usize| !lines[*index].trim().is_empty() && !lines[index - 1].ends_with("~}");
+        let body: Vec<_> = (next..next + length).filter(starts_a_line).collect();
         let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
         let shared = body
             .iter()
-            .filter(|line| !line.trim().is_empty())
-            .map(|line| indent(line))
-            .min();
-        for line in body.iter_mut().filter(|line| !line.trim().is_empty()) {
-            *line = &line[shared.unwrap_or(0)..];
+            .map(|index| indent(lines[*index]))
+            .min()
+            .unwrap_or(0);
+        for index in body {
+            lines[index] = &lines[index][shared..];
         }
         next += length;
     }
