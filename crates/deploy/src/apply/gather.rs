@@ -115,6 +115,15 @@ impl Gatherer<'_> {
         if !changes_ahead {
             self.refuse_hopeless(stages, stage, &changes)?;
         }
+        for mut cause in changes
+            .iter()
+            .flat_map(|change| &change.deferred)
+            .flat_map(Error::diagnostics)
+        {
+            cause.hint =
+                Some("the chart reads the cluster, so it is rendered again at its turn".to_owned());
+            project.warn(&cause);
+        }
 
         Ok(Forecast {
             changes,

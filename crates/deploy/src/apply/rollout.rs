@@ -137,6 +137,10 @@ impl<'a> Rollout<'a> {
         locked(&self.touched).insert((id.namespace.clone(), id.name.clone()));
     }
 
+    pub(super) fn has_changed_cluster(&self) -> bool {
+        !locked(&self.touched).is_empty()
+    }
+
     /// Whether the judgement of a release may have been overtaken by this run. Two state files may
     /// name the same release.
     pub(super) fn is_stale(&self, change: &Change) -> bool {

@@ -138,13 +138,8 @@ impl<'a> Turn<'a> {
         ["postsync", "cleanup"]
             .into_iter()
             .fold(written, |so_far, event| {
-                let fired = self.fire(
-                    event,
-                    so_far
-                        .as_ref()
-                        .err()
-                        .map(|trouble| trouble.message.as_str()),
-                );
+                let trouble = so_far.as_ref().err().filter(|_| event == "postsync");
+                let fired = self.fire(event, trouble.map(|trouble| trouble.message.as_str()));
                 match (so_far, fired) {
                     (Ok(Outcome::Installed | Outcome::Upgraded), Err(error)) => Err(error.into()),
                     (so_far, fired) => {

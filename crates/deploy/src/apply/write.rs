@@ -126,7 +126,7 @@ impl Turn<'_> {
         });
         let watch = Watch::start(self.change(), self.rollout.run.reporter);
         let mut written = self.upgrade_with_retries(self.change().stored.as_deref())?;
-        let is_forbidden = |error: &HelmError| error.message.contains("Forbidden: updates");
+        let is_forbidden = |error: &HelmError| error.failure == HelmFailure::ForbiddenUpdate;
         if subject.release().install.reinstall_if_forbidden
             && written.as_ref().is_err_and(is_forbidden)
         {
@@ -195,11 +195,7 @@ impl Turn<'_> {
                 &stamp,
             );
             let result = self.run_helm(subject.helm_call(project, args)?);
-            if subject.is_rehearsal()
-                || result
-                    .as_ref()
-                    .is_err_and(|error| error.failure != HelmFailure::Transient)
-            {
+            if subject.is_rehearsal() || result.as_ref().is_err_and(|error| !self.may_pass(error)) {
                 return Ok(result);
             }
             if let Err(error) = &result {
@@ -225,6 +221,12 @@ impl Turn<'_> {
             }
             stored = reread.as_deref();
         }
+    }
+
+    /// A definition that this run has installed can take seconds to be served.
+    fn may_pass(&self, error: &HelmError) -> bool {
+        error.failure == HelmFailure::Transient
+            || (error.failure == HelmFailure::UnknownKind && self.rollout.has_changed_cluster())
     }
 
     pub(super) fn uninstall(&self) -> Result<Outcome, Trouble> {
