@@ -147,11 +147,12 @@ impl<'a> ValuesList<'a> {
     /// The pass that counts then runs commands in order, and reports the first error.
     fn warm_up(self, entries: &[Entry]) {
         let names = entries.iter().filter_map(|entry| entry.value.as_str());
-        let templates = names.filter(|name| name.ends_with(".gotmpl") && !paths::is_remote(name));
-        let files: Vec<PathBuf> = templates
+        let local = names.filter(|name| !paths::is_remote(name));
+        let mut files: Vec<PathBuf> = local
             .flat_map(|name| paths::glob(self.folder, name))
             .flatten()
             .collect();
+        files.retain(|path| paths::has_extension(path, "gotmpl"));
         if files.len() < 2 || self.earlier_wins {
             return;
         }
