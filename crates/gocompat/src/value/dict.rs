@@ -13,7 +13,7 @@ use crate::{Map, Text, limits};
 pub(super) type Entries = FxHashMap<Text, Value>;
 
 /// The cost of an entry, which also bounds the memory that maps can take.
-const STEPS_PER_ENTRY: usize = 4;
+const STEPS_PER_ENTRY: usize = 6;
 
 /// A method of a named map type. It checks its own arguments.
 pub type MapMethod = fn(&Dict, &[Value]) -> Result<Value, Fault>;
