@@ -244,7 +244,8 @@ impl Project {
             Layout::Kustomization => {
                 let (values, settings) = (state.values(release)?, self.settings());
                 let has_subcharts = !release.chartify.dependencies.is_empty();
-                if !has_subcharts && !(values.set.is_empty() && settings.set.is_empty()) {
+                let has_set = !(values.set.is_empty() && settings.set.is_empty());
+                if has_set && !has_subcharts {
                     let cause = format!(
                         "release {}: a kustomization takes no `set` values",
                         release.id
