@@ -65,7 +65,7 @@ pub(crate) struct Globals {
     #[arg(long, global = true)]
     sequential_helmfiles: bool,
 
-    /// Leave the dependencies of local charts as they are, and trust cached repository indexes
+    /// Leave the dependencies of local charts as they are
     #[arg(long, global = true)]
     skip_deps: bool,
 

@@ -133,6 +133,7 @@ fn override_identity(settings: &Settings, config: &mut Config) -> Result<(), Err
             |cause: &dyn std::fmt::Display| Error::new(format!("HELM_KUBECAFILE: {cause}"));
         let text = fs_err::read(path).map_err(|cause| unreadable(&cause))?;
         let blocks = pem::parse_many(text).map_err(|cause| unreadable(&cause))?;
+        config.root_cert_file = None;
         config.root_cert = Some(blocks.into_iter().map(pem::Pem::into_contents).collect());
     }
     let insecure = settings.variable("HELM_KUBEINSECURE_SKIP_TLS_VERIFY");

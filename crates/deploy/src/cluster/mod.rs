@@ -42,7 +42,7 @@ impl Clusters {
             let config = runtime.block_on(config::connection(settings, file, context))?;
             let server = config.cluster_url.to_string();
             let entered = runtime.enter();
-            let client = kube::Client::try_from(config).map_err(|cause| {
+            let client = davit_connect::client(config).map_err(|cause| {
                 Error::new(format!(
                     "cannot connect to {server}: {}",
                     crate::describe(&cause)

@@ -38,7 +38,10 @@ pub(super) fn objects(path: &Path, namespace: &str) -> Result<Vec<Object>, Error
     for file in &files {
         let text = read_text(file)?;
         // A folder may hold other files too, such as a list of subnets.
-        if text.contains("apiVersion") && text.contains("kind") {
+        let mut content = text
+            .lines()
+            .filter(|line| !line.trim_start().starts_with('#'));
+        if content.any(|line| line.contains("apiVersion")) {
             objects.extend(object::parse(&text, file, namespace)?);
         } else {
             tracing::warn!(

@@ -205,6 +205,13 @@ pub(super) fn parse(
     };
     let documents = yaml::parse_nodes(text, Dialect::Kubernetes)
         .map_err(|error| Error::at(&place(error.position), error.problem.to_string()))?;
+    if documents.iter().all(Node::is_null) {
+        // What a failed export or a failed command in a pipe leaves.
+        return Err(Error::new(format!(
+            "{} holds no Kubernetes object",
+            file.display()
+        )));
+    }
     let mut waiting: Vec<(&Node, Option<&Node>)> =
         documents.iter().rev().map(|node| (node, None)).collect();
     let mut objects = Vec::new();

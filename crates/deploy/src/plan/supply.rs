@@ -96,6 +96,9 @@ impl Supply {
         if object.get("/metadata/deletionTimestamp").is_some() {
             return Ok(());
         }
+        if object.name.is_empty() {
+            return Err(object.invalid("/metadata/name", "is missing"));
+        }
         let node_pool: NodePool = object.decode()?;
         if matches!(object.origin, Origin::Cluster) {
             let conditions = object.body["status"]["conditions"]

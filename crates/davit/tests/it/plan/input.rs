@@ -124,7 +124,7 @@ fn a_selector_that_matches_no_subnet_is_an_error() {
     let subnets = fs_err::read_to_string(repository("examples/shop/subnets.json")).unwrap();
     folder.write("subnets.json", subnets.replace("\"shop\"", "\"other\""));
     let ran = run(
-        &[],
+        &[workload("Deployment", "web", 1, "1")],
         &[],
         &["--subnets", folder.path("subnets.json").to_str().unwrap()],
     );
@@ -195,6 +195,13 @@ fn a_price_list_beats_the_estimate_and_is_named() {
     );
     plan.mentions("priceSource", "deal.csv");
     plan.mentions("warnings", "z9.huge");
+}
+
+#[test]
+fn an_empty_input_is_no_plan_that_fits() {
+    run(&[], &[], &[])
+        .exits(1)
+        .says("manifests.yaml holds no Kubernetes object");
 }
 
 #[test]
