@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
+use davit_api::names::label;
 use davit_cloud::{Cloud, Filter, Instance, InstanceState};
 use davit_exec::{Command, Daemon, Scratch};
 use davit_sandbox::{Options, Sandbox};
@@ -58,6 +59,7 @@ impl Replica {
 }
 
 impl Drop for Replica {
+    #[expect(clippy::print_stderr, reason = "a failed test shows the log")]
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("{}", self.log());
@@ -142,7 +144,7 @@ impl Cluster {
     }
 
     /// Runs what the chart's pod would, as its ServiceAccount, but on loopback.
-    fn replica(&self, name: &str, cluster_name: &str) -> Replica {
+    fn replica(&self, name: &str, cluster_name: &str, more: &[&str]) -> Replica {
         let deployment = self.get("/apis/apps/v1/namespaces/davit/deployments/davit-controller");
         let args = deployment["spec"]["template"]["spec"]["containers"][0]["args"]
             .as_array()
@@ -162,6 +164,7 @@ impl Cluster {
                 Command::env_remove,
             )
             .args(args)
+            .args(more)
             .env("HOME", self.scratch.dir("home").unwrap())
             .env("KUBECONFIG", self.sandbox.kubeconfig_for(ACCOUNT).unwrap())
             .env("AWS_ENDPOINT_URL", &MOTO.proxy.url)
@@ -244,7 +247,7 @@ fn live_instances() -> Vec<Instance> {
 #[test]
 fn a_pending_pod_gets_an_instance_which_is_drained_and_ended_with_its_claim() {
     let cluster = cluster();
-    let mut replica = cluster.replica("only", CLUSTER);
+    let mut replica = cluster.replica("only", CLUSTER, &[]);
     cluster.add_pod("web");
     let (claim, instance) = cluster.await_launch(&mut replica);
     assert_eq!(instance.instance_type, "m5.large");
@@ -277,7 +280,7 @@ fn a_pending_pod_gets_an_instance_which_is_drained_and_ended_with_its_claim() {
 fn a_controller_killed_after_create_fleet_adopts_the_instance() {
     let cluster = cluster();
     HOLD_NEXT_FLEET.store(true, Ordering::SeqCst);
-    let mut doomed = cluster.replica("restarted", CLUSTER);
+    let mut doomed = cluster.replica("restarted", CLUSTER, &[]);
     cluster.add_pod("survivor");
     doomed.until("CreateFleet", || {
         (!HOLD_NEXT_FLEET.load(Ordering::SeqCst)).then_some(())
@@ -290,7 +293,7 @@ fn a_controller_killed_after_create_fleet_adopts_the_instance() {
     );
 
     // moto ignores client tokens, so a second CreateFleet would show as a second instance.
-    let mut replica = cluster.replica("restarted", CLUSTER);
+    let mut replica = cluster.replica("restarted", CLUSTER, &[]);
     let (claim, instance) = cluster.await_launch(&mut replica);
     assert_eq!(orphans, [instance]);
     cluster.finish(replica, &["pod/survivor", &format!("nodeclaim/{claim}")]);
@@ -299,9 +302,9 @@ fn a_controller_killed_after_create_fleet_adopts_the_instance() {
 #[test]
 fn a_second_replica_stands_by_and_takes_over() {
     let cluster = cluster();
-    let mut first = cluster.replica("first", CLUSTER);
+    let mut first = cluster.replica("first", CLUSTER, &[]);
     first.until("the Lease", || (cluster.leader() == "first").then_some(()));
-    let mut second = cluster.replica("second", CLUSTER);
+    let mut second = cluster.replica("second", CLUSTER, &[]);
     first.until("the standby", || {
         second.log().contains("standing by").then_some(())
     });
@@ -315,9 +318,34 @@ fn a_second_replica_stands_by_and_takes_over() {
 }
 
 #[test]
+fn for_one_run_it_launches_the_claims_of_that_run_and_no_other() {
+    let cluster = cluster();
+    let claim = |run: &str| {
+        let pool = cluster.get("/apis/karpenter.sh/v1/nodepools/general");
+        let labels = json!({label::RUN: run, label::NODE_POOL: "general"});
+        json!({
+            "apiVersion": "karpenter.sh/v1", "kind": "NodeClaim",
+            "metadata": {"name": run, "labels": labels},
+            "spec": pool["spec"]["template"]["spec"],
+        })
+    };
+    cluster
+        .sandbox
+        .apply(&[claim("other"), claim("own")])
+        .unwrap();
+    let mut replica = cluster.replica("laptop", CLUSTER, &["--only-run=own"]);
+    let launched =
+        |name: &str| cluster.get(&format!("{CLAIMS}/{name}"))["status"]["providerID"].is_string();
+    replica.until("the launch", || launched("own").then_some(()));
+    assert!(!launched("other"));
+    assert_eq!(live_instances().len(), 1);
+    cluster.finish(replica, &["nodeclaim/other", "nodeclaim/own"]);
+}
+
+#[test]
 fn it_refuses_an_account_that_does_not_have_the_cluster() {
     let cluster = cluster();
-    let mut replica = cluster.replica("lost", "elsewhere");
+    let mut replica = cluster.replica("lost", "elsewhere", &[]);
     assert_eq!(
         eventually("its end", || replica.process.exited().unwrap()).code(),
         Some(1)

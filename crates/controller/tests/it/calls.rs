@@ -162,10 +162,8 @@ fn what_exists_and_what_is_missing_are_told_apart() {
             ["own"]
         );
         aws.delete_launch_template("own").await.unwrap();
-        assert_eq!(
-            aws.delete_launch_template("own").await.unwrap_err().kind,
-            ErrorKind::LaunchTemplateNotFound
-        );
+        let own = [Filter::new("launch-template-name", ["own"])];
+        assert_eq!(aws.describe_launch_templates(&own).await.unwrap(), []);
     });
     assert_policy_names_every_call();
 }

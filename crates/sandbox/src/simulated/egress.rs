@@ -80,6 +80,7 @@ async fn tunnel(
 }
 
 fn answer(simulation: &Simulation, uri: &Uri) -> (StatusCode, &'static str, String) {
+    const JSON: &str = "application/json";
     const TEXT: &str = "text/plain";
     match uri.path().split('/').skip(1).collect::<Vec<_>>()[..] {
         ["containerLogs", namespace, pod, container] => {
@@ -103,13 +104,18 @@ fn answer(simulation: &Simulation, uri: &Uri) -> (StatusCode, &'static str, Stri
                 "groupVersion": format!("{group}/{version}"),
                 "resources": [],
             });
-            (StatusCode::OK, "application/json", no_resources.to_string())
+            (StatusCode::OK, JSON, no_resources.to_string())
         }
-        _ => (
-            StatusCode::NOT_FOUND,
-            TEXT,
-            "no container runs in the sandbox: its machines are simulated".into(),
-        ),
+        _ => {
+            let refusal = json!({
+                "apiVersion": "v1",
+                "kind": "Status",
+                "status": "Failure",
+                "code": 404,
+                "message": "no container runs in the sandbox: its machines are simulated",
+            });
+            (StatusCode::NOT_FOUND, JSON, refusal.to_string())
+        }
     }
 }
 

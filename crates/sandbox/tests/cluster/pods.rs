@@ -22,6 +22,8 @@ fn a_pod_becomes_ready_after_its_init_containers_and_can_be_deleted() {
     assert!(inits[1]["state"]["running"].is_object());
     assert!(ready["status"]["podIP"].is_string());
     assert!(kubectl("get pod plain").contains("2/2     Running"));
+    let refusal = kubectl_as(SANDBOX.kubeconfig(), "exec plain -c app -- ls").unwrap_err();
+    assert!(refusal.contains("machines are simulated"), "{refusal}");
     kubectl("delete pod plain --wait=false");
     wait_for(&pod_path("plain"), Value::is_null);
 }

@@ -29,7 +29,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = boot_time)]
     boot_time: Duration,
 
-    /// A file or folder of NodePools, machine pools and EC2NodeClasses to start with
+    /// A file or folder of NodePools and EC2NodeClasses to start with
     #[arg(long, value_name = "PATH")]
     capacity: Vec<PathBuf>,
 
