@@ -162,12 +162,21 @@ impl Context {
         lock(&self.warnings).new.extend(attempt.warnings);
         attempt.result.map_err(|mut error| {
             self.secrets.hide(&mut error.0);
-            error
+            match error
+                .0
+                .source_line
+                .as_ref()
+                .is_some_and(|line| line.contains('\u{a0}'))
+            {
+                true => error.note("this line has a no-break space, which YAML takes for text"),
+                false => error,
+            }
         })
     }
 
-    pub(crate) fn to_yaml(&self, data: &Data) -> Result<String, Diagnostic> {
-        yaml::to_string(data, self.switches.dialect).map_err(|e| Diagnostic::new(e.to_string()))
+    pub(crate) fn to_yaml(&self, data: &Data) -> Result<String, Error> {
+        yaml::to_string(data, self.switches.dialect)
+            .map_err(|e| Diagnostic::new(e.to_string()).into())
     }
 }
 

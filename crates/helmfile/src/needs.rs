@@ -159,9 +159,10 @@ pub(crate) fn refuse_duplicates<'a>(
 
 impl Graph<'_> {
     fn state(&self, index: usize) -> &State {
-        self.done
-            .get(index)
-            .map_or_else(|| &self.stage[index - self.done.len()], |state| state)
+        match index.checked_sub(self.done.len()) {
+            Some(index) => &self.stage[index],
+            None => &self.done[index],
+        }
     }
 
     fn release(&self, key: ReleaseKey) -> &Release {

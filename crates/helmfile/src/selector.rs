@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::Diagnostic;
+use crate::{Diagnostic, Error};
 
 /// One `--selector`: tests that must all hold.
 #[derive(Clone, Debug)]
@@ -16,7 +16,7 @@ struct Test {
 }
 
 impl Selector {
-    pub(crate) fn parse(text: &str) -> Result<Self, Diagnostic> {
+    pub(crate) fn parse(text: &str) -> Result<Self, Error> {
         let is_word = |word: &str| {
             let fits = |c: char| c.is_alphanumeric() || "_./+-".contains(c);
             !word.is_empty() && word.chars().all(fits)
@@ -36,6 +36,7 @@ impl Selector {
         tests.map(Self).ok_or_else(|| {
             Diagnostic::new(format!("malformed selector `{text}`"))
                 .hint("write `key=value` or `key!=value`, joined by commas, with no spaces")
+                .into()
         })
     }
 

@@ -136,10 +136,9 @@ pub fn environments(states: &[Arc<State>], format: Format) -> Result<String, Err
             Format::Text => state.inner.cx.to_yaml(&fields.into()),
             Format::Json => match json::to_string_pretty(&fields.into(), "  ") {
                 Ok(text) => Ok(format!("  {}", text.replace('\n', "\n  "))),
-                Err(error) => Err(Diagnostic::new(format!(
-                    "{}: {error}",
-                    state.path.display()
-                ))),
+                Err(error) => {
+                    Err(Diagnostic::new(format!("{}: {error}", state.path.display())).into())
+                }
             },
         }
     };
@@ -182,6 +181,6 @@ pub fn merged_values(state: &State, release: &Release, extra: &[PathBuf]) -> Res
                     .says("`write-values` leaves out `set` entries, as helmfile does"),
             );
         }
-        Ok(scope.cx.to_yaml(&values)?)
+        scope.cx.to_yaml(&values)
     })
 }

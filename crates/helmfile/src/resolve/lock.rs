@@ -46,7 +46,9 @@ impl Lock {
                     .at(entry.position)
                     .says("this entry lacks `name` or `version`")
             };
-            text("name").zip(text("version")).ok_or_else(incomplete)
+            text("name")
+                .zip(text("version"))
+                .ok_or_else(|| Error::from(incomplete()))
         };
         Ok(Some(Self {
             name: path.file_name().unwrap_or_default().display().to_string(),

@@ -217,9 +217,11 @@ impl Job {
     ) -> Result<Vec<Step>, Error> {
         let cx = scope.cx;
         let parse = |item: &Item| {
-            Selector::parse(item.text()).map_err(|error| Diagnostic {
-                hint: error.hint,
-                ..item.at.says(error.message)
+            Selector::parse(item.text()).map_err(|error| {
+                Error::from(Diagnostic {
+                    hint: error.0.hint,
+                    ..item.at.says(error.0.message)
+                })
             })
         };
         let own: Arc<[Selector]> = entry

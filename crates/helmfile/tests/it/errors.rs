@@ -218,3 +218,9 @@ fn faults_in_hcl_are_reported_at_their_attribute() {
         );
     }
 }
+
+#[test]
+fn a_no_break_space_is_pointed_out() {
+    let error = Project::plain("values:\n- a:\u{a0}1").error();
+    assert!(error.notes[0].contains("no-break space"), "{error:?}");
+}

@@ -18,11 +18,11 @@ fn encodings_and_line_ends_give_the_result_of_the_clean_file() {
             .flat_map(u16::to_le_bytes)
             .collect()
     };
-    let variants: [&dyn Fn(&str) -> Vec<u8>; 4] = [
-        &|text| text.replace('\n', "\r\n").into(),
-        &|text| format!("\u{feff}{text}").into(),
-        &|text| text.trim_end().into(),
-        &utf16,
+    let variants: [fn(&str) -> Vec<u8>; 4] = [
+        |text| text.replace('\n', "\r\n").into(),
+        |text| format!("\u{feff}{text}").into(),
+        |text| text.trim_end().into(),
+        utf16,
     ];
     for variant in variants {
         let project = Project::new(&files);
