@@ -59,9 +59,12 @@ fn explain_object(object: &Object, snapshot: &Snapshot, since: Timestamp) -> Opt
         .or_else(|| {
             // A controller that cannot create pods backs off, so its last complaint may be old.
             let is_stuck = pods.is_empty() && object.pod().is_some() && !object.is_hook();
-            let is_current = |event: &Value| {
-                is_stuck || time_of(event).is_some_and(|time| time >= since - EVENT_SLACK)
-            };
+            let newest_pod = pods
+                .first()
+                .and_then(|pod| text(&pod["metadata"]["creationTimestamp"]).parse().ok());
+            // A pod that was created after the complaint shows that it is settled.
+            let is_fresh = |time| time >= since - EVENT_SLACK && newest_pod < Some(time);
+            let is_current = |event: &Value| is_stuck || time_of(event).is_some_and(is_fresh);
             let event = latest(snapshot, |event| {
                 is_about(object, &event["involvedObject"]) && is_current(event)
             })?;
@@ -146,8 +149,13 @@ fn pod_trouble(pod: &Value, snapshot: &Snapshot) -> Option<Trouble> {
                 )));
             }
             let is_own = |event: &Value| event["involvedObject"]["uid"] == pod["metadata"]["uid"];
+            // Once it runs, only its probes can hold it up.
+            let still_applies = |reason: &str| match status["phase"].as_str() {
+                Some("Running") => reason == "Unhealthy",
+                _ => reason != "FailedScheduling",
+            };
             let event = latest(snapshot, |event| {
-                is_own(event) && event["reason"] != "FailedScheduling"
+                is_own(event) && still_applies(text(&event["reason"]))
             })?;
             Some(Trouble::new(event_problem(event)))
         })

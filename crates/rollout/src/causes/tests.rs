@@ -111,3 +111,19 @@ fn an_old_complaint_counts_only_while_there_is_no_pod() {
         ("0 of 1 pods ready", false)
     );
 }
+
+#[test]
+fn a_complaint_that_has_been_overtaken_is_no_cause() {
+    let mut running = pod("web-5d", &json!({"phase": "Running"}));
+    running["metadata"]["creationTimestamp"] = "2030-01-01T10:00:02Z".into();
+    let event = |reason: &str, second: u8| {
+        let about = match reason {
+            "FailedCreate" => json!({"kind": "ReplicaSet", "name": "web-5d"}),
+            _ => json!({"uid": "1"}),
+        };
+        json!({"involvedObject": about, "reason": reason, "lastTimestamp": format!("2030-01-01T10:00:0{second}Z")})
+    };
+    let is_trouble = |event| causes(vec![running.clone()], vec![event])[0].is_trouble;
+    assert!(!is_trouble(event("FailedCreate", 1)) && is_trouble(event("FailedCreate", 3)));
+    assert!(!is_trouble(event("FailedMount", 3)) && is_trouble(event("Unhealthy", 3)));
+}
