@@ -135,21 +135,17 @@ async fn record_pools(context: &Context) -> Result<(), Setback> {
             .map(|(pool, status)| (Arc::clone(pool), status))
             .collect()
     };
-    let mut outcome = Ok(());
-    for (pool, status) in changes {
-        outcome = outcome.and(
-            context
-                .write(Write::PoolStatus(
-                    &pool,
-                    &NodePool {
-                        status,
-                        ..(*pool).clone()
-                    },
-                ))
-                .await,
-        );
-    }
-    Ok(outcome?)
+    let writes = changes.into_iter().map(|(pool, status)| async move {
+        let edited = NodePool {
+            status,
+            ..(*pool).clone()
+        };
+        context.write(Write::PoolStatus(&pool, &edited)).await
+    });
+    Ok(futures::future::join_all(writes)
+        .await
+        .into_iter()
+        .collect::<Result<(), _>>()?)
 }
 
 /// `None` while there is nothing to say yet.

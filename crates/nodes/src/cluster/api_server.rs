@@ -101,6 +101,15 @@ fn edit<K: Resource + Serialize>(kind: Kind, old: &K, new: &K) -> (Target, Strin
     )
 }
 
+fn report(kind: Kind, error: &watcher::Error) {
+    match error {
+        watcher::Error::WatchError(status) if status.code == 410 => {
+            tracing::debug!("the watch of {kind:?} objects fell behind; listing them again");
+        }
+        _ => tracing::warn!("cannot watch {kind:?} objects: {error}"),
+    }
+}
+
 fn change(kind: Kind, event: watcher::Event<DynamicObject>) -> Change {
     match event {
         watcher::Event::Init => Change::Listing(kind),
@@ -188,8 +197,7 @@ impl Cluster for ApiServer {
             let events =
                 watcher(api, watcher::Config::default().page_size(PAGE_SIZE)).default_backoff();
             let changes = events.filter_map(move |event| {
-                let event = event
-                    .inspect_err(|error| tracing::warn!("cannot watch {kind:?} objects: {error}"));
+                let event = event.inspect_err(|error| report(kind, error));
                 std::future::ready(event.ok().map(|event| change(kind, event)))
             });
             changes.boxed()

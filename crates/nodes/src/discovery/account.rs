@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use davit_api::inventory::{Prices, Published};
-use davit_api::names::{condition, tag};
+use davit_api::names::tag;
 use davit_cloud::{self as cloud, CloudError, ErrorKind, Identity, Tags};
 
 use super::catalogue;
@@ -207,34 +207,29 @@ fn check_cluster(
 
 /// Another account can have a cluster of the same name, but not this cluster's instances.
 async fn check_nodes(context: &Context, identity: &Identity) -> Result<(), Error> {
-    let ids: Vec<String> = {
+    let (ids, may_be_new) = {
         let state = context.state();
-        let visible_by = context.now() - context.options.read_lag;
-        let is_visible = |node: &&crate::state::NodeRecord| {
-            state.owner_of(node).is_none_or(|claim| {
-                claim
-                    .since(condition::LAUNCHED)
-                    .is_some_and(|at| at < visible_by)
-            })
-        };
-        let ready = state
-            .nodes
-            .iter()
-            .filter(|node| node.facts.ready)
-            .filter(is_visible);
+        let ready = state.nodes.iter().filter(|node| node.facts.ready);
         let ids = ready.filter_map(|node| instance_id(node.facts.provider_id.as_deref()?));
-        ids.take(SAMPLED_NODES).map(str::to_owned).collect()
+        let ids: Vec<_> = ids.take(SAMPLED_NODES).map(str::to_owned).collect();
+        (ids, state.claims.iter().any(|claim| claim.launch.is_some()))
     };
-    let found = persist(
-        || context.aws.instances_by_id(&ids),
-        CloudError::is_retryable,
-    )
-    .await;
-    match (ids.first(), found.map_err(Error::ReadAccount)?.is_empty()) {
-        (Some(id), true) => Err(wrong_account(
-            identity,
-            format!("it has none of the instances of the cluster's Ready Nodes, such as {id}"),
-        )),
-        _ => Ok(()),
+    let Some(id) = ids.first() else {
+        return Ok(());
+    };
+    // An instance that was launched just before this start may not be listed yet.
+    let second_look = may_be_new.then_some(context.options.read_lag);
+    for pause in [Duration::ZERO].into_iter().chain(second_look) {
+        tokio::time::sleep(pause).await;
+        let found = persist(
+            || context.aws.instances_by_id(&ids),
+            CloudError::is_retryable,
+        );
+        if !found.await.map_err(Error::ReadAccount)?.is_empty() {
+            return Ok(());
+        }
     }
+    let evidence =
+        format!("it has none of the instances of the cluster's Ready Nodes, such as {id}");
+    Err(wrong_account(identity, evidence))
 }

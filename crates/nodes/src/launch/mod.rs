@@ -5,8 +5,8 @@
 //!    looks for an instance with the claim's UID whenever an earlier call may have launched one.
 //! 3. [`settle`] replaces the request with the machine, and frees what the other choices held.
 //!
-//! Each write is conditional on the claim's version, so a process that has fallen behind cannot
-//! start a second request.
+//! Each write is conditional on the claim's version, and one precedes each call, so a process that
+//! has fallen behind can neither start a second request nor repeat a withdrawn one.
 
 mod choice;
 mod prepare;

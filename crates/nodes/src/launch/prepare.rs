@@ -80,7 +80,8 @@ pub(super) async fn prepare(context: &Context, record: &ClaimRecord) -> Result<N
         .await?;
     let token = launch.request.map(|request| request.client_token);
     context.note(claim, |notes| {
-        (notes.admitted, notes.token, notes.in_doubt_since) = (None, token, None)
+        (notes.token, notes.in_doubt_since) = (token, None);
+        (notes.admitted, notes.may_send) = (None, true);
     });
     Ok(Next::OnChange)
 }

@@ -13,6 +13,9 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Launch {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) request: Option<FleetRequest>,
+    /// How often the request has been taken up again.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) repeats: u32,
     /// One for each of the request's launch templates, in their order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) setups: Vec<Setup>,
@@ -22,6 +25,10 @@ pub(crate) struct Launch {
     /// Whether Karpenter launched it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) adopted: bool,
+}
+
+fn is_zero(number: &impl std::borrow::Borrow<u32>) -> bool {
+    *number.borrow() == 0
 }
 
 impl Stored for Launch {

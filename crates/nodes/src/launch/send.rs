@@ -40,6 +40,19 @@ pub(super) async fn send(
     if context.state().network.is_none() {
         return Ok(Next::OnChange);
     }
+    // What is in memory may be a request that has been withdrawn, by a write whose reply was lost
+    // or by an earlier leader. So every call follows a write of its own, which would then conflict.
+    if !record.notes.may_send {
+        let repeated = Launch {
+            repeats: launch.repeats.wrapping_add(1),
+            ..launch.clone()
+        };
+        context
+            .edit_claim(claim, |claim| repeated.store(claim))
+            .await?;
+        context.note(claim, |notes| notes.may_send = true);
+        return Ok(Next::OnChange);
+    }
     let looked_at = context.now();
     let in_doubt_since = context.doubt(record, request);
     if in_doubt_since.is_some() {
@@ -71,7 +84,7 @@ pub(super) async fn send(
     }
 
     // Should this future be dropped, or the write after it fail, the call is in doubt.
-    context.note(claim, |notes| notes.token = None);
+    context.note(claim, |notes| (notes.token, notes.may_send) = (None, false));
     let outcome = context
         .aws
         .call("CreateFleet", |cloud| cloud.create_fleet(request))

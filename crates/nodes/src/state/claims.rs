@@ -19,6 +19,8 @@ pub(crate) struct Notes {
     pub(crate) admitted: Option<Reservation>,
     /// The client token whose calls this process has all seen, or has been doubting.
     pub(crate) token: Option<String>,
+    /// Whether a write of this process has shown the stored request to be current, with no call since.
+    pub(crate) may_send: bool,
     /// When a call with that token last had an unknown outcome.
     pub(crate) in_doubt_since: Option<Timestamp>,
     pub(crate) failing_since: Option<Timestamp>,

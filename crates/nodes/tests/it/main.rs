@@ -1,0 +1,12 @@
+//! The controller on a virtual clock, against a simulated cloud and an in-memory cluster.
+
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod classes;
+mod launch;
+mod ledger;
+mod lifecycle;
+mod provision;
+mod safety;
+mod seeded;
+mod world;

@@ -1,0 +1,360 @@
+//! An API server in memory: versions, finalizers, watches that lag, and requests that fail.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use davit_api::NodeClaim;
+use davit_api::convert::PodNetwork;
+use davit_nodes::cluster::{
+    Change, Cluster, ClusterError, Event, Key, Kind, Object, Target, Write,
+};
+use futures::StreamExt;
+use futures::channel::mpsc::{UnboundedSender, unbounded};
+use futures::stream::{self, BoxStream};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::core::ObjectMeta;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use tokio::time::{Instant, sleep, sleep_until};
+
+pub(crate) const EPOCH: Timestamp = Timestamp::constant(1_800_000_000, 0);
+pub(crate) const CLUSTER_UID: &str = "uid-of-kube-system";
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Trouble {
+    /// The chance that a request fails before it has any effect, and the same again after.
+    pub(crate) failures: f64,
+    /// The most that a change takes to reach a watch.
+    pub(crate) watch_lag: Duration,
+}
+
+pub(crate) struct Objects {
+    pub(crate) all: BTreeMap<(Kind, Key), Object>,
+    pub(crate) events: Vec<Event>,
+    pub(crate) published: BTreeMap<String, ConfigMap>,
+    pub(crate) pod_networks: Vec<PodNetwork>,
+    /// Pods whose eviction a budget forbids.
+    pub(crate) budgeted: BTreeSet<String>,
+    pub(crate) evicted: Vec<String>,
+    pub(crate) trouble: Trouble,
+    /// Whether the reply to the next change of an object is lost.
+    pub(crate) loses_next_reply: bool,
+    pub(crate) writes: usize,
+    /// The last resource version.
+    pub(crate) version: u64,
+    watches: Vec<(Kind, UnboundedSender<(Instant, Change)>)>,
+    rng: ChaCha8Rng,
+    started: Instant,
+}
+
+pub(crate) struct Store(Mutex<Objects>);
+
+pub(crate) fn metadata(object: &mut Object) -> &mut ObjectMeta {
+    match object {
+        Object::Pod(object) => &mut object.metadata,
+        Object::Node(object) => &mut object.metadata,
+        Object::NodeClaim(object) => &mut object.metadata,
+        Object::NodePool(object) => &mut object.metadata,
+        Object::EC2NodeClass(object) => &mut object.metadata,
+        Object::DaemonSet(object) => &mut object.metadata,
+        Object::Deployment(object) => &mut object.metadata,
+        Object::Namespace(object) => &mut object.metadata,
+        Object::LimitRange(object) => &mut object.metadata,
+        Object::PersistentVolume(object) => &mut object.metadata,
+        Object::PersistentVolumeClaim(object) => &mut object.metadata,
+        Object::StorageClass(object) => &mut object.metadata,
+        Object::VolumeAttachment(object) => &mut object.metadata,
+    }
+}
+
+impl Objects {
+    fn now(&self) -> Timestamp {
+        EPOCH + self.started.elapsed()
+    }
+
+    /// Stores an object under a new version, or removes it if its deletion waits for nothing more.
+    pub(crate) fn put(&mut self, mut object: Object) -> Object {
+        self.version += 1;
+        let is_pod = matches!(object, Object::Pod(_));
+        let meta = metadata(&mut object);
+        meta.resource_version = Some(self.version.to_string());
+        meta.uid
+            .get_or_insert_with(|| format!("uid-{}", self.version));
+        meta.generation.get_or_insert(1);
+        meta.creation_timestamp.get_or_insert(Time(self.now()));
+        // A pod waits for its kubelet.
+        let is_over = meta.deletion_timestamp.is_some()
+            && meta.finalizers.as_ref().is_none_or(Vec::is_empty)
+            && !is_pod;
+        let target = object.target();
+        if is_over {
+            self.remove(&target);
+        } else {
+            self.all.insert((target.kind, target.key), object.clone());
+            self.tell(target.kind, &Change::Applied(object.clone()));
+        }
+        object
+    }
+
+    /// Removes an object at once, whatever its finalizers.
+    pub(crate) fn remove(&mut self, target: &Target) {
+        self.version += 1;
+        self.all.remove(&(target.kind, target.key.clone()));
+        self.tell(target.kind, &Change::Deleted(target.clone()));
+    }
+
+    pub(crate) fn delete(&mut self, target: &Target) -> Result<(), ClusterError> {
+        let mut object = self.get(target)?;
+        if metadata(&mut object).deletion_timestamp.is_none() {
+            metadata(&mut object).deletion_timestamp = Some(Time(self.now()));
+            self.put(object);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn tell(&mut self, kind: Kind, change: &Change) {
+        let arrives = Instant::now() + self.trouble.watch_lag.mul_f64(self.rng.random());
+        self.watches.retain(|(watched, watch)| {
+            *watched != kind || watch.unbounded_send((arrives, change.clone())).is_ok()
+        });
+    }
+
+    pub(crate) fn of(&self, kind: Kind) -> impl Iterator<Item = &Object> {
+        self.all
+            .range((kind, Key::default())..)
+            .take_while(move |((own, _), _)| *own == kind)
+            .map(|(_, object)| object)
+    }
+
+    /// What a watch gets at its start, or after it has fallen too far behind.
+    pub(crate) fn listing(&self, kind: Kind) -> Vec<Change> {
+        let objects = self.of(kind).cloned().map(Change::Applied);
+        [Change::Listing(kind)]
+            .into_iter()
+            .chain(objects)
+            .chain([Change::Listed(kind)])
+            .collect()
+    }
+
+    fn get(&self, target: &Target) -> Result<Object, ClusterError> {
+        let object = self
+            .all
+            .get(&(target.kind, target.key.clone()))
+            .ok_or(ClusterError::NotFound)?;
+        if object.target().uid == target.uid {
+            Ok(object.clone())
+        } else {
+            Err(ClusterError::Conflict)
+        }
+    }
+
+    fn write(&mut self, write: Write<'_>) -> Result<Object, ClusterError> {
+        let of = |kind, meta: &ObjectMeta| (Target::of(kind, meta), meta.resource_version.clone());
+        let (target, version) = match write {
+            Write::Claim(old, _) | Write::ClaimStatus(old, _) => of(Kind::NodeClaim, &old.metadata),
+            Write::PoolStatus(old, _) => of(Kind::NodePool, &old.metadata),
+            Write::Class(old, _) | Write::ClassStatus(old, _) => {
+                of(Kind::EC2NodeClass, &old.metadata)
+            }
+            Write::Node(target, version, _) => (target.clone(), Some(version.to_owned())),
+        };
+        let mut object = self.get(&target)?;
+        if metadata(&mut object).resource_version != version {
+            return Err(ClusterError::Conflict);
+        }
+        match (write, &mut object) {
+            (Write::Claim(_, new), Object::NodeClaim(claim)) => {
+                claim.metadata = new.metadata.clone()
+            }
+            (Write::ClaimStatus(_, new), Object::NodeClaim(claim)) => {
+                claim.status.clone_from(&new.status)
+            }
+            (Write::PoolStatus(_, new), Object::NodePool(pool)) => {
+                pool.status.clone_from(&new.status)
+            }
+            (Write::Class(_, new), Object::EC2NodeClass(class)) => {
+                class.metadata = new.metadata.clone()
+            }
+            (Write::ClassStatus(_, new), Object::EC2NodeClass(class)) => {
+                class.status.clone_from(&new.status)
+            }
+            (Write::Node(_, _, edit), Object::Node(node)) => {
+                node.metadata
+                    .labels
+                    .get_or_insert_default()
+                    .extend(edit.labels.clone());
+                node.metadata
+                    .annotations
+                    .get_or_insert_default()
+                    .extend(edit.annotations.clone());
+                node.metadata.finalizers = Some(edit.finalizers.clone());
+                node.metadata.owner_references = Some(edit.owners.clone());
+                node.spec.get_or_insert_default().taints = Some(edit.taints.clone());
+            }
+            _ => unreachable!("the target has the write's kind"),
+        }
+        let stored = self.put(object);
+        if std::mem::take(&mut self.loses_next_reply) {
+            return Err(ClusterError::Failed("no reply".into()));
+        }
+        Ok(stored)
+    }
+}
+
+impl Store {
+    pub(crate) fn new(seed: u64) -> Self {
+        Self(Mutex::new(Objects {
+            all: BTreeMap::new(),
+            events: Vec::new(),
+            published: BTreeMap::new(),
+            pod_networks: Vec::new(),
+            budgeted: BTreeSet::new(),
+            evicted: Vec::new(),
+            trouble: Trouble::default(),
+            loses_next_reply: false,
+            writes: 0,
+            version: 0,
+            watches: Vec::new(),
+            rng: ChaCha8Rng::seed_from_u64(seed),
+            started: Instant::now(),
+        }))
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Objects> {
+        self.0.lock().unwrap()
+    }
+
+    /// A request and its reply each take time, so that a crash can fall before or after its effect.
+    async fn request<T>(
+        &self,
+        effect: impl FnOnce(&mut Objects) -> Result<T, ClusterError>,
+    ) -> Result<T, ClusterError> {
+        let leg = || async {
+            let (delay, fails) = {
+                let objects = &mut *self.lock();
+                (
+                    objects.rng.random_range(1..20),
+                    objects.rng.random_bool(objects.trouble.failures),
+                )
+            };
+            sleep(Duration::from_millis(delay)).await;
+            if fails {
+                Err(ClusterError::Failed("a simulated fault".into()))
+            } else {
+                Ok(())
+            }
+        };
+        leg().await?;
+        let result = effect(&mut self.lock());
+        leg().await?;
+        result
+    }
+
+    async fn change<T>(
+        &self,
+        effect: impl FnOnce(&mut Objects) -> Result<T, ClusterError>,
+    ) -> Result<T, ClusterError> {
+        self.lock().writes += 1;
+        self.request(effect).await
+    }
+}
+
+#[async_trait]
+impl Cluster for Store {
+    fn now(&self) -> Timestamp {
+        self.lock().now()
+    }
+
+    fn watch(&self) -> BoxStream<'static, Change> {
+        let mut objects = self.lock();
+        let watches = Kind::ALL.iter().map(|&kind| {
+            let (sender, receiver) = unbounded();
+            objects.watches.push((kind, sender));
+            let lagging = receiver.then(|(arrives, change)| async move {
+                if arrives > Instant::now() {
+                    sleep_until(arrives).await;
+                }
+                change
+            });
+            stream::iter(objects.listing(kind)).chain(lagging).boxed()
+        });
+        stream::select_all(watches).boxed()
+    }
+
+    async fn uid(&self) -> Result<String, ClusterError> {
+        self.request(|_| Ok(CLUSTER_UID.into())).await
+    }
+
+    async fn create_claim(&self, claim: &NodeClaim) -> Result<Object, ClusterError> {
+        let claim = Object::NodeClaim(Box::new(claim.clone()));
+        self.change(|objects| match objects.get(&claim.target()) {
+            Err(ClusterError::NotFound) => Ok(objects.put(claim)),
+            _ => Err(ClusterError::Conflict),
+        })
+        .await
+    }
+
+    async fn write(&self, write: Write<'_>) -> Result<Object, ClusterError> {
+        self.change(|objects| objects.write(write)).await
+    }
+
+    async fn delete(&self, target: &Target) -> Result<(), ClusterError> {
+        self.change(|objects| objects.delete(target)).await
+    }
+
+    async fn evict(&self, pod: &Target) -> Result<(), ClusterError> {
+        self.change(|objects| {
+            if objects.budgeted.contains(&pod.key.name) {
+                return Err(ClusterError::Later(
+                    "it would violate the pod's disruption budget".into(),
+                ));
+            }
+            objects.evicted.push(pod.key.name.clone());
+            objects.delete(pod)
+        })
+        .await
+    }
+
+    async fn pod_networks(&self) -> Result<Vec<PodNetwork>, ClusterError> {
+        self.request(|objects| Ok(objects.pod_networks.clone()))
+            .await
+    }
+
+    async fn published(&self, name: &str) -> Result<ConfigMap, ClusterError> {
+        self.request(|objects| {
+            objects
+                .published
+                .get(name)
+                .cloned()
+                .ok_or(ClusterError::NotFound)
+        })
+        .await
+    }
+
+    async fn publish(&self, map: &ConfigMap) -> Result<(), ClusterError> {
+        self.request(|objects| {
+            Ok(objects
+                .published
+                .insert(map.metadata.name.clone().unwrap(), map.clone()))
+        })
+        .await
+        .map(drop)
+    }
+
+    async fn record(&self, event: &Event) -> Result<(), ClusterError> {
+        self.change(|objects| {
+            objects.events.push(event.clone());
+            Ok(())
+        })
+        .await
+    }
+
+    /// Holds are Leases, which only the tests on a real API server have.
+    async fn release_expired_holds(&self) -> Result<(), ClusterError> {
+        Ok(())
+    }
+}
