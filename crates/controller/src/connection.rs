@@ -46,7 +46,9 @@ impl Connection {
         Self::new(config.map_err(unusable)?, eks)
     }
 
-    fn new(config: Config, eks: Eks) -> Result<Self, Failure> {
+    fn new(mut config: Config, eks: Eks) -> Result<Self, Failure> {
+        // As `davit_nodes::run` asks.
+        config.default_retry = false;
         Ok(Self {
             server: config.cluster_url.to_string(),
             client: Client::try_from(config)

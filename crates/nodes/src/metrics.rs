@@ -74,6 +74,7 @@ fn pool_of(claim: &NodeClaim) -> (&'static str, &str) {
 }
 
 impl Default for Metrics {
+    #[expect(clippy::too_many_lines, reason = "a list of the metrics")]
     fn default() -> Self {
         let mut registry = Registry::default();
         let r = &mut registry;

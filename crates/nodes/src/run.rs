@@ -14,6 +14,9 @@ use crate::{Error, Metrics, Options, control, server};
 /// Runs the controller until `stop`. It then finishes the steps under way, and hands over its Lease.
 ///
 /// While Karpenter has replicas it waits and does nothing.
+///
+/// Make the client with [`default_retry`](kube::Config::default_retry) off. The controller retries
+/// by itself, and that layer would repeat for minutes an eviction that a budget forbids.
 pub async fn run(
     client: Client,
     cloud: Arc<dyn Cloud>,

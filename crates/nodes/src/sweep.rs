@@ -56,8 +56,7 @@ async fn instances(context: &Context) -> Result<(), Setback> {
         .map(|instance| instance.id)
         .collect();
     let unseen: Vec<_> = lost(&context.state(), &live, visible_by)
-        .into_iter()
-        .map(|(id, _)| id)
+        .into_keys()
         .collect();
     live.extend(
         context

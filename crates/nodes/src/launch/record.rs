@@ -27,8 +27,8 @@ pub(crate) struct Launch {
     pub(crate) adopted: bool,
 }
 
-fn is_zero(number: &impl std::borrow::Borrow<u32>) -> bool {
-    *number.borrow() == 0
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 impl Stored for Launch {

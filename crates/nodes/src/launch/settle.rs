@@ -3,7 +3,7 @@
 use davit_api::convert::{self, amounts};
 use davit_api::names::{annotation, condition, label};
 use davit_api::{Reservation, Stored};
-use davit_capacity::{NodeSize, PODS, Pool};
+use davit_capacity::{NodeSize, PODS};
 use davit_cloud::FleetInstance;
 use kube::ResourceExt;
 
@@ -145,7 +145,7 @@ fn size_of(state: &State, record: &ClaimRecord, machine: &Machine) -> Option<Nod
             .classes
             .get(name)
             .and_then(|class| convert::class_pool(class).ok())
-            .unwrap_or_else(Pool::default),
+            .unwrap_or_default(),
     };
     Some(sizing.node_size(
         state.catalogue.as_ref()?.get(&machine.instance_type)?,

@@ -170,6 +170,7 @@ impl ControlPlane {
             what: "cannot make a client".into(),
             cause: cause.to_string(),
         };
+        let is_controller = matches!(user, User::Admin("davit-controller"));
         let kubeconfig = self
             .authority
             .kubeconfig(&self.server, user, &self.contexts)?;
@@ -178,6 +179,8 @@ impl ControlPlane {
         let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await;
         let mut config = config.map_err(|cause| failed(&cause))?;
         config.proxy_url = None;
+        // As `davit_nodes::run` asks.
+        config.default_retry = !is_controller;
         // On loopback, compression only costs time.
         config.disable_compression = true;
         kube::Client::try_from(config).map_err(|cause| failed(&cause))
