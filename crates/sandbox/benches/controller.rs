@@ -99,7 +99,7 @@ fn measure(nodes: usize) -> ExitCode {
         controller.mib("VmRSS")
     );
     println!(
-        "pending pod to NodeClaim: median {:.0?} of {SAMPLES}, slowest {:.0?}: {windows:.2} batch windows (at most {MOST_WINDOWS})",
+        "pending pod to NodeClaim: median {:.3?} of {SAMPLES}, slowest {:.3?}: {windows:.2} batch windows (at most {MOST_WINDOWS})",
         times[SAMPLES / 2],
         times[SAMPLES - 1]
     );

@@ -266,6 +266,7 @@ fn seeds() -> std::ops::Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
+#[expect(clippy::print_stdout, reason = "shown with --nocapture")]
 fn play_all(seeds: impl Iterator<Item = u64>) {
     let mut tally = Tally::default();
     for seed in seeds {
