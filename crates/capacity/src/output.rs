@@ -74,6 +74,9 @@ pub struct NewNode {
     pub reserved_prefixes: u32,
     /// Whether it is there only as allowance. Such a node has no planned pods.
     pub allowance: bool,
+    /// The part of its price that is allowance: all of it, or what a larger type than its planned
+    /// pods need costs more.
+    pub allowance_hourly_cost: Usd,
     /// The planned pods by workload, without DaemonSets.
     pub pods: BTreeMap<String, u32>,
     /// The same pods by group.

@@ -9,7 +9,7 @@ use std::iter::Sum;
 use std::ops::Add;
 use std::sync::{Arc, LazyLock};
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 pub use instance::{Gpus, InstanceType};
 pub use price_file::{PriceFileError, PriceList};
@@ -57,7 +57,9 @@ impl Serialize for Usd {
 }
 
 /// How an instance is bought.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum CapacityType {
     /// At the list price.

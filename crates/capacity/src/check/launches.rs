@@ -193,10 +193,7 @@ fn check_subnets(input: &Input, plan: &Plan, books: &Books<'_>, findings: &mut F
 fn check_costs(plan: &Plan, findings: &mut Findings) {
     let nodes = || plan.new_nodes.iter();
     let total: Usd = nodes().filter_map(|node| node.hourly_cost).sum();
-    let allowance: Usd = nodes()
-        .filter(|node| node.allowance)
-        .filter_map(|node| node.hourly_cost)
-        .sum();
+    let allowance: Usd = nodes().map(|node| node.allowance_hourly_cost).sum();
     let unpriced = nodes().filter(|node| node.hourly_cost.is_none()).count() as u32;
     let sums = (
         plan.hourly_cost,

@@ -203,7 +203,7 @@ fn check_affinity(input: &Input, hosts: &[Host<'_>], findings: &mut Findings) {
             .all(|term| selects(input, term, pod, other))
     };
     // By group: how many of `inside` it has looked at, and where those that suit it are.
-    let mut seen: BTreeMap<Option<usize>, (usize, BTreeSet<(&str, &str)>)> = BTreeMap::new();
+    let mut seen: BTreeMap<Option<usize>, (usize, BTreeSet<_>)> = BTreeMap::new();
     loop {
         let before = outside.len();
         let mut founder = None;

@@ -6,7 +6,7 @@ use super::counters::{Counters, Presence, Role, Rule};
 use super::sites::Admission;
 use crate::Pod;
 use crate::bits::BitSet;
-use crate::vector::Vector;
+use crate::vector::{BYTES, CORES, Vector};
 
 /// Further preferences of a pod, the lightest ones, are not tried.
 const MOST_PREFERENCES: usize = 8;
@@ -26,6 +26,13 @@ pub(crate) struct Kind {
     pub(crate) sites: BitSet,
     pub(crate) marks: Presence,
     pub(crate) company: Vec<Company>,
+}
+
+impl Kind {
+    /// One figure for how large a pod is. A core costs about as much as 8 GiB.
+    pub(crate) fn size(&self) -> f64 {
+        self.need[CORES] + self.need[BYTES] / 8e6
+    }
 }
 
 /// A group of waiting pods.
@@ -72,6 +79,12 @@ pub(super) fn ladder<'a>(
                 Wish::Rule(rule) => rules.push(*rule),
             }
         }
+        // Pods that have given up a preference are not held to it by their own kind either.
+        let follows =
+            |rules: &[Rule], counter: usize| rules.iter().any(|rule| rule.counter == counter);
+        let heeded =
+            |counter: &usize| follows(&rules, *counter) || !follows(&group.rules, *counter);
+        let counting: Vec<usize> = counting.iter().copied().filter(heeded).collect();
         let mut company = Vec::new();
         for rule in &rules {
             let counter = counters.counters[rule.counter];
@@ -89,7 +102,7 @@ pub(super) fn ladder<'a>(
             group: index,
             need,
             sites,
-            marks: counters.presence(counting, rules.iter()),
+            marks: counters.presence(&counting, rules.iter()),
             company,
         }
     };

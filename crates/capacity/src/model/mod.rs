@@ -12,7 +12,8 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use crate::bits::BitSet;
-use crate::vector::{BYTES, CORES, Dimensions};
+use crate::marks::Marks;
+use crate::vector::Dimensions;
 use crate::{Input, PlanError, Pool};
 use counters::Counters;
 use locations::Mentions;
@@ -104,6 +105,16 @@ impl<'a> Model<'a> {
 
     pub(crate) fn strict(&self, group: usize) -> &Kind {
         &self.kinds[self.groups[group].strict()]
+    }
+
+    /// Whether a required spread or affinity makes a group's pods depend on where others are.
+    pub(crate) fn is_entangled(&self, group: usize) -> bool {
+        let mut counters = self.groups[group]
+            .rules
+            .iter()
+            .map(|rule| self.counters[rule.counter]);
+        counters
+            .any(|counter| !counter.soft && (counter.is_spread() || counter.role == Role::Affinity))
     }
 
     /// Whether a new node at this site brings a DaemonSet pod that the counter counts.
@@ -199,6 +210,7 @@ impl<'a> Model<'a> {
         for (location, peers) in self.locations.iter().zip(&self.location_offers) {
             for (key, least) in type_minimums(&self.input.pools[location.pool]) {
                 offers::keep_alternatives(&mut self.offers, peers, key, least);
+                offers::drop_irreplaceable(&self.input.cni, &mut self.offers, peers, (key, least));
             }
         }
     }
@@ -284,8 +296,7 @@ impl<'a> Model<'a> {
         }
         order.sort_by_cached_key(|group| {
             let (kind, waiting) = (self.strict(*group), &self.input.pods[*group]);
-            // A core costs about as much as 8 GiB.
-            let size = kind.need[CORES] + kind.need[BYTES] / 8e6;
+            let for_each_node = kind.marks.node.room(&Marks::default(), &[]);
             let rank = (
                 depth[*group],
                 Reverse(waiting.pod.priority),
@@ -293,8 +304,9 @@ impl<'a> Model<'a> {
             );
             (
                 rank,
-                kind.marks.node.room(&crate::marks::Marks::default(), &[]),
-                Reverse(size as u64),
+                !self.is_entangled(*group),
+                for_each_node,
+                Reverse(kind.size() as u64),
                 &waiting.workload,
             )
         });

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::locations::{Location, Mentions};
 use super::sites::{Site, UNNAMED};
 use crate::vector::{ADDRESSES, Dimensions, SLOTS, Vector};
-use crate::{Input, InstanceType, NodeSize, Pool, Usd, keys};
+use crate::{Cni, Input, InstanceType, NodeSize, PODS, Pool, Usd, keys};
 
 /// One instance type at one location.
 pub(crate) struct Offer<'a> {
@@ -196,6 +196,39 @@ pub(super) fn keep_alternatives(
                 .fold(usable, |usable, (_, room)| usable.zip(room, f64::min)),
             None => Vector::default(),
         };
+    }
+}
+
+/// Takes away the usable room of types that reserve so few addresses that too few others could be
+/// launched in their place.
+pub(super) fn drop_irreplaceable(
+    cni: &Cni,
+    offers: &mut [Offer<'_>],
+    peers: &[usize],
+    (key, least): (&str, usize),
+) {
+    let fewest: Vec<u32> = peers
+        .iter()
+        .map(|peer| cni.reservation(offers[*peer].instance, 1, 0).total())
+        .collect();
+    for peer in peers {
+        let offer = &offers[*peer];
+        let reserved = cni
+            .reservation(offer.instance, offer.size.allocatable.get(PODS) as u32, 0)
+            .total();
+        let modest = peers
+            .iter()
+            .zip(&fewest)
+            .filter(|(_, fewest)| **fewest <= reserved)
+            .map(|(peer, _)| &offers[*peer]);
+        if variety(
+            modest.filter(|other| offer.usable.fits(&other.room)),
+            key,
+            least,
+        ) < least
+        {
+            offers[*peer].usable = Vector::default();
+        }
     }
 }
 

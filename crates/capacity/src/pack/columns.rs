@@ -2,7 +2,7 @@
 
 use super::fill::{Heap, Taste};
 use super::simplex::{Column, Cover};
-use super::{Contents, Load, Problem, bins, greedy, worth};
+use super::{Contents, Load, Problem, bins, greedy, knapsack, worth};
 
 const MOST_ITEMS: usize = 128;
 /// With fewer bins than this, rounding loses what the relaxation gains.
@@ -154,7 +154,12 @@ impl<'a> Relaxation<'a> {
                 if thorough && worth(&best, guide) > 0.9 * bin.cost {
                     best = heap.polish(bin, best);
                 }
-                if worth(&best, guide) > 1.001 * bin.cost {
+                let enough = 1.001 * bin.cost;
+                if thorough && worth(&best, guide) <= enough {
+                    best = knapsack::better_than(problem, (&self.demand, guide), bin, enough)
+                        .unwrap_or(best);
+                }
+                if worth(&best, guide) > enough {
                     self.add(&best);
                     found = true;
                 }

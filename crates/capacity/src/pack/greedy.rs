@@ -7,7 +7,6 @@ use rustc_hash::FxHashMap;
 use super::fill::{Heap, Taste};
 use super::{Contents, GOOD_ENOUGH, Load, Problem, bins, cost, worth};
 use crate::marks::Mark;
-use crate::vector::Vector;
 
 /// No further pass starts after this many steps.
 const WORK: u64 = 2_000_000;
@@ -24,7 +23,20 @@ pub(super) fn best_of_passes(
     bound: f64,
 ) -> Vec<Load> {
     let bins = bins::spread_of_sizes(&problem.bins);
-    let stop = problem.work.get() + WORK;
+    // With resources alone, the bound is near enough to tell when more passes would pay.
+    let plain = problem
+        .items
+        .iter()
+        .all(|item| item.marks.iter().next().is_none());
+    let start = problem.work.get();
+    let stop = |cost: f64| {
+        start
+            + problem.allowed(if plain && cost > 1.02 * bound {
+                30 * WORK
+            } else {
+                WORK
+            })
+    };
     let mut lines = vec![values.to_vec()];
     if let Some(raised) = favour_loners(problem, values) {
         lines.insert(0, raised);
@@ -38,7 +50,8 @@ pub(super) fn best_of_passes(
             .take()
             .filter(|best| cost(best) <= cost(&loads))
             .unwrap_or(loads);
-        let done = cost(&cheapest) <= bound * GOOD_ENOUGH || problem.work.get() > stop;
+        let done =
+            cost(&cheapest) <= bound * GOOD_ENOUGH || problem.work.get() > stop(cost(&cheapest));
         best = Some(cheapest);
         if done {
             break;
@@ -109,10 +122,7 @@ pub(super) fn pass(
     taste: Taste,
 ) -> Vec<Load> {
     let mut heap = Heap::new(problem, demand, values);
-    let largest = problem
-        .bins
-        .iter()
-        .fold(Vector::default(), |most, bin| most.zip(&bin.room, f64::max));
+    let largest = problem.reach.last().copied().unwrap_or_default();
     let (mut loads, mut spent) = (Vec::new(), 0.0);
     // The best way seen to stop early and put all the rest into one bin.
     let mut shortcut: Option<(f64, usize, Load)> = None;

@@ -11,6 +11,7 @@ mod exact;
 mod fill;
 mod fluid;
 mod greedy;
+mod knapsack;
 mod search;
 mod simplex;
 
@@ -46,6 +47,15 @@ pub(crate) struct Bin<'a> {
     pub(crate) cost: f64,
 }
 
+/// How hard to search.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Effort {
+    #[default]
+    Full,
+    /// Enough to compare problems by.
+    Quick,
+}
+
 /// Item indexes with their counts.
 pub(crate) type Contents = Vec<(usize, u32)>;
 
@@ -61,22 +71,39 @@ struct Problem<'a> {
     items: &'a [Item],
     /// Ordered by cost, without those that another makes pointless.
     bins: Vec<Bin<'a>>,
+    /// By bin: the most room in each dimension that it or a cheaper one has.
+    reach: Vec<Vector>,
     /// The dimensions in which some bin can run out.
     tight: Vec<usize>,
+    effort: Effort,
     /// Steps taken so far.
     work: Cell<u64>,
 }
 
 /// Packs every item that some bin can hold.
-pub(crate) fn pack(items: &[Item], bins: Vec<Bin<'_>>) -> Vec<Load> {
-    let problem = Problem::new(items, bins);
+pub(crate) fn pack(items: &[Item], bins: Vec<Bin<'_>>, effort: Effort) -> Vec<Load> {
+    let (bins, tight) = bins::worthwhile(items, bins);
+    let reach = bins.iter().scan(Vector::default(), |most, bin| {
+        *most = most.zip(&bin.room, f64::max);
+        Some(*most)
+    });
+    let reach = reach.collect();
+    let problem = Problem {
+        items,
+        bins,
+        reach,
+        tight,
+        effort,
+        work: Cell::new(0),
+    };
     let demand: Contents = items.iter().map(|item| item.count).enumerate().collect();
-    if let Some(loads) = exact::solve(&problem, &demand, EXACT_WORK) {
+    if let Some(loads) = exact::solve(&problem, &demand, problem.allowed(EXACT_WORK)) {
         return loads;
     }
     let (values, mut bound) = fluid::values(&problem);
     let mut best = greedy::best_of_passes(&problem, &demand, &values, bound);
-    if cost(&best) > bound * GOOD_ENOUGH
+    if effort == Effort::Full
+        && cost(&best) > bound * GOOD_ENOUGH
         && let Some(rounded) = columns::solve(&problem, &best, &values)
     {
         bound = bound.max(rounded.relaxed_cost);
@@ -101,14 +128,13 @@ fn worth(contents: &[(usize, u32)], values: &[f64]) -> f64 {
         .sum()
 }
 
-impl<'a> Problem<'a> {
-    fn new(items: &'a [Item], bins: Vec<Bin<'a>>) -> Self {
-        let (bins, tight) = bins::worthwhile(items, bins);
-        Self {
-            items,
-            bins,
-            tight,
-            work: Cell::new(0),
+impl Problem<'_> {
+    /// The part of a step's full work that the effort allows.
+    fn allowed(&self, work: u64) -> u64 {
+        if self.effort == Effort::Quick {
+            work / 40
+        } else {
+            work
         }
     }
 
@@ -131,7 +157,11 @@ impl<'a> Problem<'a> {
             marks.add(&self.items[*item].marks, *count);
         }
         let need = self.need(contents);
-        let found = self.bins.iter().position(|bin| {
+        let first = self
+            .reach
+            .partition_point(|most| self.tight.iter().any(|at| need[*at] > most[*at]));
+        let found = (first..self.bins.len()).find(|index| {
+            let bin = &self.bins[*index];
             self.tight.iter().all(|at| need[*at] <= bin.room[*at])
                 && contents
                     .iter()

@@ -9,7 +9,7 @@ use crate::dice::Dice;
 const WORK: u64 = 4_000_000;
 /// Steps that the exact solver may take on one neighbourhood.
 const EXACT_WORK: u64 = 20_000;
-/// The search ends after this many tries in a row without a gain.
+/// The search ends after this many tries in a row without a gain, and sooner with few loads.
 const PATIENCE: usize = 300;
 /// How many loads the search looks at.
 const FOCUS: usize = 96;
@@ -27,11 +27,11 @@ pub(super) fn improve(
     loads.sort_by(most_wasteful_first);
     let settled = loads.split_off(loads.len().min(FOCUS));
     let bins = bins::spread_of_sizes(&problem.bins);
-    let stop = problem.work.get() + WORK;
+    let stop = problem.work.get() + problem.allowed(WORK);
     let mut dice = Dice(1);
     let mut shaken = values.to_vec();
-    let mut misses = 0;
-    while total > target && misses < PATIENCE && problem.work.get() < stop {
+    let (mut misses, patience) = (0, PATIENCE.min(40 * loads.len()));
+    while total > target && misses < patience && problem.work.get() < stop {
         let picked = pick(&mut loads, &mut dice);
         let mut pooled = BTreeMap::new();
         for (item, count) in picked.iter().flat_map(|load| &load.contents) {

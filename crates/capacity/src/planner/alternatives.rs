@@ -41,10 +41,10 @@ impl<'l, 'm> Alternatives<'l, 'm> {
         let (layout, model) = (self.layout, self.layout.model);
         let (berth, chosen) = (&layout.berths[cap.berth], &model.offers[cap.launch.offer]);
         let pool = model.locations[chosen.location].pool;
-        // A node without planned pods is there for its size, which an alternative must match.
+        // A node of a fixed pool or of the allowance is there for its size, which must be matched.
         let load = match cap.launch.purpose {
-            Purpose::Pods => berth.load(model),
-            Purpose::FixedPool | Purpose::Allowance => {
+            Purpose::Pods if cap.launch.tight_offer.is_none() => berth.load(model),
+            Purpose::Pods | Purpose::FixedPool | Purpose::Allowance => {
                 let mut size = chosen.usable;
                 size[crate::vector::SLOTS] = berth.planned.max(1).into();
                 size[crate::vector::ADDRESSES] = berth.addressed.into();

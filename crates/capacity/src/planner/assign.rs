@@ -20,7 +20,14 @@ struct Cell {
 
 /// The cells of each kind. Most kinds share theirs.
 #[derive(Default)]
-pub(super) struct Cells(FxHashMap<(BitSet, Vec<usize>, Vec<usize>), Rc<[Cell]>>);
+pub(super) struct Cells {
+    known: FxHashMap<CellsKey, Rc<[Cell]>>,
+    /// See [`Strategy::whims`](super::strategy::Strategy::whims).
+    pub(super) whims: Vec<u64>,
+}
+
+/// A kind's sites, the views of its wide counters, and the wide company that it needs.
+type CellsKey = (BitSet, Vec<usize>, Vec<usize>);
 
 impl Cells {
     fn of(&mut self, model: &Model<'_>, kind: &Kind) -> Rc<[Cell]> {
@@ -42,7 +49,7 @@ impl Cells {
         views.sort_unstable();
         views.dedup();
         let entry = self
-            .0
+            .known
             .entry((kind.sites.clone(), views, company().collect()));
         let cells = entry.or_insert_with_key(|(sites, views, company)| {
             let mut cells: Vec<Cell> = Vec::new();
@@ -138,11 +145,26 @@ impl Layout<'_> {
     ) -> u32 {
         let model = self.model;
         let kind = &model.kinds[kind_index];
+        let whim = cells
+            .whims
+            .get(kind.group)
+            .copied()
+            .filter(|_| stock.is_some());
         let cells = cells.of(model, kind);
         let mut choices: Vec<Choice<'_>> = cells
             .iter()
             .map(|cell| self.choice(kind, cell, stock))
             .collect();
+        if let Some(whim) = whim {
+            // The first few whims are the rotations, each way round.
+            choices.rotate_left(whim as usize % cells.len().max(1));
+            if whim as usize / cells.len().max(1) % 2 == 1 {
+                choices.reverse();
+            }
+        } else {
+            choices
+                .sort_by_key(|choice| std::cmp::Reverse(choice.offer.map(|offer| offer.addresses)));
+        }
         // Pods that must share one node do not start on a node that cannot take them all.
         let founding = |c: &crate::model::Company| {
             model.counters[c.counter].per_node && c.own && self.tallies[c.counter].total == 0
@@ -211,7 +233,8 @@ impl Layout<'_> {
         }
     }
 
-    /// The cell for the next pod: one with a present node, else the emptiest, else the cheapest.
+    /// The cell for the next pod: one with a present node, else the emptiest, else the cheapest,
+    /// else the first.
     fn best_choice<'s, 'c>(
         &self,
         kind: &Kind,
@@ -249,7 +272,7 @@ impl Layout<'_> {
             (
                 launch.map(|offer| offer.tier.cramped),
                 crowd.sum::<u64>(),
-                launch.map(Stocked::rank),
+                launch.map(|offer| (offer.tier, offer.cost.to_bits())),
             )
         })
     }

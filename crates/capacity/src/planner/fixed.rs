@@ -107,6 +107,7 @@ impl Layout<'_> {
                 subnet,
                 purpose: Purpose::FixedPool,
                 least_pods,
+                tight_offer: None,
             },
         ))
     }

@@ -12,7 +12,7 @@ use super::strategy::Strategy;
 use crate::bits::BitSet;
 use crate::marks::{Mark, Marks, NO_LIMIT};
 use crate::model::Model;
-use crate::pack::{self, Bin, Item, Load};
+use crate::pack::{self, Bin, Effort, Item, Load};
 use crate::vector::{SLOTS, Vector};
 
 /// Equal sets of pods that each go on a new node at one of `sites`. Most sets are a single pod.
@@ -108,7 +108,7 @@ impl Batch {
             .collect()
     }
 
-    fn pack(&self, model: &Model<'_>, stock: &Stock, tier: Tier) -> Vec<Load> {
+    fn pack(&self, model: &Model<'_>, stock: &Stock, tier: Tier, effort: Effort) -> Vec<Load> {
         let accepted = |site: usize| {
             BitSet::from_fn(self.classes.len(), |class| {
                 self.classes[class].contains(site)
@@ -135,7 +135,7 @@ impl Batch {
                 cost: entry.cost,
             }));
         }
-        pack::pack(&self.items, bins)
+        pack::pack(&self.items, bins, effort)
     }
 
     /// The sites that can take a load, and its need.
@@ -223,7 +223,7 @@ impl Layout<'_> {
                 Batch::new(model, &parcels, &chosen),
                 &mut parcels,
                 &stock,
-                turn.1,
+                (turn.1, strategy.effort),
             );
             for parcel in parcels.iter_mut().filter(|parcel| parcel.count > 0) {
                 self.use_spare_room(parcel, first);
@@ -252,11 +252,11 @@ impl Layout<'_> {
         mut batch: Batch,
         parcels: &mut [Parcel],
         stock: &Stock,
-        tier: Tier,
+        (tier, effort): (Tier, Effort),
     ) {
         let model = self.model;
         let loads = batch
-            .pack(model, stock, tier)
+            .pack(model, stock, tier, effort)
             .into_iter()
             .map(|load| (batch.demands(model, &load), load));
         let mut loads: Vec<_> = loads.collect();
@@ -335,6 +335,7 @@ impl Layout<'_> {
                         subnet: *subnet,
                         purpose: Purpose::Pods,
                         least_pods: 0,
+                        tight_offer: None,
                     },
                 ))
             })

@@ -1,6 +1,7 @@
 //! A plan in the making: nodes, the pods on them, and the counts and budgets that follow.
 
 use super::budget::{Budget, Draw, largest};
+use crate::Usd;
 use crate::bits::BitSet;
 use crate::marks::{Mark, Marks, NO_LIMIT};
 use crate::model::{Company, Kind, Model, Occupants, Offer, Role};
@@ -21,6 +22,8 @@ pub(super) struct Launch {
     pub(super) purpose: Purpose,
     /// Its `maxPods` is at least this, whatever is planned on it.
     pub(super) least_pods: u32,
+    /// The offer that was enough for its planned pods, where the allowance chose a larger one.
+    pub(super) tight_offer: Option<usize>,
 }
 
 /// A node of the plan. The input's nodes come first, under their own indexes.
@@ -89,6 +92,13 @@ impl<'m> Layout<'m> {
             .iter()
             .enumerate()
             .filter_map(|(index, berth)| Some((index, berth.launch?)))
+    }
+
+    /// What the new nodes with a known price cost.
+    pub(super) fn cost(&self) -> Usd {
+        self.launches()
+            .filter_map(|(_, launch)| self.model.offers[launch.offer].price)
+            .sum()
     }
 
     pub(super) fn is_open(&self, berth: usize) -> bool {

@@ -18,6 +18,7 @@ mod layout;
 mod repair;
 mod report;
 mod scheduler;
+mod squeeze;
 mod stock;
 mod strategy;
 mod warnings;

@@ -11,7 +11,7 @@ use super::caps::Cap;
 use super::layout::{Layout, Purpose};
 use super::{bound, warnings};
 use crate::vector::ADDRESSES;
-use crate::{Labels, NewNode, PODS, Placement, Plan, Resources, Share, SubnetUse, Unplaced};
+use crate::{Labels, NewNode, PODS, Placement, Plan, Resources, Share, SubnetUse, Unplaced, Usd};
 
 /// `stranded` is how many pods kube-scheduler may leave waiting in spite of the allowance.
 pub(super) fn report(layout: &Layout<'_>, unplaced: Vec<Unplaced>, stranded: u32) -> Plan {
@@ -37,17 +37,13 @@ pub(super) fn report(layout: &Layout<'_>, unplaced: Vec<Unplaced>, stranded: u32
         .iter()
         .map(|cap| writer.new_node(cap))
         .collect();
-    let cost = |allowance: bool| {
-        new_nodes
-            .iter()
-            .filter(|n| n.allowance == allowance)
-            .filter_map(|n| n.hourly_cost)
-            .sum()
-    };
     let mut plan = Plan {
         fits: unplaced.is_empty(),
-        hourly_cost: cost(false) + cost(true),
-        allowance_hourly_cost: cost(true),
+        hourly_cost: layout.cost(),
+        allowance_hourly_cost: new_nodes
+            .iter()
+            .map(|node| node.allowance_hourly_cost)
+            .sum(),
         lower_bound_hourly_cost: bound::lower_bound(layout),
         unpriced_nodes: new_nodes
             .iter()
@@ -111,6 +107,13 @@ impl Writer<'_, '_> {
             _ => None,
         };
         let (pods, shares, requested) = self.pods(cap.berth);
+        let allowance = cap.launch.purpose == Purpose::Allowance;
+        let price = |offer: usize| model.offers[offer].price.unwrap_or_default().0;
+        let tight_price = if allowance {
+            0
+        } else {
+            price(cap.launch.tight_offer.unwrap_or(cap.launch.offer))
+        };
         NewNode {
             pool: model.pool(offer).name.clone(),
             instance_type: offer.instance.name.clone(),
@@ -127,7 +130,8 @@ impl Writer<'_, '_> {
             addresses: needed.total(),
             reserved: reserved.total(),
             reserved_prefixes: reserved.prefixes(),
-            allowance: cap.launch.purpose == Purpose::Allowance,
+            allowance,
+            allowance_hourly_cost: Usd(price(cap.launch.offer).saturating_sub(tight_price)),
             pods,
             shares,
             daemon_sets: Arc::clone(&daemons.daemon_sets),

@@ -8,13 +8,18 @@ use super::bundle::bundle;
 use super::layout::Layout;
 use super::stock::Stock;
 use crate::bits::BitSet;
-use crate::model::{Model, Role};
+use crate::dice::Dice;
+use crate::model::Model;
+use crate::pack::Effort;
 use crate::vector::Vector;
 
 /// Rounds of assigning, launching and repairing in one attempt. The first is nearly always enough.
 const ROUNDS: usize = 24;
 /// Attempts that learn which domains the new nodes open.
 const REHEARSALS: usize = 3;
+/// Plans of up to this many pods try up to [`VARIATIONS`] other choices of domains.
+const SMALL_PLAN: u32 = 120;
+const VARIATIONS: usize = 24;
 
 /// How to go about an attempt. The default seeks the lowest price with every preference.
 #[derive(Clone, Default)]
@@ -27,6 +32,9 @@ pub(super) struct Strategy {
     pub(super) by_priority: bool,
     /// Launch nothing there, so that spread constraints do not count them.
     pub(super) shunned_zones: Vec<String>,
+    /// By group, where not empty: decides between domains that are otherwise as good.
+    pub(super) whims: Vec<u64>,
+    pub(super) effort: Effort,
 }
 
 /// What earlier attempts have shown.
@@ -51,6 +59,9 @@ pub(super) fn solve<'m>(model: &'m Model<'m>) -> Layout<'m> {
     start.fill_fixed_pools();
     let mut cells = Cells::default();
     let mut best = rehearse(&start, &Strategy::default(), &mut cells);
+    if best.layout.is_complete() && best.starved.is_empty() {
+        return vary_domains(&start, best.layout, &mut cells);
+    }
     if best.layout.is_complete() || best.starved.is_empty() || best.layout.budget.nodes_left == 0 {
         return best.layout;
     }
@@ -64,6 +75,84 @@ pub(super) fn solve<'m>(model: &'m Model<'m>) -> Layout<'m> {
         }
     }
     best.layout
+}
+
+/// In a small plan, which zone gets a spread's odd pod can decide whether a node is needed. This
+/// tries other choices with quick packings, and packs the most promising one properly.
+fn vary_domains<'m>(start: &Layout<'m>, plain: Layout<'m>, cells: &mut Cells) -> Layout<'m> {
+    let model = start.model;
+    let has_choice = |group: &usize| {
+        let kind = &model.kinds[model.groups[*group].kinds.start];
+        kind.marks.wide.iter().next().is_some()
+    };
+    let choosers: Vec<usize> = model.order.iter().copied().filter(has_choice).collect();
+    let pods: u32 = plain.berths.iter().map(|berth| berth.planned).sum();
+    if choosers.is_empty() || pods > SMALL_PLAN || plain.launches().count() < 2 {
+        return plain;
+    }
+    let merit = |layout: &Layout<'_>| {
+        let shares = layout.berths.iter().flat_map(|berth| &berth.shares);
+        let given_up = shares.map(|(kind, count)| {
+            (kind - model.groups[model.kinds[*kind].group].kinds.start) * *count as usize
+        });
+        let unpriced = layout
+            .launches()
+            .filter(|(_, launch)| model.offers[launch.offer].price.is_none())
+            .count();
+        let capped = layout
+            .caps()
+            .iter()
+            .filter(|cap| cap.max_pods < cap.full)
+            .count();
+        (
+            !layout.is_complete(),
+            given_up.sum::<usize>(),
+            unpriced,
+            layout.cost(),
+            capped,
+        )
+    };
+    let mut dice = Dice(3);
+    let mut best: Option<(Strategy, Layout<'m>)> = None;
+    for round in 0..VARIATIONS.min(6 * choosers.len()) {
+        // First all groups lean the same way, then they change one at a time.
+        let mut whims = vec![round as u64; model.groups.len()];
+        if let Some((strategy, _)) = best.as_ref().filter(|_| round >= 6) {
+            whims.clone_from(&strategy.whims);
+            whims[choosers[round % choosers.len()]] = dice.below(1 << 20) as u64;
+        }
+        let strategy = Strategy {
+            whims,
+            effort: Effort::Quick,
+            ..Strategy::default()
+        };
+        let layout = rehearse(start, &strategy, cells).layout;
+        if best
+            .as_ref()
+            .is_none_or(|best| merit(&layout) <= merit(&best.1))
+        {
+            best = Some((strategy, layout));
+        }
+    }
+    let Some((strategy, quick)) = best else {
+        return plain;
+    };
+    let thorough = rehearse(
+        start,
+        &Strategy {
+            effort: Effort::Full,
+            ..strategy
+        },
+        cells,
+    )
+    .layout;
+    [thorough, quick].into_iter().fold(plain, |best, other| {
+        if merit(&other) < merit(&best) {
+            other
+        } else {
+            best
+        }
+    })
 }
 
 /// Waiting pods by falling priority: the lower the better.
@@ -203,6 +292,7 @@ fn attempt<'m>(
         }
         let before = (layout.waiting.clone(), progress.clone());
         let stock = Stock::new(layout, strategy);
+        cells.whims.clone_from(&strategy.whims);
         layout.floors.fill(0);
         layout.open_domains(&stock, &hindsight.expected);
         let mut parcels = Vec::new();
@@ -213,6 +303,9 @@ fn attempt<'m>(
                     wanted -= layout.assign(kind, wanted, (cells, Some(&stock)), &mut parcels);
                 }
             }
+        }
+        if let Some(squeezed) = layout.squeezed(&parcels) {
+            (*layout, parcels) = (squeezed, Vec::new());
         }
         let (parcels, lonely) = bundle(layout, &stock, parcels);
         for kind in lonely {
@@ -276,14 +369,6 @@ fn seat_on_present_nodes<'m>(
     if start.berths.is_empty() {
         return start.clone();
     }
-    let is_entangled = |group: usize| {
-        let mut counters = model.groups[group]
-            .rules
-            .iter()
-            .map(|rule| model.counters[rule.counter]);
-        counters
-            .any(|counter| !counter.soft && (counter.is_spread() || counter.role == Role::Affinity))
-    };
     let can_launch = model.input.pools.iter().any(|pool| pool.replicas.is_none());
     loop {
         let mut layout = start.clone();
@@ -294,12 +379,13 @@ fn seat_on_present_nodes<'m>(
             }
             layout.seat_group(group, progress.first_kinds[group], cells);
             let waiting = layout.waiting[group];
-            if can_launch && waiting > 0 && is_entangled(group) {
+            if can_launch && waiting > 0 && model.is_entangled(group) {
                 hindsight.deferred[group] = true;
                 settled &= waiting == model.input.pods[group].count;
             }
         }
         if settled {
+            let mut layout = layout.squeezed(&layout.loose_pods()).unwrap_or(layout);
             layout.repair();
             return layout;
         }

@@ -2,7 +2,9 @@
 
 use davit_capacity::{MEMORY, Resources, Usd};
 
-use crate::support::{MIB, checked, daemon_set, families, group, input, instance_types, pod};
+use crate::support::{
+    MIB, checked, daemon_set, families, group, input, instance_types, pod, types, with_subnets,
+};
 
 #[test]
 fn two_smaller_nodes_win_over_a_dearer_large_one() {
@@ -43,4 +45,48 @@ fn daemon_sets_take_their_share_of_each_node() {
     assert_eq!(instance_types(&checked(&input)), ["c6a.4xlarge"]);
     input.daemon_sets.push(daemon_set(pod("agent", 1630, 0)));
     assert_eq!(instance_types(&checked(&input)), ["c6a.8xlarge"]);
+}
+
+#[test]
+fn the_json_has_the_promised_fields() {
+    let plan = checked(&with_subnets(
+        input(
+            types(&["c6a.4xlarge"]),
+            vec![group(17, pod("web", 1000, 1024))],
+        ),
+        &[32],
+    ));
+    let json = serde_json::to_value(plan).unwrap();
+    let promised = serde_json::json!({
+        "/fits": false, "/hourlyCost": 0.612,
+        "/newNodes/0/pool": "general", "/newNodes/0/instanceType": "c6a.4xlarge", "/newNodes/0/zone": "us-east-1a",
+        "/newNodes/0/subnet": "subnet-a", "/newNodes/0/capacityType": "on-demand", "/newNodes/0/hourlyCost": 0.612,
+        "/newNodes/0/maxPods": 29, "/newNodes/0/addresses": 30, "/newNodes/0/reserved": 30, "/newNodes/0/pods": {"web": 15},
+        "/subnets/0/id": "subnet-a", "/subnets/0/zone": "us-east-1a", "/subnets/0/free": 32, "/subnets/0/needed": 30,
+        "/subnets/0/reserved": 30, "/unplaced/0/workload": "web", "/unplaced/0/count": 2,
+        "/unplaced/0/reason": "subnet-a: a c6a.4xlarge needs at least 30 addresses, 2 are left",
+    });
+    for (pointer, value) in promised.as_object().unwrap() {
+        assert_eq!(json.pointer(pointer), Some(value), "{pointer}");
+    }
+}
+
+#[test]
+fn the_allowance_comes_on_top_of_the_tight_plan_and_is_shown_apart() {
+    let pods = vec![
+        group(40, pod("web", 350, 64)),
+        group(20, pod("db", 7000, 64)),
+    ];
+    let mut input = input(types(&["c6a.2xlarge"]), pods);
+    input.pods.insert(0, group(6, pod("api", 3000, 64)));
+    let tight = checked(&input);
+    input.options.allowance = true;
+    let padded = checked(&input);
+    assert!(
+        tight.allowance_hourly_cost == Usd(0) && padded.new_nodes.iter().any(|node| node.allowance)
+    );
+    assert_eq!(
+        padded.hourly_cost,
+        tight.hourly_cost + padded.allowance_hourly_cost
+    );
 }

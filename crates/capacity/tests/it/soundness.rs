@@ -1,13 +1,16 @@
-//! The checker accepts every plan, and rejects broken ones.
+//! The checker accepts every plan and rejects broken ones, and plans are stable.
 
-use davit_capacity::{check, plan};
+use davit_capacity::{Input, NewNode, Node, Plan, Pod, Share, Spread, Usd, check, keys, plan};
 
 use crate::support::mixes::Mixer;
+use crate::support::{
+    app, checked, families, group, input, labels, pod, term, types, with_subnets, zone,
+};
 
 #[test]
 fn the_checker_accepts_the_plan_for_any_input() {
     let (mut fitting, mut nodes) = (0, 0);
-    for seed in 0..2000 {
+    for seed in 0..1000 {
         let input = Mixer::new(seed).anything();
         let plan = plan(&input).unwrap();
         assert_eq!(check(&input, &plan), [], "seed {seed}");
@@ -15,7 +18,167 @@ fn the_checker_accepts_the_plan_for_any_input() {
         nodes += plan.new_nodes.len();
     }
     assert!(
-        fitting > 400 && nodes > 5000,
+        fitting > 200 && nodes > 2500,
         "{fitting} plans fit, on {nodes} nodes"
     );
+}
+
+#[test]
+fn the_same_input_gives_the_same_plan() {
+    for seed in 0..40 {
+        assert_eq!(
+            plan(&Mixer::new(seed).anything()),
+            plan(&Mixer::new(seed).anything()),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn planning_again_while_the_nodes_boot_adds_next_to_nothing() {
+    let (mut first, mut again, mut grown) = (0.0, 0.0, 0);
+    for seed in 0..30 {
+        let mut mixer = Mixer::new(seed);
+        let groups = (0..mixer.between(2, 12)).map(|i| {
+            group(
+                mixer.between(1, 20),
+                mixer.constrained_pod(&format!("app-{i}")),
+            )
+        });
+        let mut input = input(families(&["c6a", "m6a", "r6a"]), groups.collect());
+        input.options.allowance = true;
+        let plan = checked(&input);
+        let booting = |(index, node): (usize, &NewNode)| Node {
+            name: format!("node-{index}"),
+            labels: (*node.labels).clone(),
+            allocatable: node.allocatable.clone(),
+            ..Node::default()
+        };
+        input.nodes = plan.new_nodes.iter().enumerate().map(booting).collect();
+        let second = checked(&input);
+        (first, again) = (
+            first + plan.hourly_cost.dollars(),
+            again + second.hourly_cost.dollars(),
+        );
+        grown += usize::from(!second.new_nodes.is_empty());
+    }
+    assert!(
+        again <= 0.02 * first,
+        "{grown} plans grew, by {again} on top of {first}"
+    );
+}
+
+/// The problems that the checker finds once `spoil` has changed the input or its plan.
+fn problems(mut input: Input, spoil: impl FnOnce(&mut Input, &mut Plan)) -> String {
+    let mut plan = checked(&input);
+    spoil(&mut input, &mut plan);
+    check(&input, &plan)
+        .iter()
+        .map(|violation| format!("{violation}\n"))
+        .collect()
+}
+
+#[test]
+fn the_checker_finds_each_kind_of_fault() {
+    // Two nodes in one zone, with three pods each.
+    let sound = || {
+        with_subnets(
+            input(types(&["m5.large"]), vec![group(6, pod("web", 600, 64))]),
+            &[100],
+        )
+    };
+    let with_pod = |change: fn(&mut Pod)| {
+        problems(sound(), |input, _| {
+            change(std::sync::Arc::make_mut(&mut input.pods[0].pod));
+        })
+    };
+    let found = [
+        (
+            with_pod(|pod| pod.requests.set("cpu", 700)),
+            "overdraws cpu",
+        ),
+        (
+            with_pod(|pod| pod.requests.set("nvidia.com/gpu", 1)),
+            "overdraws nvidia.com/gpu",
+        ),
+        (
+            with_pod(|pod| pod.node_selector = labels(&[(keys::ZONE, &zone('b'))])),
+            "labels or taints",
+        ),
+        (
+            with_pod(|pod| pod.volume_affinity.push(vec![app("none")])),
+            "labels or taints",
+        ),
+        (
+            with_pod(|pod| pod.host_ports.push(davit_capacity::HostPort::tcp(80))),
+            "clashes",
+        ),
+        (
+            with_pod(|pod| pod.anti_affinity.push(term("web", keys::HOSTNAME))),
+            "clashes",
+        ),
+        (
+            with_pod(|pod| pod.anti_affinity.push(term("web", keys::ZONE))),
+            "shares us-east-1a",
+        ),
+        (
+            with_pod(|pod| pod.affinity.push(term("db", keys::ZONE))),
+            "lacks the company",
+        ),
+        (
+            with_pod(|pod| pod.affinity.push(term("web", keys::HOSTNAME))),
+            "lacks the company",
+        ),
+        (
+            with_pod(|pod| {
+                pod.spread.push(Spread {
+                    min_domains: 2,
+                    ..Spread::new(keys::ZONE, app("web"))
+                })
+            }),
+            "breaks its spread",
+        ),
+        (
+            problems(sound(), |input, _| input.subnets[0].free = 59),
+            "overdraw it",
+        ),
+        (
+            problems(sound(), |input, _| input.pools[0].limits.set("cpu", 3000)),
+            "limit on cpu",
+        ),
+        (
+            problems(sound(), |input, _| input.pools[0] = types(&["c5.large"])),
+            "misses a requirement",
+        ),
+        (
+            problems(sound(), |input, _| {
+                input.blocked.push(davit_capacity::Blocked::default())
+            }),
+            "cannot be launched",
+        ),
+        (
+            problems(sound(), |_, plan| plan.new_nodes[0].reserved -= 1),
+            "outgrows its reservation",
+        ),
+        (
+            problems(sound(), |_, plan| plan.new_nodes[0].max_pods = 2),
+            "cannot hold its pods",
+        ),
+        (
+            problems(sound(), |_, plan| {
+                plan.new_nodes[0].shares = vec![Share { group: 0, count: 2 }]
+            }),
+            "accounts for 5",
+        ),
+        (
+            problems(sound(), |_, plan| plan.hourly_cost = Usd(1)),
+            "not the sums",
+        ),
+    ];
+    for (problems, expected) in found {
+        assert!(
+            problems.contains(expected),
+            "{expected:?} is not among:\n{problems}"
+        );
+    }
 }

@@ -49,6 +49,23 @@ impl Mixer {
         )
     }
 
+    /// A pod with at most one of the common constraints.
+    pub(crate) fn constrained_pod(&mut self, name: &str) -> Pod {
+        let mut pod = self.plain_pod(name);
+        match self.between(0, 9) {
+            0 | 1 => pod.spread.push(Spread::new(keys::ZONE, app(name))),
+            2 => pod.spread.push(Spread {
+                max_skew: self.between(1, 3),
+                ..Spread::new(keys::HOSTNAME, app(name))
+            }),
+            3 => pod.anti_affinity.push(term(name, keys::HOSTNAME)),
+            4 => pod.affinity.push(term(name, keys::ZONE)),
+            5 => pod.node_selector = labels(&[(keys::ZONE, &zone(self.pick(&['a', 'b', 'c'])))]),
+            _ => {}
+        }
+        pod
+    }
+
     /// Any input at all. Most do not fit entirely.
     pub(crate) fn anything(&mut self) -> Input {
         let mut input = Input {

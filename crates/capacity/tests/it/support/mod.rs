@@ -1,6 +1,8 @@
 //! Short ways to write inputs and to read plans.
 
+pub(crate) mod baseline;
 pub(crate) mod mixes;
+pub(crate) mod workload;
 
 use std::collections::BTreeMap;
 

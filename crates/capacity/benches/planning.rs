@@ -1,0 +1,161 @@
+//! Time, peak memory and cost on the workload of Karpenter's scheduling benchmark, beside our
+//! rendition of Karpenter's method. Linux only, since it reads `/proc`.
+//!
+//! Each measurement runs in a process of its own, so that peak memory is its own. Times are the
+//! thread's CPU time, the least of a few runs. Both sides start from groups of equal pods.
+#![allow(clippy::print_stdout, reason = "a benchmark's result is its output")]
+
+#[path = "../tests/it/support/baseline.rs"]
+mod baseline;
+#[path = "../tests/it/support/workload.rs"]
+mod workload;
+
+use std::error::Error;
+use std::process::Command;
+
+use davit_capacity::{Input, Options, check, plan};
+
+type Fallible<T> = Result<T, Box<dyn Error>>;
+
+struct Figures {
+    seconds: f64,
+    mib: f64,
+    dollars: f64,
+}
+
+fn main() -> Fallible<()> {
+    if let [_, method, pods] = &std::env::args().collect::<Vec<_>>()[..]
+        && let Ok(pods) = pods.parse()
+    {
+        return measure(method, pods);
+    }
+    println!(
+        "{:<10}{:>8}{:>10}{:>10}{:>8}{:>11}{:>11}",
+        "method", "pods", "seconds", "peak MiB", "nodes", "USD/hour", "bound"
+    );
+    let tight = [
+        run("davit", 2000)?,
+        run("davit", 20_000)?,
+        run("davit", 200_000)?,
+    ];
+    let padded = [
+        run("padded", 2000)?,
+        run("padded", 20_000)?,
+        run("padded", 200_000)?,
+    ];
+    let rendition = [run("baseline", 2000)?, run("baseline", 20_000)?];
+    println!(
+        "\npadded: davit with the allowance for kube-scheduler, which the baseline has no counterpart of"
+    );
+    let [speed, padded_speed] =
+        [&tight[1], &padded[1]].map(|ours| rendition[1].seconds / ours.seconds);
+    let saving = 100.0 * (1.0 - tight[1].dollars / rendition[1].dollars);
+    println!(
+        "at 20,000 pods davit is {speed:.1} times as fast as the baseline ({padded_speed:.1} padded), and {saving:.1}% cheaper"
+    );
+    let mut steepest: f64 = 0.0;
+    for (name, sizes) in [("davit", &tight), ("padded", &padded)] {
+        for (pair, pods) in sizes.windows(2).zip(["2,000", "20,000"]) {
+            let (time, memory) = (pair[1].seconds / pair[0].seconds, pair[1].mib / pair[0].mib);
+            println!(
+                "{name}, from {pods} pods to ten times as many: {time:.1} times the time, {memory:.1} times the memory"
+            );
+            steepest = steepest.max(time).max(memory);
+        }
+    }
+    if speed < 20.0 || saving < 0.0 || steepest > 15.0 {
+        return Err("a target is missed: 20 times as fast, no dearer, and at most 15 times for ten times the pods".into());
+    }
+    Ok(())
+}
+
+fn run(method: &str, pods: usize) -> Fallible<Figures> {
+    let output = Command::new(std::env::current_exe()?)
+        .args([method, &pods.to_string()])
+        .output()?;
+    if !output.status.success() {
+        return Err(String::from_utf8_lossy(&output.stderr).into());
+    }
+    let row = String::from_utf8(output.stdout)?;
+    print!("{row}");
+    let cells: Vec<&str> = row.split_whitespace().collect();
+    Ok(Figures {
+        seconds: cells[2].parse()?,
+        mib: cells[3].parse()?,
+        dollars: cells[5].parse()?,
+    })
+}
+
+fn measure(method: &str, pods: usize) -> Fallible<()> {
+    let options = Options {
+        allowance: method == "padded",
+    };
+    let input = Input {
+        pods: workload::grouped(&workload::pods(pods)),
+        options,
+        ..workload::cluster()
+    };
+    // Making the pods took more memory than is still in use: the peak starts again from here.
+    std::fs::write("/proc/self/clear_refs", "5")?;
+    let (seconds, mib, nodes, cost, bound) = if method == "baseline" {
+        let (outcome, seconds, mib) = timed(|| baseline::solve(&input))?;
+        if outcome.unplaced > 0 {
+            return Err("the baseline left pods unplaced".into());
+        }
+        (
+            seconds,
+            mib,
+            outcome.nodes,
+            outcome.hourly_cost,
+            "-".to_owned(),
+        )
+    } else {
+        let (plan, seconds, mib) = timed(|| plan(&input))?;
+        let plan = plan?;
+        // The checker takes time by the square, so only the smallest size gets it.
+        if !plan.fits || (pods <= 2000 && !check(&input, &plan).is_empty()) {
+            return Err("the plan is incomplete or unsound".into());
+        }
+        (
+            seconds,
+            mib,
+            plan.new_nodes.len(),
+            plan.hourly_cost,
+            format!("{:.1}", plan.lower_bound_hourly_cost.dollars()),
+        )
+    };
+    println!(
+        "{method:<10}{pods:>8}{seconds:>10.3}{mib:>10.1}{nodes:>8}{:>11.1}{bound:>11}",
+        cost.dollars()
+    );
+    Ok(())
+}
+
+/// The result, the least seconds of up to five runs, and the peak MiB of the first.
+fn timed<T>(work: impl Fn() -> T) -> Fallible<(T, f64, f64)> {
+    let start = cpu_seconds()?;
+    let result = work();
+    let (mut least, mib) = (cpu_seconds()? - start, peak_mib()?);
+    for _ in 1..(3.0 / least).min(5.0) as usize {
+        let start = cpu_seconds()?;
+        std::hint::black_box(work());
+        least = least.min(cpu_seconds()? - start);
+    }
+    Ok((result, least, mib))
+}
+
+fn cpu_seconds() -> Fallible<f64> {
+    // The kernel brings the figure up to date when the thread gives up the processor.
+    std::thread::sleep(std::time::Duration::from_micros(1));
+    let stat = std::fs::read_to_string("/proc/thread-self/schedstat")?;
+    Ok(stat.split(' ').next().unwrap_or_default().parse::<f64>()? / 1e9)
+}
+
+fn peak_mib() -> Fallible<f64> {
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))
+        .ok_or("no VmHWM")?;
+    Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+}
