@@ -181,10 +181,7 @@ fn a_template_error_names_file_line_and_the_chain_of_includes() {
         "app/templates/_name.tpl",
         "{{ define \"name\" }}\n{{ required \"set a name\" .Values.name }}\n{{ end }}",
     );
-    let ran = folder
-        .davit(&["template"])
-        .exits(1)
-        .says("set a name");
+    let ran = folder.davit(&["template"]).exits(1).says("set a name");
     let ran = ran
         .says("--> app/templates/_name.tpl:2:")
         .says("2 | {{ required");
@@ -200,6 +197,14 @@ fn a_bad_values_file_is_reported_at_its_line() {
     let folder = single("kind: X\n", "values: [bad.yaml]");
     folder.write("bad.yaml", "a: 1\nb: 2\n  c: 3\n");
     folder.davit(&["template"]).exits(1).says("bad.yaml:3");
+}
+
+#[test]
+fn a_repeated_key_in_a_values_file_wins_with_a_warning() {
+    let folder = single("kind: X\na: {{ .Values.a }}\n", "values: [twice.yaml]");
+    folder.write("twice.yaml", "a: 1\nb: 2\na: 3\n");
+    let ran = folder.davit(&["template"]).exits(0).says("warning: ");
+    assert!(ran.says("twice.yaml:3").stdout.contains("a: 3"));
 }
 
 #[test]

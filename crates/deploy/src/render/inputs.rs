@@ -84,10 +84,9 @@ impl Inputs {
 
     /// The values as this helm would merge them.
     pub(super) fn merge(&self, helm: &davit_chart::Helm) -> Result<Map, Error> {
-        let files = self
-            .layers
-            .iter()
-            .map(|layer| values::parse(&layer.text, helm).map_err(|cause| invalid(layer, &cause)));
+        let files = self.layers.iter().map(|layer| {
+            values::parse(&layer.text, helm).map_err(|cause| Error::from(located(layer, &cause)))
+        });
         let overrides = Overrides {
             files: files.collect::<Result<_, _>>()?,
             sets: self.sets.clone(),
@@ -97,6 +96,24 @@ impl Inputs {
         overrides
             .merge(&read_file)
             .map_err(|cause| Error::at(&self.owner, cause.to_string()))
+    }
+
+    /// Warns, once for each file, where this helm would drop a part of what the user wrote.
+    pub(super) fn warn_of_losses(&self, project: &Project, helm: &davit_chart::Helm) {
+        for layer in self
+            .layers
+            .iter()
+            .filter(|layer| layer.verbatim && !layer.secret)
+        {
+            project
+                .render_cache
+                .checked_files
+                .get(layer.origin.file.to_path_buf(), || {
+                    if let Some(loss) = values::first_loss(&layer.text, helm) {
+                        project.warn(&located(layer, &loss));
+                    }
+                });
+        }
     }
 
     /// Writes the layers to private files, and returns helm's flags for them and for the sets.
@@ -128,7 +145,7 @@ impl Inputs {
 }
 
 /// The line is shown only if it is one that the user wrote, and no secret.
-fn invalid(layer: &Layer, cause: &values::ParseError) -> Error {
+fn located(layer: &Layer, cause: &values::ParseError) -> Diagnostic {
     let mut diagnostic = Diagnostic {
         position: Some(layer.origin.clone()),
         message: cause.problem.to_string(),
@@ -155,5 +172,5 @@ fn invalid(layer: &Layer, cause: &values::ParseError) -> Error {
             cause.position.line
         ));
     }
-    diagnostic.into()
+    diagnostic
 }

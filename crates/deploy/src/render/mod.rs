@@ -29,6 +29,7 @@ pub(crate) struct Cache {
     loader: davit_chart::Loader,
     charts: OnceMap<PathBuf, Result<Arc<Chart>, Error>>,
     values_files: OnceMap<PathBuf, Result<Text, Error>>,
+    checked_files: OnceMap<PathBuf, ()>,
 }
 
 /// A release with its chart at hand and its values read.

@@ -156,6 +156,7 @@ impl Job<'_> {
             .load_chart(self.chart)
             .map_err(|cause| self.error(cause))?;
         let helm = self.project.helm_to_follow(self.state)?;
+        self.prepared.inputs.warn_of_losses(self.project, &helm);
         let guess = self
             .prepared
             .guess
