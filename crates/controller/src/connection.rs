@@ -51,7 +51,7 @@ impl Connection {
         config.default_retry = false;
         Ok(Self {
             server: config.cluster_url.to_string(),
-            client: Client::try_from(config)
+            client: davit_connect::client(config)
                 .map_err(|cause| format!("cannot connect to the cluster: {cause}"))?,
             eks,
         })
