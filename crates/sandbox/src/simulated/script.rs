@@ -39,7 +39,7 @@ impl Script {
                 }
                 Some("outcome") => {
                     script.outcome = match value.as_str() {
-                        "" | "succeed" => Outcome::Succeed,
+                        "" | "ok" | "succeed" => Outcome::Succeed,
                         "fail" => Outcome::Fail,
                         "image-pull-error" => Outcome::ImagePullError,
                         _ => return Err(bad("succeed, fail or image-pull-error")),
