@@ -192,7 +192,7 @@ fn stands_in_the_way(prepares: &Attempt<bool>, after_hooks: bool) -> bool {
 fn prepares(state: &State, scope: &Scope<'_>) -> bool {
     let has_prepare = |hooks: &[Hook]| hooks.iter().any(|hook| hook.runs_on("prepare"));
     let releases = || state.releases.iter().filter(|release| release.selected);
-    if releases().any(|release| has_prepare(&state.hooks) || has_prepare(&release.hooks)) {
+    if has_prepare(&state.hooks) || releases().any(|release| has_prepare(&release.hooks)) {
         return true;
     }
     let installed: Vec<_> = releases().filter(|release| release.installed).collect();

@@ -80,9 +80,9 @@ impl<'a> Files<'a> {
     pub(super) fn close(mut self, all: bool, stop: &Stop) -> Result<(), Error> {
         let closed = self.take().into_iter().map(|state| {
             for release in state
-                .releases
-                .iter()
-                .filter(|release| all && release.selected && release.installed)
+                .selected()
+                .into_iter()
+                .filter(|release| all && release.installed)
             {
                 or_warn(
                     self.project,

@@ -149,10 +149,13 @@ impl<'a> Rollout<'a> {
             || touched.contains(&(id.namespace.clone(), id.name.clone()))
     }
 
-    /// Runs the `preapply` hooks of a release's file, unless another release has.
+    /// Runs the hooks that precede the first write of a release's file, unless another release has.
     pub(super) fn open(&self, change: &Change) -> Result<(), Error> {
         let (state, judge) = (change.state(), self.run.judge);
         let opened = self.files[&state.index].opened.get_or_init(|| {
+            if judge.options.mode == Mode::Destroy && has_cleanup_hooks(state) {
+                self.clean_up_idle(state);
+            }
             let mut hooks = state
                 .releases
                 .iter()
@@ -168,6 +171,23 @@ impl<'a> Rollout<'a> {
         opened.clone()
     }
 
+    /// Runs the `cleanup` hooks of the file's releases that are left alone.
+    fn clean_up_idle(&self, state: &Arc<State>) {
+        for (change, finished) in self.changes.iter().zip(&self.finished) {
+            let is_idle = finished.get().map_or(!change.action.writes(), |finished| {
+                matches!(finished.outcome, Outcome::Unchanged | Outcome::Absent)
+            });
+            if is_idle && Arc::ptr_eq(change.state(), state) {
+                hooks::clean_up_idle(
+                    self.run.judge.project,
+                    state,
+                    change.release(),
+                    &self.run.brake.all,
+                );
+            }
+        }
+    }
+
     /// Runs the hooks that end a file, once.
     fn close(&self, place: usize) -> Result<(), Error> {
         let (state, judge, stop) = (&self.stage[place], self.run.judge, &self.run.brake.all);
@@ -176,15 +196,13 @@ impl<'a> Rollout<'a> {
             if !has_cleanup_hooks(state) {
                 return Ok(());
             }
-            if judge.options.mode != Mode::Apply || progress.opened.get().is_some() {
-                for (change, finished) in self.changes.iter().zip(&self.finished) {
-                    let is_idle = finished.get().is_some_and(|it| {
-                        matches!(it.outcome, Outcome::Unchanged | Outcome::Absent)
-                    });
-                    if is_idle && Arc::ptr_eq(change.state(), state) {
-                        hooks::clean_up_idle(judge.project, state, change.release(), stop);
-                    }
-                }
+            let is_due = match judge.options.mode {
+                Mode::Apply => progress.opened.get().is_some(),
+                Mode::Sync => true,
+                Mode::Destroy => progress.opened.get().is_none(),
+            };
+            if is_due {
+                self.clean_up_idle(state);
             }
             if self.owed.contains(&state.index) {
                 judge.project.run_hooks(state, None, "cleanup", None, stop)
