@@ -1,1 +1,13 @@
-//! Diffs and rollouts, on a real control plane.
+//! `diff`, `apply`, `sync`, `destroy`, `status` and `test`, on a real control plane with the real helm.
+
+mod bed;
+mod causes;
+mod crashes;
+mod diff;
+mod faults;
+mod gateway;
+mod helm;
+mod hooks;
+mod order;
+mod secrets;
+mod skipping;

@@ -1,0 +1,193 @@
+//! Interruptions, other runs, lost Leases and a server that comes and goes.
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::bed::{Bed, Running, SANDBOX, outcomes, stuck, until};
+use super::gateway::Gateway;
+
+fn until_pending(bed: &Bed, release: &str) {
+    until("helm is at work", || {
+        !bed.get("/apis/apps/v1", &format!("deployments/{release}"))
+            .is_null()
+    });
+    assert!(bed.history(release).last().unwrap().starts_with("pending"));
+}
+
+#[test]
+fn ctrl_c_stops_helm_cleanly_starts_nothing_and_says_what_was_done() {
+    let bed = Bed::new("interrupt");
+    bed.releases(json!([{"name": "quick"}, stuck("slow"), {"name": "later", "needs": ["slow"]}]));
+    let mut davit = bed.start(&["apply"]);
+    davit.until_it_says("quick: installed");
+    until_pending(&bed, "slow");
+    davit.signal(Signal::INT);
+    assert_eq!(
+        outcomes(&davit.wait().exits(130)),
+        ["quick installed", "slow interrupted", "later not started"]
+    );
+    assert_eq!(bed.history("slow"), ["failed"]);
+    assert!(bed.history("later").is_empty() && bed.leases().is_empty());
+}
+
+#[test]
+fn of_two_runs_at_once_one_waits_looks_again_and_both_end_well() {
+    let bed = Bed::spied("two-runs");
+    bed.releases(json!([{"name": "db"}, {"name": "app", "needs": ["db"]}]));
+    bed.folder.write("hold-db", "go");
+    let mut first = bed.start(&["apply"]);
+    first.until_it_says("db: installing");
+    let mut second = bed.start(&["apply"]);
+    second.until_it_says("db: waits for its Lease, held by davit@");
+    fs_err::remove_file(bed.folder.path("hold-db")).unwrap();
+    first.wait().exits(0);
+    assert_eq!(outcomes(&second.wait().exits(0))[0], "db unchanged");
+    assert_eq!(
+        [bed.history("db"), bed.history("app")],
+        [["deployed"], ["deployed"]]
+    );
+    assert!(bed.leases().is_empty());
+}
+
+#[test]
+fn a_run_that_loses_its_lease_stops_its_helm() {
+    let bed = Bed::new("lost-lease");
+    let davit = bed.releases(json!([stuck("web")])).start(&["apply"]);
+    until_pending(&bed, "web");
+    bed.by_hand(
+        "kubectl",
+        &[
+            "patch",
+            "lease",
+            "davit.web",
+            "--patch",
+            r#"{"spec": {"holderIdentity": "another"}}"#,
+        ],
+    );
+    davit.wait().exits(1).says("its Lease was taken by another");
+    assert_ne!(bed.history("web"), ["deployed"]);
+    assert_eq!(bed.leases()[0]["spec"]["holderIdentity"], "another");
+}
+
+#[test]
+fn the_lease_of_a_dead_run_on_another_machine_is_waited_out() {
+    let bed = Bed::new("dead-lease");
+    let lease = json!({
+        "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+        "metadata": {"name": "davit.web", "namespace": bed.namespace},
+        "spec": {"holderIdentity": "davit@far/1", "leaseDurationSeconds": 2, "renewTime": "2999-01-01T00:00:00.000000Z"},
+    });
+    SANDBOX.apply(&[lease]).unwrap();
+    bed.releases(json!([{"name": "web"}]))
+        .davit(&["apply"])
+        .exits(0)
+        .says("held by davit@far/1");
+    assert!(bed.leases().is_empty());
+}
+
+#[test]
+fn without_the_right_to_leases_or_nodes_it_warns_once_and_goes_on() {
+    let mut bed = Bed::new("no-leases");
+    bed.restrict(&[bed.namespace], &["secrets", "configmaps"]);
+    bed.state("helmfile.yaml", json!({"helmDefaults": {"createNamespace": false}, "releases": [{"name": "a"}, {"name": "b"}]}));
+    let ran = bed.davit(&["apply"]).exits(0);
+    assert_eq!(
+        ran.stderr
+            .matches("warning: going on without a Lease")
+            .count(),
+        1,
+        "{}",
+        ran.stderr
+    );
+    assert_eq!(outcomes(&ran), ["a installed", "b installed"]);
+}
+
+#[test]
+fn a_release_left_pending_by_another_tool_is_reported_and_recovered_on_request() {
+    let bed = Bed::new("foreign-pending");
+    bed.releases(json!([{"name": "web"}]))
+        .davit(&["apply"])
+        .exits(0);
+    let upgrade = [
+        "upgrade",
+        "web",
+        "./app",
+        "-n",
+        bed.namespace,
+        "--wait",
+        "--set",
+        "pod.delay=3600",
+    ];
+    let helm = Running::start(&mut bed.command("helm", &upgrade));
+    until_pending(&bed, "web");
+    drop(helm);
+    let uid = bed.config_map("web")["metadata"]["uid"].clone();
+    bed.davit(&["apply"])
+        .exits(1)
+        .says("revision 2 is pending-upgrade")
+        .says("--recover");
+    assert_eq!(bed.history("web"), ["deployed", "pending-upgrade"]);
+    bed.davit(&["apply", "--recover"]).exits(0);
+    assert_eq!(bed.history("web"), ["superseded", "failed", "deployed"]);
+    assert_eq!(bed.config_map("web")["metadata"]["uid"], uid);
+}
+
+#[test]
+fn throttling_and_a_brief_loss_of_the_server_are_retried() {
+    let mut bed = Bed::new("outage");
+    let gateway = Gateway::before(&mut bed);
+    gateway.faults().throttle = 2;
+    bed.releases(json!([{"name": "web"}]))
+        .davit(&["apply"])
+        .exits(0);
+    assert_eq!(gateway.faults().throttle, 0);
+    // Before the Lease, while helm writes objects, and when it wants to record its success.
+    for (writes, message) in [(0, "a"), (2, "b"), (4, "c")] {
+        bed.releases(json!([{"name": "web", "values": [{"message": message}]}]));
+        let dropped = gateway.faults().dropped;
+        gateway.faults().writes_left = Some(writes);
+        let mut davit = bed.start(&["apply"]);
+        until("requests have failed", || {
+            gateway.faults().dropped >= dropped + 4 || davit.has_ended()
+        });
+        assert!(std::mem::take(&mut gateway.faults().is_down));
+        davit.wait().exits(0);
+        assert_eq!(bed.history("web").last().unwrap(), "deployed");
+        assert_eq!(bed.config_map("web")["data"]["message"], message);
+    }
+}
+
+#[test]
+fn bad_input_ends_the_run_before_the_first_write() {
+    let bed = Bed::new("bad-input");
+    bed.folder.chart("broken", "{{ fail \"no good\" }}");
+    let cases = [
+        (
+            json!({"name": "bad", "chart": "./broken", "needs": ["good"]}),
+            "no good",
+        ),
+        (
+            json!({"name": "bad", "values": ["missing.yaml"]}),
+            "missing.yaml",
+        ),
+        (json!({"name": "--help"}), "is not a release name"),
+        (
+            json!({"name": "bad", "suppressOutputLineRegex": ["("]}),
+            "pattern",
+        ),
+    ];
+    for (release, cause) in cases {
+        bed.releases(json!([{"name": "good"}, release]));
+        for command in ["apply", "sync"] {
+            bed.davit(&[command]).exits(1).says(cause);
+        }
+    }
+    bed.releases(json!([{"name": "good"}]))
+        .davit(&["apply", "-l", "name=none"])
+        .exits(3);
+    assert!(
+        bed.requests()
+            .iter()
+            .all(|request| matches!(&*request.verb, "get" | "list"))
+    );
+}
