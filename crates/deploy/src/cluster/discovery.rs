@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use davit_chart::{Capabilities, KubeVersion};
-use futures::future::{join_all, try_join3};
+use futures_util::future::{join_all, try_join3};
 use serde_json::Value;
 
 /// Two requests give every resource since Kubernetes 1.27. Older servers answer with plain lists.

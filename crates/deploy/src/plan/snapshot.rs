@@ -2,7 +2,7 @@
 
 use davit_api::inventory::{Prices, Published, Subnets};
 use davit_api::names::NAMESPACE;
-use futures::future::join_all;
+use futures_util::future::join_all;
 use serde::Deserialize;
 use serde_json::Value;
 

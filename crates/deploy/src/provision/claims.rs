@@ -11,7 +11,7 @@ use davit_api::{NodeClaim, NodePool, node_claim};
 use davit_capacity::{Input, NewNode};
 use davit_exec::{Scratch, Stop};
 use davit_rollout::ReleaseId;
-use futures::StreamExt;
+use futures_util::StreamExt;
 use kube::api::{ListParams, PostParams};
 use kube::{Api, ResourceExt};
 
@@ -271,7 +271,7 @@ impl Follower {
             })
         });
         let created: Vec<_> = self.cluster.runtime.block_on(
-            futures::stream::iter(requests)
+            futures_util::stream::iter(requests)
                 .buffered(CREATED_AT_ONCE)
                 .collect(),
         );
