@@ -98,7 +98,7 @@ impl Report {
     pub(super) const SCHEMA_VERSION: u32 = 1;
 }
 
-/// Splits each new node's price among its workloads. Nodes without planned pods are nobody's.
+/// Splits each new node's price among its workloads. The allowance is nobody's.
 pub(super) fn cost_by_workload<'a>(input: &'a Input, plan: &Plan) -> BTreeMap<&'a str, f64> {
     let mut costs = BTreeMap::new();
     for node in plan.new_nodes.iter().filter(|node| !node.shares.is_empty()) {
@@ -116,7 +116,8 @@ pub(super) fn cost_by_workload<'a>(input: &'a Input, plan: &Plan) -> BTreeMap<&'
         let daemons = daemons.map(|set| (&set.workload, weight(node, &set.pod.requests)));
         let weights: Vec<_> = planned.chain(daemons).collect();
         let total: f64 = weights.iter().map(|(_, weight)| weight).sum();
-        let price = node.hourly_cost.unwrap_or_default().dollars();
+        let price =
+            node.hourly_cost.unwrap_or_default().dollars() - node.allowance_hourly_cost.dollars();
         for (workload, weight) in weights {
             *costs.entry(workload.as_str()).or_default() += price * weight / total;
         }

@@ -21,7 +21,9 @@ pub(crate) struct PlannedRelease {
 
 /// Objects by kind, then by namespace and name.
 #[derive(Default)]
-struct Index<'a>(HashMap<(&'a str, &'a str), BTreeMap<(&'a str, &'a str), &'a Object>>);
+struct Index<'a>(HashMap<(&'a str, &'a str), ByName<'a>>);
+
+type ByName<'a> = BTreeMap<(&'a str, &'a str), &'a Object>;
 
 impl<'a> Index<'a> {
     fn key(object: &'a Object) -> (&'a str, &'a str) {

@@ -82,7 +82,7 @@ impl<'a> Provisioner<'a> {
     fn advise(&self, cluster: &Arc<Cluster>, situation: Situation) {
         let (answer, answered) = mpsc::channel();
         let cluster = Arc::clone(cluster);
-        std::thread::spawn(move || answer.send(situation.decide_for(&cluster)));
+        std::thread::spawn(move || answer.send(situation.decide_for(&cluster)).is_ok());
         match answered.recv_timeout(PATIENCE) {
             Ok(Ok(Decision { report, .. })) if !report.plan.fits => self
                 .project

@@ -298,6 +298,12 @@ fn new_nodes(report: &Report) -> Table {
             } else if !node.pods.is_empty() {
                 detail.push(workload_list(&node.pods));
             }
+            if !node.allowance && node.allowance_hourly_cost > Usd(0) {
+                detail.push(format!(
+                    "{} of its price is allowance for kube-scheduler",
+                    node.allowance_hourly_cost
+                ));
+            }
             if node.capped {
                 detail.push(format!(
                     "maxPods is lowered to {}: the subnet cannot spare a full node",
