@@ -179,17 +179,17 @@ impl Project {
             .flat_map(|state| State::selected(state))
             .collect();
         refuse_several_clusters(&releases)?;
-        let change = if situation.cluster.objects.is_empty() {
-            Change::Install
+        let (wanted, unwanted) = if situation.cluster.objects.is_empty() {
+            (Change::Install, Change::Unchanged)
         } else {
-            Change::Unknown
+            (Change::Unknown, Change::Uninstall)
         };
         for release in &releases {
             let manifest = manifests.get(&release.key);
             let planned = planned(
                 release,
                 self.namespace_of(release),
-                manifest.map_or(Change::Uninstall, |_| change),
+                manifest.map_or(unwanted, |_| wanted),
                 &releases,
             );
             situation.add_release(planned, release, manifest);
