@@ -38,6 +38,8 @@ pub struct Options {
     pub read_lag: Duration,
     /// How often leaked instances and lost claims are looked for.
     pub sweep_interval: Duration,
+    /// What plans call the cloud's prices.
+    pub price_list: &'static str,
 }
 
 impl Options {
@@ -59,6 +61,7 @@ impl Options {
             registration_timeout: Duration::from_mins(15),
             refresh_interval: Duration::from_mins(1),
             read_lag: Duration::from_mins(1),
+            price_list: "AWS prices",
             sweep_interval: Duration::from_mins(2),
         }
     }

@@ -17,7 +17,8 @@ pub(crate) struct Controller(Arc<OnceLock<String>>);
 
 impl Controller {
     pub(crate) fn spawn(&self, client: kube::Client, cloud: Arc<Simulator>, cluster: &str) {
-        let (ended, options) = (Arc::clone(&self.0), davit_nodes::Options::new(cluster));
+        let (ended, mut options) = (Arc::clone(&self.0), davit_nodes::Options::new(cluster));
+        options.price_list = "simulated prices";
         let running = tokio::spawn(async move {
             loop {
                 let stop = CancellationToken::new();

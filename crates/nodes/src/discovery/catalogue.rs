@@ -75,7 +75,8 @@ async fn read_types(
                 .map(|account| account.region.clone())
                 .unwrap_or_default();
             format!(
-                "AWS prices for {region} on {}",
+                "{} for {region} on {}",
+                context.options.price_list,
                 context.now().strftime("%Y-%m-%d")
             )
         }

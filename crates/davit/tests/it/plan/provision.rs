@@ -86,6 +86,7 @@ fn the_example_goes_from_no_nodes_to_running_pods_and_then_rests() {
 
     let planned = Plan::from(davit(&["plan", "--output=json"]));
     assert_eq!(planned.list("subnets").len(), 3);
+    planned.mentions("priceSource", "simulated prices");
     davit(&["apply", "--provision", "--max-hourly-cost=0.01"])
         .exits(4)
         .says("--max-hourly-cost is $0.0100");
