@@ -65,7 +65,8 @@ def project(root: Path, releases: list[dict[str, Any]], wait: bool = False) -> P
     folder = root / f"n{len(os.listdir(root))}"
     folder.mkdir()
     placed = [{**release, "namespace": folder.name} for release in releases]
-    (folder / "helmfile.yaml").write_text(json.dumps({"helmDefaults": {"wait": wait}, "releases": placed}))
+    state = f"helmDefaults: {json.dumps({'wait': wait})}\nreleases: {json.dumps(placed)}\n"
+    (folder / "helmfile.yaml").write_text(state)
     return folder
 
 
