@@ -31,6 +31,10 @@ pub struct Plan {
     pub subnets: Vec<SubnetUse>,
     /// Pods that have no place.
     pub unplaced: Vec<Unplaced>,
+    /// How many pods kube-scheduler, placing them its own way, may leave waiting on the plan's
+    /// nodes. Zero where that is a tolerable few, or where the allowance is off.
+    #[serde(skip)]
+    pub stranded: u32,
     /// What the user should know, in whole sentences without a final stop.
     pub warnings: Vec<String>,
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::resources::{GIB, MIB};
 use crate::{
     CPU, Cni, EPHEMERAL_STORAGE, InstanceType, Labels, MEMORY, PODS, QuantityError, Requirement,
-    Resources, Taint, parse_quantity,
+    Resources, Taint, keys, parse_quantity,
 };
 
 /// A NodePool or machine pool together with its node class.
@@ -13,6 +13,8 @@ use crate::{
 pub struct Pool {
     /// Its name, which its nodes carry as `karpenter.sh/nodepool`.
     pub name: String,
+    /// Its nodes carry no `karpenter.sh/nodepool`, and are known by having all of `labels`.
+    pub anonymous: bool,
     /// Pods go to the heaviest pool that can take them; among equals, price decides.
     pub weight: i32,
     /// What its nodes must be. With none on the capacity type, nodes are on-demand. An `In` on a
@@ -113,6 +115,18 @@ impl Pool {
             name: name.into(),
             ..Self::default()
         }
+    }
+
+    /// The `karpenter.sh/nodepool` of its nodes.
+    pub(crate) fn label(&self) -> Option<&str> {
+        (!self.anonymous).then_some(&self.name)
+    }
+
+    /// Whether a node with these labels is one of its own.
+    pub(crate) fn owns(&self, labels: &Labels) -> bool {
+        let has = |(key, value)| labels.get(key) == Some(value);
+        labels.get(keys::NODE_POOL).map(String::as_str) == self.label()
+            && (!self.anonymous || self.labels.iter().all(has))
     }
 
     /// The size of a node of this type, before any cap on its pods.

@@ -308,14 +308,12 @@ impl Launch<'_> {
         let mut require =
             |holds: bool, problem: &str| findings.require(holds, &host.name, || problem.to_owned());
         let given = [
-            (keys::ZONE, node.zone.as_str()),
-            (keys::NODE_POOL, &pool.name),
-            (keys::CAPACITY_TYPE, node.capacity_type.as_str()),
+            (keys::ZONE, Some(node.zone.as_str())),
+            (keys::NODE_POOL, pool.label()),
+            (keys::CAPACITY_TYPE, Some(node.capacity_type.as_str())),
         ];
         require(
-            given
-                .iter()
-                .all(|(key, value)| host.label(key) == Some(value)),
+            given.iter().all(|(key, value)| host.label(key) == *value),
             "its labels contradict it",
         );
         let mut own = instance.labels();

@@ -126,7 +126,7 @@ pub(super) fn of_pool(
         let subnets = subnets(input, pool, &zone.name);
         for capacity_type in capacity_types.iter().filter(|_| !subnets.is_empty()) {
             let given = [
-                (keys::NODE_POOL, Some(pool.name.as_str())),
+                (keys::NODE_POOL, pool.label()),
                 (keys::ZONE, Some(zone.name.as_str())),
                 (keys::ZONE_ID, zone.id.as_deref()),
                 (keys::REGION, Some(region(&zone.name))),

@@ -31,7 +31,7 @@ impl Layout<'_> {
                 .input
                 .nodes
                 .iter()
-                .filter(|node| node.labels.get(keys::NODE_POOL) == Some(&pool.name));
+                .filter(|node| pool.owns(&node.labels));
             for zone in own
                 .filter(|node| !node.unschedulable)
                 .filter_map(|node| node.labels.get(keys::ZONE))

@@ -54,9 +54,10 @@ pub(super) fn report(layout: &Layout<'_>, unplaced: Vec<Unplaced>, stranded: u32
         existing_nodes,
         subnets: writer.subnets,
         unplaced,
+        stranded,
         warnings: Vec::new(),
     };
-    plan.warnings = warnings::of(layout, &plan, stranded, &writer.alternatives.too_few);
+    plan.warnings = warnings::of(layout, &plan, &writer.alternatives.too_few);
     plan
 }
 

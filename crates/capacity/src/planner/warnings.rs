@@ -7,12 +7,7 @@ use super::layout::Layout;
 use crate::{CapacityType, Cni, Input, Plan, VpcCni};
 
 /// `too_few` holds the pools and labels whose `minValues` some node misses.
-pub(super) fn of(
-    layout: &Layout<'_>,
-    plan: &Plan,
-    stranded: u32,
-    too_few: &[(usize, &str)],
-) -> Vec<String> {
+pub(super) fn of(layout: &Layout<'_>, plan: &Plan, too_few: &[(usize, &str)]) -> Vec<String> {
     let (model, input) = (layout.model, layout.model.input);
     let mut warnings = Vec::new();
     for (pool, reason) in input.pools.iter().zip(&model.barren) {
@@ -80,10 +75,10 @@ pub(super) fn of(
         warnings.extend(of_cni(input, vpc, plan));
     }
     warnings.extend(unused_zones(layout, plan));
-    if stranded > 0 {
+    if plan.stranded > 0 {
         warnings.push(format!(
             "kube-scheduler places pods its own way, and may leave {} waiting for one more node",
-            plural(stranded.into(), "pod")
+            plural(plan.stranded.into(), "pod")
         ));
     }
     warnings

@@ -315,3 +315,22 @@ fn a_fixed_pool_follows_the_addresses() {
         ("NodePool/general", Cause::Addresses)
     );
 }
+
+#[test]
+fn an_anonymous_pool_is_known_by_its_labels_and_sets_no_pool_label() {
+    let pool = Pool {
+        anonymous: true,
+        labels: labels(&[("machines", "workers")]),
+        replicas: Some(3),
+        in_use: Resources::default().with(NODES, 1),
+        ..types(&["m5.large"])
+    };
+    let mut own = node("own", 'a', 2);
+    own.labels.extend(pool.labels.clone());
+    let mut input = input(pool, Vec::new());
+    input.nodes = vec![own, node("other", 'b', 2)];
+    let plan = checked(&input);
+    let zones: Vec<_> = plan.new_nodes.iter().map(|node| &node.zone).collect();
+    assert_eq!(zones, ["us-east-1b", "us-east-1c"]);
+    assert_eq!(plan.new_nodes[0].labels.get(keys::NODE_POOL), None);
+}
