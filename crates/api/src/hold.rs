@@ -1,6 +1,6 @@
 //! How a running rollout keeps its nodes from being disrupted.
 //!
-//! The rollout renews a Lease, and its claims carry `karpenter.sh/do-not-disrupt` together with
+//! The rollout renews a Lease, during which the controller starts no move. Its claims carry `karpenter.sh/do-not-disrupt` together with
 //! `davit.dev/held-by`. When it ends it takes them off. If it dies, the Lease runs out, and the
 //! controller or the next rollout takes them off. An annotation that someone else set is left alone.
 
@@ -19,8 +19,8 @@ use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
 use crate::NodeClaim;
-use crate::names::{NAMESPACE, annotation, label};
-use crate::presence::lease_holder;
+use crate::names::{CONTROLLER_LEASE, NAMESPACE, annotation, label};
+use crate::presence::{RUN_IDENTITY_PREFIX, lease_holder};
 
 /// How long a hold outlasts its last renewal.
 const LIFETIME_SECONDS: i32 = 120;
@@ -97,6 +97,16 @@ impl Hold {
         })
     }
 
+    /// Like [`take`](Self::take), but only in a cluster where davit's controller is seen to run.
+    pub async fn take_if_controlled(client: Client, run: &str) -> Result<Option<Self>, HoldError> {
+        let lease = leases(&client).get(CONTROLLER_LEASE).await.ok();
+        let leader = lease.as_ref().and_then(|lease| lease_holder(lease, Timestamp::now()));
+        if leader.is_none_or(|leader| leader.starts_with(RUN_IDENTITY_PREFIX)) {
+            return Ok(None);
+        }
+        Self::take(client, run).await.map(Some)
+    }
+
     /// Marks a claim, before it is created, as this run's and as held.
     pub fn mark(&self, claim: &mut NodeClaim) {
         claim
@@ -126,6 +136,15 @@ impl Drop for Hold {
 
 fn leases(client: &Client) -> Api<Lease> {
     Api::namespaced(client.clone(), NAMESPACE)
+}
+
+/// The runs whose holds have not run out.
+pub async fn running(client: &Client) -> Result<Vec<String>, kube::Error> {
+    let holds = leases(client)
+        .list(&ListParams::default().labels(label::HOLD))
+        .await?;
+    let runs = holds.iter().filter_map(|lease| lease_holder(lease, Timestamp::now()));
+    Ok(runs.map(str::to_owned).collect())
 }
 
 /// Ends every hold whose Lease has run out.

@@ -8,6 +8,7 @@
 mod claim;
 pub mod convert;
 mod decode;
+mod disruption;
 mod error;
 pub mod hold;
 pub mod inventory;
@@ -19,6 +20,7 @@ mod versioned;
 
 pub use claim::{Planned, Reservation, Reserved, node_claim};
 pub use decode::decode;
+pub use disruption::DisruptionRules;
 pub use error::Error;
 pub use resources::*;
 pub use versioned::{Stored, digest};

@@ -39,6 +39,8 @@ pub mod label {
         EXCLUDE_FROM_LOAD_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers";
         /// On a NodeClaim: the id of the rollout that asked for it.
         RUN = "davit.dev/run";
+        /// On a NodeClaim: the machine pool that keeps it.
+        MACHINE_POOL = "davit.dev/machine-pool";
         /// On a Lease: marks it as the hold of a running rollout.
         HOLD = "davit.dev/hold";
     }
@@ -59,6 +61,10 @@ pub mod annotation {
         POOL_HASH = "davit.dev/nodepool-hash";
         /// On a NodeClaim: a digest of its class when it was launched, as `v1:HEX`.
         CLASS_HASH = "davit.dev/ec2nodeclass-hash";
+        /// On a NodeClaim: a digest of the security groups that it was launched with, as `v1:HEX`.
+        SECURITY_GROUPS_HASH = "davit.dev/security-groups-hash";
+        /// On a NodeClaim: its part in moves and interruptions, as JSON.
+        DISRUPTION = "davit.dev/disruption";
         /// On a NodeClaim: the rollout on whose behalf it has [`DO_NOT_DISRUPT`].
         HELD_BY = "davit.dev/held-by";
     }
@@ -71,6 +77,8 @@ pub mod taint {
         UNREGISTERED = "karpenter.sh/unregistered";
         /// `NoSchedule`, on a Node that is being drained.
         DISRUPTED = "karpenter.sh/disrupted";
+        /// `PreferNoSchedule`, on a Node that a move will drain once all is ready.
+        LEAVING = "davit.dev/leaving";
     }
 }
 
@@ -115,6 +123,8 @@ pub mod condition {
         REGISTERED = "Registered";
         /// NodeClaim: the Node can take pods.
         INITIALIZED = "Initialized";
+        /// NodeClaim: it is not what its pool or class would launch now.
+        DRIFTED = "Drifted";
         /// NodeClaim: its pods have been evicted.
         DRAINED = "Drained";
         /// NodeClaim: no volume of an evicted pod is still attached.

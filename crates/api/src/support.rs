@@ -104,6 +104,7 @@ impl NodePool {
         if let Some(disruption) = &spec.disruption {
             found.unknown("spec.disruption", &disruption.unknown);
         }
+        found.0.extend(self.read_disruption_rules().err());
         found.node_rules(
             "spec.template.spec",
             &template.spec.node_class_ref,

@@ -213,6 +213,18 @@ impl Context {
         self.metrics.claim_disrupted(claim, reason);
         Ok(())
     }
+
+    /// Deletes a working claim by choice. From this call on it counts against its pool's budgets,
+    /// and if the request fails, it is repeated.
+    pub(crate) async fn end(&self, claim: &NodeClaim, reason: &'static str, message: &str) -> Result<(), ClusterError> {
+        self.note(claim, |notes| notes.condemned = true);
+        tracing::info!("NodeClaim {} is deleted: {message}", claim.name_any());
+        self.events.note(target(claim), reason, message);
+        self.metrics.claim_disrupted(claim, reason);
+        let deleted = self.delete(&target(claim)).await;
+        self.spread(News { claims: vec![claim.name_any()], ..News::default() });
+        deleted
+    }
 }
 
 pub(crate) fn target(claim: &NodeClaim) -> Target {

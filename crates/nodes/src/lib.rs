@@ -17,6 +17,7 @@ pub mod cluster;
 mod context;
 mod controller;
 mod discovery;
+mod disruption;
 mod error;
 mod events;
 mod launch;

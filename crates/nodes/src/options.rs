@@ -38,11 +38,25 @@ pub struct Options {
     pub read_lag: Duration,
     /// How often leaked instances and lost claims are looked for.
     pub sweep_interval: Duration,
+    /// The share of its nodes' price that a consolidation must save.
+    pub min_saving: f64,
+    /// How long a node that has received moved pods is left alone.
+    pub move_cooldown: Duration,
+    /// How long the pods must have been still before moves are decided, and how long a node is
+    /// marked before it is drained.
+    pub settle_time: Duration,
+    /// How long a Node may stay not Ready before its machine is replaced.
+    pub repair_after: Duration,
+    /// The name or URL of the SQS queue with EC2's interruption notices.
+    pub interruption_queue: Option<String>,
     /// What plans call the cloud's prices.
     pub price_list: &'static str,
 }
 
 impl Options {
+    /// The default of [`min_saving`](Self::min_saving).
+    pub const MIN_SAVING: f64 = 0.04;
+
     /// The defaults, with leader election under a random identity and without any server.
     pub fn new(cluster_name: impl Into<String>) -> Self {
         Self {
@@ -61,6 +75,11 @@ impl Options {
             registration_timeout: Duration::from_mins(15),
             refresh_interval: Duration::from_mins(1),
             read_lag: Duration::from_mins(1),
+            min_saving: Self::MIN_SAVING,
+            move_cooldown: Duration::from_mins(5),
+            settle_time: Duration::from_secs(15),
+            repair_after: Duration::from_mins(30),
+            interruption_queue: None,
             price_list: "AWS prices",
             sweep_interval: Duration::from_mins(2),
         }

@@ -22,15 +22,15 @@ const CREATE_ATTEMPTS: u32 = 3;
 const POOL_NAME_CHARACTERS: usize = 56;
 
 /// The planner's input, and what is needed to act on its answer.
-struct Problem {
-    input: Input,
+pub(crate) struct Problem {
+    pub(crate) input: Input,
     /// The pods of each of the input's groups.
     members: Vec<Vec<Target>>,
-    pools: Vec<Arc<NodePool>>,
+    pub(crate) pools: Vec<Arc<NodePool>>,
     /// Why pools were left out.
     unready: Vec<String>,
     /// Whether a pool was left out that may be usable in a moment.
-    is_provisional: bool,
+    pub(crate) is_provisional: bool,
 }
 
 pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
@@ -102,7 +102,7 @@ fn is_displaced(pod: &PodRecord) -> bool {
 
 impl Problem {
     /// `None` until the subnets and the catalogue are known.
-    fn of(state: &State, margin: u32) -> Option<Self> {
+    pub(crate) fn of(state: &State, margin: u32) -> Option<Self> {
         let (network, catalogue) = (ledger::network(state)?, state.catalogue.clone()?);
         let mut problem = Self {
             input: Input {
@@ -235,10 +235,7 @@ async fn provision(context: &Context) {
             .iter()
             .find(|pool| pool.name_any() == node.pool)?;
         let mut claim = davit_api::node_claim(node, pool, &problem.input);
-        let stem: String = node.pool.chars().take(POOL_NAME_CHARACTERS).collect();
-        let suffix = davit_api::digest(&(&context.options.identity, now, at));
-        claim.metadata.name = Some(format!("{}-{}", stem.trim_end_matches('.'), &suffix[..6]));
-        claim.metadata.generate_name = None;
+        name_claim(&mut claim, &node.pool, &(&context.options.identity, now, at));
         Some(claim)
     });
     let claims: Vec<_> = claims.collect();
@@ -246,6 +243,14 @@ async fn provision(context: &Context) {
     futures::stream::iter(claims)
         .for_each_concurrent(CONCURRENT_CREATES, |claim| create(context, claim))
         .await;
+}
+
+/// Names a claim after its pool. `occasion` is anything that no other claim is made with.
+pub(crate) fn name_claim(claim: &mut NodeClaim, pool: &str, occasion: &impl serde::Serialize) {
+    let stem: String = pool.chars().take(POOL_NAME_CHARACTERS).collect();
+    let suffix = davit_api::digest(occasion);
+    claim.metadata.name = Some(format!("{}-{}", stem.trim_end_matches('.'), &suffix[..6]));
+    claim.metadata.generate_name = None;
 }
 
 /// The pods of a group are alike, so those that are told are simply the last.
@@ -279,7 +284,7 @@ fn explain_unplaced(context: &Context, problem: &Problem, plan: &Plan) {
 }
 
 /// A claim keeps its name through repeats, so a lost reply cannot make two of it.
-async fn create(context: &Context, claim: NodeClaim) {
+pub(crate) async fn create(context: &Context, claim: NodeClaim) {
     for attempt in 1..=CREATE_ATTEMPTS {
         match context.cluster.create_claim(&claim).await {
             Ok(stored) => {

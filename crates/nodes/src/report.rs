@@ -195,9 +195,7 @@ fn status_of(state: &State, pool: &NodePool, now: Timestamp) -> Option<NodePoolS
         match fault {
             Some(why) => conditions.set(kind, ConditionStatus::False, reason, why, now),
             None if kind == condition::NODE_REGISTRATION_HEALTHY && joined.is_none() => {}
-            None if kind == condition::READY => {
-                conditions.set(kind, ConditionStatus::True, kind, idle_fields(pool), now)
-            }
+            
             None => conditions.affirm(kind, now),
         }
     }
@@ -212,13 +210,4 @@ fn status_of(state: &State, pool: &NodePool, now: Timestamp) -> Option<NodePoolS
             .and_then(|class| class.metadata.generation),
         conditions,
     })
-}
-
-/// Nearly every pool has these fields, and launching does not depend on them, so they are accepted.
-fn idle_fields(pool: &NodePool) -> &'static str {
-    if pool.spec.disruption.is_some() || pool.spec.template.spec.expire_after.is_some() {
-        "this controller does not remove or replace nodes, so disruption and expireAfter have no effect"
-    } else {
-        ""
-    }
 }

@@ -363,6 +363,11 @@ impl Cluster for ApiServer {
             .map(drop)
     }
 
+    async fn holds(&self) -> Result<Vec<String>, ClusterError> {
+        let runs = tokio::time::timeout(REQUEST_TIMEOUT, davit_api::hold::running(&self.client));
+        Ok(runs.await.map_err(failed)??)
+    }
+
     async fn release_expired_holds(&self) -> Result<(), ClusterError> {
         Ok(davit_api::hold::release_expired(&self.client).await?)
     }

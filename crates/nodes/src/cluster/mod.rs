@@ -11,7 +11,7 @@ use davit_api::convert::PodNetwork;
 use davit_api::{EC2NodeClass, NodeClaim, NodePool};
 use futures::stream::BoxStream;
 use jiff::Timestamp;
-use k8s_openapi::api::{apps::v1 as apps, core::v1 as core, storage::v1 as storage};
+use k8s_openapi::api::{apps::v1 as apps, core::v1 as core, policy::v1 as policy, storage::v1 as storage};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ApiResource;
 use kube::core::ObjectMeta;
@@ -74,6 +74,7 @@ watched! {
     PersistentVolumeClaim(core::PersistentVolumeClaim),
     StorageClass(storage::StorageClass),
     VolumeAttachment(storage::VolumeAttachment),
+    PodDisruptionBudget(policy::PodDisruptionBudget),
 }
 
 /// An object's name within its kind.
@@ -227,6 +228,9 @@ pub trait Cluster: Send + Sync {
 
     /// Records an event.
     async fn record(&self, event: &Event) -> Result<(), ClusterError>;
+
+    /// The rollouts that are running.
+    async fn holds(&self) -> Result<Vec<String>, ClusterError>;
 
     /// Ends the holds of rollouts that have died.
     async fn release_expired_holds(&self) -> Result<(), ClusterError>;

@@ -1,6 +1,6 @@
 //! What an EC2NodeClass selects.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use davit_api::names::condition;
@@ -48,6 +48,15 @@ impl Launchable {
             rules.iter().all(|rule| rule.matches(labels))
         };
         self.images.iter().find(suits).map(|(id, _)| id.as_str())
+    }
+
+    pub(crate) fn has_image(&self, id: &str) -> bool {
+        self.images.iter().any(|(own, _)| own == id)
+    }
+
+    pub(crate) fn security_groups_hash(&self) -> String {
+        let groups: BTreeSet<_> = self.security_groups.iter().collect();
+        format!("v1:{}", davit_api::digest(&groups))
     }
 
     fn of(class: &EC2NodeClass, status: &EC2NodeClassStatus) -> Result<Self, davit_api::Error> {

@@ -66,9 +66,10 @@ pub(super) async fn prepare(context: &Context, record: &ClaimRecord) -> Result<N
             launch.store(claim);
             choices.reservation.store(claim);
             claim.labels_mut().clone_from(&demand.labels);
-            claim
-                .annotations_mut()
-                .insert(annotation::CLASS_HASH.into(), class.hash.clone());
+            claim.annotations_mut().extend([
+(annotation::CLASS_HASH.into(), class.hash.clone()),
+(annotation::SECURITY_GROUPS_HASH.into(), class.security_groups_hash()),
+]);
             if !claim
                 .finalizers()
                 .iter()

@@ -13,7 +13,8 @@ use crate::error::Setback;
 use crate::state::{ClaimRecord, NodeRecord};
 
 /// Annotations that concern the claim alone.
-const NOT_FOR_NODES: [&str; 4] = [
+const NOT_FOR_NODES: [&str; 5] = [
+    annotation::DISRUPTION,
     annotation::PLAN,
     annotation::RESERVATION,
     annotation::LAUNCH,

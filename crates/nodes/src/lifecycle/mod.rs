@@ -18,7 +18,7 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::ClusterError;
-use crate::context::{Context, backoff, wait};
+use crate::context::{Context, backoff, target, wait};
 use crate::error::Setback;
 use crate::launch;
 
@@ -117,6 +117,9 @@ async fn step(context: &Context, name: &str) -> Result<Next, Setback> {
     if record.is_deleting() {
         Box::pin(terminate::step(context, &record)).await
     } else if record.notes.given_up {
+        Ok(Next::OnChange)
+    } else if record.notes.condemned {
+        context.delete(&target(&record.claim)).await?;
         Ok(Next::OnChange)
     } else if let Some(provider_id) = record.claim.provider_id() {
         if launch::keep_ledger(context, &record).await? {

@@ -7,7 +7,7 @@ use davit_api::names::{condition, finalizer, label, taint};
 use davit_api::{ConditionStatus, NodeClaim};
 use davit_cloud::{ErrorKind, InstanceState};
 use futures::future::join_all;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Taint;
 use kube::ResourceExt;
 
@@ -114,6 +114,18 @@ fn deleted_at(claim: &NodeClaim) -> Timestamp {
         .map_or(Timestamp::UNIX_EPOCH, |time| time.0)
 }
 
+/// When the drain ends at the latest. No pod is waited for on a Node that has long been dead.
+fn deadline(record: &ClaimRecord, nodes: &[NodeRecord], repair_after: Duration) -> Option<Timestamp> {
+    let grace = record.claim.termination_grace_period();
+    let stated = grace.and_then(|grace| deleted_at(&record.claim).checked_add(grace).ok());
+    let dead = nodes
+        .iter()
+        .map(|node| node.unready_since?.checked_add(repair_after).ok())
+        .collect::<Option<Vec<_>>>()
+        .and_then(|times| times.into_iter().max());
+    [stated, dead, record.mark.deadline].into_iter().flatten().min()
+}
+
 /// A time by which the instance had surely been launched.
 fn launched_by(record: &ClaimRecord) -> Timestamp {
     record
@@ -191,12 +203,7 @@ async fn empty(
     nodes: &[NodeRecord],
 ) -> Result<Option<Next>, Setback> {
     let (claim, now) = (&record.claim, context.now());
-    let grace = claim
-        .spec
-        .termination_grace_period
-        .as_deref()
-        .and_then(|text| text.parse::<SignedDuration>().ok());
-    let deadline = grace.and_then(|grace| deleted_at(claim).checked_add(grace).ok());
+    let deadline = deadline(record, nodes, context.options.repair_after);
     if nodes.is_empty() || deadline.is_some_and(|deadline| deadline <= now) {
         return Ok(None);
     }

@@ -7,6 +7,7 @@ use davit_api::{NodeClaim, Reservation, Stored};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
+use crate::disruption::Mark;
 use crate::launch::{Launch, Machine};
 
 /// How many deleted claims are remembered, so that a late reply does not bring one back.
@@ -34,6 +35,8 @@ pub(crate) struct Notes {
     pub(crate) looked_up: bool,
     /// Whether its deletion has been asked for, though the watch may not show it yet.
     pub(crate) given_up: bool,
+    /// Whether its deletion has been decided, though the request may not have got through.
+    pub(crate) condemned: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -41,6 +44,7 @@ pub(crate) struct ClaimRecord {
     pub(crate) claim: Arc<NodeClaim>,
     pub(crate) launch: Option<Arc<Launch>>,
     pub(crate) reservation: Option<Reservation>,
+    pub(crate) mark: Mark,
     pub(crate) notes: Notes,
 }
 
@@ -49,6 +53,7 @@ impl ClaimRecord {
         Ok(Self {
             launch: Launch::of(&claim)?.map(Arc::new),
             reservation: Reservation::of(&claim)?,
+            mark: Mark::of(&claim)?.unwrap_or_default(),
             claim: Arc::new(claim),
             notes: Notes::default(),
         })
@@ -84,6 +89,11 @@ impl ClaimRecord {
 
     pub(crate) fn is_deleting(&self) -> bool {
         self.claim.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Whether it is being deleted, or is about to be seen so.
+    pub(crate) fn is_ending(&self) -> bool {
+        self.is_deleting() || self.notes.given_up || self.notes.condemned
     }
 
     /// When a condition became true.

@@ -1,5 +1,6 @@
 //! All that the controller knows, in memory. Nothing here does I/O or reads a clock.
 
+mod activity;
 mod claims;
 mod nodes;
 mod pods;
@@ -8,8 +9,9 @@ mod views;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use activity::Activity;
 pub(crate) use claims::{ClaimRecord, Claims, Notes, instance_id};
-use davit_api::convert::{ContainerDefaults, Storage};
+use davit_api::convert::{ContainerDefaults, PodBudget, Storage};
 use davit_api::inventory::Learned;
 use davit_api::presence::is_running_karpenter;
 use davit_api::{EC2NodeClass, NodePool};
@@ -48,6 +50,9 @@ pub(crate) struct State {
     pub(crate) attachments: BTreeMap<String, String>,
     /// Deployments of Karpenter that have replicas.
     pub(crate) rivals: BTreeSet<Key>,
+    /// By namespace and name.
+    pub(crate) pod_budgets: BTreeMap<String, BTreeMap<String, PodBudget>>,
+    pub(crate) activity: Activity,
     daemon_sets: BTreeMap<Key, PodTemplateSpec>,
     container_defaults: BTreeMap<Key, ContainerDefaults>,
     /// The names of the objects of kinds that have no index of their own.
@@ -95,7 +100,7 @@ impl State {
             Change::Listing(kind) => drop(self.unconfirmed.insert(kind, self.keys(kind))),
             Change::Listed(kind) => {
                 for key in self.unconfirmed.remove(&kind).unwrap_or_default() {
-                    self.remove(kind, &key, &mut news);
+                    self.remove(kind, &key, now, &mut news);
                 }
                 self.listed.insert(kind);
                 news.presence = true;
@@ -116,7 +121,7 @@ impl State {
                     self.claims.bury(&target.uid);
                 }
                 if !self.has_namesake(&target) {
-                    self.remove(target.kind, &target.key, &mut news);
+                    self.remove(target.kind, &target.key, now, &mut news);
                 }
             }
         }
@@ -186,7 +191,7 @@ impl State {
                 .objects()
                 .map(|claim| named(claim.name_any()))
                 .collect(),
-            Kind::Deployment => self.rivals.clone(),
+            
             _ => self.names.get(&kind).cloned().unwrap_or_default(),
         };
         keys.extend(
@@ -213,6 +218,9 @@ impl State {
                     self.last_new_pod = Some(now);
                 }
                 news.provision = pod.changed;
+                if self.listed.contains(&Kind::Pod) {
+                    self.activity.see_pod(&pod, now);
+                }
                 self.wake_drain(pod.node.as_deref(), news);
             }
             Object::Node(node) => self.insert_node(NodeRecord::of(*node)?, news),
@@ -223,6 +231,8 @@ impl State {
                 }
             }
             Object::Deployment(deployment) => {
+                self.names.entry(Kind::Deployment).or_default().insert(key.clone());
+                self.activity.see_deployment(key, Some(&deployment));
                 news.presence = if is_running_karpenter(&deployment) {
                     self.rivals.insert(key.clone())
                 } else {
@@ -274,6 +284,10 @@ impl State {
             Object::PersistentVolumeClaim(claim) => {
                 self.storage.add_claim(&key.namespace, &name, &claim)
             }
+            Object::PodDisruptionBudget(budget) => {
+                let budgets = self.pod_budgets.entry(key.namespace.clone()).or_default();
+                budgets.insert(name, PodBudget::of(&budget)?);
+            }
             Object::StorageClass(class) => self.storage.add_class(&class),
             Object::VolumeAttachment(attachment) => {
                 drop(self.attachments.insert(name, attachment.spec.node_name))
@@ -290,7 +304,7 @@ impl State {
         }
         // Most changes to a Node are heartbeats.
         let same =
-            known.is_some_and(|known| known.facts == record.facts && known.edit() == record.edit());
+            known.is_some_and(|known| known.facts == record.facts && known.protected == record.protected && known.edit() == record.edit());
         if !same {
             self.wake_owner(&record, news);
         }
@@ -299,7 +313,7 @@ impl State {
         }
     }
 
-    fn remove(&mut self, kind: Kind, key: &Key, news: &mut News) {
+    fn remove(&mut self, kind: Kind, key: &Key, now: Timestamp, news: &mut News) {
         let name = &key.name;
         unlink(&mut self.names, &kind, key);
         self.unreadable.remove(&(kind, key.clone()));
@@ -307,9 +321,11 @@ impl State {
         match kind {
             Kind::Pod => {
                 let pod = self.pods.remove(key);
+                self.activity.see_pod(&pod, now);
                 self.wake_drain(pod.node.as_deref(), news);
             }
             Kind::Node => {
+                self.activity.by_node.remove(name);
                 if let Some(node) = self.nodes.remove(name) {
                     self.wake_owner(&node, news);
                 }
@@ -334,7 +350,15 @@ impl State {
                 news.report = true;
             }
             Kind::DaemonSet => news.discovery |= self.daemon_sets.remove(key).is_some(),
-            Kind::Deployment => news.presence |= self.rivals.remove(key),
+            Kind::Deployment => {
+                self.activity.see_deployment(key, None);
+                news.presence |= self.rivals.remove(key);
+            }
+            Kind::PodDisruptionBudget => {
+                if let Some(budgets) = self.pod_budgets.get_mut(&key.namespace) {
+                    budgets.remove(name);
+                }
+            }
             Kind::Namespace => drop(self.namespaces.remove(name)),
             Kind::LimitRange => drop(self.container_defaults.remove(key)),
             Kind::PersistentVolume => self.storage.remove_volume(name),
@@ -349,6 +373,10 @@ impl State {
 
     pub(crate) fn owner_of(&self, node: &NodeRecord) -> Option<&ClaimRecord> {
         self.claims.of_machine(node.facts.provider_id.as_deref()?)
+    }
+
+    pub(crate) fn nodes_of(&self, record: &ClaimRecord) -> impl Iterator<Item = &NodeRecord> {
+        self.nodes.of_machine(record.claim.provider_id().unwrap_or_default())
     }
 
     fn wake_owner(&self, node: &NodeRecord, news: &mut News) {

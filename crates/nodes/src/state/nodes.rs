@@ -4,6 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use davit_api::convert::NodeFacts;
+use davit_api::names::{annotation, condition};
+use jiff::Timestamp;
+use kube::ResourceExt;
 use k8s_openapi::api::core::v1::{Node, Taint};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
@@ -13,6 +16,10 @@ use crate::cluster::{Key, Kind, NodeEdit, Target};
 pub(crate) struct NodeRecord {
     pub(crate) facts: NodeFacts,
     pub(crate) version: String,
+    /// Whether it asks not to be disrupted.
+    pub(crate) protected: bool,
+    /// Since when it has not been Ready.
+    pub(crate) unready_since: Option<Timestamp>,
     taints: Vec<Taint>,
     finalizers: Vec<String>,
     owners: Vec<OwnerReference>,
@@ -20,8 +27,15 @@ pub(crate) struct NodeRecord {
 
 impl NodeRecord {
     pub(crate) fn of(node: Node) -> Result<Self, davit_api::Error> {
+        let conditions = node.status.iter().flat_map(|status| &status.conditions);
+        let unready = conditions
+            .flatten()
+            .find(|c| c.type_ == condition::READY && c.status != "True");
+        let protection = node.annotations().get(annotation::DO_NOT_DISRUPT);
         Ok(Self {
             facts: NodeFacts::of(&node)?,
+            protected: protection.is_some_and(|value| value == "true"),
+            unready_since: unready.and_then(|c| Some(c.last_transition_time.as_ref()?.0)),
             version: node.metadata.resource_version.unwrap_or_default(),
             taints: node.spec.and_then(|spec| spec.taints).unwrap_or_default(),
             finalizers: node.metadata.finalizers.unwrap_or_default(),

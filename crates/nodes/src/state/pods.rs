@@ -39,6 +39,11 @@ pub(crate) struct PodRecord {
     pub(crate) nominated: Option<String>,
     /// Whether kube-scheduler has found no node for it.
     pub(crate) unschedulable: bool,
+    /// Whether its spec could not be read, so that `group` says nothing of its needs.
+    pub(crate) is_unreadable: bool,
+    /// Whether its kubelet says that it is not Ready.
+    pub(crate) is_unready: bool,
+    pub(crate) created: Option<Timestamp>,
     pub(crate) grace: SignedDuration,
     /// When its grace period ends, once it is being deleted.
     pub(crate) gone_by: Option<Timestamp>,
@@ -51,11 +56,11 @@ impl PodRecord {
         let (spec, status) = (pod.spec.as_ref(), pod.status.as_ref());
         let converted = convert::live_pod(pod, &Storage::default())
             .inspect_err(|error| tracing::warn!("{error}; the pod is left out of plans"));
-        let mut conditions = status
+        let conditions = status
             .and_then(|s| s.conditions.as_ref())
             .into_iter()
             .flatten();
-        let refused = conditions.any(|c| {
+        let refused = conditions.clone().any(|c| {
             c.type_ == "PodScheduled"
                 && c.status == "False"
                 && c.reason.as_deref() == Some("Unschedulable")
@@ -84,6 +89,9 @@ impl PodRecord {
         Self {
             uid: pod.uid().unwrap_or_default(),
             unschedulable: refused && converted.is_ok(),
+            is_unreadable: converted.is_err(),
+            is_unready: conditions.clone().any(|c| c.type_ == "Ready" && c.status == "False"),
+            created: pod.metadata.creation_timestamp.as_ref().map(|time| time.0),
             group: converted.unwrap_or_else(|_| {
                 PodGroup::new(
                     convert::workload(&pod.metadata),
@@ -133,6 +141,10 @@ impl PodRecord {
         self.node.as_ref().or(self.nominated.as_ref())
     }
 
+    fn is_resident(&self) -> bool {
+        self.node.is_some() && self.is_movable()
+    }
+
     fn is_waiting(&self) -> bool {
         self.unschedulable && self.home().is_none() && self.is_movable()
     }
@@ -143,6 +155,10 @@ impl PodRecord {
 pub(crate) struct PodNews {
     pub(crate) changed: bool,
     pub(crate) began_waiting: bool,
+    /// Its workload, if it could run elsewhere and has just been bound.
+    pub(crate) came: Option<String>,
+    /// Whether it could have run elsewhere, and has just begun to leave its node.
+    pub(crate) left: bool,
     pub(crate) node: Option<String>,
 }
 
@@ -164,7 +180,7 @@ impl Pods {
             return PodNews::default();
         }
         let was_waiting = self.waiting.contains(key);
-        self.remove(key);
+        let was_resident = self.remove(key).left;
         match self.shapes.get(&record.group.pod) {
             Some(shared) => record.group.pod = Arc::clone(shared),
             None => drop(self.shapes.insert(Arc::clone(&record.group.pod))),
@@ -181,6 +197,8 @@ impl Pods {
         let news = PodNews {
             changed: true,
             began_waiting: record.is_waiting() && !was_waiting,
+            came: (record.is_resident() && !was_resident).then(|| record.group.workload.clone()),
+            left: was_resident && !record.is_resident(),
             node: record.node.clone(),
         };
         self.records.insert(key.clone(), record);
@@ -202,6 +220,8 @@ impl Pods {
         PodNews {
             changed: true,
             began_waiting: false,
+            came: None,
+            left: record.is_resident(),
             node: record.node,
         }
     }

@@ -103,8 +103,10 @@ fn node_rules() -> Value {
     json!({"nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"}, "requirements": []})
 }
 
+/// It keeps its nodes, however empty.
 pub(crate) fn pool() -> Value {
-    json!({"kind": "NodePool", "metadata": {"name": "general"}, "spec": {"template": {"spec": node_rules()}}})
+    let spec = json!({"template": {"spec": node_rules()}, "disruption": {"consolidateAfter": "Never"}});
+    json!({"kind": "NodePool", "metadata": {"name": "general"}, "spec": spec})
 }
 
 pub(crate) fn one_of(key: &str, values: &[&str]) -> Value {

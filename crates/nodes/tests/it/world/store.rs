@@ -40,6 +40,8 @@ pub(crate) struct Objects {
     /// Pods whose eviction a budget forbids.
     pub(crate) budgeted: BTreeSet<String>,
     pub(crate) evicted: Vec<String>,
+    /// The rollouts that are running.
+    pub(crate) holds: Vec<String>,
     pub(crate) trouble: Trouble,
     /// Whether the reply to the next change of an object is lost.
     pub(crate) loses_next_reply: bool,
@@ -68,6 +70,7 @@ pub(crate) fn metadata(object: &mut Object) -> &mut ObjectMeta {
         Object::PersistentVolumeClaim(object) => &mut object.metadata,
         Object::StorageClass(object) => &mut object.metadata,
         Object::VolumeAttachment(object) => &mut object.metadata,
+        Object::PodDisruptionBudget(object) => &mut object.metadata,
     }
 }
 
@@ -214,6 +217,7 @@ impl Store {
             pod_networks: Vec::new(),
             budgeted: BTreeSet::new(),
             evicted: Vec::new(),
+            holds: Vec::new(),
             trouble: Trouble::default(),
             loses_next_reply: false,
             writes: 0,
@@ -351,6 +355,10 @@ impl Cluster for Store {
             Ok(())
         })
         .await
+    }
+
+    async fn holds(&self) -> Result<Vec<String>, ClusterError> {
+        self.request(|objects| Ok(objects.holds.clone())).await
     }
 
     /// Holds are Leases, which only the tests on a real API server have.

@@ -1,0 +1,45 @@
+//! How many nodes of a pool may be disrupted.
+
+use davit_api::names::{condition, label};
+use davit_api::{DisruptionReason, NodePool};
+use jiff::Timestamp;
+
+use crate::state::{ClaimRecord, State};
+
+/// A pool's nodes that have ever been able to take pods.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Census {
+    pub(super) size: usize,
+    /// Those that are being deleted or are not Ready, for whatever reason.
+    pub(super) disrupted: usize,
+}
+
+impl Census {
+    pub(super) fn of(state: &State, pool: &str) -> Self {
+        let own = state.claims.iter().filter(|record| {
+            record.claim.label(label::NODE_POOL) == Some(pool)
+                && record.claim.is(condition::INITIALIZED)
+        });
+        let is_well = |record: &ClaimRecord| {
+            let id = record.claim.provider_id().unwrap_or_default();
+            !record.is_ending() && state.nodes.is_ready(id)
+        };
+        own.fold(Self::default(), |census, record| Self {
+            size: census.size + 1,
+            disrupted: census.disrupted + usize::from(!is_well(record)),
+        })
+    }
+}
+
+/// How many more of a pool's nodes its budgets allow to be disrupted now. Invalid ones allow none.
+pub(crate) fn allowed(
+    state: &State,
+    pool: &NodePool,
+    reason: DisruptionReason,
+    now: Timestamp,
+) -> usize {
+    let census = Census::of(state, pool.metadata.name.as_deref().unwrap_or_default());
+    pool.disruption_rules()
+        .map_or(0, |rules| rules.most_at_once(reason, census.size, now))
+        .saturating_sub(census.disrupted)
+}
