@@ -16,8 +16,6 @@ pub struct DisruptionRules {
     pub policy: ConsolidationPolicy,
     /// How long a node's pods must have stayed the same before that; `None` for never.
     pub consolidate_after: Option<SignedDuration>,
-    /// The age at which a node is replaced; `None` for never.
-    pub expire_after: Option<SignedDuration>,
     caps: Vec<Cap>,
 }
 
@@ -124,6 +122,16 @@ impl NodePool {
         self.read_disruption_rules().ok()
     }
 
+    /// The age at which its nodes are replaced, unless that is `Never` or invalid.
+    pub fn expire_after(&self) -> Option<SignedDuration> {
+        self.read_expire_after().ok()?
+    }
+
+    pub(crate) fn read_expire_after(&self) -> Result<Option<SignedDuration>, FieldError> {
+        let stated = self.spec.template.spec.expire_after.as_deref();
+        duration_or_never("spec.template.spec.expireAfter", stated, DEFAULT_LIFETIME)
+    }
+
     pub(crate) fn read_disruption_rules(&self) -> Result<DisruptionRules, FieldError> {
         let stated = self.spec.disruption.clone().unwrap_or_default();
         let caps = match &stated.budgets {
@@ -142,11 +150,6 @@ impl NodePool {
                 "spec.disruption.consolidateAfter",
                 stated.consolidate_after.as_deref(),
                 SignedDuration::ZERO,
-            )?,
-            expire_after: duration_or_never(
-                "spec.template.spec.expireAfter",
-                self.spec.template.spec.expire_after.as_deref(),
-                DEFAULT_LIFETIME,
             )?,
             caps,
         })

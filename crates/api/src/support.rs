@@ -105,6 +105,7 @@ impl NodePool {
             found.unknown("spec.disruption", &disruption.unknown);
         }
         found.0.extend(self.read_disruption_rules().err());
+        found.0.extend(self.read_expire_after().err());
         found.node_rules(
             "spec.template.spec",
             &template.spec.node_class_ref,

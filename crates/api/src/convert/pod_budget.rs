@@ -24,7 +24,7 @@ impl PodBudget {
         Ok(Self {
             selector: selector.map_err(|error| error.under("spec.selector").of_resource(budget))?,
             allows_eviction: budget.status.as_ref().is_some_and(|status| {
-                status.disruptions_allowed > 0
+                status.disruptions_allowed > Some(0)
                     && status.observed_generation >= budget.metadata.generation
             }),
             lets_unready_pods_go: policy == Some("AlwaysAllow"),

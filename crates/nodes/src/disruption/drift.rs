@@ -3,7 +3,7 @@
 use davit_api::names::{annotation, label};
 use davit_api::{NodeClaim, NodePool, convert};
 use davit_capacity::Operator;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use kube::ResourceExt;
 
 use crate::discovery::Launchable;
@@ -21,12 +21,11 @@ pub(crate) fn is_fixed(state: &State, record: &ClaimRecord) -> bool {
 
 /// How a launched claim differs from what would be launched now. What is not known, such as the
 /// digests of a claim that Karpenter made, is no difference.
-pub(crate) fn drift(state: &State, record: &ClaimRecord) -> Option<String> {
+pub(crate) fn drift(state: &State, record: &ClaimRecord, pool: Option<&NodePool>) -> Option<String> {
     let claim = &record.claim;
     claim.provider_id()?;
     let class = state.launchable(&claim.spec.node_class_ref.name).ok();
-    pool_of(state, claim)
-        .and_then(|pool| from_pool(claim, pool))
+    pool.and_then(|pool| from_pool(claim, pool))
         .or_else(|| from_class(record, &*class?))
 }
 
@@ -69,16 +68,12 @@ fn from_class(record: &ClaimRecord, class: &Launchable) -> Option<String> {
     (!class.has_image(image)).then(|| format!("EC2NodeClass {name} no longer selects {image}"))
 }
 
-/// Whether a claim is older than its NodePool allows now, or, without one, than it says itself.
-pub(crate) fn is_expired(state: &State, record: &ClaimRecord, now: Timestamp) -> bool {
-    let lifetime = match pool_of(state, &record.claim) {
-        Some(pool) => pool.disruption_rules().and_then(|rules| rules.expire_after),
-        None => record.claim.expire_after(),
+/// Whether a claim is older than its pool allows now, or, without one, than it says itself.
+pub(crate) fn is_expired(claim: &NodeClaim, pool: Option<&NodePool>, now: Timestamp) -> bool {
+    let lifetime = match pool {
+        Some(pool) => pool.expire_after(),
+        None => claim.expire_after(),
     };
-    has_outlived(&record.claim, lifetime, now)
-}
-
-pub(super) fn has_outlived(claim: &NodeClaim, lifetime: Option<SignedDuration>, now: Timestamp) -> bool {
     let born = claim.metadata.creation_timestamp.as_ref();
     born.zip(lifetime)
         .is_some_and(|(born, lifetime)| now.duration_since(born.0) >= lifetime)
