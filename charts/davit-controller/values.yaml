@@ -21,6 +21,10 @@ serviceAccount:
 
 # Addresses of every subnet to leave to load balancers and other users.
 addressMargin: 0
+# The name or URL of the SQS queue with EC2's interruption notices. Without it, spot nodes end undrained.
+interruptionQueue: ""
+# The percentage of the moved nodes' price that a consolidation must save.
+minSaving: 4
 logLevel: info
 logFormat: json
 # More flags; see `davit-controller --help`.

@@ -55,6 +55,10 @@ spec:
             - --metrics-address=[::]:8080
             - --health-address=[::]:8081
             - --address-margin={{ int .Values.addressMargin }}
+            - --min-saving={{ .Values.minSaving }}
+            {{- with .Values.interruptionQueue }}
+            - {{ printf "--interruption-queue=%s" . | quote }}
+            {{- end }}
             - --log-level={{ .Values.logLevel }}
             - --log-format={{ .Values.logFormat }}
             {{- with .Values.extraArgs }}{{ toYaml . | nindent 12 }}{{ end }}

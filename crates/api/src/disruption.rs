@@ -60,8 +60,12 @@ impl Cap {
         let window = match (&budget.schedule, &budget.duration) {
             (None, None) => None,
             (Some(line), Some(length)) => Some((schedule(line)?, duration("duration", length)?)),
-            (Some(_), None) => return Err(FieldError::new("duration", "is needed with a schedule")),
-            (None, Some(_)) => return Err(FieldError::new("schedule", "is needed with a duration")),
+            (Some(_), None) => {
+                return Err(FieldError::new("duration", "is needed with a schedule"));
+            }
+            (None, Some(_)) => {
+                return Err(FieldError::new("schedule", "is needed with a duration"));
+            }
         };
         Ok(Self {
             nodes,
@@ -101,7 +105,12 @@ fn duration(field: &str, text: &str) -> Result<SignedDuration, FieldError> {
     let length = text.parse::<SignedDuration>().ok();
     length
         .filter(|length| !length.is_negative())
-        .ok_or_else(|| FieldError::new(field, format!("{text:?} is not a time such as 30s or 1h30m")))
+        .ok_or_else(|| {
+            FieldError::new(
+                field,
+                format!("{text:?} is not a time such as 30s or 1h30m"),
+            )
+        })
 }
 
 fn duration_or_never(

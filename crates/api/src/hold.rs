@@ -100,7 +100,9 @@ impl Hold {
     /// Like [`take`](Self::take), but only in a cluster where davit's controller is seen to run.
     pub async fn take_if_controlled(client: Client, run: &str) -> Result<Option<Self>, HoldError> {
         let lease = leases(&client).get(CONTROLLER_LEASE).await.ok();
-        let leader = lease.as_ref().and_then(|lease| lease_holder(lease, Timestamp::now()));
+        let leader = lease
+            .as_ref()
+            .and_then(|lease| lease_holder(lease, Timestamp::now()));
         if leader.is_none_or(|leader| leader.starts_with(RUN_IDENTITY_PREFIX)) {
             return Ok(None);
         }
@@ -143,7 +145,9 @@ pub async fn running(client: &Client) -> Result<Vec<String>, kube::Error> {
     let holds = leases(client)
         .list(&ListParams::default().labels(label::HOLD))
         .await?;
-    let runs = holds.iter().filter_map(|lease| lease_holder(lease, Timestamp::now()));
+    let runs = holds
+        .iter()
+        .filter_map(|lease| lease_holder(lease, Timestamp::now()));
     Ok(runs.map(str::to_owned).collect())
 }
 

@@ -9,6 +9,7 @@ mod error;
 mod filter;
 mod launch;
 mod network;
+mod queue;
 pub mod sim;
 
 use std::collections::BTreeMap;
@@ -25,6 +26,7 @@ pub use launch::{
     Instance, InstanceState, LaunchTemplate, LaunchTemplateSpec, MetadataOptions,
 };
 pub use network::{CidrReservation, NetworkInterface, SecurityGroup, Subnet};
+pub use queue::QueueMessage;
 
 /// One account in one region.
 ///
@@ -124,4 +126,13 @@ pub trait Cloud: Send + Sync {
     /// One unknown id fails the whole call with [`ErrorKind::NotFound`], which a new instance can
     /// give too.
     async fn terminate_instances(&self, ids: &[String]) -> Result<(), CloudError>;
+
+    /// SQS `GetQueueUrl`.
+    async fn queue_url(&self, name: &str) -> Result<String, CloudError>;
+
+    /// SQS `ReceiveMessage`. It waits up to 20 seconds for the first of up to ten messages.
+    async fn receive_messages(&self, url: &str) -> Result<Vec<QueueMessage>, CloudError>;
+
+    /// SQS `DeleteMessage`. Safe to repeat.
+    async fn delete_message(&self, url: &str, receipt: &str) -> Result<(), CloudError>;
 }

@@ -68,6 +68,21 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = duration)]
     registration_timeout: Duration,
 
+    /// The name or URL of the SQS queue with EC2's interruption notices and health events
+    #[arg(long, value_name = "QUEUE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    interruption_queue: Option<String>,
+    /// The share of the moved nodes' price that a consolidation must save
+    #[arg(long, value_name = "PERCENT", default_value = "4", value_parser = Options::parse_min_saving)]
+    min_saving: f64,
+    /// How long a node that has received moved pods is not consolidated
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
+    move_cooldown: Duration,
+    /// How long a node may stay not Ready before its machine is replaced
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = duration)]
+    repair_after: Duration,
+    /// Never replace a machine because its node is not Ready
+    #[arg(long, conflicts_with = "repair_after")]
+    no_repair: bool,
     /// error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub(crate) log_level: LevelFilter,
@@ -106,6 +121,16 @@ impl Flags {
         options.address_margin = self.address_margin;
         options.reserve_for_adopted_nodes = !self.no_reserve_for_adopted_nodes;
         options.registration_timeout = self.registration_timeout;
+        options
+            .interruption_queue
+            .clone_from(&self.interruption_queue);
+        options.min_saving = self.min_saving;
+        options.move_cooldown = self.move_cooldown;
+        options.repair_after = if self.no_repair {
+            Duration::MAX
+        } else {
+            self.repair_after
+        };
         options
     }
 }

@@ -22,6 +22,8 @@ fn limits(action: &str) -> &'static [(f64, f64)] {
     match action {
         "CreateFleet" => &[(40.0, 4.0), (800.0, 1.6)],
         "TerminateInstances" => &[(80.0, 4.0)],
+        // SQS has no limit that one caller could reach.
+        "ReceiveMessage" | "DeleteMessage" => &[],
         "DescribeSubnets" => &[(40.0, 8.0)],
         _ if action.starts_with("Describe") || action.starts_with("Get") => &[(80.0, 16.0)],
         _ => &[(40.0, 4.0)],

@@ -24,6 +24,7 @@ pub(crate) struct Signals {
     pub(crate) discovery: Notify,
     pub(crate) report: Notify,
     pub(crate) presence: Notify,
+    pub(crate) disruption: Notify,
 }
 
 pub(crate) struct Context {
@@ -94,6 +95,7 @@ impl Context {
         for (is_news, signal) in [
             (!news.claims.is_empty(), &signals.claims),
             (news.provision, &signals.provision),
+            (news.provision, &signals.disruption),
             (news.discovery, &signals.discovery),
             (news.report, &signals.report),
             (news.presence, &signals.presence),
@@ -216,13 +218,21 @@ impl Context {
 
     /// Deletes a working claim by choice. From this call on it counts against its pool's budgets,
     /// and if the request fails, it is repeated.
-    pub(crate) async fn end(&self, claim: &NodeClaim, reason: &'static str, message: &str) -> Result<(), ClusterError> {
+    pub(crate) async fn end(
+        &self,
+        claim: &NodeClaim,
+        reason: &'static str,
+        message: &str,
+    ) -> Result<(), ClusterError> {
         self.note(claim, |notes| notes.condemned = true);
         tracing::info!("NodeClaim {} is deleted: {message}", claim.name_any());
         self.events.note(target(claim), reason, message);
         self.metrics.claim_disrupted(claim, reason);
         let deleted = self.delete(&target(claim)).await;
-        self.spread(News { claims: vec![claim.name_any()], ..News::default() });
+        self.spread(News {
+            claims: vec![claim.name_any()],
+            ..News::default()
+        });
         deleted
     }
 }

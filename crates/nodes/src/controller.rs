@@ -8,11 +8,11 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cluster::Cluster;
 use crate::context::Context;
-use crate::{Error, Metrics, Options, discovery, lifecycle, provision, report, sweep};
+use crate::{Error, Metrics, Options, discovery, disruption, lifecycle, provision, report, sweep};
 
 /// Controls the nodes of `cluster` until `stop`, with no leader election and no servers.
 ///
-/// It starts no task: dropping the future is the same as killing the process.
+/// It starts no task that acts: dropping the future is the same as killing the process.
 pub async fn control(
     cluster: Arc<dyn Cluster>,
     cloud: Arc<dyn Cloud>,
@@ -102,6 +102,8 @@ async fn act(context: &Context, stop: &CancellationToken) -> Result<(), Error> {
         () = Box::pin(discovery::follow_classes(context)) => Ok(()),
         () = Box::pin(report::run(context)) => Ok(()),
         () = Box::pin(provision::run(context, stop)), if whole_cluster => Ok(()),
+        () = Box::pin(disruption::run(context)), if whole_cluster => Ok(()),
+        () = Box::pin(disruption::follow_queue(context)), if whole_cluster => Ok(()),
         () = Box::pin(sweep::run(context)), if whole_cluster => Ok(()),
     }
 }

@@ -5,6 +5,8 @@
 //! watches -> state -> provision -> NodeClaims -> launch -> join -> drain -> terminate
 //!              ^                                    |
 //!          discovery <------------ Cloud <----------+
+//!
+//! state -> disruption -> replacements, then deleted NodeClaims
 //! ```
 //!
 //! [`run`] connects it to an API server. [`control`] is the same controller on any
@@ -35,6 +37,7 @@ mod state;
 mod sweep;
 
 pub use controller::control;
+pub use disruption::survey;
 pub use error::Error;
 pub use metrics::Metrics;
 pub use options::Options;

@@ -26,6 +26,9 @@ pub struct Metrics {
     claims_created: Counters,
     claims_terminated: Counters,
     claims_disrupted: Counters,
+    moves_started: Counters,
+    moves_called_off: Counters,
+    notices: Counters,
     nodes_created: Counters,
     nodes_terminated: Counters,
     cloud_errors: Counters,
@@ -93,7 +96,18 @@ impl Default for Metrics {
             claims_disrupted: new(
                 r,
                 "karpenter_nodeclaims_disrupted",
-                "NodeClaims that the controller gave up",
+                "NodeClaims that the controller deleted",
+            ),
+            moves_started: new(
+                r,
+                "karpenter_voluntary_disruption_decisions",
+                "Moves that were started",
+            ),
+            moves_called_off: new(r, "davit_moves_called_off", "Moves that were called off"),
+            notices: new(
+                r,
+                "karpenter_interruption_received_messages",
+                "Messages of the interruption queue",
             ),
             nodes_created: new(r, "karpenter_nodes_created", "Nodes that joined"),
             nodes_terminated: new(r, "karpenter_nodes_terminated", "Nodes that were removed"),
@@ -221,6 +235,25 @@ impl Metrics {
     pub(crate) fn claim_disrupted(&self, claim: &NodeClaim, reason: &str) {
         self.claims_disrupted
             .get_or_create(&labels([pool_of(claim), ("reason", reason)]))
+            .inc();
+    }
+
+    pub(crate) fn move_started(&self, reason: &str, launches: bool) {
+        let decision = if launches { "replace" } else { "delete" };
+        self.moves_started
+            .get_or_create(&labels([("decision", decision), ("reason", reason)]))
+            .inc();
+    }
+
+    pub(crate) fn move_called_off(&self, reason: &str) {
+        self.moves_called_off
+            .get_or_create(&labels([("reason", reason)]))
+            .inc();
+    }
+
+    pub(crate) fn notice_received(&self, kind: &str) {
+        self.notices
+            .get_or_create(&labels([("message_type", kind)]))
             .inc();
     }
 

@@ -57,6 +57,15 @@ impl Options {
     /// The default of [`min_saving`](Self::min_saving).
     pub const MIN_SAVING: f64 = 0.04;
 
+    /// Reads a percentage such as `4` or `2.5%` as a [`min_saving`](Self::min_saving).
+    pub fn parse_min_saving(text: &str) -> Result<f64, &'static str> {
+        let percent = text.strip_suffix('%').unwrap_or(text).parse::<f64>().ok();
+        percent
+            .filter(|percent| (0.0..100.0).contains(percent))
+            .map(|percent| percent / 100.0)
+            .ok_or("expected a percentage from 0 to below 100, such as 4")
+    }
+
     /// The defaults, with leader election under a random identity and without any server.
     pub fn new(cluster_name: impl Into<String>) -> Self {
         Self {

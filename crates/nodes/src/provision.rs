@@ -235,7 +235,11 @@ async fn provision(context: &Context) {
             .iter()
             .find(|pool| pool.name_any() == node.pool)?;
         let mut claim = davit_api::node_claim(node, pool, &problem.input);
-        name_claim(&mut claim, &node.pool, &(&context.options.identity, now, at));
+        name_claim(
+            &mut claim,
+            &node.pool,
+            &(&context.options.identity, now, at),
+        );
         Some(claim)
     });
     let claims: Vec<_> = claims.collect();

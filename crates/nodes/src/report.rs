@@ -195,7 +195,7 @@ fn status_of(state: &State, pool: &NodePool, now: Timestamp) -> Option<NodePoolS
         match fault {
             Some(why) => conditions.set(kind, ConditionStatus::False, reason, why, now),
             None if kind == condition::NODE_REGISTRATION_HEALTHY && joined.is_none() => {}
-            
+
             None => conditions.affirm(kind, now),
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use rand::RngExt;
@@ -14,10 +15,12 @@ use super::{MATCHES_ANY_SELECTOR, Mishap, Simulator};
 use crate::{
     CapacityType, CidrReservation, Cloud, CloudError, Cluster, Filter, FleetReply, FleetRequest,
     Identity, Image, ImageQuery, Instance, InstanceProfile, InstanceType, LaunchTemplate,
-    LaunchTemplateSpec, NetworkInterface, Offering, SecurityGroup, SpotPrice, Subnet, Tags,
+    LaunchTemplateSpec, NetworkInterface, Offering, QueueMessage, SecurityGroup, SpotPrice, Subnet,
+    Tags,
 };
 
 const MAX_USER_DATA: usize = 16 * 1024;
+const LONG_POLL: Duration = Duration::from_secs(20);
 
 impl Simulator {
     async fn call<T>(
@@ -453,6 +456,38 @@ impl Cloud for Simulator {
     async fn describe_instances(&self, filters: &[Filter]) -> Result<Vec<Instance>, CloudError> {
         self.call("DescribeInstances", |world| {
             world.describe_instances(filters)
+        })
+        .await
+    }
+
+    async fn queue_url(&self, name: &str) -> Result<String, CloudError> {
+        self.call("GetQueueUrl", |_| Ok(format!("simulated://queue/{name}")))
+            .await
+    }
+
+    async fn receive_messages(&self, _: &str) -> Result<Vec<QueueMessage>, CloudError> {
+        let has_message = || {
+            let world = self.read();
+            world.queue.has_visible(world.now)
+        };
+        let arrival = async {
+            loop {
+                let touched = self.touched.notified();
+                if has_message() {
+                    break;
+                }
+                touched.await;
+            }
+        };
+        let _ = tokio::time::timeout(LONG_POLL, arrival).await;
+        self.call("ReceiveMessage", |world| Ok(world.queue.receive(world.now)))
+            .await
+    }
+
+    async fn delete_message(&self, _: &str, receipt: &str) -> Result<(), CloudError> {
+        self.call("DeleteMessage", |world| {
+            world.queue.delete(receipt);
+            Ok(())
         })
         .await
     }

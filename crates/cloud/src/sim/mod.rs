@@ -11,6 +11,7 @@ mod gate;
 mod images;
 mod kubelet;
 mod matching;
+mod queue;
 mod user_data;
 mod vpc;
 mod world;
@@ -147,6 +148,16 @@ impl Simulator {
     /// Ends an instance from outside, as a spot interruption does.
     pub fn interrupt(&self, instance_id: &str) {
         self.change(|world| world.find(instance_id).map(|host| world.terminate(host)));
+    }
+
+    /// Puts a message in the account's queue.
+    pub fn send_message(&self, body: impl Into<String>) {
+        self.change(|world| world.queue.send(body.into()));
+    }
+
+    /// How many messages have not been deleted.
+    pub fn queued_messages(&self) -> usize {
+        self.read().queue.len()
     }
 
     /// Has the next call of an action go wrong. Several mishaps for one action come in order.

@@ -13,6 +13,7 @@ use tokio::time::Instant;
 
 use super::cni::Pool;
 use super::gate::Gate;
+use super::queue::Queue;
 use super::vpc::{Owner, Vpc};
 use super::{Config, Kubelet, Machine, Shortfall};
 use crate::{
@@ -28,6 +29,7 @@ pub(super) struct World {
     pub(super) config: Config,
     pub(super) rng: ChaCha8Rng,
     pub(super) gate: Gate,
+    pub(super) queue: Queue,
     pub(super) vpc: Vpc,
     pub(super) hosts: Vec<Host>,
     pub(super) host_by_id: BTreeMap<String, usize>,
@@ -103,6 +105,7 @@ impl World {
             config,
             rng,
             gate: Gate::default(),
+            queue: Queue::default(),
             hosts: Vec::new(),
             host_by_id: BTreeMap::new(),
             templates: BTreeMap::new(),

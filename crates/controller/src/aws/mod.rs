@@ -17,7 +17,7 @@ use aws_sdk_pricing::types::FilterType;
 use davit_cloud::{
     CidrReservation, Cloud, CloudError, Cluster, Filter, FleetReply, FleetRequest, Identity, Image,
     ImageQuery, Instance, InstanceProfile, InstanceType, LaunchTemplate, LaunchTemplateSpec,
-    NetworkInterface, Offering, SecurityGroup, SpotPrice, Subnet, Tags,
+    NetworkInterface, Offering, QueueMessage, SecurityGroup, SpotPrice, Subnet, Tags,
 };
 
 use error::{failed, incomplete};
@@ -35,6 +35,7 @@ pub struct Aws {
     eks: aws_sdk_eks::Client,
     iam: aws_sdk_iam::Client,
     pricing: aws_sdk_pricing::Client,
+    sqs: aws_sdk_sqs::Client,
     ssm: aws_sdk_ssm::Client,
     sts: aws_sdk_sts::Client,
 }
@@ -55,6 +56,7 @@ impl Aws {
             eks: aws_sdk_eks::Client::new(&config),
             iam: aws_sdk_iam::Client::new(&config),
             pricing: aws_sdk_pricing::Client::new(&pricing.build()),
+            sqs: aws_sdk_sqs::Client::new(&config),
             ssm: aws_sdk_ssm::Client::new(&config),
             sts: aws_sdk_sts::Client::new(&config),
             region,
@@ -419,6 +421,36 @@ impl Cloud for Aws {
             )?);
         }
         Ok(instances)
+    }
+
+    async fn queue_url(&self, name: &str) -> Result<String, CloudError> {
+        const ACTION: &str = "GetQueueUrl";
+        let call = self.sqs.get_queue_url().queue_name(name);
+        let reply = call.send().await.map_err(failed(ACTION))?;
+        reply.queue_url.ok_or_else(|| incomplete(ACTION, "URL"))
+    }
+
+    async fn receive_messages(&self, url: &str) -> Result<Vec<QueueMessage>, CloudError> {
+        const ACTION: &str = "ReceiveMessage";
+        let call = (self.sqs.receive_message().queue_url(url))
+            .max_number_of_messages(10)
+            .wait_time_seconds(20);
+        let reply = call.send().await.map_err(failed(ACTION))?;
+        whole(ACTION, reply.messages.unwrap_or_default(), |message| {
+            Some(QueueMessage {
+                body: message.body.unwrap_or_default(),
+                receipt: message.receipt_handle?,
+            })
+        })
+    }
+
+    async fn delete_message(&self, url: &str, receipt: &str) -> Result<(), CloudError> {
+        let call = self
+            .sqs
+            .delete_message()
+            .queue_url(url)
+            .receipt_handle(receipt);
+        call.send().await.map(drop).map_err(failed("DeleteMessage"))
     }
 
     async fn terminate_instances(&self, ids: &[String]) -> Result<(), CloudError> {

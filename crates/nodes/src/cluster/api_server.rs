@@ -163,6 +163,27 @@ impl ApiServer {
         Ok(())
     }
 
+    /// Lists a kind once, page by page.
+    pub(crate) async fn list(
+        &self,
+        kind: Kind,
+        mut take: impl FnMut(Change),
+    ) -> Result<(), ClusterError> {
+        let api = Api::<DynamicObject>::all_with(self.client.clone(), &kind.resource());
+        let mut params = ListParams::default().limit(PAGE_SIZE * 5);
+        loop {
+            let page = tokio::time::timeout(REQUEST_TIMEOUT, api.list(&params)).await;
+            let page = page.map_err(|_| failed("the API server did not answer in time"))??;
+            for object in page.items {
+                take(change(kind, watcher::Event::InitApply(object)));
+            }
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
     async fn send(
         &self,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,

@@ -11,7 +11,9 @@ use davit_api::convert::PodNetwork;
 use davit_api::{EC2NodeClass, NodeClaim, NodePool};
 use futures::stream::BoxStream;
 use jiff::Timestamp;
-use k8s_openapi::api::{apps::v1 as apps, core::v1 as core, policy::v1 as policy, storage::v1 as storage};
+use k8s_openapi::api::{
+    apps::v1 as apps, core::v1 as core, policy::v1 as policy, storage::v1 as storage,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ApiResource;
 use kube::core::ObjectMeta;

@@ -105,6 +105,25 @@ pub(crate) struct Resolved {
 }
 
 impl Resolved {
+    /// What a controller has written into a class's status, for those who cannot ask AWS.
+    pub(crate) fn from_status(class: &EC2NodeClass) -> Self {
+        let status = class.status.clone().unwrap_or_default();
+        let launchable = if status.conditions.is_true(condition::READY) {
+            Launchable::of(class, &status)
+                .map(Arc::new)
+                .map_err(|error| error.to_string())
+        } else {
+            Err("its status says so".into())
+        };
+        Self {
+            uid: class.uid(),
+            generation: class.metadata.generation,
+            status,
+            faults: BTreeMap::new(),
+            launchable,
+        }
+    }
+
     pub(crate) fn describes(&self, class: &EC2NodeClass) -> bool {
         self.uid == class.metadata.uid && self.generation == class.metadata.generation
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use davit_api::convert::{Networking, PodNetwork};
-use davit_api::inventory::SubnetRecord;
+use davit_api::inventory::{SubnetRecord, Subnets};
 use davit_capacity::{Addresses, Cni, free_prefixes};
 use davit_cloud::{Filter, NetworkInterface, Subnet};
 use ipnet::Ipv4Net;
@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use crate::aws::FILTER_VALUES;
 use crate::context::Context;
 use crate::error::Setback;
+use crate::state::State;
 
 /// AWS keeps this many addresses of every subnet.
 const KEPT_BY_AWS: u64 = 5;
@@ -32,6 +33,38 @@ pub(crate) struct Network {
 }
 
 impl Network {
+    /// What a controller has published, for those who cannot ask AWS. Its counts already leave out
+    /// the reservations of the claims that it knew, so those appear as taken.
+    pub(crate) fn from_published(
+        state: &State,
+        published: Subnets,
+        pod_networks: Vec<PodNetwork>,
+    ) -> Self {
+        let counted = state.claims.iter().filter(|record| {
+            (record.claim.metadata.name.as_ref())
+                .is_some_and(|name| published.counted_claims.contains(name))
+        });
+        let taken = counted.filter_map(|record| {
+            let reserved = record.reservation.clone()?.subnets.into_iter();
+            let held = reserved.map(|(subnet, reserved)| (subnet, reserved.into()));
+            Some((record.instance_id()?.to_owned(), held.collect()))
+        });
+        let subnets: Vec<_> = (published.subnets.iter())
+            .map(|subnet| SubnetRecord {
+                free: subnet.usable,
+                ..subnet.clone()
+            })
+            .collect();
+        Self {
+            read_at: published.observed_at,
+            cni: state.networking().0.cni(&pod_networks, &subnets),
+            watched: subnets.iter().map(|subnet| subnet.id.clone()).collect(),
+            taken: taken.collect(),
+            subnets,
+            pod_networks,
+        }
+    }
+
     pub(crate) fn subnet(&self, id: &str) -> Option<&SubnetRecord> {
         self.subnets.iter().find(|subnet| subnet.id == id)
     }

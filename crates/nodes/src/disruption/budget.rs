@@ -12,12 +12,14 @@ pub(super) struct Census {
     pub(super) size: usize,
     /// Those that are being deleted or are not Ready, for whatever reason.
     pub(super) disrupted: usize,
+    /// Those that are being deleted.
+    pub(super) ending: usize,
 }
 
 impl Census {
     pub(super) fn of(state: &State, pool: &str) -> Self {
         let own = state.claims.iter().filter(|record| {
-            record.claim.label(label::NODE_POOL) == Some(pool)
+            record.claim.label(label::NODE_POOL).unwrap_or_default() == pool
                 && record.claim.is(condition::INITIALIZED)
         });
         let is_well = |record: &ClaimRecord| {
@@ -27,6 +29,7 @@ impl Census {
         own.fold(Self::default(), |census, record| Self {
             size: census.size + 1,
             disrupted: census.disrupted + usize::from(!is_well(record)),
+            ending: census.ending + usize::from(record.is_ending()),
         })
     }
 }

@@ -10,7 +10,10 @@ use crate::discovery::Launchable;
 use crate::state::{ClaimRecord, State};
 
 pub(super) fn pool_of<'a>(state: &'a State, claim: &NodeClaim) -> Option<&'a NodePool> {
-    state.pools.get(claim.label(label::NODE_POOL)?).map(|pool| &**pool)
+    state
+        .pools
+        .get(claim.label(label::NODE_POOL)?)
+        .map(|pool| &**pool)
 }
 
 /// Whether a pool of a fixed size keeps the claim, and alone replaces it.
@@ -21,7 +24,11 @@ pub(crate) fn is_fixed(state: &State, record: &ClaimRecord) -> bool {
 
 /// How a launched claim differs from what would be launched now. What is not known, such as the
 /// digests of a claim that Karpenter made, is no difference.
-pub(crate) fn drift(state: &State, record: &ClaimRecord, pool: Option<&NodePool>) -> Option<String> {
+pub(crate) fn drift(
+    state: &State,
+    record: &ClaimRecord,
+    pool: Option<&NodePool>,
+) -> Option<String> {
     let claim = &record.claim;
     claim.provider_id()?;
     let class = state.launchable(&claim.spec.node_class_ref.name).ok();
@@ -39,14 +46,14 @@ fn differs(stored: Option<&str>, current: &str) -> bool {
 fn from_pool(claim: &NodeClaim, pool: &NodePool) -> Option<String> {
     let name = pool.name_any();
     if differs(claim.annotation(annotation::POOL_HASH), &pool.hash()) {
-        return Some(format!("the template of NodePool {name} has changed"));
+        return Some(format!("the template of pool {name} has changed"));
     }
     let stated = convert::requirements(&name, "", &pool.spec.template.spec.requirements).ok()?;
     // A launch need not give a value to a label that only has to exist, so its successor might lack it too.
     let unmet = stated
         .iter()
         .find(|rule| rule.operator != Operator::Exists && !rule.matches(claim.labels()))?;
-    Some(format!("NodePool {name} now requires {unmet}"))
+    Some(format!("pool {name} now requires {unmet}"))
 }
 
 fn from_class(record: &ClaimRecord, class: &Launchable) -> Option<String> {
@@ -62,7 +69,10 @@ fn from_class(record: &ClaimRecord, class: &Launchable) -> Option<String> {
     }
     let machine = record.machine()?;
     if !class.subnets.contains(&machine.subnet) {
-        return Some(format!("EC2NodeClass {name} no longer selects {}", machine.subnet));
+        return Some(format!(
+            "EC2NodeClass {name} no longer selects {}",
+            machine.subnet
+        ));
     }
     let image = &machine.setup.image;
     (!class.has_image(image)).then(|| format!("EC2NodeClass {name} no longer selects {image}"))

@@ -32,7 +32,9 @@ pub(crate) enum Keep {
     PodBudget { budget: Key, pod: Key },
     #[error("pod {0} has several PodDisruptionBudgets, so Kubernetes refuses to evict it")]
     SeveralPodBudgets(Key),
-    #[error("pod {0} tolerates the taint of a draining node, so it would end outside its PodDisruptionBudget")]
+    #[error(
+        "pod {0} tolerates the taint of a draining node, so it would end outside its PodDisruptionBudget"
+    )]
     Unevictable(Key),
     #[error("pod {0} has no controller, so nothing would make it again")]
     BarePod(Key),
@@ -46,7 +48,9 @@ pub(crate) enum Keep {
     Unsettled(Timestamp),
     #[error("it took part in a move, and rests until {0:.0}")]
     Resting(Timestamp),
-    #[error("the budgets of NodePool {pool} allow {most} nodes to be disrupted as {reason} now, and {disrupted} are")]
+    #[error(
+        "the budgets of NodePool {pool} allow {most} nodes to be disrupted as {reason} now, and {disrupted} are"
+    )]
     Budget {
         pool: String,
         reason: &'static str,

@@ -29,6 +29,15 @@ impl Reason {
         }
     }
 
+    pub(super) fn explanation(self) -> &'static str {
+        match self {
+            Self::Empty => "it is empty",
+            Self::Expired => "it is older than expireAfter",
+            Self::Drifted => "it is not what its pool would launch now",
+            Self::Underutilized => "its pods can run elsewhere for less",
+        }
+    }
+
     /// No budget governs expiry.
     pub(super) fn budgeted(self) -> Option<DisruptionReason> {
         match self {
@@ -54,7 +63,7 @@ pub(crate) struct Mark {
     pub(crate) rest_until: Option<Timestamp>,
     /// How many of its moves were called off.
     pub(crate) failures: u32,
-    /// The cluster's load, in millicores, when a move around this node went otherwise than planned.
+    /// The cluster's load when a move around this node went otherwise than planned.
     /// Until the load has fallen, it takes part only in moves that cannot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) wary_at_load: Option<i64>,
@@ -74,6 +83,8 @@ pub(crate) struct Leaving {
     pub(crate) id: String,
     pub(crate) reason: Reason,
     pub(crate) since: Timestamp,
+    /// How many nodes it takes away.
+    pub(crate) nodes: usize,
     /// How many claims are launched for it.
     pub(crate) replacements: usize,
 }

@@ -67,9 +67,12 @@ pub(super) async fn prepare(context: &Context, record: &ClaimRecord) -> Result<N
             choices.reservation.store(claim);
             claim.labels_mut().clone_from(&demand.labels);
             claim.annotations_mut().extend([
-(annotation::CLASS_HASH.into(), class.hash.clone()),
-(annotation::SECURITY_GROUPS_HASH.into(), class.security_groups_hash()),
-]);
+                (annotation::CLASS_HASH.into(), class.hash.clone()),
+                (
+                    annotation::SECURITY_GROUPS_HASH.into(),
+                    class.security_groups_hash(),
+                ),
+            ]);
             if !claim
                 .finalizers()
                 .iter()

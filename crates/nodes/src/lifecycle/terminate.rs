@@ -115,7 +115,11 @@ fn deleted_at(claim: &NodeClaim) -> Timestamp {
 }
 
 /// When the drain ends at the latest. No pod is waited for on a Node that has long been dead.
-fn deadline(record: &ClaimRecord, nodes: &[NodeRecord], repair_after: Duration) -> Option<Timestamp> {
+fn deadline(
+    record: &ClaimRecord,
+    nodes: &[NodeRecord],
+    repair_after: Duration,
+) -> Option<Timestamp> {
     let grace = record.claim.termination_grace_period();
     let stated = grace.and_then(|grace| deleted_at(&record.claim).checked_add(grace).ok());
     let dead = nodes
@@ -123,7 +127,10 @@ fn deadline(record: &ClaimRecord, nodes: &[NodeRecord], repair_after: Duration) 
         .map(|node| node.unready_since?.checked_add(repair_after).ok())
         .collect::<Option<Vec<_>>>()
         .and_then(|times| times.into_iter().max());
-    [stated, dead, record.mark.deadline].into_iter().flatten().min()
+    [stated, dead, record.mark.deadline]
+        .into_iter()
+        .flatten()
+        .min()
 }
 
 /// A time by which the instance had surely been launched.

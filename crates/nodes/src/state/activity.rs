@@ -51,7 +51,9 @@ impl Activity {
             let status = deployment.status.clone().unwrap_or_default();
             let mut conditions = status.conditions.iter().flatten();
             status.updated_replicas.unwrap_or(0) < status.replicas.unwrap_or(0)
-                && conditions.any(|c| c.type_ == "Progressing" && c.status == "True")
+                && conditions.any(|c| {
+                    c.type_.as_deref() == Some("Progressing") && c.status.as_deref() == Some("True")
+                })
                 && deployment.spec.paused != Some(true)
         });
         let workload = format!("{}/Deployment/{}", key.namespace, key.name);

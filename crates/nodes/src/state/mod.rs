@@ -191,7 +191,7 @@ impl State {
                 .objects()
                 .map(|claim| named(claim.name_any()))
                 .collect(),
-            
+
             _ => self.names.get(&kind).cloned().unwrap_or_default(),
         };
         keys.extend(
@@ -231,7 +231,10 @@ impl State {
                 }
             }
             Object::Deployment(deployment) => {
-                self.names.entry(Kind::Deployment).or_default().insert(key.clone());
+                self.names
+                    .entry(Kind::Deployment)
+                    .or_default()
+                    .insert(key.clone());
                 self.activity.see_deployment(key, Some(&deployment));
                 news.presence = if is_running_karpenter(&deployment) {
                     self.rivals.insert(key.clone())
@@ -303,8 +306,11 @@ impl State {
             return;
         }
         // Most changes to a Node are heartbeats.
-        let same =
-            known.is_some_and(|known| known.facts == record.facts && known.protected == record.protected && known.edit() == record.edit());
+        let same = known.is_some_and(|known| {
+            known.facts == record.facts
+                && known.protected == record.protected
+                && known.edit() == record.edit()
+        });
         if !same {
             self.wake_owner(&record, news);
         }
@@ -376,7 +382,8 @@ impl State {
     }
 
     pub(crate) fn nodes_of(&self, record: &ClaimRecord) -> impl Iterator<Item = &NodeRecord> {
-        self.nodes.of_machine(record.claim.provider_id().unwrap_or_default())
+        self.nodes
+            .of_machine(record.claim.provider_id().unwrap_or_default())
     }
 
     fn wake_owner(&self, node: &NodeRecord, news: &mut News) {

@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use davit_api::convert::NodeFacts;
 use davit_api::names::{annotation, condition};
 use jiff::Timestamp;
-use kube::ResourceExt;
 use k8s_openapi::api::core::v1::{Node, Taint};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
 
 use crate::cluster::{Key, Kind, NodeEdit, Target};
 

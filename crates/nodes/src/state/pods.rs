@@ -90,7 +90,9 @@ impl PodRecord {
             uid: pod.uid().unwrap_or_default(),
             unschedulable: refused && converted.is_ok(),
             is_unreadable: converted.is_err(),
-            is_unready: conditions.clone().any(|c| c.type_ == "Ready" && c.status == "False"),
+            is_unready: conditions
+                .clone()
+                .any(|c| c.type_ == "Ready" && c.status == "False"),
             created: pod.metadata.creation_timestamp.as_ref().map(|time| time.0),
             group: converted.unwrap_or_else(|_| {
                 PodGroup::new(

@@ -109,19 +109,31 @@ async fn what_is_not_supported_or_not_found_makes_the_pool_not_ready_and_is_name
 }
 
 #[tokio::test(start_paused = true)]
-async fn settings_for_scaling_down_are_accepted_and_said_to_have_no_effect() {
-    let mut world = World::started(config());
-    world.apply(with(
-        pool(),
-        "/spec/disruption/consolidateAfter",
-        json!("1m"),
-    ));
-    world.run(5).await;
-    let ready = pool_ready(&world);
-    assert!(
-        ready.status == ConditionStatus::True && ready.message.contains("no effect"),
-        "{ready:?}"
-    );
+async fn a_budget_that_cannot_be_read_makes_its_pool_not_ready() {
+    for (budget, expected) in [
+        (
+            json!({"nodes": "1", "schedule": "0 9 * *", "duration": "1h"}),
+            "budgets[0].schedule: \"0 9 * *\" is not a cron line",
+        ),
+        (
+            json!({"nodes": "1", "schedule": "@daily"}),
+            "budgets[0].duration: is needed",
+        ),
+        (
+            json!({"nodes": "1", "schedule": "@daily", "duration": "soon"}),
+            "budgets[0].duration: \"soon\" is not a time",
+        ),
+        (json!({"nodes": "120%"}), "budgets[0].nodes"),
+    ] {
+        let mut world = World::started(config());
+        world.apply(with(pool(), "/spec/disruption/budgets", json!([budget])));
+        world.run(5).await;
+        let ready = pool_ready(&world);
+        assert!(
+            ready.status == ConditionStatus::False && ready.message.contains(expected),
+            "{ready:?}"
+        );
+    }
 }
 
 #[tokio::test(start_paused = true)]

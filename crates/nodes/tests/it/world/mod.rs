@@ -105,7 +105,8 @@ fn node_rules() -> Value {
 
 /// It keeps its nodes, however empty.
 pub(crate) fn pool() -> Value {
-    let spec = json!({"template": {"spec": node_rules()}, "disruption": {"consolidateAfter": "Never"}});
+    let spec =
+        json!({"template": {"spec": node_rules()}, "disruption": {"consolidateAfter": "Never"}});
     json!({"kind": "NodePool", "metadata": {"name": "general"}, "spec": spec})
 }
 

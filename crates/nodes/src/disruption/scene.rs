@@ -1,0 +1,375 @@
+//! All that a decision needs, copied out of the state so that it can be made on another thread.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use davit_api::names::{condition, label, taint};
+use davit_api::{ConsolidationPolicy, DisruptionRules, NodeClaim, NodePool, convert};
+use davit_capacity::{CPU, CapacityType, Catalogue, Input, Labels, MEMORY, PodGroup, Usd};
+use jiff::Timestamp;
+
+use super::budget::Census;
+use super::drift::{drift, is_expired, is_fixed, pool_of};
+use super::keep::{Keep, own_blocker, pod_blocker};
+use super::record::{Mark, Reason};
+use crate::Options;
+use crate::cluster::Key;
+use crate::provision::Problem;
+use crate::state::{ClaimRecord, NodeRecord, State};
+
+/// Expired nodes are replaced in so many turns, so that nodes of one age do not all go at once.
+const EXPIRY_TURNS: usize = 10;
+
+pub(super) struct Scene {
+    pub(super) now: Timestamp,
+    pub(super) min_saving: f64,
+    pub(super) settle_time: Duration,
+    /// Every machine, the pods that have none, and the pools that may launch replacements.
+    pub(super) input: Input,
+    /// The objects of those pools.
+    pub(super) launchers: Vec<Arc<NodePool>>,
+    /// The nodes of `input` that cannot take pods yet.
+    pub(super) starting: Vec<usize>,
+    pub(super) members: Vec<Member>,
+    /// By name. Claims without a pool are under the empty one.
+    pub(super) pools: BTreeMap<String, PoolFacts>,
+    /// By the id of a move, the claims that were launched for it and still stand.
+    pub(super) replacements: BTreeMap<String, Vec<Arc<NodeClaim>>>,
+    /// A rollout that is running.
+    pub(super) held_by: Option<String>,
+    pub(super) last_pod_event: Option<Timestamp>,
+    pub(super) last_drain: Option<Timestamp>,
+    pub(super) load: i64,
+}
+
+pub(super) struct PoolFacts {
+    pub(super) rules: Option<DisruptionRules>,
+    pub(super) census: Census,
+    pub(super) price: Usd,
+    pub(super) pods: usize,
+}
+
+/// A claim with a Node, which is not being deleted.
+pub(super) struct Member {
+    pub(super) claim: Arc<NodeClaim>,
+    pub(super) mark: Mark,
+    /// An index into the input's nodes.
+    pub(super) node: usize,
+    pub(super) pool: String,
+    pub(super) price: Option<Usd>,
+    pub(super) is_spot: bool,
+    /// The pods that would need another node.
+    pub(super) pods: Vec<(Key, PodGroup)>,
+    /// The others.
+    pub(super) bound_pods: Vec<PodGroup>,
+    pub(super) drift: Option<String>,
+    pub(super) is_expired: bool,
+    /// Whether its deletion is decided, and not yet seen.
+    pub(super) is_ending: bool,
+    pub(super) has_leaving_taint: bool,
+    /// Whether pods are on their way to it.
+    pub(super) is_expecting: bool,
+    /// What rules out every move.
+    unfit: Option<Keep>,
+    own_blocker: Option<Keep>,
+    pod_blocker: Option<Keep>,
+    rolling: Option<Keep>,
+    last_pod_event: Timestamp,
+}
+
+/// One figure for what all pods request, which rises and falls with the demand for nodes.
+pub(super) fn load(state: &State) -> i64 {
+    let bound = state
+        .nodes
+        .iter()
+        .flat_map(|node| state.pods.on(&node.facts.name));
+    let pods = bound
+        .chain(state.pods.waiting())
+        .filter(|(_, pod)| pod.is_movable());
+    // A core weighs about as much as four GiB, or a hundred pods.
+    pods.map(|(_, pod)| &pod.group.pod.requests)
+        .map(|requests| {
+            requests
+                .get(CPU)
+                .saturating_add((requests.get(MEMORY) >> 22) + 10)
+        })
+        .fold(0, i64::saturating_add)
+}
+
+/// What a machine with these labels costs now.
+pub(super) fn price(catalogue: &Catalogue, labels: &Labels) -> Option<Usd> {
+    let instance = catalogue.get(labels.get(label::INSTANCE_TYPE)?)?;
+    instance.price(labels.get(label::ZONE)?, capacity_type(labels))
+}
+
+pub(super) fn capacity_type(labels: &Labels) -> CapacityType {
+    let of_node_group = labels
+        .get("eks.amazonaws.com/capacityType")
+        .is_some_and(|value| value == "SPOT");
+    let stated = labels
+        .get(label::CAPACITY_TYPE)
+        .and_then(|value| CapacityType::from_label(value));
+    stated.unwrap_or(if of_node_group {
+        CapacityType::Spot
+    } else {
+        CapacityType::OnDemand
+    })
+}
+
+impl Scene {
+    /// `None` while anything that bears on a move is not known.
+    pub(super) fn of(
+        state: &State,
+        options: &Options,
+        holds: &[String],
+        now: Timestamp,
+    ) -> Option<Self> {
+        let problem = Problem::of(state, options.address_margin)
+            .filter(|problem| state.is_whole() && !problem.is_provisional)?;
+        let mut input = problem.input;
+        input.pools.retain(|pool| pool.replicas.is_none());
+        let places: HashMap<_, _> = (input.nodes.iter().enumerate())
+            .map(|(at, node)| (node.name.as_str(), at))
+            .collect();
+
+        let (mut members, mut starting) = (Vec::new(), Vec::new());
+        let mut replacements: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for record in state.claims.iter().filter(|record| !record.is_deleting()) {
+            let node = state.nodes_of(record).next();
+            let name = node
+                .map(|node| &node.facts.name)
+                .or(record.claim.metadata.name.as_ref());
+            let place = name.and_then(|name| places.get(name.as_str())).copied();
+            starting.extend(place.filter(|_| !record.claim.is(condition::INITIALIZED)));
+            if let Some(id) = record
+                .mark
+                .launched_for
+                .clone()
+                .filter(|_| !record.is_ending())
+            {
+                replacements
+                    .entry(id)
+                    .or_default()
+                    .push(Arc::clone(&record.claim));
+            }
+            if let Some((node, place)) = node.zip(place) {
+                let mut member = Member::of(state, record, node, &input.catalogue, now);
+                member.node = place;
+                if state.activity.arrivals.contains_key(&node.facts.name) {
+                    member.mark.rest_until = Some(now + options.move_cooldown);
+                }
+                members.push(member);
+            }
+        }
+
+        let mut pools = BTreeMap::new();
+        for member in &members {
+            let facts = pools
+                .entry(member.pool.clone())
+                .or_insert_with(|| PoolFacts {
+                    rules: pool_of(state, &member.claim).and_then(NodePool::disruption_rules),
+                    census: Census::of(state, &member.pool),
+                    price: Usd(0),
+                    pods: 0,
+                });
+            facts.price = facts.price + member.price.unwrap_or_default();
+            facts.pods += member.pods.len();
+        }
+        // A replacement that is still empty is kept until the last node of its move has gone.
+        let moving: Vec<_> = state
+            .claims
+            .iter()
+            .filter_map(|record| record.mark.leaving.as_ref())
+            .collect();
+        for member in &mut members {
+            member.is_expecting = (member.mark.launched_for.as_ref())
+                .is_some_and(|id| moving.iter().any(|leaving| leaving.id == *id));
+        }
+        Some(Self {
+            now,
+            min_saving: options.min_saving,
+            settle_time: options.settle_time,
+            input,
+            launchers: problem.pools,
+            starting,
+            members,
+            pools,
+            replacements,
+            held_by: holds.first().cloned(),
+            last_pod_event: state.activity.latest,
+            last_drain: state.activity.last_drain,
+            load: load(state),
+        })
+    }
+
+    pub(super) fn name(&self, member: usize) -> &str {
+        &self.input.nodes[self.members[member].node].name
+    }
+
+    /// The most nodes of a pool that may be disrupted at once, and how many are.
+    pub(super) fn budget(&self, pool: &str, reason: Reason) -> (usize, usize) {
+        let PoolFacts { rules, census, .. } = &self.pools[pool];
+        let most = match reason.budgeted() {
+            Some(reason) => rules
+                .as_ref()
+                .map_or(0, |rules| rules.most_at_once(reason, census.size, self.now)),
+            None => census.size.div_ceil(EXPIRY_TURNS),
+        };
+        (most, census.disrupted)
+    }
+
+    /// Everything but budgets that keeps a node from being moved for this reason, what lasts first.
+    pub(super) fn obstacles(&self, member: &Member, reason: Reason) -> Vec<Keep> {
+        let saves_money = matches!(reason, Reason::Empty | Reason::Underutilized);
+        let is_forced = member.is_forced(reason);
+        let own = member
+            .own_blocker
+            .clone()
+            .filter(|keep| !(member.is_overdue(reason) && matches!(keep, Keep::DoNotDisrupt(_))));
+        let rests = reason == Reason::Underutilized || (!saves_money && member.mark.failures > 0);
+        let resting = member
+            .mark
+            .rest_until
+            .filter(|until| rests && *until > self.now);
+        let mut all: Vec<_> = [
+            member.unfit.clone(),
+            own,
+            saves_money
+                .then(|| self.policy_obstacle(member, reason))
+                .flatten(),
+            member.pod_blocker.clone().filter(|_| !is_forced),
+            member.is_expecting.then_some(Keep::Expecting),
+            self.held_by.clone().map(Keep::Held),
+            member.rolling.clone().filter(|_| saves_money),
+            resting.map(Keep::Resting),
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
+        all.sort_by_key(Keep::passes);
+        all
+    }
+
+    fn policy_obstacle(&self, member: &Member, reason: Reason) -> Option<Keep> {
+        let Some(rules) = &self.pools[&member.pool].rules else {
+            return Some(Keep::NoPool);
+        };
+        let Some(after) = rules.consolidate_after else {
+            return Some(Keep::Policy("consolidateAfter: Never"));
+        };
+        if reason == Reason::Underutilized && rules.policy == ConsolidationPolicy::WhenEmpty {
+            return Some(Keep::Policy("consolidationPolicy: WhenEmpty"));
+        }
+        let due = member
+            .last_pod_event
+            .checked_add(after)
+            .unwrap_or(Timestamp::MAX);
+        (!after.is_zero() && due > self.now).then_some(Keep::Unsettled(due))
+    }
+
+    /// Whether a move around this node has gone wrong at about the present load.
+    pub(super) fn is_wary(&self, member: &Member) -> bool {
+        member
+            .mark
+            .wary_at_load
+            .is_some_and(|then| self.load >= then - then / 20)
+    }
+}
+
+impl Member {
+    fn of(
+        state: &State,
+        record: &ClaimRecord,
+        node: &NodeRecord,
+        catalogue: &Catalogue,
+        now: Timestamp,
+    ) -> Self {
+        let (claim, facts) = (&record.claim, &node.facts);
+        let (movable, bound): (Vec<_>, Vec<_>) = state
+            .pods
+            .on(&facts.name)
+            .partition(|(_, pod)| pod.is_movable());
+        let pods = movable.iter().map(|(key, pod)| {
+            let mut group = pod.group.clone();
+            let affinity = state.storage.affinity(&key.namespace, &pod.volumes);
+            if !affinity.is_empty() {
+                Arc::make_mut(&mut group.pod).volume_affinity = affinity;
+            }
+            ((*key).clone(), group)
+        });
+        let events = [
+            claim
+                .status
+                .as_ref()
+                .and_then(|status| Some(status.last_pod_event_time.as_ref()?.0)),
+            record.since(condition::INITIALIZED),
+            state.activity.by_node.get(&facts.name).copied(),
+            movable.iter().filter_map(|(_, pod)| pod.created).max(),
+        ];
+        let mut workloads = movable.iter().map(|(_, pod)| &pod.group.workload);
+        let pool = pool_of(state, claim);
+        Self {
+            claim: Arc::clone(claim),
+            mark: record.mark.clone(),
+            node: 0,
+            pool: claim.label(label::NODE_POOL).unwrap_or_default().to_owned(),
+            price: price(catalogue, &facts.labels),
+            is_spot: capacity_type(&facts.labels) == CapacityType::Spot,
+            pods: pods.collect(),
+            bound_pods: convert::group(bound.iter().map(|(_, pod)| pod.group.clone())),
+            drift: pool.and_then(|pool| drift(state, record, Some(pool))),
+            is_expired: is_expired(claim, pool, now),
+            is_ending: record.is_ending(),
+            has_leaving_taint: facts.taints.iter().any(|own| own.key == taint::LEAVING),
+            is_expecting: false,
+            unfit: unfit(state, record, node),
+            own_blocker: own_blocker(state, record),
+            pod_blocker: pod_blocker(state, record, now),
+            rolling: workloads
+                .find(|workload| state.activity.rolling.contains(*workload))
+                .map(|workload| Keep::Rolling(workload.clone())),
+            last_pod_event: events.into_iter().flatten().max().unwrap_or(now),
+        }
+    }
+
+    /// A `terminationGracePeriod` says that an outdated node must go, whatever its pods want.
+    pub(super) fn is_forced(&self, reason: Reason) -> bool {
+        matches!(reason, Reason::Expired | Reason::Drifted)
+            && self.claim.termination_grace_period().is_some()
+    }
+
+    /// Whether it must go even if its pods have nowhere else: it has a hard limit on its life.
+    pub(super) fn is_overdue(&self, reason: Reason) -> bool {
+        reason == Reason::Expired && self.is_forced(reason)
+    }
+
+    /// Whether a move has it already.
+    pub(super) fn is_leaving(&self) -> bool {
+        self.is_ending || self.mark.leaving.is_some()
+    }
+}
+
+fn unfit(state: &State, record: &ClaimRecord, node: &NodeRecord) -> Option<Keep> {
+    let claim = &record.claim;
+    let pool = claim.label(label::NODE_POOL).unwrap_or_default();
+    let is_unusable = |pool: &NodePool| {
+        pool.metadata.deletion_timestamp.is_some() || !pool.unsupported().is_empty()
+    };
+    if !claim.spec.node_class_ref.is_ec2() {
+        Some(Keep::Unmanaged)
+    } else if is_fixed(state, record) {
+        Some(Keep::FixedPool(match claim.label(label::MACHINE_POOL) {
+            Some(name) => format!("the machine pool {name}"),
+            None => format!("NodePool {pool}"),
+        }))
+    } else if pool_of(state, claim).is_some_and(is_unusable) {
+        Some(Keep::PoolUnusable(pool.to_owned()))
+    } else if !claim.is(condition::INITIALIZED) {
+        Some(Keep::Starting)
+    } else if !node.facts.ready || node.facts.deleting || state.nodes_of(record).count() > 1 {
+        Some(Keep::NotReady)
+    } else {
+        None
+    }
+}
