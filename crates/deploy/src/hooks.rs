@@ -6,27 +6,19 @@ use davit_helmfile::{Hook, HookEvent, Release, State};
 use crate::{Error, Project};
 
 impl Project {
-    /// Runs the hooks of `release`, or else the global ones of `state`, for an event.
-    ///
-    /// They run in order, and the first failure ends them. `error` becomes `.Event.Error`.
-    pub fn run_hooks(
-        &self,
-        state: &State,
-        release: Option<&Release>,
-        event: &str,
-        error: Option<&str>,
-        stop: &Stop,
-    ) -> Result<(), Error> {
-        let event = HookEvent {
-            name: event,
-            error,
+    /// The event of this name in this run's command, with no error.
+    pub fn event(&self, name: &'static str) -> HookEvent<'static> {
+        HookEvent {
+            name,
+            error: None,
             command: self.settings().command,
-        };
-        self.fire_hooks(state, release, event, stop)
+        }
     }
 
-    /// The same, for an event whose `.HelmfileCommand` is not this run's command.
-    pub(crate) fn fire_hooks(
+    /// Runs the hooks of `release`, or else the global ones of `state`, for an event.
+    ///
+    /// They run in order, and the first failure ends them.
+    pub fn run_hooks(
         &self,
         state: &State,
         release: Option<&Release>,
@@ -36,6 +28,13 @@ impl Project {
         let hooks = release.map_or(&state.hooks, |release| &release.hooks);
         let mut due = hooks.iter().filter(|hook| hook.runs_on(event.name));
         due.try_for_each(|hook| run(hook, state, release, event, stop))
+    }
+
+    /// For hooks whose failure helmfile only mentions.
+    pub fn or_warn(&self, result: Result<(), Error>) {
+        for cause in result.err().iter().flat_map(Error::diagnostics) {
+            self.warn(&cause);
+        }
     }
 
     /// Runs `work` between the `prepare` and `cleanup` hooks of a state and of these releases.
@@ -48,20 +47,14 @@ impl Project {
         work: impl FnOnce() -> Result<T, Error>,
     ) -> Result<T, Error> {
         let stop = Stop::new();
-        let fire = |release, event| self.run_hooks(state, release, event, None, &stop);
+        let fire = |release, event| self.run_hooks(state, release, self.event(event), &stop);
         fire(None, "prepare")?;
         let each = || releases.iter().map(|&release| Some(release));
         let result = each()
             .try_for_each(|release| fire(release, "prepare"))
             .and_then(|()| work());
         for release in each() {
-            // helmfile goes on after these too.
-            if let Err(error) = fire(release, "cleanup") {
-                error
-                    .diagnostics()
-                    .iter()
-                    .for_each(|cause| self.warn(cause));
-            }
+            self.or_warn(fire(release, "cleanup"));
         }
         let cleaned = fire(None, "cleanup");
         result.and_then(|value| cleaned.map(|()| value))

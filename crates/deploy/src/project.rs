@@ -1,6 +1,7 @@
 //! One run's view of the state files, the charts and the clusters.
 
 use std::mem::ManuallyDrop;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -25,7 +26,8 @@ pub struct Project {
     pub(crate) render_cache: ManuallyDrop<render::Cache>,
     helms: OnceMap<PathBuf, Helm>,
     clusters: Clusters,
-    runtime: OnceLock<Result<Runtime, Error>>,
+    /// Never shut down: a thread that was given up on, such as a slow capacity check, may be using it.
+    runtime: ManuallyDrop<OnceLock<Result<Runtime, Error>>>,
 }
 
 impl Project {
@@ -48,7 +50,7 @@ impl Project {
             render_cache: ManuallyDrop::default(),
             helms: OnceMap::default(),
             clusters: Clusters::default(),
-            runtime: OnceLock::new(),
+            runtime: ManuallyDrop::default(),
         })
     }
 
@@ -58,12 +60,12 @@ impl Project {
     }
 
     /// The loader. After using it directly, call [`Project::report_warnings`].
-    pub fn loader(&self) -> &Loader {
+    pub(crate) fn loader(&self) -> &Loader {
         &self.loader
     }
 
     /// Private temporary files, removed when the run ends.
-    pub fn scratch(&self) -> &Scratch {
+    pub(crate) fn scratch(&self) -> &Scratch {
         &self.scratch
     }
 
@@ -101,7 +103,7 @@ impl Project {
     }
 
     /// Raises a warning about a file.
-    pub fn warn(&self, diagnostic: &Diagnostic) {
+    pub(crate) fn warn(&self, diagnostic: &Diagnostic) {
         (self.warn)(diagnostic);
     }
 
@@ -111,20 +113,24 @@ impl Project {
     }
 
     /// Starts asking the likeliest helm for its version, before any state file has named one.
-    pub fn prefetch_helm_version(&self) {
+    pub(crate) fn prefetch_helm_version(&self) {
         let named = self.settings.load.helm_binary.as_deref();
         let binary = named.or(self.settings.variable("HELMFILE_HELM_BINARY"));
         self.helm_named(binary.unwrap_or("helm")).prefetch_version();
     }
 
-    /// Maps `work` over `items` on every core, or on as many threads as `--concurrency` allows.
+    /// Maps `work` over `items`, in their order, on as many threads as `--concurrency` allows.
+    ///
+    /// The default is one for each processor. A run that talks to a cluster gets more, since its
+    /// work also waits for answers.
     pub fn in_parallel<T: Sync, R: Send>(
         &self,
         items: &[T],
         work: impl Fn(&T) -> R + Sync,
     ) -> Vec<R> {
         let threads = match self.settings.concurrency {
-            0 => std::thread::available_parallelism().map_or(1, usize::from),
+            0 if self.runtime.get().is_some() => (processors().get() * 2).clamp(4, 32),
+            0 => processors().get(),
             limit => limit,
         };
         davit_sources::side_by_side(items, threads, work)
@@ -142,7 +148,7 @@ impl Project {
     }
 
     /// The runtime on which cluster calls run. Call `block_on` on it from ordinary threads only.
-    pub fn runtime(&self) -> Result<Handle, Error> {
+    pub(crate) fn runtime(&self) -> Result<Handle, Error> {
         let runtime = self.runtime.get_or_init(|| {
             let mut builder = tokio::runtime::Builder::new_multi_thread();
             let built = builder.worker_threads(2).enable_all().build();
@@ -158,9 +164,13 @@ impl Project {
     }
 
     /// The namespace that helm puts a release in. It contacts no cluster.
-    pub fn namespace_of(&self, release: &Release) -> String {
+    pub(crate) fn namespace_of(&self, release: &Release) -> String {
         let context = release.kube_context.as_deref();
         let default = || self.clusters.default_namespace(&self.settings, context);
         release.id.namespace.clone().unwrap_or_else(default)
     }
+}
+
+pub(crate) fn processors() -> NonZeroUsize {
+    std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)
 }

@@ -2,13 +2,14 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 
 use crate::process::{self, Daemon};
+use crate::stream::{LineSink, Reading};
 use crate::{Stop, mask};
 
 /// Why a program gave no result. No variant holds the program's arguments, which may be secret.
@@ -62,9 +63,21 @@ fn how_to_get(program: &str) -> String {
         "kustomize" => "https://github.com/kubernetes-sigs/kustomize/releases",
         "kubectl" => "https://kubernetes.io/docs/tasks/tools/",
         "git" => "https://git-scm.com/downloads",
+        "aws" => "https://aws.amazon.com/cli/",
+        "gcloud" => "https://cloud.google.com/sdk/docs/install",
+        "az" => "https://learn.microsoft.com/cli/azure/install-azure-cli",
         _ => return String::new(),
     };
     format!(" on PATH; get it from {source}")
+}
+
+/// The first file of this name in the folders of `search`, a list such as `PATH`. Relative folders
+/// start from `base`.
+pub fn find_program(name: &str, search: &str, base: &Path) -> Option<PathBuf> {
+    let mut places = std::env::split_paths(search)
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .map(|folder| base.join(folder).join(name));
+    places.find(|path| path.is_file())
 }
 
 /// What a program left behind. Neither stream is masked.
@@ -85,8 +98,6 @@ impl Output {
             .unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into_owned())
     }
 }
-
-type LineSink = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// A program with its arguments. It inherits davit's environment, and reads no standard input.
 #[derive(Clone)]
@@ -160,7 +171,8 @@ impl Command {
     }
 
     /// Starts the program in a process group of its own, where the terminal's Ctrl-C does not
-    /// reach it. It then cannot prompt on the terminal.
+    /// reach it. It then cannot prompt on the terminal. Its [`Stop`] signals the whole group, and so
+    /// reaches the real program behind a wrapper script.
     pub fn own_group(mut self) -> Self {
         self.own_group = true;
         self
@@ -187,7 +199,7 @@ impl Command {
     }
 
     /// Runs the program to its end, whatever its status.
-    pub fn output(self) -> Result<Output, Error> {
+    pub fn output(mut self) -> Result<Output, Error> {
         let mut command = self.to_std();
         let stdin = if self.stdin.is_some() {
             Stdio::piped()
@@ -198,23 +210,23 @@ impl Command {
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         self.refuse_if_stopped()?;
         let mut child = command.spawn().map_err(|cause| self.spawn_error(cause))?;
-        let (input, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let sink = self.on_line.as_deref();
-        let finished = std::thread::scope(|scope| {
-            if let (Some(mut pipe), Some(bytes)) = (input, &self.stdin) {
-                // A program may exit without reading its input; its status tells the rest.
-                scope.spawn(move || pipe.write_all(bytes));
-            }
-            let stdout = scope.spawn(move || drain(out, sink));
-            let stderr = scope.spawn(move || drain(err, sink));
-            let status = process::wait(&mut child, self.stop.as_ref())?;
-            let lost = |_| io::Error::other("its output could not be read");
-            Ok(Output {
-                status,
-                stdout: stdout.join().map_err(lost)??,
-                stderr: stderr.join().map_err(lost)??,
-            })
-        });
+        if let (Some(mut pipe), Some(bytes)) = (child.stdin.take(), self.stdin.take()) {
+            // A program may exit without reading its input; its status tells the rest.
+            std::thread::spawn(move || pipe.write_all(&bytes));
+        }
+        let stdout = Reading::start(child.stdout.take(), self.on_line.clone());
+        let stderr = Reading::start(child.stderr.take(), self.on_line.clone());
+        let stop = self.stop.as_ref();
+        let read = || (stdout.finish(stop), stderr.finish(stop));
+        let finished = process::wait(&mut child, stop, self.own_group, read).and_then(
+            |(status, (stdout, stderr))| {
+                Ok(Output {
+                    status,
+                    stdout: stdout?,
+                    stderr: stderr?,
+                })
+            },
+        );
         finished.map_err(|cause| self.run_error(cause))
     }
 
@@ -223,7 +235,8 @@ impl Command {
         self.refuse_if_stopped()?;
         let spawned = self.to_std().spawn();
         let mut child = spawned.map_err(|cause| self.spawn_error(cause))?;
-        process::wait(&mut child, self.stop.as_ref()).map_err(|cause| self.run_error(cause))
+        let waited = process::wait(&mut child, self.stop.as_ref(), self.own_group, || ());
+        Ok(waited.map_err(|cause| self.run_error(cause))?.0)
     }
 
     /// Starts the program in the background, in its own process group, with both streams in `log`.
@@ -294,27 +307,4 @@ impl Command {
         let program = self.name();
         Error::Run { program, cause }
     }
-}
-
-fn drain(
-    pipe: Option<impl Read>,
-    sink: Option<&(dyn Fn(&str) + Send + Sync)>,
-) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    match (pipe, sink) {
-        (Some(pipe), Some(sink)) => {
-            let mut reader = BufReader::new(pipe);
-            let mut start = 0;
-            while reader.read_until(b'\n', &mut bytes)? > 0 {
-                let line = String::from_utf8_lossy(&bytes[start..]);
-                sink(&mask::apply(line.trim_end_matches(['\r', '\n'])));
-                start = bytes.len();
-            }
-        }
-        (Some(mut pipe), None) => {
-            pipe.read_to_end(&mut bytes)?;
-        }
-        (None, _) => {}
-    }
-    Ok(bytes)
 }

@@ -44,14 +44,15 @@ pub enum HelmFailure {
     Missing,
     /// It was told to stop, or never started for that reason.
     Stopped,
+    /// A signal ended it, so it may have left its revision unfinished.
+    Killed,
     /// The release's last revision is pending.
     OperationInProgress,
     /// There is no such release.
     ReleaseNotFound,
     /// The API server throttled the call or could not be reached. Trying again may work.
     Transient,
-    /// The release did not become ready in time.
-    Timeout,
+
     /// A custom resource's kind is unknown to the cluster.
     UnknownKind,
     /// Another manager owns a field that server-side apply wanted to set.
@@ -63,7 +64,7 @@ pub enum HelmFailure {
 }
 
 /// The first row with a phrase in helm's error decides.
-const PHRASES: [(HelmFailure, &[&str]); 8] = [
+const PHRASES: [(HelmFailure, &[&str]); 7] = [
     (HelmFailure::ForbiddenUpdate, &["forbidden: updates"]),
     (
         HelmFailure::OperationInProgress,
@@ -98,13 +99,6 @@ const PHRASES: [(HelmFailure, &[&str]); 8] = [
             "etcdserver: leader changed",
             "the server is currently unable to handle the request",
             "apiserver is shutting down",
-        ],
-    ),
-    (
-        HelmFailure::Timeout,
-        &[
-            "context deadline exceeded",
-            "timed out waiting for the condition",
         ],
     ),
 ];
@@ -186,6 +180,7 @@ impl HelmVersion {
 impl From<Error> for HelmError {
     fn from(error: Error) -> Self {
         let failure = match &error {
+            Error::Failed { status, .. } if status.code().is_none() => HelmFailure::Killed,
             Error::Failed { stderr, .. } if !stderr.is_empty() => return Self::from_stderr(stderr),
             Error::NotFound { .. } => HelmFailure::Missing,
             Error::Stopped { .. } => HelmFailure::Stopped,
@@ -230,7 +225,7 @@ mod tests {
         let error = HelmError::from_stderr(
             "level=WARN msg=\"connection refused\"\nError: UPGRADE FAILED: context deadline exceeded",
         );
-        assert_eq!(error.failure, HelmFailure::Timeout);
+        assert_eq!(error.failure, HelmFailure::Other);
         assert_eq!(error.message, "UPGRADE FAILED: context deadline exceeded");
     }
 }

@@ -10,16 +10,10 @@ mod process;
 mod scratch;
 pub mod signals;
 mod stop;
+mod stream;
 
-pub use command::{Command, Error, Output};
+pub use command::{Command, Error, Output, find_program};
 pub use helm::{Helm, HelmError, HelmFailure, HelmVersion};
 pub use process::Daemon;
 pub use scratch::Scratch;
 pub use stop::Stop;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// The guarded data of this crate is valid after every single write, so a poisoned lock is usable.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -5,12 +5,10 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::sync::Mutex;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use base64::Engine;
-
-use crate::lock;
+use parking_lot::Mutex;
 
 /// What stands in a secret's place.
 pub const MASK: &str = "***";
@@ -40,7 +38,7 @@ pub fn register(secret: &str) {
     let encoded = base64::engine::general_purpose::STANDARD.encode(secret);
     let whole = [secret, &quoted[1..quoted.len() - 1], &encoded];
     let forms = whole.into_iter().chain(secret.lines()).map(str::trim);
-    let mut secrets = lock(&SECRETS);
+    let mut secrets = SECRETS.lock();
     for form in forms.filter(|form| form.len() >= SHORTEST) {
         if secrets.known.insert(form.to_owned()) {
             secrets.finder = None;
@@ -51,7 +49,7 @@ pub fn register(secret: &str) {
 /// `text` with every registered secret replaced by [`MASK`].
 pub fn apply(text: &str) -> Cow<'_, str> {
     let finder = {
-        let mut secrets = lock(&SECRETS);
+        let mut secrets = SECRETS.lock();
         if secrets.known.is_empty() {
             return Cow::Borrowed(text);
         }

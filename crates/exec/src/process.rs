@@ -6,7 +6,7 @@ use std::sync::mpsc;
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
-use crate::Stop;
+use crate::stop::{Stop, Target};
 
 /// Has Linux kill the child when the thread that spawns it ends, as it does when davit is killed.
 #[cfg(target_os = "linux")]
@@ -31,16 +31,22 @@ pub(crate) fn die_with_this_thread(command: &mut Command) {
 #[cfg(not(target_os = "linux"))]
 pub(crate) fn die_with_this_thread(_: &mut Command) {}
 
-/// Waits for the child, which `stop` may signal meanwhile.
-pub(crate) fn wait(child: &mut Child, stop: Option<&Stop>) -> io::Result<ExitStatus> {
-    if let Some(stop) = stop {
-        let pid = Pid::from_child(child);
-        let _enrolled = stop.enrol(pid);
-        // The child is reaped only after it has left `stop`, so its id is never signalled once reused.
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-        rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(pid), options))?;
-    }
-    child.wait()
+/// Waits for the child, and then for `rest`. Until both are over, `stop` may signal the child or,
+/// if it leads one, its group.
+pub(crate) fn wait<T>(
+    child: &mut Child,
+    stop: Option<&Stop>,
+    leads_group: bool,
+    rest: impl FnOnce() -> T,
+) -> io::Result<(ExitStatus, T)> {
+    let pid = Pid::from_child(child);
+    let enrolled = stop.map(|stop| stop.enrol(Target { pid, leads_group }));
+    // The child is reaped only after it has left `stop`, so its id is never signalled once reused.
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+    rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(pid), options))?;
+    let rest = rest();
+    drop(enrolled);
+    Ok((child.wait()?, rest))
 }
 
 /// A program in the background. It is killed when this is dropped, and on Linux when davit dies.

@@ -5,13 +5,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use fs_err::os::unix::fs::OpenOptionsExt;
+use parking_lot::Mutex;
 use tempfile::TempDir;
-
-use crate::lock;
 
 /// A folder that only this user can enter, made on first use.
 ///
@@ -60,7 +58,7 @@ impl Scratch {
         let name = name.replace(|c| !plain(c), "_");
         let tail = &name[name.len().saturating_sub(100)..];
         let serial = self.serial.fetch_add(1, Ordering::Relaxed);
-        let mut slot = lock(&self.root);
+        let mut slot = self.root.lock();
         let root = match &mut *slot {
             Some(root) => root,
             empty => empty.insert(Root::create(self.parent.as_deref())?),

@@ -1,12 +1,11 @@
 //! Ctrl-C and its kin.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-
-use crate::lock;
 
 /// A request from outside to end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,10 +21,21 @@ pub enum Interrupt {
 impl Interrupt {
     /// The shell's convention: 128 plus the signal's number.
     pub fn exit_code(self) -> u8 {
+        128 + self.signal() as u8
+    }
+
+    /// Ends davit at once, as the signal would with no handler.
+    pub fn end_process(self) {
+        if let Err(cause) = signal_hook::low_level::emulate_default_handler(self.signal()) {
+            tracing::warn!("cannot act on signal {}: {cause}", self.signal());
+        }
+    }
+
+    fn signal(self) -> i32 {
         match self {
-            Self::Hangup => 129,
-            Self::Keyboard => 130,
-            Self::Terminate => 143,
+            Self::Hangup => SIGHUP,
+            Self::Keyboard => SIGINT,
+            Self::Terminate => SIGTERM,
         }
     }
 }
@@ -48,11 +58,13 @@ pub struct Listener(Handler);
 
 /// Calls `handler`, on an ordinary thread, for each interrupt while the result is held.
 ///
-/// Only the newest handler is called. With none, the signal has its default effect.
+/// Only the newest handler is called. With none, the signal has its default effect. Under `nohup`,
+/// a hangup stays ignored.
 pub fn on_interrupt(handler: impl Fn(Interrupt) + Send + Sync + 'static) -> io::Result<Listener> {
-    let mut registry = lock(&REGISTRY);
+    let mut registry = REGISTRY.lock();
     if !registry.listening {
-        let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+        let hangup = (!is_under_nohup()).then_some(SIGHUP);
+        let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(hangup))?;
         std::thread::Builder::new().spawn(move || signals.forever().for_each(dispatch))?;
         registry.listening = true;
     }
@@ -61,23 +73,30 @@ pub fn on_interrupt(handler: impl Fn(Interrupt) + Send + Sync + 'static) -> io::
     Ok(Listener(handler))
 }
 
+/// Whether SIGHUP was set to be ignored before davit started. Only Linux tells without unsafe code.
+fn is_under_nohup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let ignored = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    ignored.is_some_and(|mask| mask & (1 << (SIGHUP - 1)) != 0)
+}
+
 fn dispatch(signal: i32) {
-    let newest = lock(&REGISTRY).handlers.last().cloned();
-    match (newest, signal) {
-        (Some(handler), SIGHUP) => handler(Interrupt::Hangup),
-        (Some(handler), SIGINT) => handler(Interrupt::Keyboard),
-        (Some(handler), _) => handler(Interrupt::Terminate),
-        (None, _) => {
-            if let Err(cause) = signal_hook::low_level::emulate_default_handler(signal) {
-                tracing::warn!("cannot act on signal {signal}: {cause}");
-            }
-        }
+    let interrupt = match signal {
+        SIGHUP => Interrupt::Hangup,
+        SIGINT => Interrupt::Keyboard,
+        _ => Interrupt::Terminate,
+    };
+    let newest = REGISTRY.lock().handlers.last().cloned();
+    match newest {
+        Some(handler) => handler(interrupt),
+        None => interrupt.end_process(),
     }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        let handlers = &mut lock(&REGISTRY).handlers;
+        let handlers = &mut REGISTRY.lock().handlers;
         handlers.retain(|other| !Arc::ptr_eq(other, &self.0));
     }
 }

@@ -1,10 +1,13 @@
 //! Telling running programs to end.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal};
 
-use crate::lock;
+/// How often a wait looks whether the cord has been pulled.
+pub(crate) const POLL: Duration = Duration::from_millis(50);
 
 /// A cord that ends the programs started with it, and keeps further ones from starting.
 ///
@@ -15,7 +18,7 @@ pub struct Stop(Arc<Mutex<State>>);
 #[derive(Debug, Default)]
 struct State {
     signal: Option<Signal>,
-    running: Vec<Pid>,
+    running: Vec<Target>,
     branches: Vec<Weak<Mutex<State>>>,
 }
 
@@ -28,7 +31,7 @@ impl Stop {
     /// A cord that is pulled with this one, and can also be pulled alone.
     #[must_use]
     pub fn branch(&self) -> Self {
-        let mut state = lock(&self.0);
+        let mut state = self.0.lock();
         let branch = Arc::new(Mutex::new(State {
             signal: state.signal,
             ..State::default()
@@ -50,14 +53,28 @@ impl Stop {
 
     /// Whether the cord has been pulled.
     pub fn is_stopped(&self) -> bool {
-        lock(&self.0).signal.is_some()
+        self.0.lock().signal.is_some()
+    }
+
+    /// Sleeps, but no longer than until the cord is pulled.
+    pub fn sleep(&self, length: Duration) {
+        let end = Instant::now() + length;
+        while Instant::now() < end && !self.is_stopped() {
+            std::thread::sleep(POLL);
+        }
+    }
+
+    pub(crate) fn is_killed(&self) -> bool {
+        self.0.lock().signal == Some(Signal::KILL)
     }
 
     fn send(&self, signal: Signal) {
-        let mut state = lock(&self.0);
-        state.signal = Some(signal);
-        for &pid in &state.running {
-            signal_child(pid, signal);
+        let mut state = self.0.lock();
+        if state.signal != Some(Signal::KILL) {
+            state.signal = Some(signal);
+        }
+        for target in &state.running {
+            target.signal(signal);
         }
         for branch in state.branches.iter().filter_map(Weak::upgrade) {
             Self(branch).send(signal);
@@ -65,29 +82,44 @@ impl Stop {
     }
 
     /// The child must stay unreaped until the result is dropped.
-    pub(crate) fn enrol(&self, pid: Pid) -> Enrolled<'_> {
-        let mut state = lock(&self.0);
-        state.running.push(pid);
+    pub(crate) fn enrol(&self, target: Target) -> Enrolled<'_> {
+        let mut state = self.0.lock();
+        state.running.push(target);
         if let Some(signal) = state.signal {
-            signal_child(pid, signal);
+            target.signal(signal);
         }
-        Enrolled { stop: self, pid }
+        Enrolled { stop: self, target }
     }
 }
 
-fn signal_child(pid: Pid, signal: Signal) {
-    if let Err(cause) = rustix::process::kill_process(pid, signal) {
-        tracing::debug!("cannot signal process {pid}: {cause}");
+/// A running child.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Target {
+    pub(crate) pid: Pid,
+    pub(crate) leads_group: bool,
+}
+
+impl Target {
+    fn signal(self, signal: Signal) {
+        let sent = if self.leads_group {
+            rustix::process::kill_process_group(self.pid, signal)
+        } else {
+            rustix::process::kill_process(self.pid, signal)
+        };
+        if let Err(cause) = sent {
+            tracing::debug!("cannot signal process {}: {cause}", self.pid);
+        }
     }
 }
 
 pub(crate) struct Enrolled<'a> {
     stop: &'a Stop,
-    pid: Pid,
+    target: Target,
 }
 
 impl Drop for Enrolled<'_> {
     fn drop(&mut self) {
-        lock(&self.stop.0).running.retain(|&pid| pid != self.pid);
+        let running = &mut self.stop.0.lock().running;
+        running.retain(|&target| target != self.target);
     }
 }

@@ -51,6 +51,37 @@ fn a_stop_ends_the_programs_of_its_branches_and_starts_no_more() {
     assert!(matches!(late, Err(Error::Stopped { .. })));
 }
 
+/// Runs `script` until its first line, pulls the stop, and waits for its end.
+fn stopped(script: Command, pull: fn(&Stop)) -> davit_exec::Output {
+    let stop = Stop::new();
+    let (started, has_started) = mpsc::channel();
+    let script = script
+        .stop_with(&stop)
+        .on_line(move |_| _ = started.send(()));
+    let running = std::thread::spawn(|| script.output());
+    has_started.recv().expect("the script prints a line");
+    pull(&stop);
+    running.join().expect("no panic").expect("the script ran")
+}
+
+#[test]
+fn a_stop_reaches_the_program_behind_a_wrapper_and_waits_for_it() {
+    let inner = r#"trap "echo tidy; exit" TERM; echo up; while :; do sleep 0.1; done"#;
+    let wrapper = shell(&format!("sh -c '{inner}'; true")).own_group();
+    assert_eq!(stopped(wrapper, Stop::terminate).into_text(), "up\ntidy\n");
+}
+
+#[test]
+fn a_kill_does_not_wait_for_what_the_program_left_running() {
+    let folder = tempfile::tempdir().unwrap();
+    let lingers = format!(
+        "while [ -d '{}' ]; do sleep 0.1; done",
+        folder.path().display()
+    );
+    let output = stopped(shell(&format!("({lingers}) & echo up; wait")), Stop::kill);
+    assert_eq!(output.status.signal(), Some(9));
+}
+
 #[test]
 fn a_daemon_outlives_the_thread_that_asked_for_it() {
     let log = tempfile::tempfile().unwrap();

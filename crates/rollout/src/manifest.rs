@@ -48,7 +48,7 @@ impl Object {
     }
 
     /// The string at a JSON pointer.
-    pub fn text_at(&self, pointer: &str) -> Option<&str> {
+    pub(crate) fn text_at(&self, pointer: &str) -> Option<&str> {
         self.body.pointer(pointer)?.as_str()
     }
 
@@ -66,7 +66,7 @@ impl Object {
     }
 
     /// Whether only `helm test` creates it.
-    pub fn is_test(&self) -> bool {
+    pub(crate) fn is_test(&self) -> bool {
         self.is_hook() && self.hook_events().all(|event| event.starts_with("test"))
     }
 

@@ -1,7 +1,8 @@
 //! The mark that davit leaves on each revision it writes.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
+use data_encoding::HEXLOWER;
 use sha2::{Digest, Sha256};
 
 /// The digest of a release's inputs, bound to the revision that was made from them.
@@ -16,7 +17,7 @@ pub struct Stamp {
 
 impl Stamp {
     /// The key of the label.
-    pub const LABEL: &str = "davit.dev/digest";
+    pub(crate) const LABEL: &str = "davit.dev/digest";
 
     /// A label value holds 63 characters.
     const DIGEST_BYTES: usize = 20;
@@ -27,16 +28,13 @@ impl Stamp {
             .chain_update(revision.to_be_bytes())
             .chain_update(inputs)
             .finalize();
-        let mut digest = String::new();
-        for byte in &hash[..Self::DIGEST_BYTES] {
-            let _ = write!(digest, "{byte:02x}");
-        }
+        let digest = HEXLOWER.encode(&hash[..Self::DIGEST_BYTES]);
         Self { revision, digest }
     }
 
     /// Reads the label of `revision`. One that was copied from another revision, or has an unknown
     /// format, is no stamp.
-    pub fn read(label: &str, revision: u32) -> Option<Self> {
+    pub(crate) fn read(label: &str, revision: u32) -> Option<Self> {
         let (number, digest) = label.strip_prefix("v1.")?.split_once('.')?;
         (number.parse() == Ok(revision)).then(|| Self {
             revision,
@@ -45,7 +43,7 @@ impl Stamp {
     }
 
     /// Whether the revision was made from these inputs.
-    pub fn vouches_for(&self, inputs: &[u8]) -> bool {
+    pub(crate) fn vouches_for(&self, inputs: &[u8]) -> bool {
         *self == Self::new(self.revision, inputs)
     }
 }

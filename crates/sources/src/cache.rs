@@ -31,10 +31,7 @@ const LAYOUT: &str = "downloads-v1";
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    const HEX: &[u8; 16] = b"0123456789abcdef";
-    let digest = Sha256::digest(bytes);
-    let nibbles = digest.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    nibbles.map(|n| char::from(HEX[usize::from(n)])).collect()
+    data_encoding::HEXLOWER.encode(&Sha256::digest(bytes))
 }
 
 pub(crate) fn is_sha256(text: &str) -> bool {
@@ -82,11 +79,12 @@ impl Cache {
         if !root.exists() {
             return Ok(());
         }
-        // A removal that is cut short must not leave half a tree under its proper name.
-        let bin = self.incoming_folder()?;
-        let trees = root.join("trees");
+        // A removal that is cut short must not leave half a tree under its proper name. Nothing is
+        // created for that, since the disk may be full.
+        let (trees, bin) = (root.join("trees"), root.join("incoming"));
         if trees.exists() {
-            fs::rename(&trees, bin.path().join("trees")).map_err(Error::file("remove", &trees))?;
+            let _ = fs::remove_dir_all(&bin);
+            fs::rename(&trees, &bin).map_err(Error::file("remove", &trees))?;
         }
         fs::remove_dir_all(&root).map_err(Error::file("remove", &root))
     }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::cache::{Note, is_sha256, sha256};
-use crate::http::without_credentials;
+use crate::credentials::without_credentials;
 use crate::once::Outcomes;
 use crate::{Error, Refresh, Repository, Result, Scope, Sources, files, versions};
 

@@ -7,6 +7,7 @@
 mod cache;
 mod chartify;
 mod charts;
+mod credentials;
 mod dependencies;
 mod error;
 mod files;
@@ -24,16 +25,18 @@ mod yaml;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use davit_exec::{Command, Scratch};
+use parking_lot::Mutex;
 
 pub use cache::Cache;
 pub use chartify::{Draft, Edits, Layout, Overlay, Subchart};
 pub use charts::{Archive, ChartRequest};
+pub use credentials::without_credentials;
 pub use error::{Error, Result};
 pub use files::copy_chart;
-pub use http::{Tls, without_credentials};
+pub use http::Tls;
 pub use lock::Requirement;
 pub use once::{OnceMap, side_by_side};
 pub use remote::is_remote;

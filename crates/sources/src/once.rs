@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
 
 use crate::Result;
 
@@ -25,22 +27,18 @@ impl<K, V> Default for OnceMap<K, V> {
 impl<K: Hash + Eq, V: Clone> OnceMap<K, V> {
     /// The result for `key`, which `work` computes if nobody has yet.
     pub fn get(&self, key: K, work: impl FnOnce() -> V) -> V {
-        let slot = Arc::clone(self.slots().entry(key).or_default());
+        let slot = Arc::clone(self.0.lock().entry(key).or_default());
         slot.get_or_init(work).clone()
     }
 
     /// Forgets every result.
     pub fn clear(&self) {
-        self.slots().clear();
+        self.0.lock().clear();
     }
 
     /// Whether anyone has asked for `key` yet.
     pub(crate) fn contains(&self, key: &K) -> bool {
-        self.slots().contains_key(key)
-    }
-
-    fn slots(&self) -> MutexGuard<'_, HashMap<K, Arc<OnceLock<V>>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().contains_key(key)
     }
 }
 
@@ -68,8 +66,7 @@ pub fn side_by_side<T: Sync, R: Send>(
                 break;
             };
             let outcome = work(item);
-            let mut done = done.lock().unwrap_or_else(PoisonError::into_inner);
-            done.push((position, outcome));
+            done.lock().push((position, outcome));
         }
     };
     std::thread::scope(|scope| {
@@ -81,7 +78,7 @@ pub fn side_by_side<T: Sync, R: Send>(
         }
         drain();
     });
-    let mut done = done.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let mut done = done.into_inner();
     done.sort_by_key(|(position, _)| *position);
     done.into_iter().map(|(_, outcome)| outcome).collect()
 }

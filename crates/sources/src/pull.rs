@@ -12,7 +12,7 @@ use davit_exec::{Command, Helm};
 use serde_json::json;
 
 use crate::charts::{Download, Wanted};
-use crate::http::{mask_credentials, without_credentials};
+use crate::credentials::{mask_credentials, without_credentials};
 use crate::oci::host_of;
 use crate::once::Outcomes;
 use crate::{Error, Repository, Result, Scope, Sources};

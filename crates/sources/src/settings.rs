@@ -33,8 +33,8 @@ impl Environment {
 
     /// Whether a program of this plain name is on `PATH`.
     pub(crate) fn has_program(&self, name: &str) -> bool {
-        std::env::split_paths(self.get("PATH").unwrap_or_default())
-            .any(|folder| folder.join(name).is_file())
+        let search = self.get("PATH").unwrap_or_default();
+        davit_exec::find_program(name, search, &self.base_dir).is_some()
     }
 
     fn home(&self) -> PathBuf {

@@ -21,7 +21,7 @@ pub(crate) struct Globals {
     #[arg(short, long, global = true, value_name = "PATH")]
     file: Option<String>,
 
-    /// The environment [default: default]
+    /// The state file's environment to use [default: default]
     #[arg(short, long, global = true, value_name = "NAME")]
     environment: Option<String>,
 
@@ -34,10 +34,10 @@ pub(crate) struct Globals {
     namespace: Option<String>,
 
     /// Use this chart for every release
-    #[arg(short, long, global = true)]
+    #[arg(short, long, global = true, value_name = "CHART")]
     chart: Option<String>,
 
-    /// The kube context [default: the current one]
+    /// The kube context of releases that name none [default: the current one]
     #[arg(long, global = true, value_name = "NAME")]
     kube_context: Option<String>,
 
@@ -45,15 +45,15 @@ pub(crate) struct Globals {
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
 
-    /// Set state values: `a=1,b.c=2`
+    /// Set state values, which templates see as `.Values`: `a=1,b.c=2`. Repeatable
     #[arg(long, global = true, value_name = "KEY=VALUE")]
     state_values_set: Vec<String>,
 
-    /// Set state values, as strings
+    /// Set state values, each as a string. Repeatable
     #[arg(long, global = true, value_name = "KEY=VALUE")]
     state_values_set_string: Vec<String>,
 
-    /// Read state values from a file
+    /// Read state values from a YAML file. Repeatable
     #[arg(long, global = true, value_name = "FILE")]
     state_values_file: Vec<String>,
 
@@ -69,7 +69,7 @@ pub(crate) struct Globals {
     #[arg(long, global = true)]
     skip_deps: bool,
 
-    /// Trust cached repository indexes
+    /// Trust cached repository indexes, git branches and remote files
     #[arg(long, global = true)]
     skip_refresh: bool,
 
@@ -78,7 +78,13 @@ pub(crate) struct Globals {
     oci_plain_http: bool,
 
     /// What renders the charts
-    #[arg(long, global = true, env = "DAVIT_RENDERER", default_value = "auto")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "RENDERER",
+        env = "DAVIT_RENDERER",
+        default_value = "auto"
+    )]
     renderer: RendererChoice,
 
     /// The helm to run [default: helm]
@@ -89,11 +95,11 @@ pub(crate) struct Globals {
     #[arg(short, long, global = true, value_name = "PATH")]
     kustomize_binary: Option<String>,
 
-    /// Ask before changing the cluster
+    /// Show the diff, and ask before changing the cluster
     #[arg(short, long, global = true)]
     interactive: bool,
 
-    /// Show helm's output as it comes
+    /// Show the output of helm's upgrades and uninstalls as it comes
     #[arg(long, global = true)]
     enable_live_output: bool,
 
@@ -105,7 +111,7 @@ pub(crate) struct Globals {
     #[arg(long, global = true)]
     debug: bool,
 
-    /// debug, info, warn or error [default: info]
+    /// How much to say on standard error: debug, info, warn or error [default: info]
     #[arg(long, global = true, value_name = "LEVEL")]
     log_level: Option<String>,
 
@@ -136,7 +142,7 @@ pub(crate) struct Globals {
 
     /// The environment variables, read once.
     #[arg(skip = environment_variables())]
-    pub(crate) env: BTreeMap<String, String>,
+    env: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -161,8 +167,7 @@ impl Globals {
     pub(crate) fn settings(&self, command: &'static str) -> Result<Settings, Failure> {
         let base_dir = std::env::current_dir()
             .map_err(|cause| format!("cannot tell the working directory: {cause}"))?;
-        let file = self.file.as_deref().or(self.variable("HELMFILE_FILE_PATH"));
-        let stdin = (file == Some("-")).then(read_stdin).transpose()?;
+        let stdin = self.reads_stdin().then(read_stdin).transpose()?;
         Ok(Settings {
             command,
             kubeconfig: self.kubeconfig.as_ref().map(|path| base_dir.join(path)),
@@ -271,7 +276,26 @@ impl Globals {
         }
     }
 
-    fn variable(&self, name: &str) -> Option<&str> {
+    /// Fails if standard input is named twice, among `inputs` and the state file.
+    pub(crate) fn refuse_shared_stdin<'a>(
+        &self,
+        inputs: impl Iterator<Item = &'a PathBuf>,
+    ) -> Result<(), Failure> {
+        let named = inputs.filter(|path| path.as_os_str() == "-").count();
+        if named + usize::from(self.reads_stdin()) > 1 {
+            return Err(
+                "`-` is given more than once, but standard input holds only one file".into(),
+            );
+        }
+        Ok(())
+    }
+
+    fn reads_stdin(&self) -> bool {
+        self.file.as_deref().or(self.variable("HELMFILE_FILE_PATH")) == Some("-")
+    }
+
+    /// An environment variable that is set and not empty.
+    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
         self.env
             .get(name)
             .map(String::as_str)
@@ -284,7 +308,7 @@ impl Globals {
 }
 
 /// Reads one byte past the size limit at most, so that the decoder can refuse an endless input.
-pub(crate) fn read_stdin() -> Result<Vec<u8>, Failure> {
+fn read_stdin() -> Result<Vec<u8>, Failure> {
     let mut bytes = Vec::new();
     let mut input = std::io::stdin().take(davit_gocompat::text::MAX_FILE_SIZE + 1);
     input

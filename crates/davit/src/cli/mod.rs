@@ -9,7 +9,7 @@ use std::ffi::OsString;
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-pub(crate) use global::{Globals, read_stdin};
+pub(crate) use global::Globals;
 pub(crate) use shared::{NeedsFlags, RenderFlags, ValuesFlags};
 
 use crate::commands::Command;

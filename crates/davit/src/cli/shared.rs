@@ -15,7 +15,7 @@ pub(crate) struct NeedsFlags {
     #[arg(long)]
     include_needs: bool,
 
-    /// The same, and treat them as selected
+    /// Also act on the releases that the selected ones need, and treat those as selected
     #[arg(long)]
     include_transitive_needs: bool,
 
@@ -42,11 +42,11 @@ impl NeedsFlags {
 /// Values on top of those of every release.
 #[derive(Args)]
 pub(crate) struct ValuesFlags {
-    /// A further values file for every release
+    /// A further values file for every release, over its own. Repeatable
     #[arg(long, value_name = "FILE")]
     values: Vec<std::path::PathBuf>,
 
-    /// A further value for every release, as helm's --set
+    /// A further value for every release, as helm's `--set`. Repeatable
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
 }
@@ -64,7 +64,7 @@ pub(crate) struct PostRendererFlags {
     #[arg(long, value_name = "PROGRAM")]
     post_renderer: Option<String>,
 
-    /// An argument for the post-renderer
+    /// An argument for the post-renderer. Repeatable
     #[arg(long, value_name = "ARG")]
     post_renderer_args: Vec<String>,
 }
@@ -91,7 +91,7 @@ pub(crate) struct RenderFlags {
     #[command(flatten)]
     post_renderer: PostRendererFlags,
 
-    /// Further arguments for helm, in one string
+    /// Further arguments for helm, in one string that is split at spaces
     #[arg(long, value_name = "ARGS")]
     args: Option<String>,
 

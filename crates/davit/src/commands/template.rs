@@ -25,7 +25,7 @@ pub(crate) struct Flags {
     #[arg(long)]
     skip_tests: bool,
 
-    /// Show only what this template gives
+    /// Show only what this template of each chart gives, such as templates/service.yaml. Repeatable
     #[arg(long, value_name = "PATH")]
     show_only: Vec<String>,
 
@@ -33,7 +33,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "VERSION")]
     kube_version: Option<String>,
 
-    /// Have helm hold the manifests against the cluster
+    /// Have helm validate the manifests against the cluster
     #[arg(long)]
     validate: bool,
 

@@ -40,10 +40,11 @@ impl<S: Subscriber> Layer<S> for Lines {
             _ => ("debug: ", Style::new().dimmed()),
         };
         let label = paint(options().color_stderr, style, label);
+        // Masked first, while a secret's control characters are still as they were.
+        let text = text.message + &text.fields;
         say(&format!(
-            "{label}{}{}",
-            inert(&text.message),
-            inert(&text.fields)
+            "{label}{}",
+            inert(&davit_exec::mask::apply(&text))
         ));
     }
 }

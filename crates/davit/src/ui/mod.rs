@@ -5,10 +5,11 @@ mod log;
 
 use std::borrow::Cow;
 use std::error::Error;
-use std::io::{self, Write};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::io::{self, IsTerminal, Write};
+use std::sync::{Arc, OnceLock};
 
 use anstyle::Style;
+use parking_lot::Mutex;
 use tracing::level_filters::LevelFilter;
 
 pub(crate) use diagnostic::{error, warning};
@@ -41,8 +42,17 @@ pub(crate) fn options() -> Options {
 #[error("cannot write to standard output: {0}")]
 pub(crate) struct StdoutError(io::Error);
 
-/// Writes data to standard output, as it is.
+/// Writes data to standard output: as it is, or [`inert`] if that is a terminal.
 pub(crate) fn print(data: impl AsRef<[u8]>) -> Result<(), StdoutError> {
+    if io::stdout().is_terminal() {
+        print_styled(inert(&String::from_utf8_lossy(data.as_ref())).as_bytes())
+    } else {
+        print_styled(data)
+    }
+}
+
+/// Writes text with colours of our own to standard output. All else in it must be [`inert`].
+pub(crate) fn print_styled(data: impl AsRef<[u8]>) -> Result<(), StdoutError> {
     let mut stdout = io::stdout().lock();
     let written = stdout.write_all(data.as_ref());
     written.and_then(|()| stdout.flush()).map_err(StdoutError)
@@ -60,16 +70,13 @@ static DIVERSION: Mutex<Option<Sink>> = Mutex::new(None);
 
 /// Sends messages to `sink`, so that they do not tear a live view. `None` ends that.
 pub(crate) fn divert(sink: Option<Sink>) {
-    *DIVERSION.lock().unwrap_or_else(PoisonError::into_inner) = sink;
+    *DIVERSION.lock() = sink;
 }
 
 /// Writes a message and a line end to standard error, with known secrets masked.
 pub(crate) fn say(message: &str) {
     let message = davit_exec::mask::apply(message);
-    let sink = DIVERSION
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .clone();
+    let sink = DIVERSION.lock().clone();
     match sink {
         Some(sink) => sink(&message),
         // With standard error gone there is nowhere left to complain.
@@ -84,6 +91,11 @@ pub(crate) fn paint(color: bool, style: Style, text: &str) -> String {
     } else {
         text.to_owned()
     }
+}
+
+/// [`inert`] text that cannot start a line of its own either, for names.
+pub(crate) fn one_line(text: &str) -> String {
+    inert(text).replace('\n', "\\n").replace('\t', " ")
 }
 
 /// Text from users or servers with its control characters spelled out, so that it cannot drive

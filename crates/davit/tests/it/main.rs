@@ -3,7 +3,9 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers may panic too")]
 
 mod cli;
+mod output;
 mod plan;
+mod programs;
 mod rollout;
 mod sandbox;
 mod sources;

@@ -1,5 +1,6 @@
 //! A folder of files, and programs run in it with a clean environment.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -17,6 +18,16 @@ pub(crate) fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("../..")
         .join(path)
+}
+
+/// A stream on a disk that is full.
+pub(crate) fn full_disk() -> Stdio {
+    std::fs::File::create("/dev/full").unwrap().into()
+}
+
+/// A pipe whose reader has gone.
+pub(crate) fn closed_pipe() -> Stdio {
+    std::io::pipe().unwrap().1.into()
 }
 
 /// A project folder, with a home folder and a temporary folder of its own.
@@ -47,6 +58,18 @@ impl Folder {
         let path = self.path(name);
         fs_err::create_dir_all(path.parent().unwrap()).unwrap();
         fs_err::write(path, contents).unwrap();
+        self
+    }
+
+    /// Writes a program, and returns its path.
+    pub(crate) fn script(&self, name: &str, text: &str) -> String {
+        let path = self.write(name, text).path(name);
+        fs_err::set_permissions(&path, std::fs::Permissions::from_mode(0o755)).unwrap();
+        path.display().to_string()
+    }
+
+    pub(crate) fn link(&self, name: &str, target: impl AsRef<Path>) -> &Self {
+        fs_err::os::unix::fs::symlink(target, self.path(name)).unwrap();
         self
     }
 

@@ -42,7 +42,11 @@ pub trait Capacity: Sync {
     fn release_written(&self, _release: &Finished) {}
 
     /// Called once when the run ends, however it ends. An interruption pulls `stop`.
-    fn finish(&self, _stop: &Stop) {}
+    ///
+    /// An error says that nodes which were asked for did not come.
+    fn finish(&self, _stop: &Stop) -> Result<(), Error> {
+        Ok(())
+    }
 }
 
 /// Checks nothing and provides nothing.

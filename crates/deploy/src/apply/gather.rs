@@ -6,6 +6,7 @@ use std::sync::Arc;
 use davit_exec::Stop;
 use davit_helmfile::State;
 use davit_rollout::stored::Revision;
+use davit_sources::side_by_side;
 
 use super::hooks::{self, Files};
 use super::judge::Judge;
@@ -13,7 +14,7 @@ use super::order::Schedule;
 use super::site::Sites;
 use super::stage::{Stage, Stages};
 use super::subject::{Pick, Subject, identify};
-use super::{Change, Forecast, Mode, Options, View, parallel};
+use super::{Change, Forecast, Mode, Options, View};
 use crate::{Error, Project};
 
 /// Says what [`run`](super::run) would do, and writes nothing. Of the hooks, only `prepare` and
@@ -85,7 +86,7 @@ impl Gatherer<'_> {
         let picks = self.pick(stage)?;
         let wanted = picks.iter().filter(|_| options.mode != Mode::Destroy);
         project.download_charts(wanted.map(|pick| (&**pick.state, pick.release)));
-        let concurrency = project.settings().concurrency;
+
         let unless_stopped = || {
             if stop.is_stopped() {
                 Err(Error::new("interrupted"))
@@ -96,7 +97,7 @@ impl Gatherer<'_> {
         // Charts and values are read while the clusters answer.
         let (subjects, stored) = std::thread::scope(|scope| {
             let reading = scope.spawn(|| read_stored(project, &picks));
-            let subjects = parallel::map(&picks, concurrency, |pick| {
+            let subjects = project.in_parallel(&picks, |pick| {
                 unless_stopped().and_then(|()| Subject::new(project, options, pick).map(Arc::new))
             });
             (
@@ -108,7 +109,7 @@ impl Gatherer<'_> {
         });
         project.report_warnings();
         let pairs: Vec<_> = Error::collect(subjects)?.into_iter().zip(stored?).collect();
-        let judged = parallel::map(&pairs, concurrency, |(subject, stored)| {
+        let judged = project.in_parallel(&pairs, |(subject, stored)| {
             unless_stopped().and_then(|()| self.judge.judge(subject, stored.clone()))
         });
         let changes = Error::collect(judged)?;
@@ -219,7 +220,7 @@ fn read_stored(project: &Project, picks: &[Pick<'_>]) -> Result<Vec<Option<Arc<R
     for (index, pick) in picks.iter().enumerate() {
         by_context.entry(&pick.id.context).or_default().push(index);
     }
-    let read = parallel::map(&Vec::from_iter(by_context.into_values()), 0, |indices| {
+    let read = side_by_side(&Vec::from_iter(by_context.into_values()), 0, |indices| {
         let ids: Vec<_> = indices.iter().map(|&index| &picks[index].id).collect();
         let first = &picks[indices[0]];
         let revisions = first.site.latest(&project.helm(first.state), &ids)?;
@@ -229,8 +230,9 @@ fn read_stored(project: &Project, picks: &[Pick<'_>]) -> Result<Vec<Option<Arc<R
     Ok(by_index.into_values().collect())
 }
 
-/// Finds, before the first write, what would stop helm from even starting.
-pub(super) fn check_settings(change: &Change) -> Result<(), Error> {
+/// Finds, before the first write, what would stop helm from even starting. That includes writing
+/// its values files, so that a disk that fills up later stops nothing.
+pub(super) fn make_ready(project: &Project, change: &Change) -> Result<(), Error> {
     if !change.action.writes() {
         return Ok(());
     }
@@ -239,11 +241,10 @@ pub(super) fn check_settings(change: &Change) -> Result<(), Error> {
         .helm
         .version()
         .map_err(|cause| Error::new(cause.message))?;
-    match subject.inputs {
-        Some(_) => subject
-            .upgrade
-            .check(version)
-            .map_err(|cause| Error::of_release(subject.release(), &cause)),
-        None => Ok(()),
+    if subject.inputs.is_none() {
+        return Ok(());
     }
+    let checked = subject.upgrade.check(version);
+    checked.map_err(|cause| Error::of_release(subject.release(), &cause))?;
+    subject.helm_call(project, Vec::new()).map(drop)
 }

@@ -14,8 +14,8 @@ use std::sync::Arc;
 
 use davit_exec::Stop;
 use davit_helmfile::{HookEvent, Release, State};
+use davit_sources::side_by_side;
 
-use super::parallel;
 use crate::{Error, Project};
 
 /// Hooks that may change the cluster while a file is deployed.
@@ -50,7 +50,7 @@ impl<'a> Files<'a> {
         stop: &Stop,
     ) -> Result<(), Error> {
         let project = self.project;
-        project.run_hooks(state, None, "prepare", None, stop)?;
+        project.run_hooks(state, None, project.event("prepare"), stop)?;
         self.open.push(Arc::clone(state));
         let due = |release: &&Release| {
             release.selected
@@ -61,14 +61,10 @@ impl<'a> Files<'a> {
         if backwards {
             releases.reverse();
         }
-        let run =
-            |release: &&Release| project.run_hooks(state, Some(release), "prepare", None, stop);
-        Error::collect(parallel::map(
-            &releases,
-            project.settings().concurrency,
-            run,
-        ))
-        .map(drop)
+        let run = |release: &&Release| {
+            project.run_hooks(state, Some(release), project.event("prepare"), stop)
+        };
+        Error::collect(side_by_side(&releases, project.settings().concurrency, run)).map(drop)
     }
 
     /// Hands over the duty to run the global `cleanup` hooks.
@@ -78,19 +74,16 @@ impl<'a> Files<'a> {
 
     /// Runs the global `cleanup` hooks that are still owed, after those of the releases if `all`.
     pub(super) fn close(mut self, all: bool, stop: &Stop) -> Result<(), Error> {
+        let (project, event) = (self.project, self.project.event("cleanup"));
         let closed = self.take().into_iter().map(|state| {
             for release in state
                 .selected()
                 .into_iter()
                 .filter(|release| all && release.installed)
             {
-                or_warn(
-                    self.project,
-                    self.project
-                        .run_hooks(&state, Some(release), "cleanup", None, stop),
-                );
+                project.or_warn(project.run_hooks(&state, Some(release), event, stop));
             }
-            self.project.run_hooks(&state, None, "cleanup", None, stop)
+            project.run_hooks(&state, None, event, stop)
         });
         Error::collect(closed).map(drop)
     }
@@ -100,9 +93,9 @@ impl<'a> Files<'a> {
 pub(super) fn preapply(project: &Project, state: &State, stop: &Stop) -> Result<(), Error> {
     let mut releases = state.selected();
     releases.sort_by_key(|release| Reverse(release.level));
-    releases
-        .into_iter()
-        .try_for_each(|release| project.run_hooks(state, Some(release), "preapply", None, stop))
+    releases.into_iter().try_for_each(|release| {
+        project.run_hooks(state, Some(release), project.event("preapply"), stop)
+    })
 }
 
 /// Runs the `cleanup` hooks of a release that was left alone.
@@ -111,24 +104,9 @@ pub(super) fn clean_up_idle(project: &Project, state: &State, release: &Release,
         "destroy" => "delete",
         other => other,
     };
-    or_warn(
-        project,
-        project.fire_hooks(
-            state,
-            Some(release),
-            HookEvent {
-                name: "cleanup",
-                error: None,
-                command,
-            },
-            stop,
-        ),
-    );
-}
-
-/// For hooks whose failure helmfile only mentions.
-pub(super) fn or_warn(project: &Project, result: Result<(), Error>) {
-    for cause in result.err().iter().flat_map(Error::diagnostics) {
-        project.warn(&cause);
-    }
+    let event = HookEvent {
+        command,
+        ..project.event("cleanup")
+    };
+    project.or_warn(project.run_hooks(state, Some(release), event, stop));
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use davit_exec::Stop;
 use davit_helmfile::{Release, State};
 use davit_rollout::{ReleaseId, command};
+use davit_sources::side_by_side;
 
 use super::hooks::Files;
-use super::parallel;
+
+use super::conceal::conceal;
 use super::site::Sites;
 use super::subject::identify;
-use super::write::conceal;
 use crate::{Error, Project};
 
 /// Which helm command to run.
@@ -62,7 +63,7 @@ pub fn inspect(
                         .map(move |release| (state, release))
                 });
                 let wanted: Vec<_> = selected.filter(|(_, release)| release.installed).collect();
-                Error::collect(parallel::map(&wanted, concurrency, |(state, release)| {
+                Error::collect(side_by_side(&wanted, concurrency, |(state, release)| {
                     ask(project, &sites, inspection, state, release)
                 }))
             });

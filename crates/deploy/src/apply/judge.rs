@@ -9,10 +9,11 @@ use davit_rollout::diff::{Diff, Generated, live};
 use davit_rollout::manifest::Manifest;
 use davit_rollout::stored::{Revision, Status};
 
+use super::conceal::conceal;
 use super::subject::{Inputs, Subject};
-use super::write::{conceal, retry_pauses};
+use super::write::retry_pauses;
 use super::{Action, Change, Mode, Options};
-use crate::render::{Failed, Rendered, Target};
+use crate::render::{Failed, Prepared, Rendered, Target};
 use crate::{Error, Project};
 
 #[derive(Clone, Copy)]
@@ -56,7 +57,7 @@ impl Judge<'_> {
             },
             stored,
         );
-        match self.render(&change, inputs) {
+        match self.render(&change, &inputs.prepared) {
             Ok(rendered) => {
                 change.manifest = Arc::new(manifest_of(subject, &rendered));
                 change.read_cluster = rendered.read_cluster;
@@ -81,7 +82,7 @@ impl Judge<'_> {
         Ok(change)
     }
 
-    fn render(self, change: &Change, inputs: &Inputs) -> Result<Rendered, Failed> {
+    fn render(self, change: &Change, prepared: &Prepared) -> Result<Rendered, Failed> {
         let installed = change
             .stored
             .as_ref()
@@ -91,7 +92,18 @@ impl Judge<'_> {
             upgrade_to: installed.map(|stored| stored.number + 1),
         };
         self.project
-            .render(change.state(), change.release(), &inputs.prepared, target)
+            .render(change.state(), change.release(), prepared, target)
+    }
+
+    /// A second render of the same inputs, which differs from the first only where that is random.
+    fn render_again(self, change: &Change, prepared: &Prepared) -> Result<Rendered, Failed> {
+        if !prepared.is_frozen() {
+            return self.render(change, prepared);
+        }
+        let anew = self
+            .project
+            .prepare_again(change.state(), change.release(), prepared)?;
+        self.render(change, &anew)
     }
 
     fn decide(self, change: &mut Change, inputs: &Inputs) -> Result<Action, Error> {
@@ -146,13 +158,14 @@ impl Judge<'_> {
                 rendered.generated.as_deref().unwrap_or_default(),
             );
             diff.mark(&generated);
-            let may_be_random = rendered
-                .generated
-                .as_ref()
-                .is_none_or(|made| !made.is_empty());
+            let may_be_random = inputs.prepared.is_frozen()
+                || rendered
+                    .generated
+                    .as_ref()
+                    .is_none_or(|made| !made.is_empty());
             if may_be_random
                 && diff.may_be_generated()
-                && let Ok(again) = self.render(change, inputs)
+                && let Ok(again) = self.render_again(change, &inputs.prepared)
             {
                 generated.learn(&change.manifest, &manifest_of(&change.subject, &again));
                 diff.mark(&generated);
@@ -234,7 +247,7 @@ impl Judge<'_> {
                 .next()
                 .filter(|_| error.failure == HelmFailure::Transient)
             {
-                Some(pause) => std::thread::sleep(pause),
+                Some(length) => self.stop.sleep(length),
                 None => return Ok(Err(error)),
             }
         }

@@ -1,5 +1,6 @@
 //! Holding a release's Lease from blocking code.
 
+use std::cell::Cell;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -13,13 +14,21 @@ use super::subject::Subject;
 
 /// How long helm may take to stop once the Lease is lost. Another run may soon be writing.
 const GRACE: Duration = Duration::from_secs(5);
-const STOP_POLL: Duration = Duration::from_millis(50);
 
-/// A Lease that is renewed in the background, and released when this is dropped.
+/// What becomes of a Lease at the end of a turn.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Parting {
+    Release,
+    /// The release may be unfinished, and the next run should know that it was ours.
+    Abandon,
+}
+
+/// A Lease that is renewed in the background, and let go when this is dropped.
 pub(super) struct Lock {
     pub(super) succession: Succession,
+    pub(super) parting: Cell<Parting>,
     loss: Arc<OnceLock<Loss>>,
-    keeper: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+    keeper: Option<(oneshot::Sender<Parting>, JoinHandle<()>)>,
     runtime: Handle,
 }
 
@@ -50,6 +59,7 @@ impl Lock {
         ));
         Ok(Some(Self {
             succession,
+            parting: Cell::new(Parting::Release),
             loss,
             keeper: Some((release, keeper)),
             runtime,
@@ -64,8 +74,8 @@ impl Lock {
 impl Drop for Lock {
     fn drop(&mut self) {
         if let Some((release, keeper)) = self.keeper.take() {
-            drop(release);
-            // The keeper ends by itself in any case, and has nothing to tell.
+            // The keeper may have ended by itself, and has nothing to tell.
+            let _ = release.send(self.parting.get());
             let _ = self.runtime.block_on(keeper);
         }
     }
@@ -73,32 +83,26 @@ impl Drop for Lock {
 
 async fn keep(
     mut lease: Lease,
-    mut released: oneshot::Receiver<()>,
+    mut released: oneshot::Receiver<Parting>,
     may_vanish: bool,
     stop: Stop,
     lost: Arc<OnceLock<Loss>>,
 ) {
     let loss = tokio::select! {
-        _ = &mut released => None,
-        loss = lease.hold() => Some(loss),
-    };
-    match loss {
-        None => lease.release().await,
-        Some(Loss::Deleted) if may_vanish => {}
-        Some(loss) => {
-            lost.get_or_init(|| loss);
-            stop.terminate();
-            if tokio::time::timeout(GRACE, released).await.is_err() {
-                stop.kill();
-            }
+        parting = &mut released => {
+            return match parting {
+                Ok(Parting::Abandon) => lease.abandon().await,
+                _ => lease.release().await,
+            };
         }
+        loss = lease.hold() => loss,
+    };
+    if may_vanish && matches!(loss, Loss::Deleted) {
+        return;
     }
-}
-
-/// Sleeps, but no longer than until `stop` is pulled.
-pub(super) fn pause(length: Duration, stop: &Stop) {
-    let end = std::time::Instant::now() + length;
-    while std::time::Instant::now() < end && !stop.is_stopped() {
-        std::thread::sleep(STOP_POLL);
+    lost.get_or_init(|| loss);
+    stop.terminate();
+    if tokio::time::timeout(GRACE, released).await.is_err() {
+        stop.kill();
     }
 }

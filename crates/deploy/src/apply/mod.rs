@@ -10,6 +10,7 @@
 
 mod capacity;
 mod change;
+mod conceal;
 mod gather;
 mod hooks;
 mod inspect;
@@ -17,7 +18,7 @@ mod judge;
 mod lock;
 mod options;
 mod order;
-mod parallel;
+mod recover;
 mod report;
 mod rollout;
 mod run;
@@ -40,10 +41,3 @@ pub use report::{
 };
 pub use run::{Brake, run};
 pub use view::View;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// What this module guards is valid after every single write, so a poisoned lock is usable.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -14,8 +14,8 @@ pub trait Reporter: Send + Sync {
     /// Shows what a stage would change. An error ends the run before the stage writes anything.
     fn forecast(&self, forecast: &Forecast) -> Result<(), Error>;
 
-    /// Whether to go ahead with a stage that changes something.
-    fn confirm(&self, forecast: &Forecast) -> bool;
+    /// Whether to go ahead with a stage that changes something. An error is that no answer came.
+    fn confirm(&self, forecast: &Forecast) -> Result<bool, Error>;
 
     /// Shows progress.
     fn event(&self, event: Event<'_>);

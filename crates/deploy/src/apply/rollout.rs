@@ -2,13 +2,14 @@
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
 use davit_helmfile::State;
 use davit_rollout::ReleaseId;
 use davit_rollout::executor::{self, Ending, Limits};
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 use super::judge::Judge;
@@ -16,8 +17,9 @@ use super::order::{Schedule, Task};
 use super::run::Run;
 use super::stage::Stage;
 use super::turn::Turn;
-use super::{Action, Change, Event, Finished, Mode, Outcome, Summary, hooks, locked, parallel};
+use super::{Action, Change, Event, Finished, Mode, Outcome, Summary, hooks};
 use crate::Error;
+use crate::project::processors;
 
 /// The outcome of a release that nothing was done to.
 pub(super) fn untouched(change: &Change, otherwise: Outcome) -> Finished {
@@ -86,7 +88,7 @@ impl<'a> Rollout<'a> {
         } = self.run.judge;
         let limits = Limits::new(
             project.settings().concurrency,
-            parallel::processors(),
+            processors(),
             options.fail_fast,
         );
         std::thread::scope(|scope| {
@@ -134,17 +136,19 @@ impl<'a> Rollout<'a> {
     /// Notes that the cluster is no longer the one that the forecast saw.
     pub(super) fn touch(&self, id: &ReleaseId) {
         self.run.sites.forget();
-        locked(&self.touched).insert((id.namespace.clone(), id.name.clone()));
+        self.touched
+            .lock()
+            .insert((id.namespace.clone(), id.name.clone()));
     }
 
     pub(super) fn has_changed_cluster(&self) -> bool {
-        !locked(&self.touched).is_empty()
+        !self.touched.lock().is_empty()
     }
 
     /// Whether the judgement of a release may have been overtaken by this run. Two state files may
     /// name the same release.
     pub(super) fn is_stale(&self, change: &Change) -> bool {
-        let (touched, id) = (locked(&self.touched), change.id());
+        let (touched, id) = (self.touched.lock(), change.id());
         (change.read_cluster && !touched.is_empty())
             || touched.contains(&(id.namespace.clone(), id.name.clone()))
     }
@@ -205,7 +209,9 @@ impl<'a> Rollout<'a> {
                 self.clean_up_idle(state);
             }
             if self.owed.contains(&state.index) {
-                judge.project.run_hooks(state, None, "cleanup", None, stop)
+                judge
+                    .project
+                    .run_hooks(state, None, judge.project.event("cleanup"), stop)
             } else {
                 Ok(())
             }
@@ -274,7 +280,9 @@ impl executor::Worker for Driver<'_, '_> {
     fn run(&self, step: usize) -> impl Future<Output = bool> {
         let (rollout, (sender, receiver)) = (self.rollout, tokio::sync::oneshot::channel());
         let work = move || sender.send(rollout.perform(rollout.schedule.tasks[step]));
-        if let Err(cause) = parallel::thread().spawn_scoped(self.scope, work) {
+        // As much stack as the main thread has, since a turn may render charts.
+        let thread = std::thread::Builder::new().stack_size(8 << 20);
+        if let Err(cause) = thread.spawn_scoped(self.scope, work) {
             self.unstarted
                 .borrow_mut()
                 .push(Error::new(format!("cannot start a thread: {cause}")));

@@ -1,19 +1,20 @@
 //! A whole run: the stages, one after the other.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use davit_exec::Stop;
 use davit_helmfile::State;
+use parking_lot::Mutex;
 
-use super::gather::{Gatherer, check_settings};
+use super::gather::{Gatherer, make_ready};
 use super::hooks::Files;
 use super::judge::Judge;
 use super::order::Schedule;
 use super::rollout::{Rollout, untouched};
 use super::site::Sites;
 use super::stage::{Stage, Stages};
-use super::{Capacity, Forecast, Options, Outcome, Reporter, Summary, locked};
+use super::{Capacity, Forecast, Options, Outcome, Reporter, Summary};
 use crate::{Error, Project};
 
 /// Stops a run from outside. Clones are the same brake.
@@ -87,7 +88,7 @@ pub fn run(
         Ok(stages) => run.all_stages(stages, &mut summary),
         Err(error) => summary.errors.push(error),
     }
-    capacity.finish(&brake.work);
+    summary.errors.extend(capacity.finish(&brake.work).err());
     summary
 }
 
@@ -132,7 +133,10 @@ impl Run<'_> {
         }
         .gather(stages, stage, files, false)?;
         self.reporter.forecast(&forecast)?;
-        forecast.changes.iter().try_for_each(check_settings)?;
+        forecast
+            .changes
+            .iter()
+            .try_for_each(|change| make_ready(self.judge.project, change))?;
         let acts = forecast.writes() || (self.capacity.provides() && !forecast.changes.is_empty());
         if acts && !self.clear_to_write(&forecast, summary) {
             summary.releases.extend(
@@ -156,14 +160,17 @@ impl Run<'_> {
         if summary.refusal.is_some() || self.brake.is_pulled() {
             return false;
         }
-        summary.declined = !self.reporter.confirm(forecast);
-        if summary.declined || self.brake.is_pulled() {
+        match self.reporter.confirm(forecast) {
+            Ok(agreed) => summary.declined = !agreed,
+            Err(error) => summary.errors.push(error),
+        }
+        if summary.declined || !summary.errors.is_empty() || self.brake.is_pulled() {
             return false;
         }
         if !forecast
             .changes
             .iter()
-            .any(|change| change.subject.is_rehearsal())
+            .any(|change| change.subject.is_rehearsal)
         {
             summary.refusal = self.capacity.provide(forecast, self.reporter).err();
         }
@@ -172,6 +179,6 @@ impl Run<'_> {
 
     /// Whether this is the first time that the run asks about `topic`.
     pub(super) fn is_news(&self, topic: &'static str) -> bool {
-        locked(&self.warned).insert(topic)
+        self.warned.lock().insert(topic)
     }
 }

@@ -1,14 +1,15 @@
 //! A cluster as a rollout uses it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use davit_exec::{Helm, HelmFailure};
 use davit_rollout::causes::Observer;
 use davit_rollout::stored::{Driver, Revision, Store};
 use davit_rollout::{Api, ReleaseId, command};
+use davit_sources::side_by_side;
+use parking_lot::Mutex;
 
-use super::{locked, parallel};
 use crate::{Cluster, Error, Project};
 
 pub(super) struct Site {
@@ -26,7 +27,7 @@ pub(super) struct Sites(Mutex<HashMap<Option<String>, Arc<Site>>>);
 impl Sites {
     pub(super) fn get(&self, project: &Project, context: Option<&str>) -> Result<Arc<Site>, Error> {
         let cluster = project.cluster(context)?;
-        let mut sites = locked(&self.0);
+        let mut sites = self.0.lock();
         let site = sites.entry(context.map(str::to_owned)).or_insert_with(|| {
             let api = Api::new(cluster.client.clone());
             let driver = Driver::from_setting(
@@ -47,7 +48,8 @@ impl Sites {
 
     /// Drops what renders have read from the clusters.
     pub(super) fn forget(&self) {
-        locked(&self.0)
+        self.0
+            .lock()
             .values()
             .for_each(|site| site.cluster.forget());
     }
@@ -65,7 +67,7 @@ impl Site {
         releases: &[&ReleaseId],
     ) -> Result<Vec<Option<Arc<Revision>>>, Error> {
         let Some(store) = &self.store else {
-            return parallel::map(releases, 0, |id| ask_helm(helm, id))
+            return side_by_side(releases, 0, |id| ask_helm(helm, id))
                 .into_iter()
                 .collect();
         };

@@ -33,8 +33,10 @@ pub(super) struct Subject {
     pub(super) view: View,
     pub(super) upgrade: Upgrade,
     pub(super) uninstall: Uninstall,
-    /// The user's own arguments for the helm call that writes.
+    /// The user's own arguments for `helm upgrade`.
     extra_args: Vec<String>,
+    /// Whether those for an upgrade ask for a dry run. A deletion is then one too.
+    pub(super) is_rehearsal: bool,
     /// `None` for a release that should not be installed.
     pub(super) inputs: Option<Inputs>,
 }
@@ -77,7 +79,20 @@ impl Subject {
             .sync_args
             .as_ref()
             .map_or(&state.helm_args.sync[..], std::slice::from_ref);
-        let extra_args = project.extra_helm_args(state, if is_wanted { sync_args } else { &[] })?;
+        let extra_args = project.extra_helm_args(
+            state,
+            if options.mode == Mode::Destroy {
+                &[]
+            } else {
+                sync_args
+            },
+        )?;
+        let mut dry_runs = extra_args
+            .iter()
+            .filter_map(|arg| arg.strip_prefix("--dry-run"));
+        let is_rehearsal = dry_runs
+            .next_back()
+            .is_some_and(|mode| !matches!(mode, "=none" | "=false"));
         let mut subject = Self {
             id: pick.id.clone(),
             state: Arc::clone(state),
@@ -95,6 +110,7 @@ impl Subject {
                 cascade: release.uninstall.cascade.clone(),
             },
             extra_args,
+            is_rehearsal,
             inputs: None,
         };
         if is_wanted {
@@ -134,17 +150,6 @@ impl Subject {
                 .extra_args
                 .iter()
                 .any(|arg| starts.iter().any(|start| arg.starts_with(start)))
-    }
-
-    /// Whether the user's own arguments turn the write into a dry run.
-    pub(super) fn is_rehearsal(&self) -> bool {
-        let mut modes = self
-            .extra_args
-            .iter()
-            .filter_map(|arg| arg.strip_prefix("--dry-run"));
-        modes
-            .next_back()
-            .is_some_and(|mode| !matches!(mode, "=none" | "=false"))
     }
 
     pub(super) fn has_hooks(&self, events: &[&str]) -> bool {

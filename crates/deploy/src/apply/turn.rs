@@ -8,10 +8,10 @@ use davit_helmfile::HookEvent;
 use davit_rollout::lease::{self, LeaseError};
 use davit_rollout::stored::Revision;
 
-use super::lock::Lock;
+use super::lock::{Lock, Parting};
 use super::rollout::Rollout;
 use super::subject::Subject;
-use super::{Action, Activity, Change, Event, Mode, Outcome, Trouble, hooks};
+use super::{Action, Activity, Change, Event, Mode, Outcome, Trouble};
 use crate::Error;
 
 pub(super) struct Turn<'a> {
@@ -44,11 +44,11 @@ impl<'a> Turn<'a> {
             notes: None,
         };
         let outcome = match (turn.play(), turn.lock.as_ref().and_then(Lock::loss)) {
-            (Ok(outcome), _) => outcome,
-            (Err(_), Some(loss)) => Outcome::Failed(Trouble {
+            (Err(_) | Ok(Outcome::NotStarted), Some(loss)) => Outcome::Failed(Trouble {
                 message: format!("stopped, because {loss}"),
                 ..Trouble::default()
             }),
+            (Ok(outcome), _) => outcome,
             (Err(_), None) if turn.stop.is_stopped() => Outcome::Interrupted,
             (Err(trouble), None) => Outcome::Failed(trouble),
         };
@@ -70,6 +70,10 @@ impl<'a> Turn<'a> {
             .event(Event::Active(&self.subject().id, activity));
     }
 
+    pub(super) fn part_with_lease(&self, parting: Parting) {
+        self.lock.iter().for_each(|lock| lock.parting.set(parting));
+    }
+
     fn play(&mut self) -> Result<Outcome, Trouble> {
         // A release that was to be left alone is locked only if it turns out to have changed.
         let mut is_judged = false;
@@ -89,6 +93,10 @@ impl<'a> Turn<'a> {
         let is_outdated =
             !is_judged && self.rollout.is_stale(self.forecast) && self.may_turn_out_otherwise();
         self.look_again(is_outdated)?;
+        if self.was_abandoned_by_davit() {
+            // Until helm has run, the evidence must outlast this turn.
+            self.part_with_lease(Parting::Abandon);
+        }
         if self.stop.is_stopped() {
             return Ok(Outcome::NotStarted);
         }
@@ -143,7 +151,7 @@ impl<'a> Turn<'a> {
                 match (so_far, fired) {
                     (Ok(Outcome::Installed | Outcome::Upgraded), Err(error)) => Err(error.into()),
                     (so_far, fired) => {
-                        hooks::or_warn(self.rollout.run.judge.project, fired);
+                        self.rollout.run.judge.project.or_warn(fired);
                         so_far
                     }
                 }
@@ -167,7 +175,7 @@ impl<'a> Turn<'a> {
         } else {
             &self.stop
         };
-        run.judge.project.fire_hooks(
+        run.judge.project.run_hooks(
             &subject.state,
             Some(subject.release()),
             HookEvent {
@@ -180,7 +188,7 @@ impl<'a> Turn<'a> {
     }
 
     fn take_lock(&mut self) -> Result<(), Trouble> {
-        if self.subject().is_rehearsal() {
+        if self.subject().is_rehearsal {
             return Ok(());
         }
         let known = RefCell::new(String::new());

@@ -1,16 +1,17 @@
 //! Says what a release waits for, while helm runs.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use davit_rollout::causes::Cause;
 use davit_rollout::manifest::Manifest;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
+use super::conceal::conceal;
 use super::site::Site;
-use super::write::conceal;
-use super::{Activity, Change, Event, Reporter, locked};
+use super::{Activity, Change, Event, Reporter};
 
 /// Most releases are done by then, and cost no request.
 const FIRST_LOOK: Duration = Duration::from_secs(2);
@@ -60,7 +61,7 @@ impl Watch {
     pub(super) fn conclude(self) -> Vec<Cause> {
         self.task.abort();
         let now = self.view.site.wait(self.view.look(Duration::ZERO));
-        let troubles = std::mem::take(&mut *locked(&self.view.troubles));
+        let troubles = std::mem::take(&mut *self.view.troubles.lock());
         if troubles.is_empty() { now } else { troubles }
     }
 }
@@ -85,7 +86,7 @@ impl Target {
             *text = conceal(text, &[&self.manifest]);
         }
         if causes.iter().any(|cause| cause.is_trouble) {
-            *locked(&self.troubles) = causes
+            *self.troubles.lock() = causes
                 .iter()
                 .filter(|cause| cause.is_trouble)
                 .cloned()

@@ -1,22 +1,19 @@
-//! The helm calls that change the cluster, with recovery and retries.
+//! The helm calls that change the cluster, with their retries.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use davit_exec::{Command, Helm, HelmError, HelmFailure, mask};
+use davit_exec::{Command, Helm, HelmError, HelmFailure};
 use davit_rollout::command::Uninstall;
-use davit_rollout::manifest::Manifest;
 use davit_rollout::retry::Backoff;
 use davit_rollout::stored::Revision;
-use davit_rollout::{Stamp, recovery, restart};
+use davit_rollout::{Stamp, restart};
 
-use super::lock::pause;
+use super::conceal::conceal;
+use super::lock::Parting;
 use super::turn::Turn;
 use super::watch::Watch;
 use super::{Action, Activity, Outcome, Trouble};
-
-/// Shorter values would blot out ordinary words.
-const SHORTEST_SECRET: usize = 6;
 
 /// Each try of helm may leave a failed revision, so there are few. Waiting for the API server to
 /// come back happens between them, when the release is read.
@@ -24,98 +21,7 @@ pub(super) fn retry_pauses() -> impl Iterator<Item = Duration> {
     Backoff::new(Backoff::PATIENCE).skip(2).take(4)
 }
 
-/// `text` without known secrets, or the values of the manifests' Secrets: helm's errors and a
-/// container's log may quote them.
-pub(super) fn conceal(text: &str, manifests: &[&Manifest]) -> String {
-    let values: Vec<String> = manifests
-        .iter()
-        .flat_map(|manifest| manifest.secret_values())
-        .collect();
-    let mut parts: Vec<&str> = values
-        .iter()
-        .flat_map(|value| value.lines())
-        .map(str::trim)
-        .collect();
-    parts.retain(|part| part.len() >= SHORTEST_SECRET && text.contains(part));
-    parts.sort_by_key(|part| std::cmp::Reverse(part.len()));
-    let text = mask::apply(text).into_owned();
-    parts
-        .into_iter()
-        .fold(text, |text, part| text.replace(part, mask::MASK))
-}
-
 impl Turn<'_> {
-    /// Fails if the release is unfinished and not ours to recover.
-    pub(super) fn check_not_busy(&self) -> Result<(), Trouble> {
-        let change = self.change();
-        let Some(stored) = change
-            .stored
-            .as_ref()
-            .filter(|stored| stored.status.is_unfinished())
-        else {
-            return Ok(());
-        };
-        let is_ours = self
-            .lock
-            .as_ref()
-            .is_some_and(|lock| recovery::was_abandoned_by_davit(stored, &lock.succession));
-        let may_recover =
-            (is_ours || self.rollout.run.judge.options.recover) && !self.subject().is_rehearsal();
-        if may_recover || change.action == Action::Delete {
-            return Ok(());
-        }
-        let since = stored
-            .written
-            .map(|time| format!(" since {time}"))
-            .unwrap_or_default();
-        Err(Trouble {
-            message: format!(
-                "revision {} is {}{since}: another tool is at work on it, or died at it",
-                stored.number, stored.status
-            ),
-            hint: Some("if nothing is at work on it, run again with --recover".to_owned()),
-            ..Trouble::default()
-        })
-    }
-
-    fn recover(&self, stored: &Revision) -> Result<(), Trouble> {
-        let subject = self.subject();
-        let Some(store) = &subject.site.store else {
-            return Err(Trouble {
-                message: format!(
-                    "revision {} is {}, and helm keeps it outside the cluster",
-                    stored.number, stored.status
-                ),
-                hint: Some("run `helm rollback` on the release".to_owned()),
-                ..Trouble::default()
-            });
-        };
-        tracing::warn!(
-            "{}: recovering revision {}, which was left {}",
-            subject.id,
-            stored.number,
-            stored.status
-        );
-        let mut hooks = stored.manifest.objects().iter();
-        let is_install_only = |object: &Arc<davit_rollout::manifest::Object>| {
-            object
-                .hook_events()
-                .any(|event| event.ends_with("-install"))
-                && !object
-                    .hook_events()
-                    .any(|event| event.ends_with("-upgrade"))
-        };
-        if stored.status.to_string() == "pending-install" && hooks.any(is_install_only) {
-            tracing::warn!(
-                "{}: the chart's install hooks may not have finished, and an upgrade does not run them",
-                subject.id
-            );
-        }
-        Ok(subject
-            .site
-            .wait(store.mark_failed(&subject.id, stored.number))?)
-    }
-
     pub(super) fn upgrade(&mut self) -> Result<Outcome, Trouble> {
         let subject = self.subject();
         let is_new = self.change().action == Action::Install;
@@ -151,7 +57,7 @@ impl Turn<'_> {
                 });
             }
         };
-        if subject.is_rehearsal() {
+        if subject.is_rehearsal {
             self.notes = Some(output);
             return Ok(Outcome::Rehearsed);
         }
@@ -195,7 +101,7 @@ impl Turn<'_> {
                 &stamp,
             );
             let result = self.run_helm(subject.helm_call(project, args)?);
-            if subject.is_rehearsal() || result.as_ref().is_err_and(|error| !self.may_pass(error)) {
+            if subject.is_rehearsal || result.as_ref().is_err_and(|error| !self.may_pass(error)) {
                 return Ok(result);
             }
             if let Err(error) = &result {
@@ -203,7 +109,10 @@ impl Turn<'_> {
                     return Ok(result);
                 };
                 self.tell(&Activity::Retrying(self.concealed(&error.message)));
-                pause(length, &self.stop);
+                self.stop.sleep(length);
+                if self.stop.is_stopped() {
+                    return Ok(result);
+                }
             }
             // helm exits 0 even if the server was gone when it wanted to record its success.
             reread = subject.latest()?;
@@ -211,13 +120,17 @@ impl Turn<'_> {
                 .as_ref()
                 .filter(|latest| latest.status.is_unfinished());
             let is_ours = unfinished.map(|latest| latest.stamp.as_ref() == Some(&stamp));
-            let goes_on = match (&result, is_ours) {
-                (_, Some(false)) | (Ok(_), None) => false,
-                (Ok(_), Some(true)) => pauses.next().is_some(),
-                (Err(_), _) => true,
-            };
-            if !goes_on || self.stop.is_stopped() {
-                return Ok(result);
+            match (&result, is_ours) {
+                (_, Some(false)) | (Ok(_), None) => return Ok(result),
+                (Ok(_), Some(true)) if self.stop.is_stopped() || pauses.next().is_none() => {
+                    return Err(Trouble {
+                        message: "helm applied the objects, but could not record that it had"
+                            .to_owned(),
+                        hint: Some("run again: that finishes the release".to_owned()),
+                        ..Trouble::default()
+                    });
+                }
+                _ => {}
             }
             stored = reread.as_deref();
         }
@@ -231,7 +144,7 @@ impl Turn<'_> {
 
     pub(super) fn uninstall(&self) -> Result<Outcome, Trouble> {
         self.delete(&self.subject().uninstall)?;
-        Ok(if self.subject().is_rehearsal() {
+        Ok(if self.subject().is_rehearsal {
             Outcome::Rehearsed
         } else {
             Outcome::Deleted
@@ -243,15 +156,23 @@ impl Turn<'_> {
         self.fire("preuninstall", None)?;
         self.tell(&Activity::Deleting);
         let call = subject.bare_helm_call(project, settings.write(&subject.id));
-        let call = call.args(project.extra_helm_args(&subject.state, &[])?);
+        // `helm uninstall` knows no mode of a dry run, and gets none of the arguments for an upgrade.
+        let mut args = project.extra_helm_args(&subject.state, &[])?;
+        args.retain(|arg| !arg.starts_with("--dry-run"));
+        let call = call
+            .args(args)
+            .args(subject.is_rehearsal.then_some("--dry-run"));
         let mut pauses = retry_pauses();
         while let Err(error) = self.run_helm(call.clone()) {
             match (error.failure, pauses.next()) {
                 (HelmFailure::ReleaseNotFound, _) => break,
                 (HelmFailure::Transient, Some(length)) => {
                     self.tell(&Activity::Retrying(self.concealed(&error.message)));
-                    pause(length, &self.stop);
-                    subject.latest()?;
+                    self.stop.sleep(length);
+                    if !self.stop.is_stopped() {
+                        // This waits for the server to come back.
+                        subject.latest()?;
+                    }
                 }
                 _ => return Err(self.trouble(&error)),
             }
@@ -270,7 +191,13 @@ impl Turn<'_> {
             call =
                 call.on_line(move |line| tracing::info!("{id}: {}", conceal(line, &[&manifest])));
         }
-        Helm::run(call).map(davit_exec::Output::into_text)
+        let result = Helm::run(call);
+        match result.as_ref().map_err(|error| error.failure) {
+            Err(HelmFailure::Killed) => self.part_with_lease(Parting::Abandon),
+            Ok(_) => self.part_with_lease(Parting::Release),
+            Err(_) => {}
+        }
+        result.map(davit_exec::Output::into_text)
     }
 
     fn concealed(&self, text: &str) -> String {

@@ -20,7 +20,7 @@ pub(super) struct Answers {
 
 impl Cluster {
     /// Forgets what was read from the cluster, so that the next render sees it as it is now.
-    pub fn forget(&self) {
+    pub(crate) fn forget(&self) {
         self.answers.discovery.clear();
         self.answers.objects.clear();
     }

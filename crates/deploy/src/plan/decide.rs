@@ -72,6 +72,17 @@ pub(crate) fn decide(situation: &Situation) -> Result<Decision, Error> {
         Steady::from(&plan)
     };
     plan.warnings.extend(supply.warnings);
+    let restated = world
+        .desired
+        .iter()
+        .filter(|object| object.makes_pods() && world.is_restated(object));
+    let restated: Vec<_> = restated.map(Object::id).collect();
+    if !restated.is_empty() {
+        plan.warnings.push(format!(
+            "Stated more than once, and counted as stated last: {}",
+            some_of(&restated)
+        ));
+    }
 
     let mut unknown = situation.unknown.clone();
     if !situation.cluster.forbidden.is_empty() {

@@ -69,10 +69,9 @@ impl<'a, 'w> Demand<'a, 'w> {
             autoscalers: Autoscalers::of(world)?,
             at_max,
         };
-        let objects = world
-            .desired
-            .iter()
-            .filter(|object| object.makes_pods() && !object.is(kinds::DAEMON_SET));
+        let objects = world.desired.iter().filter(|object| {
+            object.makes_pods() && !object.is(kinds::DAEMON_SET) && !world.is_restated(object)
+        });
         let workloads = Error::collect(objects.map(|object| {
             let running = live
                 .get(&object.id())
@@ -234,7 +233,7 @@ impl<'a, 'w> Demand<'a, 'w> {
             .world
             .desired
             .iter()
-            .filter(|object| object.is(kinds::DAEMON_SET));
+            .filter(|object| object.is(kinds::DAEMON_SET) && !self.world.is_restated(object));
         let daemons = daemons.filter_map(|object| {
             let set = self
                 .daemon_sets

@@ -1,18 +1,37 @@
-//! Reads the manifests that the command line names.
+//! Reads the files that the command line names. `-` is standard input.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-
 use std::sync::Arc;
 
 use davit_gocompat::text;
 use davit_helmfile::Position;
 use serde_json::Value;
 
-use super::object::{self, Object, Origin};
+use super::object::{Object, Origin};
+use super::parse;
 use crate::{Error, describe};
 
+fn is_stdin(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+/// What messages call a file.
+pub(super) fn name(path: &Path) -> &Path {
+    if is_stdin(path) {
+        Path::new("<stdin>")
+    } else {
+        path
+    }
+}
+
 pub(super) fn read_text(path: &Path) -> Result<String, Error> {
-    text::read(path).map_err(|cause| Error::new(describe(&cause)))
+    let read = if is_stdin(path) {
+        text::read_from(std::io::stdin(), name(path))
+    } else {
+        text::read(path)
+    };
+    read.map_err(|cause| Error::new(describe(&cause)))
 }
 
 /// The objects of a file or folder, each with its place, as `davit plan` reads them.
@@ -29,11 +48,11 @@ pub fn read_objects(path: &Path) -> Result<Vec<(Position, Value)>, Error> {
 
 /// The objects of a file, or of every YAML and JSON file below a folder, in the order of their names.
 pub(super) fn objects(path: &Path, namespace: &str) -> Result<Vec<Object>, Error> {
-    if !path.is_dir() {
-        return object::parse(&read_text(path)?, path, namespace);
+    if is_stdin(path) || !path.is_dir() {
+        return parse::objects(&read_text(path)?, name(path), namespace);
     }
     let mut files = Vec::new();
-    list(path, &mut Vec::new(), &mut files).map_err(|cause| Error::new(describe(&cause)))?;
+    list(path, &mut HashSet::new(), &mut files).map_err(|cause| Error::new(describe(&cause)))?;
     let mut objects = Vec::new();
     for file in &files {
         let text = read_text(file)?;
@@ -42,7 +61,7 @@ pub(super) fn objects(path: &Path, namespace: &str) -> Result<Vec<Object>, Error
             .lines()
             .filter(|line| !line.trim_start().starts_with('#'));
         if content.any(|line| line.contains("apiVersion")) {
-            objects.extend(object::parse(&text, file, namespace)?);
+            objects.extend(parse::objects(&text, file, namespace)?);
         } else {
             tracing::warn!(
                 "{} holds no Kubernetes object, and is left out",
@@ -50,22 +69,24 @@ pub(super) fn objects(path: &Path, namespace: &str) -> Result<Vec<Object>, Error
             );
         }
     }
-    if files.is_empty() {
+    if objects.is_empty() {
         return Err(Error::new(format!(
-            "{} holds no .yaml, .yml or .json file",
+            "{} holds no .yaml, .yml or .json file with a Kubernetes object",
             path.display()
         )));
     }
     Ok(objects)
 }
 
-/// `seen` ends a loop of symbolic links.
-fn list(folder: &Path, seen: &mut Vec<PathBuf>, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
-    let real = fs_err::canonicalize(folder)?;
-    if seen.contains(&real) {
+/// With `seen`, a folder or a file counts once however many symbolic links lead to it.
+fn list(
+    folder: &Path,
+    seen: &mut HashSet<PathBuf>,
+    files: &mut Vec<PathBuf>,
+) -> std::io::Result<()> {
+    if !seen.insert(fs_err::canonicalize(folder)?) {
         return Ok(());
     }
-    seen.push(real);
     let entries = fs_err::read_dir(folder)?.map(|entry| Ok(entry?.path()));
     let mut paths = entries.collect::<std::io::Result<Vec<_>>>()?;
     paths.sort();
@@ -80,6 +101,7 @@ fn list(folder: &Path, seen: &mut Vec<PathBuf>, files: &mut Vec<PathBuf>) -> std
         } else if ["yaml", "yml", "json"]
             .iter()
             .any(|known| extension == *known)
+            && seen.insert(fs_err::canonicalize(&path)?)
         {
             files.push(path);
         }

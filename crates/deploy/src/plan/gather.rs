@@ -1,17 +1,16 @@
 //! Collects what a plan is made from.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use davit_gocompat::text;
 use davit_helmfile::{Release, State};
 use davit_rollout::manifest::Manifest;
 use jiff::Timestamp;
 
 use super::decide::{Decision, Situation, decide};
 use super::network::{Account, some_of};
-use super::object::{self, Object, Origin};
+use super::object::{Object, Origin};
 use super::report::{Change, Report};
 use super::snapshot::Snapshot;
 use super::world::PlannedRelease;
@@ -27,7 +26,7 @@ pub struct PlanOptions {
     /// Files that stand in for the cluster.
     pub cluster: Vec<PathBuf>,
     /// What to plan in place of the helmfile.
-    pub manifests: Vec<Manifests>,
+    pub manifests: Vec<PathBuf>,
     /// Files or folders of further pools and classes.
     pub capacity: Vec<PathBuf>,
     /// The output of `aws ec2 describe-subnets`.
@@ -40,14 +39,6 @@ pub struct PlanOptions {
     pub at_max: bool,
     /// The version of Kubernetes that charts see offline.
     pub kube_version: Option<String>,
-}
-
-/// Plain manifests.
-pub enum Manifests {
-    /// A file or a folder.
-    Path(PathBuf),
-    /// What was read from standard input.
-    Stdin(Vec<u8>),
 }
 
 impl Project {
@@ -85,13 +76,7 @@ impl Project {
             ));
         }
         let cluster = if !options.manifests.is_empty() {
-            situation.desired = Error::collect(
-                options
-                    .manifests
-                    .iter()
-                    .map(|source| source.read(namespace)),
-            )?
-            .concat();
+            situation.desired = read_all(&options.manifests)?;
             let context = self
                 .settings()
                 .load
@@ -195,20 +180,6 @@ impl Project {
             situation.add_release(planned, release, manifest);
         }
         Ok(())
-    }
-}
-
-impl Manifests {
-    fn read(&self, namespace: &str) -> Result<Vec<Object>, Error> {
-        match self {
-            Self::Path(path) => files::objects(path, namespace),
-            Self::Stdin(bytes) => {
-                let name = Path::new("<stdin>");
-                let text = text::read_from(&bytes[..], name)
-                    .map_err(|cause| Error::new(crate::describe(&cause)))?;
-                object::parse(&text, name, namespace)
-            }
-        }
     }
 }
 

@@ -16,6 +16,7 @@ mod gather;
 mod kinds;
 mod network;
 mod object;
+mod parse;
 mod quota;
 mod report;
 mod snapshot;
@@ -27,6 +28,6 @@ mod world;
 
 pub(crate) use decide::{Decision, Situation};
 pub use files::read_objects;
-pub use gather::{Manifests, PlanOptions};
+pub use gather::PlanOptions;
 pub use network::read_subnets;
 pub use report::{Change, ReleaseRow, Report, Steady, WorkloadRow};

@@ -9,7 +9,7 @@ use davit_capacity::{Catalogue, PriceList, free_prefixes};
 use davit_cloud::{NetworkInterface, OutputError};
 use davit_helmfile::Position;
 
-use super::files::read_text;
+use super::files::{name, read_text};
 use super::kinds;
 use super::world::World;
 use crate::Error;
@@ -40,8 +40,9 @@ impl Account {
         });
         let prices = prices.map(|path| {
             let list = PriceList::parse(&read_text(path)?);
-            let list = list.map_err(|cause| Error::new(format!("{}: {cause}", path.display())))?;
-            Ok::<_, Error>((path.to_owned(), list))
+            let list =
+                list.map_err(|cause| Error::new(format!("{}: {cause}", name(path).display())))?;
+            Ok::<_, Error>((name(path).to_owned(), list))
         });
         Ok(Self {
             subnets: subnets.transpose()?,
@@ -88,7 +89,10 @@ impl Account {
 pub fn read_subnets(path: &Path) -> Result<Vec<davit_cloud::Subnet>, Error> {
     let subnets = aws_output(path, davit_cloud::read_subnets)?;
     if subnets.is_empty() {
-        return Err(Error::new(format!("{} lists no subnet", path.display())));
+        return Err(Error::new(format!(
+            "{} lists no subnet",
+            name(path).display()
+        )));
     }
     Ok(subnets)
 }
@@ -117,7 +121,7 @@ fn aws_output<T>(
 ) -> Result<Vec<T>, Error> {
     parse(&read_text(path)?).map_err(|error| {
         let position = Position {
-            file: path.into(),
+            file: name(path).into(),
             line: u32::try_from(error.line).ok(),
             column: None,
         };

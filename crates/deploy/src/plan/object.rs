@@ -1,9 +1,7 @@
 //! Kubernetes objects of the kinds that bear on capacity, each with where it came from.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use davit_gocompat::yaml::{self, Dialect, Node};
 use davit_helmfile::Position;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -189,70 +187,4 @@ fn spell_out_quantities(value: &mut Value) {
         }
         _ => {}
     }
-}
-
-/// Reads a YAML or JSON stream, with each `List` unpacked.
-pub(super) fn parse(
-    text: &str,
-    file: &Path,
-    default_namespace: &str,
-) -> Result<Vec<Object>, Error> {
-    let file: Arc<Path> = file.into();
-    let place = |at: yaml::Position| Position {
-        file: Arc::clone(&file),
-        line: u32::try_from(at.line).ok(),
-        column: None,
-    };
-    let documents = yaml::parse_nodes(text, Dialect::Kubernetes)
-        .map_err(|error| Error::at(&place(error.position), error.problem.to_string()))?;
-    if documents.iter().all(Node::is_null) {
-        // What a failed export or a failed command in a pipe leaves.
-        return Err(Error::new(format!(
-            "{} holds no Kubernetes object",
-            file.display()
-        )));
-    }
-    let mut waiting: Vec<(&Node, Option<&Node>)> =
-        documents.iter().rev().map(|node| (node, None)).collect();
-    let mut objects = Vec::new();
-    while let Some((node, list)) = waiting.pop() {
-        let is_list = kind_of(node).is_some_and(|kind| kind.ends_with("List"));
-        if let Some(items) = node.get("items").filter(|_| is_list) {
-            let items = items.as_list().unwrap_or_default();
-            waiting.extend(items.iter().rev().map(|item| (item, Some(node))));
-        } else if !node.is_null() {
-            let body = with_kind(node, list).ok_or_else(|| {
-                Error::at(
-                    &place(node.position),
-                    "this is no Kubernetes object: it needs `apiVersion` and `kind`",
-                )
-            })?;
-            objects.push(Object::new(
-                body,
-                default_namespace,
-                Origin::File(place(node.position)),
-            ));
-        }
-    }
-    Ok(objects)
-}
-
-fn kind_of(node: &Node) -> Option<&str> {
-    node.get("kind")?.as_text()
-}
-
-/// The items of a typed list, such as a `PodList`, leave out their kind and version.
-fn with_kind(node: &Node, list: Option<&Node>) -> Option<Value> {
-    let mut body = Value::from(&node.to_data());
-    let fields = body.as_object_mut()?;
-    let of_list = list
-        .and_then(kind_of)
-        .and_then(|kind| kind.strip_suffix("List"));
-    let kind = kind_of(node).or(of_list).filter(|kind| !kind.is_empty())?;
-    let version = node
-        .get("apiVersion")
-        .or(list.and_then(|list| list.get("apiVersion")))?;
-    fields.insert("kind".to_owned(), kind.into());
-    fields.insert("apiVersion".to_owned(), version.as_text()?.into());
-    Some(body)
 }

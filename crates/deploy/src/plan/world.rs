@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::kinds::{self, Kind};
-use super::object::Object;
+use super::object::{Object, Origin};
 use super::report::Change;
 
 /// A release that is planned.
@@ -60,6 +60,7 @@ pub(super) struct World<'a> {
     pub(super) desired: &'a [Object],
     /// The ids of the cluster's objects that the deploy deletes.
     pub(super) doomed: BTreeSet<String>,
+    wanted: Index<'a>,
     before: Index<'a>,
     after: Index<'a>,
 }
@@ -91,6 +92,7 @@ impl<'a> World<'a> {
             releases,
             desired,
             doomed: doomed.into_iter().map(Object::id).collect(),
+            wanted,
             before: Index::of(live),
             after: Index::of(kept.into_iter().chain(desired).chain(extra)),
         }
@@ -109,6 +111,17 @@ impl<'a> World<'a> {
     /// The objects of a kind once the deploy is done.
     pub(super) fn after(&self, kind: Kind) -> impl Iterator<Item = &'a Object> {
         self.after.all(kind)
+    }
+
+    /// Whether a later file states the same object again, as an overlay does. That one counts.
+    pub(super) fn is_restated(&self, object: &'a Object) -> bool {
+        matches!(object.origin, Origin::File(_))
+            && object.get("/metadata/name").is_some()
+            && object.annotation("helm.sh/hook").is_none()
+            && self
+                .wanted
+                .twin(object)
+                .is_some_and(|last| !std::ptr::eq(last, object))
     }
 
     /// What happens to the release that an object belongs to.

@@ -10,11 +10,13 @@ use davit_api::names::{condition, label};
 use davit_api::{NodeClaim, NodePool, node_claim};
 use davit_capacity::{Input, NewNode};
 use davit_exec::{Scratch, Stop};
+use davit_helmfile::Diagnostic;
 use davit_rollout::ReleaseId;
 use futures_util::StreamExt;
 use kube::api::{ListParams, PostParams};
 use kube::{Api, ResourceExt};
 
+use super::REASONS_SHOWN;
 use super::launcher::{Launcher, OwnController};
 use crate::apply::{Event, NodeProgress, NodeState, Reporter};
 use crate::plan::Decision;
@@ -30,7 +32,8 @@ const POOL_WAIT: Duration = Duration::from_mins(2);
 /// The nodes of one run in one cluster. A thread of its own does the work.
 pub(super) struct Launch {
     inbox: mpsc::Sender<Message>,
-    worker: JoinHandle<()>,
+    /// Ends with what kept each missing node from being Ready.
+    worker: JoinHandle<Vec<String>>,
 }
 
 enum Message {
@@ -142,13 +145,30 @@ impl Launch {
     }
 
     /// Waits for the nodes that are still on their way, unless `stop` is pulled, and ends the hold.
-    pub(super) fn finish(self, stop: &Stop) {
+    ///
+    /// Fails if a planned node is not Ready by then: its pods may have nowhere to run.
+    pub(super) fn finish(self, stop: &Stop) -> Result<(), Error> {
         let told = self.inbox.send(Message::Finish(stop.clone()));
-        if self.worker.join().is_err() || told.is_err() {
-            tracing::warn!(
-                "the thread that launches nodes has failed; their hold will run out by itself"
-            );
+        let Some(mut notes) = self.worker.join().ok().filter(|_| told.is_ok()) else {
+            return Err(Error::new(
+                "the thread that launches nodes has failed; their hold will run out by itself",
+            ));
+        };
+        if notes.is_empty() || stop.is_stopped() {
+            return Ok(());
         }
+        if notes.len() > REASONS_SHOWN {
+            let more = notes.split_off(REASONS_SHOWN).len();
+            notes.push(format!("and {more} more"));
+        }
+        Err(Error::from(Diagnostic {
+            message: "not every planned node became Ready".to_owned(),
+            notes,
+            hint: Some(
+                "run again with --provision: that launches only what is still missing".to_owned(),
+            ),
+            ..Diagnostic::default()
+        }))
     }
 }
 
@@ -164,7 +184,7 @@ struct Follower {
 }
 
 impl Follower {
-    fn work(mut self, messages: &mpsc::Receiver<Message>) {
+    fn work(mut self, messages: &mpsc::Receiver<Message>) -> Vec<String> {
         let mut ending: Option<(Stop, Instant)> = None;
         loop {
             match messages.recv_timeout(POLL) {
@@ -192,7 +212,7 @@ impl Follower {
                 break;
             }
         }
-        self.close();
+        self.close()
     }
 
     fn take(&mut self, batches: Vec<Batch>) -> Result<(), Error> {
@@ -231,7 +251,7 @@ impl Follower {
                         |cause| NodeState::Failed(cause.to_string()),
                         |()| NodeState::Ready,
                     );
-                    self.reporter.event(Event::Node(&batch.progress(state)));
+                    self.show(batch.progress(state));
                 }
                 None => self.waiting.push(batch),
             }
@@ -326,7 +346,7 @@ impl Follower {
         }
     }
 
-    fn close(self) {
+    fn close(self) -> Vec<String> {
         let unfinished: Vec<_> = self.pending().map(|node| node.name.as_str()).collect();
         if !unfinished.is_empty() {
             tracing::warn!(
@@ -338,6 +358,15 @@ impl Follower {
             tracing::warn!("{}; it will run out by itself", describe(&cause));
         }
         self.controller.into_iter().for_each(OwnController::stop);
+        let missing = self
+            .nodes
+            .into_values()
+            .filter_map(|node| match node.state {
+                NodeState::Ready => None,
+                NodeState::Pending(stage) => Some(format!("{}: still {stage}", node.name)),
+                NodeState::Failed(cause) => Some(format!("{}: {cause}", node.name)),
+            });
+        missing.collect()
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use davit_api::names::{CONTROLLER_LEASE, NAMESPACE};
 use davit_api::presence::{RUN_IDENTITY_PREFIX, is_running_karpenter, lease_holder};
-use davit_exec::{Command, Daemon, Scratch};
+use davit_exec::{Command, Daemon, Scratch, find_program};
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -51,13 +51,12 @@ impl Launcher {
             return Ok(Self::InCluster);
         }
         let settings = project.settings();
-        let on_path = std::env::split_paths(settings.variable("PATH").unwrap_or_default());
-        let mut places = program_folder
-            .map(Path::to_owned)
-            .into_iter()
-            .chain(on_path)
-            .map(|folder| folder.join(CONTROLLER));
-        let program = places.find(|path| path.is_absolute() && path.is_file()).ok_or_else(|| {
+        let beside = program_folder
+            .map(|folder| folder.join(CONTROLLER))
+            .filter(|path| path.is_file());
+        let search = settings.variable("PATH").unwrap_or_default();
+        let on_path = || find_program(CONTROLLER, search, &settings.load.base_dir);
+        let program = beside.or_else(on_path).ok_or_else(|| {
             Error::new(format!("no node controller runs in this cluster, and {CONTROLLER} is neither beside davit nor on PATH"))
                 .with_hint("install it with `cargo install --locked --path crates/controller`, or deploy its chart")
         })?;

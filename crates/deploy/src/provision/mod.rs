@@ -5,12 +5,13 @@ mod launcher;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use davit_capacity::Usd;
 use davit_exec::Stop;
 use davit_helmfile::Diagnostic;
+use parking_lot::Mutex;
 
 use self::claims::Launch;
 use self::launcher::Launcher;
@@ -70,10 +71,6 @@ impl<'a> Provisioner<'a> {
         }
     }
 
-    fn progress(&self) -> MutexGuard<'_, Progress> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn is_asked(&self) -> bool {
         self.options.provision || self.options.require_fit
     }
@@ -118,7 +115,7 @@ impl<'a> Provisioner<'a> {
         if report.plan.new_nodes.is_empty() {
             return Ok(());
         }
-        let mut progress = self.progress();
+        let mut progress = self.progress.lock();
         progress.hourly_cost = progress.hourly_cost + report.plan.hourly_cost;
         within_budget(report, progress.hourly_cost, self.options.max_hourly_cost)?;
         tracing::info!("This needs {}.", new_nodes(report));
@@ -173,7 +170,7 @@ impl Capacity for Provisioner<'_> {
     }
 
     fn provide(&self, _: &Forecast, reporter: &Arc<dyn Reporter>) -> Result<(), Refusal> {
-        let mut progress = self.progress();
+        let mut progress = self.progress.lock();
         for Approved {
             cluster,
             decision,
@@ -194,17 +191,16 @@ impl Capacity for Provisioner<'_> {
     }
 
     fn release_written(&self, release: &Finished) {
-        self.progress()
+        self.progress
+            .lock()
             .launches
             .values()
             .for_each(|launch| launch.release_written(&release.id));
     }
 
-    fn finish(&self, stop: &Stop) {
-        let launches = std::mem::take(&mut self.progress().launches);
-        launches
-            .into_values()
-            .for_each(|launch| launch.finish(stop));
+    fn finish(&self, stop: &Stop) -> Result<(), Error> {
+        let launches = std::mem::take(&mut self.progress.lock().launches);
+        Error::collect(launches.into_values().map(|launch| launch.finish(stop))).map(drop)
     }
 }
 

@@ -70,7 +70,8 @@ impl Flag {
     /// Whether it would make helm write to another place than davit reads.
     fn redirects(&self) -> bool {
         let name = self.name.as_str();
-        matches!(name, "-n" | "--namespace" | "--kubeconfig")
+        matches!(name, "--namespace" | "--kubeconfig")
+            || name.starts_with("-n")
             || (name.starts_with("--kube-") && name != "--kube-version")
     }
 }

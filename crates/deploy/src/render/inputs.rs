@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use davit_chart::values::{self, Overrides, SetKind};
 use davit_exec::{Command, Scratch};
-use davit_gocompat::{Map, text};
+use davit_gocompat::{Map, bytes, text};
 use davit_helmfile::{Diagnostic, Layer, Position, Release, State};
 
 use super::args::ExtraArgs;
 use crate::{Error, Project, describe};
 
 /// Everything that a release's `--values` and `--set` flags would say.
+#[derive(Clone)]
 pub(super) struct Inputs {
     layers: Vec<Layer>,
     sets: Vec<(SetKind, String)>,
@@ -91,8 +92,12 @@ impl Inputs {
             files: files.collect::<Result<_, _>>()?,
             sets: self.sets.clone(),
         };
-        let read_file =
-            |path: &str| text::read(self.folder.join(path)).map_err(|cause| describe(&cause));
+        // helm keeps the very bytes, a byte-order mark included.
+        let read_file = |path: &str| {
+            let read =
+                text::read_bytes(self.folder.join(path)).map_err(|cause| describe(&cause))?;
+            Ok(bytes::to_text(&read).into_owned())
+        };
         overrides
             .merge(&read_file)
             .map_err(|cause| Error::at(&self.owner, cause.to_string()))

@@ -4,23 +4,21 @@ mod args;
 mod inputs;
 mod native;
 mod post_renderer;
+mod prepare;
 mod template;
 mod with_helm;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
-use davit_chart::{Chart, OutputOptions};
-use davit_exec::Command;
-use davit_gocompat::{Data, Text};
+use davit_chart::Chart;
+use davit_gocompat::Text;
 use davit_helmfile::{Release, State};
 use davit_sources::OnceMap;
-use sha2::{Digest, Sha256};
 
-use self::args::{ExtraArgs, Shape};
-use self::inputs::Inputs;
+use self::args::Shape;
 use self::native::Declined;
-use self::post_renderer::PostRenderer;
+pub use self::prepare::Prepared;
 pub use self::template::TemplateOptions;
 use crate::{Cluster, Error, Project, Renderer};
 
@@ -30,32 +28,16 @@ pub(crate) struct Cache {
     charts: OnceMap<PathBuf, Result<Arc<Chart>, Error>>,
     values_files: OnceMap<PathBuf, Result<Text, Error>>,
     checked_files: OnceMap<PathBuf, ()>,
-}
-
-/// A release with its chart at hand and its values read.
-pub struct Prepared {
-    /// The local folder or archive.
-    pub chart: PathBuf,
-    /// The namespace that helm puts it in.
-    pub namespace: String,
-    inputs: Inputs,
-    extra: ExtraArgs,
-    post_renderer: Option<PostRenderer>,
-    skip_schema_validation: bool,
-    enable_dns: bool,
-    /// helm's flags for `inputs`, whose files are written only if helm is run.
-    input_flags: OnceLock<Result<Vec<String>, Error>>,
-    /// See [`Job::work_ahead`].
-    guess: Mutex<Option<davit_chart::Rendered>>,
+    plugins: OnceLock<Result<PathBuf, Error>>,
 }
 
 /// What to render against.
 #[derive(Clone, Copy, Default)]
-pub struct Target<'a> {
+pub(crate) struct Target<'a> {
     /// The cluster that answers `lookup` and `.Capabilities`. Without one, helm's defaults do.
-    pub cluster: Option<&'a Arc<Cluster>>,
+    pub(crate) cluster: Option<&'a Arc<Cluster>>,
     /// `.Release.Revision` of an upgrade. `None` is a first install.
-    pub upgrade_to: Option<u32>,
+    pub(crate) upgrade_to: Option<u32>,
 }
 
 /// One of a chart's hooks.
@@ -65,8 +47,6 @@ pub struct Hook {
     pub path: String,
     /// Its YAML, as helm stores it.
     pub manifest: String,
-    /// Its events, such as `pre-install`.
-    pub events: Vec<String>,
 }
 
 /// A release's manifests, after its post-renderer.
@@ -86,11 +66,11 @@ pub struct Rendered {
 
 /// A render that failed.
 #[derive(Clone, Debug)]
-pub struct Failed {
+pub(crate) struct Failed {
     /// Why.
-    pub error: Error,
+    pub(crate) error: Error,
     /// Whether it had read the cluster, and so may pass once the cluster has changed.
-    pub read_cluster: bool,
+    pub(crate) read_cluster: bool,
 }
 
 impl From<Error> for Failed {
@@ -162,74 +142,6 @@ impl Job<'_> {
 }
 
 impl Project {
-    /// Fetches a release's chart and reads its values. Call it after the `prepare` hooks.
-    pub fn prepare(&self, state: &State, release: &Release) -> Result<Prepared, Error> {
-        let options = TemplateOptions {
-            output: OutputOptions {
-                include_crds: !release.install.skip_crds,
-                ..OutputOptions::default()
-            },
-            ..TemplateOptions::default()
-        };
-        self.prepare_for(
-            state,
-            release,
-            &[],
-            &options,
-            self.settings().command != "lint",
-        )
-    }
-
-    /// A chart that has to be patched is rendered first, with `options`, and against its cluster if `online`.
-    fn prepare_for(
-        &self,
-        state: &State,
-        release: &Release,
-        args: &[String],
-        options: &TemplateOptions,
-        online: bool,
-    ) -> Result<Prepared, Error> {
-        let settings = self.settings();
-        let extra = ExtraArgs::parse(
-            settings
-                .helm_args
-                .iter()
-                .chain(&state.helm_args.all)
-                .chain(args),
-        )?;
-        let mut prepared = Prepared {
-            chart: PathBuf::new(),
-            namespace: self.namespace_of(release),
-            inputs: Inputs::read(self, state, release, &extra)?,
-            extra,
-            post_renderer: None,
-            skip_schema_validation: settings.skip_schema_validation
-                || release.render.skip_schema_validation,
-            enable_dns: release.render.enable_dns,
-            input_flags: OnceLock::new(),
-            guess: Mutex::default(),
-        };
-        prepared.chart = self.chart_of(state, release, &|chart| {
-            let cluster = online
-                .then(|| self.cluster(release.kube_context.as_deref()))
-                .transpose()?;
-            let target = Target {
-                cluster: cluster.as_ref(),
-                upgrade_to: None,
-            };
-            let mut job = Job {
-                chart,
-                ..self.job(state, release, &prepared, target)
-            };
-            job.shape.output.include_crds = options.output.include_crds;
-            job.shape.kube_version = options.kube_version.clone().or(job.shape.kube_version);
-            job.printed()
-        })?;
-        // It sees the patched chart's output, not the patches' input.
-        prepared.post_renderer = PostRenderer::of(self, state, release);
-        Ok(prepared)
-    }
-
     fn job<'a>(
         &'a self,
         state: &'a State,
@@ -256,7 +168,7 @@ impl Project {
     }
 
     /// Renders a prepared release.
-    pub fn render(
+    pub(crate) fn render(
         &self,
         state: &State,
         release: &Release,
@@ -283,60 +195,10 @@ impl Project {
         job.shape.kube_version = options.kube_version.or(job.shape.kube_version);
         job.stored().map_err(|failed| failed.error)
     }
-
-    /// A digest, in hex, of the chart's files, its subcharts, the values and the post-renderer.
-    ///
-    /// The values count as merged, so that a comment or a reordering is no change.
-    pub fn digest(&self, prepared: &Prepared) -> Result<String, Error> {
-        // helm 4 reads every document of a values file, so nothing that either helm reads is missed.
-        let values = Data::from(prepared.inputs.merge(&davit_chart::Helm::default())?);
-        let post_renderer = prepared
-            .post_renderer
-            .as_ref()
-            .map(|program| (&program.name, &program.args));
-        let chart = self.load_chart(&prepared.chart)?;
-        let text = serde_json::to_vec(&(chart.digest(), values, post_renderer));
-        let text =
-            text.map_err(|cause| Error::new(format!("cannot digest the values: {cause}")))?;
-        Ok(Sha256::digest(text)
-            .iter()
-            .map(|byte| format!("{byte:02x}"))
-            .collect())
-    }
-
-    /// Adds to a helm call the flags that shape a release's manifests: values, `--set`, the
-    /// post-renderer, `--skip-schema-validation` and `--enable-dns`. Not its name, chart, namespace or context.
-    pub fn with_inputs(
-        &self,
-        command: Command,
-        state: &State,
-        prepared: &Prepared,
-    ) -> Result<Command, Error> {
-        let flags = prepared
-            .input_flags
-            .get_or_init(|| prepared.inputs.flags(self.scratch()));
-        let command = prepared
-            .inputs
-            .in_folder(command)
-            .args(flags.as_ref().map_err(Clone::clone)?);
-        let command = command.args(
-            prepared
-                .skip_schema_validation
-                .then_some("--skip-schema-validation"),
-        );
-        if self.settings().command == "lint" {
-            // `helm lint` knows neither of the rest.
-            return Ok(command);
-        }
-        let command = command.args(prepared.enable_dns.then_some("--enable-dns"));
-        let Some(post_renderer) = &prepared.post_renderer else {
-            return Ok(command);
-        };
-        post_renderer.add_to(command, self, self.helm_to_follow(state)?.is_4())
-    }
 }
 
-fn write_file(path: &Path, text: &str) -> Result<(), Error> {
+/// Writes a file, and the folders above it.
+pub fn write_file(path: &Path, text: &str) -> Result<(), Error> {
     let made = path.parent().map_or(Ok(()), fs_err::create_dir_all);
     made.and_then(|()| fs_err::write(path, text))
         .map_err(|cause| Error::new(cause.to_string()))

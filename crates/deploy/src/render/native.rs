@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use davit_chart::{Capabilities, Chart, RenderError, RenderOptions};
 use davit_exec::HelmFailure;
-use davit_gocompat::template;
+use davit_gocompat::{template, text};
 use davit_helmfile::{Diagnostic, Position, State};
 
 use super::args::Shape;
@@ -40,7 +40,7 @@ impl Project {
     }
 
     /// The helm whose output to match: the user's, or helm 4 if there is none.
-    pub fn helm_to_follow(&self, state: &State) -> Result<davit_chart::Helm, Error> {
+    pub(super) fn helm_to_follow(&self, state: &State) -> Result<davit_chart::Helm, Error> {
         match self.helm(state).version() {
             Ok(version) => davit_chart::Helm::parse(&version.text)
                 .map_err(|cause| Error::new(cause.to_string())),
@@ -63,11 +63,6 @@ impl Job<'_> {
             .map(|hook| Hook {
                 path: hook.manifest.path.to_string(),
                 manifest: hook.manifest.text.clone(),
-                events: hook
-                    .events
-                    .iter()
-                    .map(|event| event.as_str().to_owned())
-                    .collect(),
             });
         let reads = rendered.reads;
         Ok(Rendered {
@@ -76,7 +71,9 @@ impl Job<'_> {
             crds: rendered
                 .crds
                 .iter()
-                .map(|file| file.text().into_owned())
+                .map(|file| {
+                    text::decode(file.data.to_vec()).unwrap_or_else(|_| file.text().into_owned())
+                })
                 .collect(),
             read_cluster: reads.lookup || reads.api_versions,
             generated: Some(
@@ -157,12 +154,7 @@ impl Job<'_> {
             .map_err(|cause| self.error(cause))?;
         let helm = self.project.helm_to_follow(self.state)?;
         self.prepared.inputs.warn_of_losses(self.project, &helm);
-        let guess = self
-            .prepared
-            .guess
-            .lock()
-            .ok()
-            .and_then(|mut guess| guess.take());
+        let guess = self.prepared.guess.lock().take();
         let guess = guess.filter(|rendered| rendered.holds_for(&helm));
         let rendered = guess.map_or_else(|| self.render_as(&chart, &shape, &helm), Ok)?;
         Ok((self.post_render_as_helm_4(rendered, &helm)?, shape, helm))
@@ -179,9 +171,8 @@ impl Job<'_> {
         }
         if let Ok(chart) = self.project.load_chart(self.chart)
             && !self.project.helm(self.state).knows_version()
-            && let Ok(mut guess) = self.prepared.guess.lock()
         {
-            *guess = self
+            *self.prepared.guess.lock() = self
                 .render_as(&chart, &shape, &davit_chart::Helm::default())
                 .ok();
         }
@@ -235,9 +226,7 @@ impl Job<'_> {
             .file
             .split_once('/')
             .map(|(_, inside)| self.chart.join(inside));
-        let source = on_disk
-            .as_ref()
-            .and_then(|path| davit_gocompat::text::read(path).ok());
+        let source = on_disk.as_ref().and_then(|path| text::read(path).ok());
         let file = on_disk
             .filter(|_| source.is_some())
             .unwrap_or_else(|| place.file.as_ref().into());

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use davit_exec::Command;
+use davit_exec::{Command, find_program};
 use davit_helmfile::{Release, State};
 
 use crate::{Error, Project};
@@ -31,10 +31,8 @@ impl PostRenderer {
         } else {
             project.settings().variable("PATH").unwrap_or_default()
         };
-        let mut places =
-            std::env::split_paths(search).map(|dir| state.folder.join(dir).join(&name));
         Some(Self {
-            program: places.find(|path| path.is_file()),
+            program: find_program(&name, search, &state.folder),
             args: release.render.post_renderer_args.clone(),
             folder: state.folder.clone(),
             name,
@@ -105,7 +103,12 @@ fn plugins(project: &Project) -> Result<PathBuf, Error> {
         fs_err::write(plugins.join(PLUGIN_NAME).join("plugin.yaml"), manifest)?;
         Ok(plugins)
     };
-    write().map_err(|cause: std::io::Error| {
+    let failed = |cause: std::io::Error| {
         Error::new(format!("cannot wrap the post-renderer for helm 4: {cause}"))
-    })
+    };
+    project
+        .render_cache
+        .plugins
+        .get_or_init(|| write().map_err(failed))
+        .clone()
 }

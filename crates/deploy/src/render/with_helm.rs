@@ -126,18 +126,13 @@ fn sort_documents(printed: &str) -> Rendered {
     rendered.manifest.extend(pieces.next());
     for piece in pieces {
         let (path, text) = piece.split_once('\n').unwrap_or((piece, ""));
-        let events = text
-            .contains("helm.sh/hook")
-            .then(|| hook_events(text))
-            .flatten();
         if path.contains("/crds/") && !path.contains("/templates/") {
             rendered.crds.push(text.to_owned());
-        } else if let Some(events) = events {
+        } else if is_hook(text) {
             let manifest = text.strip_suffix('\n').unwrap_or(text).to_owned();
             rendered.hooks.push(Hook {
                 path: path.to_owned(),
                 manifest,
-                events,
             });
         } else {
             rendered.manifest.extend([MARKER, piece]);
@@ -146,15 +141,8 @@ fn sort_documents(printed: &str) -> Rendered {
     rendered
 }
 
-fn hook_events(document: &str) -> Option<Vec<String>> {
-    let outline = yaml::parse_outline(document, Dialect::Kubernetes, 3).ok()?;
-    let events = outline
-        .at(["metadata", "annotations", "helm.sh/hook"])?
-        .as_str()?;
-    Some(
-        events
-            .split(',')
-            .map(|event| event.trim().to_lowercase())
-            .collect(),
-    )
+fn is_hook(document: &str) -> bool {
+    const HOOK: &str = "helm.sh/hook";
+    let outline = || yaml::parse_outline(document, Dialect::Kubernetes, 3).unwrap_or_default();
+    document.contains(HOOK) && outline().at(["metadata", "annotations", HOOK]).is_some()
 }

@@ -14,6 +14,13 @@ use crate::{Error, Project};
 /// What `helm template` prints for a release, given a chart's folder or archive.
 pub(crate) type RenderChart<'a> = &'a dyn Fn(&Path) -> Result<String, Error>;
 
+/// What a frozen chart, which only prints a patched render, was made from.
+pub(crate) struct Original {
+    pub(crate) chart: PathBuf,
+    /// The namespace and the patches, as one text.
+    pub(crate) edits: String,
+}
+
 /// Where a chart comes from.
 #[derive(PartialEq)]
 pub(super) enum Origin {
@@ -96,14 +103,14 @@ impl Project {
         state: &State,
         release: &Release,
         render: RenderChart<'_>,
-    ) -> Result<PathBuf, Error> {
+    ) -> Result<(PathBuf, Option<Original>), Error> {
         self.in_scope(state, Some(&release.chart), |scope| {
             let path = self.unchanged_chart(scope, state, release)?;
             let (changes, layout) = (&release.chartify, Layout::of(&path));
             let is_frozen =
                 layout != Layout::Chart || changes.has_patches || changes.force_namespace.is_some();
             if !is_frozen && changes.dependencies.is_empty() {
-                return Ok(path);
+                return Ok((path, None));
             }
             let (fetcher, blame) = (&self.sources.fetcher, blame(release));
             let mut draft = self.draft(scope, state, release, &path, layout)?;
@@ -117,7 +124,7 @@ impl Project {
                 .map_err(blame)?;
             let folder = fetcher.write_draft(&draft).map_err(blame)?;
             if !is_frozen {
-                return Ok(folder);
+                return Ok((folder, None));
             }
             let patches = state.patches(release)?;
             let own_namespace = release
@@ -131,9 +138,17 @@ impl Project {
                 strategic_merge_patches: texts(&patches.strategic_merge),
                 transformers: texts(&patches.transformers),
             };
-            fetcher
-                .freeze(scope, draft, &render(&folder)?, &edits)
-                .map_err(blame)
+            let frozen = fetcher.freeze(scope, draft, &render(&folder)?, &edits);
+            let patches = [
+                &edits.json_patches,
+                &edits.strategic_merge_patches,
+                &edits.transformers,
+            ];
+            let original = Original {
+                chart: folder,
+                edits: serde_json::json!([edits.namespace, patches]).to_string(),
+            };
+            Ok((frozen.map_err(blame)?, Some(original)))
         })
     }
 

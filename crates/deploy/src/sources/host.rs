@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::PoisonError;
 
 use davit_gocompat::{Data, text};
 use davit_helmfile::{Command, Host, HostError};
@@ -15,12 +14,7 @@ impl Sources {
     fn skips<I: IntoIterator<Item = String>>(&self, names: impl FnOnce() -> I) -> bool {
         let skipped = self.skipped.as_ref();
         skipped
-            .map(|skipped| {
-                skipped
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .extend(names())
-            })
+            .map(|skipped| skipped.lock().extend(names()))
             .is_some()
     }
 

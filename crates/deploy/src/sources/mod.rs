@@ -5,12 +5,14 @@ mod commands;
 mod host;
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use davit_exec::Scratch;
 use davit_helmfile::{ChartRef, State};
 use davit_sources::{Login, Refresh, Repository, Scope, Tls};
+use parking_lot::Mutex;
 
+pub(crate) use chart::Original;
 pub use commands::{AddedRepository, Updated};
 pub use davit_sources::{Cache, side_by_side, without_credentials};
 
@@ -41,18 +43,16 @@ impl Sources {
 
 impl Project {
     /// Lets every state use the repositories of these, as it can once helmfile has added them.
-    pub fn share_repositories(&self, states: &[Arc<State>]) {
+    pub(crate) fn share_repositories(&self, states: &[Arc<State>]) {
         self.sources
             .fetcher
             .declare(states.iter().flat_map(|state| self.repositories_of(state)));
     }
 
     /// The secret files and references that `--skip-secrets` has left unread so far.
-    pub fn skipped_secrets(&self) -> Vec<String> {
+    pub(crate) fn skipped_secrets(&self) -> Vec<String> {
         let skipped = self.sources.skipped.iter();
-        skipped
-            .flat_map(|names| names.lock().unwrap_or_else(PoisonError::into_inner).clone())
-            .collect()
+        skipped.flat_map(|names| names.lock().clone()).collect()
     }
 
     /// The download cache.

@@ -8,10 +8,11 @@ mod tests;
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -101,13 +102,12 @@ impl Observer {
     }
 
     async fn snapshot(&self, namespace: &str, max_age: Duration) -> Arc<Snapshot> {
-        let slot = {
-            let mut slots = self
-                .namespaces
+        let slot = Arc::clone(
+            self.namespaces
                 .lock()
-                .unwrap_or_else(PoisonError::into_inner);
-            Arc::clone(slots.entry(namespace.to_owned()).or_default())
-        };
+                .entry(namespace.to_owned())
+                .or_default(),
+        );
         let mut slot = slot.lock().await;
         if let Some((_, snapshot)) = slot.as_ref().filter(|(taken, _)| taken.elapsed() < max_age) {
             return Arc::clone(snapshot);

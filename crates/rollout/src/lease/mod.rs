@@ -1,6 +1,7 @@
 //! A lock on one release: a Lease named `davit.RELEASE` in the release's namespace.
 //!
 //! The Lease exists only while it is held, so one that is found and not renewed marks a dead run.
+//! One with no holder was left by a run whose helm was killed, and says when that run had it.
 //! A holder that cannot renew gives up well before anyone else may take over. Expiry is measured on
 //! the waiter's own clock, so clocks need not agree.
 
@@ -19,8 +20,9 @@ use crate::ReleaseId;
 use crate::api::{Api, ApiError, segment};
 
 const DURATION: Duration = Duration::from_secs(45);
-const GIVE_UP_AFTER: Duration = Duration::from_secs(30);
+
 const RENEW_EVERY: Duration = Duration::from_secs(3);
+const RETRY_EVERY: Duration = Duration::from_secs(1);
 const POLL_EVERY: Duration = Duration::from_millis(300);
 const REQUEST_DEADLINE: Duration = Duration::from_secs(5);
 /// A Lease this far past its end by our clock has expired, whatever the holder's clock said.
@@ -137,18 +139,25 @@ impl Lease {
     }
 
     /// Keeps renewing, and returns only if the Lease is lost. The future may be dropped.
+    ///
+    /// It gives up after two thirds of the Lease's duration, which leaves time to stop helm.
     pub async fn hold(&mut self) -> Loss {
         let api = self.api.hurried(REQUEST_DEADLINE);
         let mut next = self.renewed + RENEW_EVERY;
+        let mut cause = ApiError::Unreachable("no answer in time".to_owned());
         loop {
             tokio::time::sleep_until(next).await;
             let started = Instant::now();
-            match self.renew(&api).await {
-                Ok(()) => (self.renewed, next) = (started, started + RENEW_EVERY),
-                Err(Loss::Lapsed(_)) if self.renewed.elapsed() < GIVE_UP_AFTER => {
-                    next = Instant::now() + Duration::from_secs(1);
+            let deadline = self.renewed + duration_of(&self.object) * 2 / 3;
+            // Even after a long stall one renewal is tried: it shows whether the Lease is still ours.
+            let last_moment = deadline.max(started + RETRY_EVERY);
+            match tokio::time::timeout_at(last_moment, self.renew(&api)).await {
+                Ok(Ok(())) => (self.renewed, next) = (started, started + RENEW_EVERY),
+                Ok(Err(Loss::Lapsed(error))) if Instant::now() < deadline => {
+                    (cause, next) = (error, Instant::now() + RETRY_EVERY);
                 }
-                Err(loss) => return loss,
+                Ok(Err(loss)) => return loss,
+                Err(_) => return Loss::Lapsed(cause),
             }
         }
     }
@@ -175,6 +184,25 @@ impl Lease {
         }
         self.object = current;
         Ok(())
+    }
+
+    /// Lets go of the Lease but leaves it in place, so that the next run can tell that an unfinished
+    /// revision is ours. If that fails, it expires by itself, to the same effect.
+    pub async fn abandon(mut self) {
+        let api = self.api.hurried(REQUEST_DEADLINE);
+        if self.refresh(&api).await.is_err() {
+            return;
+        }
+        let spec = &mut self.object["spec"];
+        if let Some(inherited) = &self.dead_tenure {
+            spec["acquireTime"] = format!("{:.6}", inherited.start()).into();
+        }
+        spec["holderIdentity"] = "".into();
+        spec["leaseDurationSeconds"] = 1.into();
+        spec["renewTime"] = now().into();
+        if let Err(error) = api.write(Method::PUT, &self.path, &self.object).await {
+            tracing::debug!("{} is left to expire: {error}", self.path);
+        }
     }
 
     /// Deletes the Lease if it is still ours. If that fails, it expires by itself.

@@ -5,7 +5,8 @@ use url::Url;
 
 use super::{Secret, host_of};
 use crate::charts::Wanted;
-use crate::http::{Answer, Authorization, NOT_TLS, Request, is_loopback, parse_url, shown};
+use crate::credentials::shown;
+use crate::http::{Answer, Authorization, NOT_TLS, Request, is_loopback, parse_url};
 use crate::{Error, Repository, Result, Sources};
 
 pub(super) struct Session<'a> {

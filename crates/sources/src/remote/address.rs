@@ -48,7 +48,7 @@ pub(super) struct GitSource {
 
 /// The address, and whether a cached copy may stand for it (`cache=false` says no).
 pub(super) fn parse(text: &str) -> Result<(Address, bool)> {
-    let invalid = |cause: &str| Error::invalid(crate::http::without_credentials(text), cause);
+    let invalid = |cause: &str| Error::invalid(crate::without_credentials(text), cause);
     let (getter, rest) = match text.split_once("::") {
         Some((getter, rest)) if !getter.contains('/') => (getter, rest),
         _ => ("", text),

@@ -12,7 +12,7 @@ use davit_exec::Command;
 use super::Trust;
 use super::address::GitSource;
 use crate::cache::Note;
-use crate::http::without_credentials;
+use crate::credentials::without_credentials;
 use crate::{Error, Result, Sources};
 
 /// Set when davit runs in a git hook, and meant for another repository.

@@ -12,7 +12,8 @@ pub use address::is_remote;
 use address::{Address, GitSource};
 
 use crate::cache::{Note, sha256};
-use crate::http::{Request, mask_credentials, percent_decoded, shown, without_credentials};
+use crate::credentials::{mask_credentials, percent_decoded, shown, without_credentials};
+use crate::http::Request;
 use crate::once::Outcomes;
 use crate::{Error, Refresh, Result, Sources, Tls, files};
 

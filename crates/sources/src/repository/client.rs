@@ -9,7 +9,8 @@ use super::index::{Entry, Index};
 use super::{Repository, Scope};
 use crate::cache::{Note, is_sha256, sha256};
 use crate::charts::{Download, Wanted};
-use crate::http::{Answer, Authorization, Request, SIZE_LIMIT, parse_url, shown};
+use crate::credentials::shown;
+use crate::http::{Answer, Authorization, Request, SIZE_LIMIT, parse_url};
 use crate::once::Outcomes;
 use crate::{Error, Result, Sources, versions};
 

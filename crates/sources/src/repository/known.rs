@@ -1,7 +1,5 @@
 //! Finding a repository by name or by address, among the declared ones and helm's own.
 
-use std::sync::PoisonError;
-
 use super::{Login, Repository, Scope};
 use crate::oci::host_of;
 use crate::yaml::{self, Fields, Node};
@@ -10,7 +8,7 @@ use crate::{Error, Result, Sources, Tls};
 impl Sources {
     /// Makes repositories known to every scope, as `helm repo add` would. The first of a name stays.
     pub fn declare(&self, repositories: impl IntoIterator<Item = Repository>) {
-        let mut declared = self.declared.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut declared = self.declared.lock();
         for repository in repositories {
             declared
                 .entry(repository.name.clone())
@@ -20,7 +18,7 @@ impl Sources {
 
     /// The scope's repositories that pass `test`, and then those of other scopes.
     fn declared(&self, scope: &Scope<'_>, test: impl Fn(&Repository) -> bool) -> Vec<Repository> {
-        let elsewhere = self.declared.lock().unwrap_or_else(PoisonError::into_inner);
+        let elsewhere = self.declared.lock();
         scope
             .repositories
             .iter()

@@ -9,7 +9,7 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use davit_gocompat::{Data, Map};
 
 use super::{envsubst, mask};
-use crate::http::percent_decoded;
+use crate::credentials::percent_decoded;
 use crate::{Error, Result, Sources, yaml};
 
 /// `backend://path?query#/fragment`.

@@ -268,7 +268,7 @@ fn tls_takes_an_authority_and_a_client_certificate() {
 fn a_token_is_fetched_and_stays_with_the_registry() {
     let storage = ChartRepository::new(&["app-1.1.0"]);
     let digest = sha2::Sha256::digest(fs::read(storage.root.join("app-1.1.0.tgz")).unwrap());
-    let digest: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+    let digest = data_encoding::HEXLOWER.encode(&digest);
     let layer = json!({"mediaType": "application/vnd.cncf.helm.chart.content.v1.tar+gzip", "digest": format!("sha256:{digest}")});
     let tokens = Server::new(|_| response(200, &[], r#"{"access_token": "a-fine-token"}"#));
     let challenge = format!(

@@ -18,7 +18,7 @@ pub(crate) struct Lint {
     #[command(flatten)]
     values: ValuesFlags,
 
-    /// Further arguments for helm, in one string
+    /// Further arguments for `helm lint`, in one string that is split at spaces
     #[arg(long, value_name = "ARGS")]
     args: Option<String>,
 
@@ -50,7 +50,8 @@ impl Lint {
                 tracing::info!("Linting release={}, chart={chart}", release.id.name);
                 if let Ok(output) = &outcome {
                     // A finding can quote a value.
-                    ui::print(mask::apply(&String::from_utf8_lossy(&output.stdout)).as_bytes())?;
+                    let said = String::from_utf8_lossy(&output.stdout);
+                    ui::print(&*ui::inert(&mask::apply(&said)))?;
                 }
                 verdicts.push(outcome.and_then(|output| verdict(release, &output)));
             }

@@ -8,7 +8,7 @@ use davit_deploy::provision::{CapacityOptions, Provisioner};
 #[derive(Args)]
 #[command(group = ArgGroup::new("plans").args(["provision", "require_fit"]).multiple(true))]
 pub(crate) struct CapacityFlags {
-    /// Launch the nodes that the releases need, before the first release. This spends money
+    /// Launch the nodes that the releases need, before the first release, and exit 1 if one does not come. Implies --require-fit. This spends money
     #[arg(long)]
     provision: bool,
 
@@ -16,7 +16,7 @@ pub(crate) struct CapacityFlags {
     #[arg(long)]
     require_fit: bool,
 
-    /// Change nothing, and exit 4, if the new nodes cost more US dollars an hour than this
+    /// With --provision or --require-fit: change nothing, and exit 4, if the new nodes cost more US dollars an hour than this
     #[arg(long, value_name = "USD", requires = "plans", value_parser = dollars)]
     max_hourly_cost: Option<Usd>,
 }

@@ -1,7 +1,8 @@
 //! A plan for a pull request.
 
 use super::outline::{Outline, Table};
-use super::text::{cell_text, one_line};
+use super::text::cell_text;
+use crate::ui::one_line;
 
 pub(super) fn draw(outline: &Outline) -> String {
     let mark = if outline.fits { "✅" } else { "❌" };

@@ -4,7 +4,7 @@ use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
 use super::outline::{Cell, Outline, Table, bar};
-use crate::ui::{inert, paint};
+use crate::ui::{one_line, paint};
 
 const BAR_WIDTH: usize = 10;
 const DETAIL_WIDTH: usize = 100;
@@ -34,11 +34,6 @@ pub(super) fn draw(outline: &Outline, color: bool) -> String {
     lines.push(paint(color, verdict.on_default().bold(), &outline.verdict));
     lines.extend(outline.remarks.iter().map(|remark| one_line(remark)));
     lines.join("\n") + "\n"
-}
-
-/// A name cannot start a line of its own.
-pub(super) fn one_line(text: &str) -> String {
-    inert(text).replace('\n', "\\n").replace('\t', " ")
 }
 
 pub(super) fn cell_text(cell: &Cell) -> String {

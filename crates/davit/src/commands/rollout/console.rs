@@ -1,13 +1,15 @@
 //! Shows a run: diffs and notes on standard output, progress and questions on standard error.
 
 use std::io::IsTerminal;
-use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use davit_deploy::Error;
 use davit_deploy::apply::{
     Action, Brake, Change, Event, Forecast, Mode, Options, Reporter, Summary,
 };
+use parking_lot::Mutex;
 use tracing::level_filters::LevelFilter;
 
 use super::flags::Format;
@@ -23,12 +25,16 @@ pub(super) struct Console {
     brake: Brake,
     live: Option<Live>,
     document: Mutex<json::Document>,
+    /// Whether anything has been set going.
+    has_begun: AtomicBool,
+    /// Why a diff was not shown, once the run had begun.
+    lost_output: Mutex<Option<StdoutError>>,
 }
 
 impl Console {
     pub(super) fn new(globals: &Globals, options: &Options, format: Format, brake: Brake) -> Self {
-        let is_capable = std::io::stderr().is_terminal()
-            && globals.env.get("TERM").is_none_or(|name| name != "dumb");
+        let is_capable =
+            std::io::stderr().is_terminal() && globals.variable("TERM") != Some("dumb");
         Self {
             format,
             shows_diff: options.mode == Mode::Apply || globals.interactive(),
@@ -36,6 +42,8 @@ impl Console {
             brake,
             live: (is_capable && ui::options().level == LevelFilter::INFO).then(Live::start),
             document: Mutex::default(),
+            has_begun: AtomicBool::new(false),
+            lost_output: Mutex::default(),
         }
     }
 
@@ -44,8 +52,11 @@ impl Console {
         if let Some(live) = &self.live {
             live.stop();
         }
+        if let Some(cause) = self.lost_output.lock().take() {
+            return Err(cause);
+        }
         if self.format == Format::Json {
-            let mut document = self.document();
+            let mut document = self.document.lock();
             document.conclude(&summary.releases);
             return ui::print(document.finish(&summary.unreached));
         }
@@ -65,19 +76,23 @@ impl Console {
         Ok(())
     }
 
-    fn document(&self) -> MutexGuard<'_, json::Document> {
-        self.document.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn print_diff(&self, change: &Change) -> Result<(), StdoutError> {
         if !self.shows_diff || !change.action.writes() {
             return Ok(());
         }
         let text = diff::text(change, self.format);
         match &self.live {
-            Some(live) => live.above(|| ui::print(text)),
-            None => ui::print(text),
+            Some(live) => live.above(|| ui::print_styled(text)),
+            None => ui::print_styled(text),
         }
+    }
+
+    /// A rollout that has begun is not given up for want of standard output. It fails at its end.
+    fn go_on_without_output(&self, cause: StdoutError) {
+        self.lost_output.lock().get_or_insert_with(|| {
+            tracing::warn!("{cause}; the rollout goes on without its diffs");
+            cause
+        });
     }
 
     /// A line of standard input, or `None` at its end or on an interruption.
@@ -103,20 +118,27 @@ impl Reporter for Console {
             forecast
                 .changes
                 .iter()
-                .for_each(|change| self.document().add(change));
+                .for_each(|change| self.document.lock().add(change));
             return Ok(());
         }
         let printed = forecast
             .changes
             .iter()
             .try_for_each(|change| self.print_diff(change));
-        printed
-            .map_err(|cause| Error::new(format!("{cause}; stopping, since the diff was not shown")))
+        match printed {
+            Err(cause) if self.has_begun.load(Ordering::Relaxed) && !self.asks => {
+                self.go_on_without_output(cause);
+                Ok(())
+            }
+            printed => printed.map_err(|cause| {
+                Error::new(format!("{cause}; stopping, since the diff was not shown"))
+            }),
+        }
     }
 
-    fn confirm(&self, forecast: &Forecast) -> bool {
+    fn confirm(&self, forecast: &Forecast) -> Result<bool, Error> {
         if !self.asks {
-            return true;
+            return Ok(true);
         }
         let count = |wanted: fn(&Action) -> bool| {
             forecast
@@ -138,26 +160,34 @@ impl Reporter for Console {
                 .map(|answer| answer.trim().to_lowercase())
                 .as_deref()
             {
-                Some("y" | "yes") => return true,
-                Some("n" | "no") | None => return false,
+                Some("y" | "yes") => return Ok(true),
+                Some("n" | "no") => return Ok(false),
+                None if self.brake.is_pulled() => return Ok(false),
+                None => {
+                    return Err(Error::new("standard input ended without an answer")
+                        .with_hint("where nobody can answer, leave out --interactive"));
+                }
                 Some(_) => {}
             }
         }
     }
 
     fn event(&self, event: Event<'_>) {
+        self.has_begun.fetch_or(
+            matches!(event, Event::Active(..) | Event::Node(_)),
+            Ordering::Relaxed,
+        );
         match (event, &self.live) {
             (Event::Revised(change), _) if self.format == Format::Json => {
-                self.document().revise(change)
+                self.document.lock().revise(change)
             }
             (Event::Revised(change), _) if self.shows_diff => {
                 tracing::info!(
                     "{}: judged again, since the cluster has changed",
                     change.id()
                 );
-                // A rollout that has begun is not given up for want of standard output.
                 if let Err(cause) = self.print_diff(change) {
-                    tracing::warn!("{cause}");
+                    self.go_on_without_output(cause);
                 }
             }
             (_, Some(live)) => live.update(event),

@@ -1,5 +1,6 @@
 //! Runs the pipeline for `apply`, `sync` or `destroy`, and turns its summary into an exit status.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -24,13 +25,18 @@ pub(super) fn run(
     let (brake, interrupt) = (Brake::default(), Arc::new(OnceLock::new()));
     let _listener = signals::on_interrupt({
         let (brake, interrupt) = (brake.clone(), Arc::clone(&interrupt));
+        let heard = AtomicUsize::new(0);
         move |signal| {
-            let is_first = interrupt.set(signal).is_ok();
+            interrupt.get_or_init(|| signal);
             brake.pull();
-            if is_first {
-                tracing::warn!(
+            match heard.fetch_add(1, Ordering::Relaxed) {
+                0 => tracing::warn!(
                     "interrupted: starting nothing new, and letting helm stop; once more kills it"
-                );
+                ),
+                1 => tracing::warn!(
+                    "killing helm and the hooks; once more ends davit without a summary"
+                ),
+                _ => signal.end_process(),
             }
         }
     })?;

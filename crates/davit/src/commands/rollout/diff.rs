@@ -138,7 +138,11 @@ struct Page(String);
 
 impl Page {
     fn line(&mut self, style: Style, text: &str) {
-        self.0 += &ui::paint(ui::options().color_stdout, style, &ui::inert(text));
+        self.0 += &ui::paint(
+            ui::options().color_stdout,
+            style,
+            &ui::inert(text).replace('\n', "\\n"),
+        );
         self.0.push('\n');
     }
 }

@@ -34,7 +34,7 @@ pub(super) struct DiffFlags {
     #[arg(long, value_name = "LINES")]
     context: Option<i64>,
 
-    /// diff, simple or json [default: diff]
+    /// How to print the diff: diff (its lines), simple (one line for each object) or json [default: diff]
     #[arg(long, value_name = "FORMAT")]
     output: Option<String>,
 
@@ -46,11 +46,11 @@ pub(super) struct DiffFlags {
     #[arg(long)]
     suppress_secrets: bool,
 
-    /// Show only that objects of this kind differ
+    /// Show only that objects of this kind differ, not how. Repeatable
     #[arg(long, value_name = "KIND")]
     suppress: Vec<String>,
 
-    /// Leave out the lines that match
+    /// Leave the lines that match out of the diff; they still count as changes. Repeatable
     #[arg(long, value_name = "REGEX")]
     suppress_output_line_regex: Vec<String>,
 
@@ -58,7 +58,7 @@ pub(super) struct DiffFlags {
     #[arg(long)]
     suppress_diff: bool,
 
-    /// The same, for releases that are new
+    /// Show no objects of releases that are new
     #[arg(long)]
     skip_diff_on_install: bool,
 
@@ -74,7 +74,7 @@ pub(super) struct DiffFlags {
     #[arg(long)]
     strip_trailing_cr: bool,
 
-    /// Arguments as for helm-diff, in one string
+    /// Arguments as for helm-diff, in one string, in place of `helmDefaults.diffArgs`
     #[arg(long, value_name = "ARGS")]
     diff_args: Option<String>,
 
@@ -82,7 +82,7 @@ pub(super) struct DiffFlags {
     #[arg(long)]
     reuse_values: bool,
 
-    /// Do not keep them, whatever the state file says
+    /// Do not keep the values of the last revision, whatever the state file says
     #[arg(long)]
     reset_values: bool,
 
@@ -90,7 +90,7 @@ pub(super) struct DiffFlags {
     #[arg(long)]
     take_ownership: bool,
 
-    /// Render against the cluster's API versions, which is always done
+    /// Accepted for helmfile's sake: charts are always rendered against the cluster's API versions
     #[arg(long = "validate")]
     _validate: bool,
 }
@@ -102,13 +102,7 @@ impl DiffFlags {
         settings: &mut Settings,
         options: &mut Options,
     ) -> Result<Format, Failure> {
-        let variable = |name: &str| {
-            globals
-                .env
-                .get(name)
-                .map(String::as_str)
-                .filter(|value| !value.is_empty())
-        };
+        let variable = |name| globals.variable(name);
         let view = &mut options.view;
         let context = self.context.filter(|&lines| lines != 0);
         let context = context.or_else(|| variable("HELM_DIFF_OUTPUT_CONTEXT")?.parse().ok());
@@ -179,11 +173,11 @@ pub(super) struct UpgradeFlags {
     #[arg(long, default_value_t = 0, value_name = "SECONDS")]
     timeout: u64,
 
-    /// Also recover releases that another tool left pending
+    /// Also recover releases that another tool left pending. Be sure that nothing is at work on them
     #[arg(long)]
     recover: bool,
 
-    /// Further arguments for `helm upgrade`, in one string
+    /// Further arguments for `helm upgrade`, in one string, in place of `helmDefaults.syncArgs`
     #[arg(long, value_name = "ARGS")]
     sync_args: Option<String>,
 
@@ -192,7 +186,7 @@ pub(super) struct UpgradeFlags {
     skip_crds: bool,
 
     /// What happens to the dependants of deleted objects
-    #[arg(long, value_parser = CASCADES)]
+    #[arg(long, value_parser = CASCADES, value_name = "POLICY")]
     cascade: Option<String>,
 
     /// The description of each new revision
@@ -203,7 +197,7 @@ pub(super) struct UpgradeFlags {
     #[arg(long)]
     hide_notes: bool,
 
-    /// Store each release's labels with its revision
+    /// Store each release's `labels` as labels of its helm revision
     #[arg(long)]
     sync_release_labels: bool,
 
@@ -211,7 +205,7 @@ pub(super) struct UpgradeFlags {
     #[arg(long, value_parser = ["true", "false", "auto"], value_name = "CHOICE")]
     server_side: Option<String>,
 
-    /// How to wait
+    /// How to wait for a release to be ready
     #[arg(long, value_name = "MODE")]
     track_mode: Option<TrackMode>,
 
@@ -266,7 +260,7 @@ enum OrderChoice {
 #[command(next_help_heading = "Order options")]
 pub(super) struct OrderFlags {
     /// What a release waits for
-    #[arg(long, default_value = "graph")]
+    #[arg(long, default_value = "graph", value_name = "ORDER")]
     order: OrderChoice,
 
     /// Start nothing new after the first failure
@@ -292,7 +286,7 @@ impl OrderFlags {
 /// What the commands take that run helm and need no chart.
 #[derive(Args)]
 pub(crate) struct HelmFlags {
-    /// Further arguments for helm, in one string
+    /// Further arguments for helm, in one string that is split at spaces
     #[arg(long, value_name = "ARGS")]
     args: Option<String>,
 
@@ -314,14 +308,14 @@ pub(crate) struct DestroyFlags {
     helm: HelmFlags,
 
     /// What happens to the dependants of deleted objects
-    #[arg(long, value_parser = CASCADES)]
+    #[arg(long, value_parser = CASCADES, value_name = "POLICY")]
     cascade: Option<String>,
 
     /// Wait until each release's objects are gone
     #[arg(long = "deleteWait", alias = "delete-wait")]
     delete_wait: bool,
 
-    /// How long to wait for that
+    /// How long to wait for objects to be gone, for releases that wait and name no time of their own
     #[arg(
         long = "deleteTimeout",
         alias = "delete-timeout",

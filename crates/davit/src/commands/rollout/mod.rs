@@ -144,7 +144,7 @@ impl Diff {
             forecast
                 .changes
                 .iter()
-                .try_for_each(|change| ui::print(diff::text(change, format)))?;
+                .try_for_each(|change| ui::print_styled(diff::text(change, format)))?;
         }
         if let Some(obstacle) = forecast.obstacle {
             tracing::warn!(

@@ -25,7 +25,7 @@ impl Command {
     pub(crate) fn run(self, globals: &Globals) -> Outcome {
         globals.refuse_state_flags(&[])?;
         match self {
-            Self::Sandbox(flags) => flags.run(),
+            Self::Sandbox(flags) => flags.run(globals),
             Self::Crds => print_definitions(),
         }
     }

@@ -14,6 +14,7 @@ use davit_helmfile::Position;
 use davit_sandbox::{Options, Sandbox};
 use serde_json::Value;
 
+use crate::cli::Globals;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::ui;
 
@@ -33,7 +34,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "PATH")]
     capacity: Vec<PathBuf>,
 
-    /// The output of `aws ec2 describe-subnets` [default: three roomy subnets that match any selector]
+    /// The JSON output of `aws ec2 describe-subnets`; `-` is standard input [default: three roomy subnets that match any selector]
     #[arg(long, value_name = "FILE")]
     subnets: Option<PathBuf>,
 
@@ -42,7 +43,7 @@ pub(crate) struct Flags {
     context: Vec<String>,
 
     /// What to run with KUBECONFIG set; its exit code is the sandbox's [default: stay up until interrupted]
-    #[arg(last = true)]
+    #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
 
@@ -56,7 +57,8 @@ fn boot_time(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Flags {
-    pub(super) fn run(self) -> Outcome {
+    pub(super) fn run(self, globals: &Globals) -> Outcome {
+        globals.refuse_shared_stdin(self.capacity.iter().chain(&self.subnets))?;
         let mut cloud = sim::Config {
             boot_time: self.boot_time,
             ..sim::Config::default()
@@ -111,11 +113,9 @@ impl Flags {
 fn use_subnets(cloud: &mut sim::Config, path: &Path) -> Result<(), Failure> {
     cloud.subnets = plan::read_subnets(path)?;
     cloud.subnets_match_any_selector = false;
-    let first = cloud
-        .subnets
-        .first()
-        .ok_or_else(|| format!("{} lists no subnet", path.display()))?;
-    cloud.identity.region = region_of(&first.zone).into();
+    if let Some(first) = cloud.subnets.first() {
+        cloud.identity.region = region_of(&first.zone).into();
+    }
     Ok(())
 }
 

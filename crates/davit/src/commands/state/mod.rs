@@ -18,7 +18,7 @@ use crate::ui;
 pub(crate) enum Command {
     /// List the releases
     List {
-        /// How to print them
+        /// How to print the releases
         #[arg(long, value_enum, default_value = "table", value_name = "FORMAT")]
         output: ListFormat,
 
@@ -41,7 +41,7 @@ pub(crate) enum Command {
     ShowDag,
     /// Print the state values of each state file, secrets included
     PrintEnv {
-        /// How to print them
+        /// How to print the values
         #[arg(long, value_enum, default_value = "yaml", value_name = "FORMAT")]
         output: EnvFormat,
     },
@@ -147,7 +147,7 @@ fn print_each(
                 .iter()
                 .filter(|r| r.selected && is_prepared(r))
             {
-                project.run_hooks(state, Some(release), "prepare", None, &Stop::new())?;
+                project.run_hooks(state, Some(release), project.event("prepare"), &Stop::new())?;
             }
             Ok(show(state)?)
         });

@@ -1,13 +1,13 @@
 //! `write-values`.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
+use davit_deploy::render::write_file;
 use davit_deploy::{Error, Project};
 use davit_exec::Stop;
 use davit_helmfile::{OutputPath, Release, State, report};
-use rayon::prelude::*;
 
 use crate::cli::Globals;
 use crate::exit::Failure;
@@ -18,7 +18,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "TEMPLATE")]
     output_file_template: Option<String>,
 
-    /// A further values file for every release
+    /// A further values file for every release, over its own. Repeatable
     #[arg(long, value_name = "FILE")]
     values: Vec<PathBuf>,
 
@@ -37,15 +37,13 @@ impl Flags {
         }
         let mut settings = super::unchecked(globals, "write-values")?;
         settings.load.ignore_lock_files = true;
+        settings.concurrency = self.concurrency;
         let project = globals.open(settings)?;
         let states = project.load()?;
         super::require_a_release(&project, &states)?;
-        let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(self.concurrency)
-            .build()?;
         let mut written = BTreeSet::new();
         for state in &states {
-            let write = || pool.install(|| self.write_state(&project, state, &mut written));
+            let write = || self.write_state(&project, state, &mut written);
             project.with_prepare_hooks(state, &[], write)?;
         }
         Ok(())
@@ -64,29 +62,18 @@ impl Flags {
             let path = state.output_path(release, OutputPath::Values { template })?;
             Ok((path, report::merged_values(state, release, &self.values)?))
         };
-        let files: Vec<_> = releases.par_iter().map(prepare).collect();
+        let files = project.in_parallel(&releases, prepare);
         project.report_warnings();
         for (release, (path, text)) in releases.into_iter().zip(Error::collect(files)?) {
             tracing::info!("Writing values file {}", path.display());
-            write(&path, &text).map_err(|cause| Error::of_release(release, &cause))?;
+            write_file(&path, &text).map_err(|cause| Error::of_release(release, &cause))?;
             if let Some(path) = written.replace(path) {
                 let (id, path) = (&release.id, path.display());
                 tracing::warn!("the values of {id} replace those of another release in {path}");
             }
-            if let Err(error) =
-                project.run_hooks(state, Some(release), "cleanup", None, &Stop::new())
-            {
-                error
-                    .diagnostics()
-                    .iter()
-                    .for_each(|cause| project.warn(cause));
-            }
+            let cleanup = project.event("cleanup");
+            project.or_warn(project.run_hooks(state, Some(release), cleanup, &Stop::new()));
         }
         Ok(())
     }
-}
-
-fn write(path: &Path, text: &str) -> std::io::Result<()> {
-    path.parent().map(fs_err::create_dir_all).transpose()?;
-    fs_err::write(path, text)
 }

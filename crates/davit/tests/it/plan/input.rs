@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Plan, capacity, run, stream, with, workload};
+use super::{Plan, capacity, run, with, workload};
 use crate::support::{DAVIT, Folder, Ran, repository};
 
 fn shop(flags: &[&str]) -> Ran {
@@ -146,34 +146,6 @@ fn more_replicas_than_the_limit_are_refused() {
 }
 
 #[test]
-fn manifests_come_from_standard_input_in_any_common_encoding() {
-    let folder = Folder::new();
-    let text = format!(
-        "# comment\n---\n{}",
-        stream(&[capacity("c6a"), vec![workload("Deployment", "web", 3, "1")]].concat())
-    );
-    let utf16 = "\u{feff}"
-        .encode_utf16()
-        .chain(text.encode_utf16())
-        .flat_map(u16::to_le_bytes)
-        .collect();
-    for bytes in [
-        format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes(),
-        utf16,
-    ] {
-        let input = std::fs::File::open(folder.write("input", bytes).path("input")).unwrap();
-        let mut command = folder.command(
-            DAVIT,
-            &["plan", "--offline", "--manifests", "-", "-o", "json"],
-        );
-        assert_eq!(
-            Plan::from(Ran::of(command.stdin(input))).pods("Deployment/web"),
-            3
-        );
-    }
-}
-
-#[test]
 fn a_price_list_beats_the_estimate_and_is_named() {
     let folder = Folder::new();
     folder.write(
@@ -209,4 +181,12 @@ fn flags_that_plain_manifests_cannot_use_are_refused() {
     run(&[], &[], &["-e", "production"])
         .exits(1)
         .says("--environment has no meaning here");
+    for flag in [
+        "--set=a=b",
+        "--include-needs",
+        "--concurrency=1",
+        "--skip-schema-validation",
+    ] {
+        run(&[], &[], &[flag]).exits(3).says("cannot be used with");
+    }
 }

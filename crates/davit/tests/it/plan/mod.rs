@@ -4,6 +4,7 @@ mod demand;
 mod input;
 mod provision;
 mod reports;
+mod saved;
 
 use serde_json::{Value, json};
 

@@ -1,7 +1,5 @@
 //! `--provision` and the check before a rollout, in the sandbox.
 
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use davit_sandbox::{Options, Sandbox};
@@ -184,10 +182,6 @@ fn davit_alone(folder: &Folder) -> String {
     copy.to_str().unwrap().to_owned()
 }
 
-fn executable(path: &Path) {
-    fs_err::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
-}
-
 #[test]
 fn without_davits_controller_nothing_is_launched_unless_someone_can_launch_it() {
     let bed = Bed::start(false);
@@ -210,11 +204,7 @@ fn without_davits_controller_nothing_is_launched_unless_someone_can_launch_it() 
         .exits(1)
         .says("davit-controller is neither beside davit nor on PATH");
     let failing = "#!/bin/sh\necho \"error: no credentials for ${1%%=*}\" >&2\nexit 1\n";
-    executable(
-        &bed.folder
-            .write("bin/davit-controller", failing)
-            .path("bin/davit-controller"),
-    );
+    bed.folder.script("bin/davit-controller", failing);
     bed.run(&davit, &["apply", "--provision"])
         .exits(1)
         .says("davit-controller stopped: no credentials for --only-run");
@@ -229,16 +219,28 @@ fn without_davits_controller_nothing_is_launched_unless_someone_can_launch_it() 
         "karpenter".into(),
     );
     bed.sandbox.apply(&[karpenter]).unwrap();
-    let applied = std::thread::scope(|scope| {
-        let applying = scope.spawn(|| bed.run(&davit, &["apply", "--provision"]));
-        let deadline = Instant::now() + Duration::from_mins(5);
-        while !applying.is_finished() && Instant::now() < deadline {
-            play_karpenter(&bed);
-            std::thread::sleep(Duration::from_millis(500));
-        }
-        applying.join().unwrap()
-    });
-    applied.exits(0);
+    let provision_beside = |karpenter: fn(&Bed)| {
+        std::thread::scope(|scope| {
+            let applying = scope.spawn(|| bed.run(&davit, &["apply", "--provision"]));
+            let deadline = Instant::now() + Duration::from_mins(5);
+            while !applying.is_finished() && Instant::now() < deadline {
+                karpenter(&bed);
+                std::thread::sleep(Duration::from_millis(500));
+            }
+            applying.join().unwrap()
+        })
+    };
+    // Karpenter deletes a claim that it finds no machine for.
+    provision_beside(|bed| {
+        drop(bed.run(
+            "kubectl",
+            &["delete", "nodeclaims", "--all", "--wait=false"],
+        ))
+    })
+    .exits(1)
+    .says("default/web: installed")
+    .says("not every planned node became Ready");
+    provision_beside(play_karpenter).exits(0);
     let claims = bed.list("nodeclaims");
     assert!(
         !claims.is_empty()

@@ -1,6 +1,5 @@
 //! One control plane for all these tests, and for each a project, a namespace and a user of its own.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::sync::LazyLock;
@@ -105,15 +104,8 @@ impl Bed {
     /// The same, with a helm whose [calls](Self::calls) are noted.
     pub(super) fn spied(namespace: &'static str) -> Self {
         let mut bed = Self::new(namespace);
-        bed.helm = bed.script("spy", SPY);
+        bed.helm = bed.folder.script("spy", SPY);
         bed
-    }
-
-    /// Writes a program, and returns its path.
-    pub(super) fn script(&self, name: &str, text: &str) -> String {
-        let path = self.folder.write(name, text).path(name);
-        fs_err::set_permissions(&path, std::fs::Permissions::from_mode(0o755)).unwrap();
-        path.display().to_string()
     }
 
     /// Writes `helmfile.yaml`.
@@ -282,8 +274,12 @@ impl Running {
         self.child.try_wait().unwrap().is_some()
     }
 
+    pub(super) fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
     pub(super) fn signal(&self, signal: Signal) {
-        rustix::process::kill_process(Pid::from_child(&self.child), signal).unwrap();
+        rustix::process::kill_process(self.pid(), signal).unwrap();
     }
 
     #[track_caller]
@@ -336,4 +332,13 @@ pub(super) fn assert_shows(ran: &Ran, text: &str) {
 /// A release whose pod is not ready for as long as any test lasts.
 pub(super) fn stuck(name: &str) -> Value {
     json!({"name": name, "wait": true, "timeout": 600, "values": [{"pod": {"delay": 3600}}]})
+}
+
+/// Waits until helm has created the Deployment of a [`stuck`] release.
+pub(super) fn until_pending(bed: &Bed, release: &str) {
+    until("helm is at work", || {
+        !bed.get("/apis/apps/v1", &format!("deployments/{release}"))
+            .is_null()
+    });
+    assert!(bed.history(release).last().unwrap().starts_with("pending"));
 }

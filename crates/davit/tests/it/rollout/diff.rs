@@ -97,22 +97,25 @@ diff/gone: delete
 fn interactive_writes_nothing_without_a_yes() {
     let bed = Bed::new("interactive");
     bed.releases(json!([{"name": "web"}]));
-    let answer = |command, text| {
+    let answer = |command, text, code| {
         let input = std::fs::File::open(bed.folder.write("answer", text).path("answer")).unwrap();
         Ran::of(bed.command(DAVIT, &[command, "-i"]).stdin(input))
-            .exits(0)
+            .exits(code)
             .says("Go ahead?")
     };
-    for refusal in ["n\n", "maybe\n", ""] {
-        assert_eq!(outcomes(&answer("apply", refusal)), ["web not started"]);
+    for (refusal, code) in [("n\n", 0), ("maybe\n", 1), ("", 1)] {
+        assert_eq!(
+            outcomes(&answer("apply", refusal, code)),
+            ["web not started"]
+        );
     }
     assert!(
         bed.requests()
             .iter()
             .all(|request| matches!(&*request.verb, "get" | "list"))
     );
-    assert_shows(&answer("sync", "y\n"), "ConfigMap (v1) has been added");
-    assert_eq!(outcomes(&answer("destroy", "no\n")), ["web not started"]);
+    assert_shows(&answer("sync", "y\n", 0), "ConfigMap (v1) has been added");
+    assert_eq!(outcomes(&answer("destroy", "no\n", 0)), ["web not started"]);
     assert_eq!(bed.history("web"), ["deployed"]);
 }
 
@@ -163,7 +166,7 @@ fn releases_are_read_from_config_maps_or_through_helm_as_the_driver_says() {
     );
     assert_eq!(outcomes(&bed.davit(&["apply"]).exits(0)), ["web unchanged"]);
     // davit is told of a driver that it cannot read, while helm finds the release where it is.
-    bed.helm = bed.script(
+    bed.helm = bed.folder.script(
         "helm",
         "#!/bin/sh\nHELM_DRIVER=configmap exec helm \"$@\"\n",
     );

@@ -3,16 +3,9 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::bed::{Bed, Running, SANDBOX, outcomes, stuck, until};
+use super::bed::{Bed, Running, SANDBOX, outcomes, stuck, until, until_pending};
 use super::gateway::Gateway;
-
-fn until_pending(bed: &Bed, release: &str) {
-    until("helm is at work", || {
-        !bed.get("/apis/apps/v1", &format!("deployments/{release}"))
-            .is_null()
-    });
-    assert!(bed.history(release).last().unwrap().starts_with("pending"));
-}
+use crate::support::DAVIT;
 
 #[test]
 fn ctrl_c_stops_helm_cleanly_starts_nothing_and_says_what_was_done() {
@@ -28,6 +21,37 @@ fn ctrl_c_stops_helm_cleanly_starts_nothing_and_says_what_was_done() {
     );
     assert_eq!(bed.history("slow"), ["failed"]);
     assert!(bed.history("later").is_empty() && bed.leases().is_empty());
+}
+
+#[test]
+fn a_second_ctrl_c_ends_a_hook_that_ignores_the_first() {
+    let bed = Bed::new("deaf-hook");
+    let script = "trap '' TERM; echo deaf; while [ -f helmfile.yaml ]; do sleep 0.1; done & wait";
+    let hook =
+        json!({"events": ["presync"], "showlogs": true, "command": "sh", "args": ["-c", script]});
+    let mut davit = bed
+        .releases(json!([{"name": "web", "hooks": [hook]}]))
+        .start(&["apply"]);
+    davit.until_it_says(": deaf");
+    davit.signal(Signal::TERM);
+    davit.until_it_says("once more kills it");
+    davit.signal(Signal::TERM);
+    assert_eq!(outcomes(&davit.wait().exits(143)), ["web interrupted"]);
+    assert!(bed.history("web").is_empty() && bed.leases().is_empty());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn under_nohup_a_rollout_outlives_its_terminal() {
+    let bed = Bed::spied("nohup");
+    bed.releases(json!([{"name": "web"}]))
+        .folder
+        .write("hold-web", "go");
+    let mut davit = Running::start(&mut bed.command("nohup", &[DAVIT, "apply"]));
+    davit.until_it_says("web: installing");
+    davit.signal(Signal::HUP);
+    fs_err::remove_file(bed.folder.path("hold-web")).unwrap();
+    assert_eq!(outcomes(&davit.wait().exits(0)), ["web installed"]);
 }
 
 #[test]
@@ -70,6 +94,33 @@ fn a_run_that_loses_its_lease_stops_its_helm() {
 }
 
 #[test]
+fn a_run_that_cannot_renew_its_lease_stops_its_helm_and_the_next_recovers() {
+    let mut bed = Bed::new("lapsed-lease");
+    let gateway = Gateway::before(&mut bed);
+    let mut davit = bed.releases(json!([stuck("web")])).start(&["apply"]);
+    until_pending(&bed, "web");
+    // A holder goes by the duration that waiters see, so this spares the test half a minute.
+    let shorter = r#"--patch={"spec": {"leaseDurationSeconds": 6}}"#;
+    bed.by_hand("kubectl", &["patch", "lease", "davit.web", shorter]);
+    let renewed = || bed.leases()[0]["spec"]["renewTime"].clone();
+    let before = renewed();
+    until("the holder has seen that", || {
+        renewed() != before || davit.has_ended()
+    });
+    gateway.faults().is_down = true;
+    davit
+        .wait()
+        .exits(1)
+        .says("stopped, because its Lease could not be renewed");
+    gateway.faults().is_down = false;
+    bed.releases(json!([{"name": "web"}]))
+        .davit(&["apply"])
+        .exits(0);
+    assert_eq!(bed.history("web").last().unwrap(), "deployed");
+    assert!(bed.leases().is_empty());
+}
+
+#[test]
 fn the_lease_of_a_dead_run_on_another_machine_is_waited_out() {
     let bed = Bed::new("dead-lease");
     let lease = json!({
@@ -100,36 +151,6 @@ fn without_the_right_to_leases_or_nodes_it_warns_once_and_goes_on() {
         ran.stderr
     );
     assert_eq!(outcomes(&ran), ["a installed", "b installed"]);
-}
-
-#[test]
-fn a_release_left_pending_by_another_tool_is_reported_and_recovered_on_request() {
-    let bed = Bed::new("foreign-pending");
-    bed.releases(json!([{"name": "web"}]))
-        .davit(&["apply"])
-        .exits(0);
-    let upgrade = [
-        "upgrade",
-        "web",
-        "./app",
-        "-n",
-        bed.namespace,
-        "--wait",
-        "--set",
-        "pod.delay=3600",
-    ];
-    let helm = Running::start(&mut bed.command("helm", &upgrade));
-    until_pending(&bed, "web");
-    drop(helm);
-    let uid = bed.config_map("web")["metadata"]["uid"].clone();
-    bed.davit(&["apply"])
-        .exits(1)
-        .says("revision 2 is pending-upgrade")
-        .says("--recover");
-    assert_eq!(bed.history("web"), ["deployed", "pending-upgrade"]);
-    bed.davit(&["apply", "--recover"]).exits(0);
-    assert_eq!(bed.history("web"), ["superseded", "failed", "deployed"]);
-    assert_eq!(bed.config_map("web")["metadata"]["uid"], uid);
 }
 
 #[test]

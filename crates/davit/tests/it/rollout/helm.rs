@@ -48,7 +48,8 @@ fn pods(bed: &Bed) -> Vec<Value> {
 #[test]
 fn the_settings_that_helm_4_renamed_or_dropped_work_under_both() {
     under_both_helms(["settings-3", "settings-4"], |bed| {
-        bed.script("shout", "#!/bin/sh\nsed s/hello/HELLO/\n");
+        bed.folder
+            .script("shout", "#!/bin/sh\nsed s/hello/HELLO/\n");
         bed.releases(json!([{
             "name": "web", "values": [{"pod": {"delay": 0}}], "labels": {"team": "shop"},
             "atomic": true, "force": true, "recreatePods": true, "cleanupOnFail": true, "postRenderer": "./shout",
@@ -134,6 +135,15 @@ fn a_dry_run_among_the_arguments_writes_nothing_at_all() {
         bed.get("/api/v1", "status").is_null(),
         "the namespace was created"
     );
+    bed.davit(&["sync"]).exits(0);
+    bed.releases(json!([{"name": "web", "installed": false}]));
+    for flag in ["--sync-args=--dry-run", "--args=--dry-run=server"] {
+        assert_eq!(
+            outcomes(&bed.davit(&["apply", flag]).exits(0)),
+            ["web dry run"]
+        );
+        assert_eq!(bed.history("web"), ["deployed"]);
+    }
 }
 
 #[test]

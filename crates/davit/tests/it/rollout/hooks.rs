@@ -43,7 +43,7 @@ fn every_command_fires_the_same_hooks_in_the_same_order_as_helmfile() {
     let mut bed = Bed::spied("hooks");
     // helmfile asks a plugin whether a release differs; here the file `differs` answers.
     let plugin = "#!/bin/sh\n[ \"$1\" = diff ] || exec ./spy \"$@\"\ncase \" $* \" in *\" $(cat differs) \"*) exit 2 ;; esac\n";
-    bed.helm = bed.script("with-diff", plugin);
+    bed.helm = bed.folder.script("with-diff", plugin);
     let [theirs, ours] = ["helmfile", DAVIT].map(|program| {
         let run = |command| {
             Ran::of(&mut bed.command(program, &[command, "--concurrency", "1"])).exits(0);

@@ -9,5 +9,8 @@ mod gateway;
 mod helm;
 mod hooks;
 mod order;
+mod output;
+mod paths;
+mod recovery;
 mod secrets;
 mod skipping;

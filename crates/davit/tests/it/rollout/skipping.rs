@@ -67,7 +67,7 @@ fn an_edit_that_the_renderer_hides_is_deployed_all_the_same() {
         let blind = format!(
             "#!/bin/sh\n[ \"$1\" = template ] || exec helm \"$@\"\nhelm \"$@\" | sed s/after-{name}/before/\n"
         );
-        bed.helm = bed.script(&format!("blind-to-{name}"), &blind);
+        bed.helm = bed.folder.script(&format!("blind-to-{name}"), &blind);
         assert!(
             !bed.davit(&["template", "--renderer=helm"])
                 .exits(0)
@@ -151,6 +151,24 @@ fn generated_secret_data_alone_is_no_change_whoever_deployed_it() {
     }
     bed.releases(json!(both("two")));
     assert_eq!(apply(&bed), ["ours upgraded", "theirs upgraded"]);
+}
+
+#[test]
+fn generated_secret_data_is_no_change_in_a_patched_chart_either() {
+    let bed = Bed::new("generated-patched");
+    bed.folder.chart("random", GENERATED);
+    let apply_with = |password: &str, fields: serde_json::Value| {
+        let patch = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "web"}, "stringData": fields});
+        bed.releases(json!([{"name": "web", "chart": "./random", "values": [{"password": password}], "strategicMergePatches": [patch]}]));
+        apply(&bed)
+    };
+    assert_eq!(apply_with("one", json!({"added": "a"})), ["web installed"]);
+    assert_eq!(apply_with("one", json!({"added": "a"})), ["web unchanged"]);
+    assert_eq!(apply_with("two", json!({"added": "a"})), ["web upgraded"]);
+    assert_eq!(
+        apply_with("two", json!({"added": "a", "token": "fixed"})),
+        ["web upgraded"]
+    );
 }
 
 #[test]

@@ -52,8 +52,12 @@ spec:
       requirements: []
 ";
     folder
-        .write("pools/a.yaml", CAPACITY)
-        .write("pools/b.yaml", orphan)
+        .write(
+            "мои pools/a.yaml",
+            format!("\u{feff}# a\n---\n{CAPACITY}").replace('\n', "\r\n"),
+        )
+        .write("мои pools/b.yaml", orphan)
+        .link("pools", "мои pools")
         .write("subnets.json", subnets());
     let script = format!(
         r#"set -e
@@ -64,10 +68,10 @@ spec:
         kubectl get nodes -o jsonpath='{{.items[*].metadata.labels.topology\.kubernetes\.io/zone}}'
         exit 7"#
     );
-    let flags =
-        "sandbox --capacity pools --subnets subnets.json --boot-time 0s --context production";
+    let flags = "sandbox --capacity pools --subnets - --boot-time 0s --context production";
     let mut command = folder.command(DAVIT, &flags.split(' ').collect::<Vec<_>>());
     command
+        .stdin(std::fs::File::open(folder.path("subnets.json")).unwrap())
         .args(["--", "sh", "-c", &script])
         .env("HELM_KUBEAPISERVER", "https://127.0.0.1:1");
     let ran = Ran::of(&mut command).exits(7);

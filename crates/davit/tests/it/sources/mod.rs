@@ -5,7 +5,7 @@ mod patches;
 mod repositories;
 mod secrets;
 #[path = "../../../../sources/tests/it/server.rs"]
-mod server;
+pub(crate) mod server;
 
 use crate::support::Folder;
 

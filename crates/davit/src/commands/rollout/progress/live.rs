@@ -1,10 +1,11 @@
 //! Keeps the [`Board`] drawn at the bottom of the terminal, below everything else that is printed.
 
 use std::io::Write;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use davit_deploy::apply::Event;
+use parking_lot::Mutex;
 
 use super::board::Board;
 use crate::ui;
@@ -33,7 +34,7 @@ impl Live {
             messages.above(|| write(&format!("{message}\n")))
         })));
         std::thread::spawn(move || {
-            while frames.screen().draw() {
+            while frames.0.lock().draw() {
                 std::thread::sleep(FRAME);
             }
         });
@@ -41,7 +42,7 @@ impl Live {
     }
 
     pub(crate) fn update(&self, event: Event<'_>) {
-        let mut screen = self.screen();
+        let mut screen = self.0.lock();
         screen.board.update(event);
         // A node's news must not cover a question that waits for its answer.
         screen.is_visible |= screen.tick == 0 || !matches!(event, Event::Node(_));
@@ -49,26 +50,22 @@ impl Live {
 
     /// Runs something that prints, and not through [`ui::say`].
     pub(crate) fn above<T>(&self, print: impl FnOnce() -> T) -> T {
-        let mut screen = self.screen();
+        let mut screen = self.0.lock();
         screen.erase();
         print()
     }
 
     /// Takes the board away until a release moves.
     pub(crate) fn hide(&self) {
-        let mut screen = self.screen();
+        let mut screen = self.0.lock();
         screen.erase();
         screen.is_visible = false;
     }
 
     pub(crate) fn stop(&self) {
-        self.screen().is_stopped = true;
+        self.0.lock().is_stopped = true;
         self.hide();
         ui::divert(None);
-    }
-
-    fn screen(&self) -> MutexGuard<'_, Screen> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,0 +1,189 @@
+//! Gets a release ready to be rendered or handed to helm: its chart at hand, its values read.
+
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use data_encoding::HEXLOWER;
+use davit_chart::OutputOptions;
+use davit_exec::Command;
+use davit_gocompat::Data;
+use davit_helmfile::{Release, State};
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+
+use super::args::ExtraArgs;
+use super::inputs::Inputs;
+use super::post_renderer::PostRenderer;
+use super::{Job, Target, TemplateOptions};
+use crate::sources::Original;
+use crate::{Error, Project};
+
+/// A release with its chart at hand and its values read.
+pub struct Prepared {
+    /// The local folder or archive.
+    pub chart: PathBuf,
+    /// What `chart` was made from, if it only prints a render that was patched.
+    original: Option<Original>,
+    /// The namespace that helm puts it in.
+    pub(super) namespace: String,
+    pub(super) inputs: Inputs,
+    pub(super) extra: ExtraArgs,
+    pub(super) post_renderer: Option<PostRenderer>,
+    pub(super) skip_schema_validation: bool,
+    enable_dns: bool,
+    /// helm's flags for `inputs`, whose files are written only if helm is run.
+    input_flags: OnceLock<Result<Vec<String>, Error>>,
+    /// See [`Job::work_ahead`].
+    pub(super) guess: Mutex<Option<davit_chart::Rendered>>,
+}
+
+impl Prepared {
+    /// Whether its chart prints a render that was made beforehand, random strings and all.
+    pub(crate) fn is_frozen(&self) -> bool {
+        self.original.is_some()
+    }
+}
+
+impl Project {
+    /// Fetches a release's chart and reads its values. Call it after the `prepare` hooks.
+    pub fn prepare(&self, state: &State, release: &Release) -> Result<Prepared, Error> {
+        let online = self.settings().command != "lint";
+        self.prepare_for(state, release, &[], &as_installed(release), online)
+    }
+
+    /// The same values with the chart made anew, which shows what is random in a frozen one.
+    pub(crate) fn prepare_again(
+        &self,
+        state: &State,
+        release: &Release,
+        first: &Prepared,
+    ) -> Result<Prepared, Error> {
+        let (inputs, extra) = (first.inputs.clone(), first.extra.clone());
+        self.with_chart(
+            state,
+            release,
+            (inputs, extra),
+            &as_installed(release),
+            true,
+        )
+    }
+
+    /// A chart that has to be patched is rendered first, with `options`, and against its cluster if `online`.
+    pub(super) fn prepare_for(
+        &self,
+        state: &State,
+        release: &Release,
+        args: &[String],
+        options: &TemplateOptions,
+        online: bool,
+    ) -> Result<Prepared, Error> {
+        let general = self.settings().helm_args.iter().chain(&state.helm_args.all);
+        let extra = ExtraArgs::parse(general.chain(args))?;
+        let inputs = Inputs::read(self, state, release, &extra)?;
+        self.with_chart(state, release, (inputs, extra), options, online)
+    }
+
+    fn with_chart(
+        &self,
+        state: &State,
+        release: &Release,
+        (inputs, extra): (Inputs, ExtraArgs),
+        options: &TemplateOptions,
+        online: bool,
+    ) -> Result<Prepared, Error> {
+        let mut prepared = Prepared {
+            chart: PathBuf::new(),
+            original: None,
+            namespace: self.namespace_of(release),
+            inputs,
+            extra,
+            post_renderer: None,
+            skip_schema_validation: self.settings().skip_schema_validation
+                || release.render.skip_schema_validation,
+            enable_dns: release.render.enable_dns,
+            input_flags: OnceLock::new(),
+            guess: Mutex::default(),
+        };
+        (prepared.chart, prepared.original) = self.chart_of(state, release, &|chart| {
+            let cluster = online
+                .then(|| self.cluster(release.kube_context.as_deref()))
+                .transpose()?;
+            let target = Target {
+                cluster: cluster.as_ref(),
+                upgrade_to: None,
+            };
+            let mut job = Job {
+                chart,
+                ..self.job(state, release, &prepared, target)
+            };
+            job.shape.output.include_crds = options.output.include_crds;
+            job.shape.kube_version = options.kube_version.clone().or(job.shape.kube_version);
+            job.printed()
+        })?;
+        // It sees the patched chart's output, not the patches' input.
+        prepared.post_renderer = PostRenderer::of(self, state, release);
+        Ok(prepared)
+    }
+
+    /// A digest, in hex, of the chart's files, its subcharts, the values and the post-renderer.
+    ///
+    /// The values count as merged, so that a comment or a reordering is no change. A frozen chart
+    /// counts as what it was made from, so that its random strings are none.
+    pub(crate) fn digest(&self, prepared: &Prepared) -> Result<String, Error> {
+        // helm 4 reads every document of a values file, so nothing that either helm reads is missed.
+        let values = Data::from(prepared.inputs.merge(&davit_chart::Helm::default())?);
+        let post_renderer = prepared.post_renderer.as_ref();
+        let post_renderer = post_renderer.map(|program| (&program.name, &program.args));
+        let original = prepared.original.as_ref();
+        let chart =
+            self.load_chart(original.map_or(&prepared.chart, |original| &original.chart))?;
+        let text = serde_json::to_vec(&(chart.digest(), values, post_renderer));
+        let text =
+            text.map_err(|cause| Error::new(format!("cannot digest the values: {cause}")))?;
+        let edits = original.map_or("", |original| &original.edits);
+        let digest = Sha256::new().chain_update(text).chain_update(edits);
+        Ok(HEXLOWER.encode(&digest.finalize()))
+    }
+
+    /// Adds to a helm call the flags that shape a release's manifests: values, `--set`, the
+    /// post-renderer, `--skip-schema-validation` and `--enable-dns`. Not its name, chart, namespace or context.
+    pub fn with_inputs(
+        &self,
+        command: Command,
+        state: &State,
+        prepared: &Prepared,
+    ) -> Result<Command, Error> {
+        let flags = prepared
+            .input_flags
+            .get_or_init(|| prepared.inputs.flags(self.scratch()));
+        let command = prepared
+            .inputs
+            .in_folder(command)
+            .args(flags.as_ref().map_err(Clone::clone)?);
+        let command = command.args(
+            prepared
+                .skip_schema_validation
+                .then_some("--skip-schema-validation"),
+        );
+        if self.settings().command == "lint" {
+            // `helm lint` knows neither of the rest.
+            return Ok(command);
+        }
+        let command = command.args(prepared.enable_dns.then_some("--enable-dns"));
+        let Some(post_renderer) = &prepared.post_renderer else {
+            return Ok(command);
+        };
+        post_renderer.add_to(command, self, self.helm_to_follow(state)?.is_4())
+    }
+}
+
+/// How a chart is rendered for patching, when the result is to be installed.
+fn as_installed(release: &Release) -> TemplateOptions {
+    TemplateOptions {
+        output: OutputOptions {
+            include_crds: !release.install.skip_crds,
+            ..OutputOptions::default()
+        },
+        ..TemplateOptions::default()
+    }
+}
