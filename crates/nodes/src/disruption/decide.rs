@@ -259,9 +259,7 @@ impl Pass<'_> {
             }
             match (outcome, &sources[..]) {
                 (Ok(rated), _) => found.push(rated),
-                (Err((keep, _)), [member]) => {
-                    self.decision.keep(*member, keep)
-                }
+                (Err((keep, _)), [member]) => self.decision.keep(*member, keep),
                 (Err(_), _) => {}
             }
         }

@@ -79,7 +79,7 @@ pub struct Explanation {
     pub schema_version: u32,
     /// The node.
     pub node: NodeReport,
-    /// The move that takes it away, or else what would happen if it alone went.
+    /// The move that takes it away, now or once it may, or else what would happen if it alone went.
     #[serde(rename = "move")]
     pub way_out: Option<MoveReport>,
     /// What qualifies the answer.
@@ -262,6 +262,17 @@ impl Snapshot {
         Scene::of(&self.state, &options, &self.holds, now).ok_or(SurveyError::Incomplete)
     }
 
+    /// The consolidation that would be decided once timers, budgets and rollouts allow.
+    fn in_the_end(
+        &self,
+        min_saving: f64,
+        now: Timestamp,
+    ) -> Result<(Scene, Decision), SurveyError> {
+        let mut scene = self.scene(min_saving, now)?;
+        let decision = decide::decide(&mut scene, &mut Search::patient());
+        Ok((scene, decision))
+    }
+
     /// The moves that one pass of the controller would start.
     pub fn moves(&self, min_saving: f64, now: Timestamp) -> Result<Vec<MoveReport>, SurveyError> {
         let mut scene = self.scene(min_saving, now)?;
@@ -272,8 +283,7 @@ impl Snapshot {
     /// Every node, and what would be done next.
     pub fn survey(&self, min_saving: f64, now: Timestamp) -> Result<Survey, SurveyError> {
         let hourly_saving = {
-            let mut scene = self.scene(min_saving, now)?;
-            let moves = decide::decide(&mut scene, &mut Search::patient()).moves;
+            let (scene, Decision { moves, .. }) = self.in_the_end(min_saving, now)?;
             let savings = moves.iter().map(|found| {
                 Usd(scene
                     .price(&found.trial.sources)
@@ -309,14 +319,19 @@ impl Snapshot {
             .find(|at| scene.name(*at) == name || scene.members[*at].claim.name_any() == name);
         let mut way_out = None;
         if let Some(at) = member {
-            let decided = decision
-                .moves
-                .iter()
-                .find(|found| found.trial.sources.contains(&at));
-            way_out = match decided {
-                Some(found) => Some(report(&scene, found.reason, &found.trial)),
-                None => what_if(&mut scene, at, &mut decision),
+            let move_in = |scene: &Scene, decision: &Decision| {
+                let found = decision
+                    .moves
+                    .iter()
+                    .find(|found| found.trial.sources.contains(&at))?;
+                Some(report(scene, found.reason, &found.trial))
             };
+            way_out = move_in(&scene, &decision);
+            if way_out.is_none() && decision.kept.get(&at).is_some_and(Keep::passes) {
+                let (later, decision) = self.in_the_end(min_saving, now)?;
+                way_out = move_in(&later, &decision);
+            }
+            way_out = way_out.or_else(|| what_if(&mut scene, at, &mut decision));
         }
         let mut nodes = self.nodes(&scene, &decision).into_iter();
         let node = nodes.find(|node| node.name == name || node.claim.as_deref() == Some(name));

@@ -3,10 +3,14 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod classes;
+mod consolidation;
+mod interruptions;
 mod launch;
 mod ledger;
 mod lifecycle;
 mod provision;
+mod replacement;
 mod safety;
 mod seeded;
+mod week;
 mod world;

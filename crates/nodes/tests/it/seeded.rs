@@ -261,9 +261,7 @@ async fn play(seed: u64, tally: &mut Tally) {
 
 /// `DAVIT_TEST_SEEDS=17..18` replays a run, and a wider range searches further.
 fn seeds() -> std::ops::Range<u64> {
-    let stated = std::env::var("DAVIT_TEST_SEEDS").unwrap_or_else(|_| "0..1000".into());
-    let (first, end) = stated.split_once("..").expect("a range such as 0..1000");
-    first.parse().unwrap()..end.parse().unwrap()
+    crate::world::seeds("DAVIT_TEST_SEEDS", 0..1000)
 }
 
 #[expect(clippy::print_stdout, reason = "shown with --nocapture")]

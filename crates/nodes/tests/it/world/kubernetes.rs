@@ -97,6 +97,10 @@ pub(crate) struct Kubernetes {
     pub(crate) missing_memory: BTreeMap<String, i64>,
     /// Keeps the Nodes of ended machines, as a cloud controller that is slow does.
     pub(crate) keeps_dead_nodes: bool,
+    /// Has the scheduler prefer the emptiest node, as the real one does.
+    pub(crate) spreads: bool,
+    /// The instances that ended under a pod that nobody had deleted.
+    pub(crate) fatal: BTreeSet<String>,
     /// The pods that have an address or need none, each with its instance.
     pub(crate) running: BTreeMap<String, String>,
     /// What is allocatable on each instance that has registered.
@@ -142,13 +146,23 @@ fn is_ready(node: &Node) -> bool {
         .is_some_and(|conditions| conditions[0].status == "True")
 }
 
+fn is_shunned(node: &Node) -> bool {
+    let mut taints = node
+        .spec
+        .iter()
+        .flat_map(|spec| spec.taints.iter().flatten());
+    taints.any(|taint| taint.effect == "PreferNoSchedule")
+}
+
 fn admits(node: &Node, pod: &Pod) -> bool {
     let spec = pod.spec.as_ref().unwrap();
     let is_tolerated = |taint: &Taint| {
-        spec.tolerations
-            .iter()
-            .flatten()
-            .any(|own| own.key.as_ref().is_none_or(|key| *key == taint.key))
+        taint.effect == "PreferNoSchedule"
+            || spec
+                .tolerations
+                .iter()
+                .flatten()
+                .any(|own| own.key.as_ref().is_none_or(|key| *key == taint.key))
     };
     is_ready(node)
         && node
@@ -170,6 +184,7 @@ impl Kubernetes {
         self.make_pods(objects);
         self.schedule(objects);
         self.start_pods(objects, cloud);
+        objects.update_pod_budgets();
     }
 
     fn follow_machines(&mut self, objects: &mut Objects, machines: &[Machine]) {
@@ -270,14 +285,35 @@ impl Kubernetes {
         };
         let over: Vec<_> = pods(objects)
             .filter(is_over)
-            .map(|pod| Target::of(Kind::Pod, &pod.metadata))
+            .map(|pod| {
+                (
+                    Target::of(Kind::Pod, &pod.metadata),
+                    pod.metadata.deletion_timestamp.is_none()
+                        && !self.workloads[&pod.labels()["app"]].is_daemon,
+                )
+            })
             .collect();
-        for pod in over {
+        for (pod, is_killed) in over {
             if let Some(instance) = self.running.remove(&pod.key.name) {
                 cloud.release_address(&instance, &pod.key.name);
+                self.fatal.extend(is_killed.then_some(instance));
             }
             objects.remove(&pod);
         }
+    }
+
+    /// Deletes pods of a workload, here and there, until it has so many.
+    pub(super) fn scale(&mut self, objects: &mut Objects, name: &str, replicas: usize) {
+        self.workloads.get_mut(name).unwrap().replicas = replicas;
+        let own = pods(objects)
+            .filter(|pod| pod.labels()["app"] == name && pod.metadata.deletion_timestamp.is_none());
+        let mut own: Vec<_> = own
+            .map(|pod| Target::of(Kind::Pod, &pod.metadata))
+            .collect();
+        own.sort_by_cached_key(|pod| davit_api::digest(&pod.uid));
+        own.iter()
+            .skip(replicas)
+            .for_each(|pod| objects.delete(pod).unwrap());
     }
 
     fn make_pods(&mut self, objects: &mut Objects) {
@@ -305,7 +341,7 @@ impl Kubernetes {
         }
     }
 
-    /// First fit, which fills a node to its `maxPods`.
+    /// First fit, which fills a node to its `maxPods`, unless it `spreads`.
     fn schedule(&self, objects: &mut Objects) {
         let requests = |pod: &Pod| &self.workloads[&pod.labels()["app"]].requests;
         if pods(objects).all(|pod| node_of(pod).is_some()) {
@@ -328,9 +364,22 @@ impl Kubernetes {
                     .iter()
                     .all(|(name, amount)| amount <= room.get(name))
             };
+            let emptiness = |node: &Node, room: &Resources| {
+                let all = &self.registered[instance_of(node)];
+                [CPU, MEMORY]
+                    .map(|name| room.get(name) * 100 / all.get(name))
+                    .iter()
+                    .sum::<i64>()
+            };
             if let Some((node, room)) = rooms
                 .iter_mut()
-                .find(|(node, room)| fits(room) && admits(node, pod))
+                .filter(|(node, room)| fits(room) && admits(node, pod))
+                .min_by_key(|(node, room)| {
+                    (
+                        is_shunned(node),
+                        self.spreads.then(|| -emptiness(node, room)),
+                    )
+                })
             {
                 room.add(requests(pod), -1);
                 let mut pod = Pod {

@@ -1,6 +1,7 @@
 //! A cluster, an account and a controller that can be killed at any `await`.
 
 pub(crate) mod kubernetes;
+pub(crate) mod moves;
 pub(crate) mod store;
 
 use std::collections::BTreeSet;
@@ -74,6 +75,14 @@ pub(crate) fn account(types: &[&str], free: &[(&str, u32)]) -> sim::Config {
         },
         ..sim::Config::default()
     }
+}
+
+/// The range that a variable states, as `17..18`, or else the usual one.
+pub(crate) fn seeds(variable: &str, usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
+    std::env::var(variable).map_or(usual, |stated| {
+        let (first, end) = stated.split_once("..").expect("a range such as 0..1000");
+        first.parse().unwrap()..end.parse().unwrap()
+    })
 }
 
 /// The manifest with one field set, and the objects on the way to it made.
@@ -340,17 +349,7 @@ impl World {
     }
 
     pub(crate) fn claims(&self) -> Vec<NodeClaim> {
-        let objects = self.store.lock();
-        let claims = objects.of(Kind::NodeClaim);
-        claims
-            .filter_map(|object| {
-                if let Object::NodeClaim(claim) = object {
-                    Some((**claim).clone())
-                } else {
-                    None
-                }
-            })
-            .collect()
+        self.store.lock().claims()
     }
 
     pub(crate) fn nodes(&self) -> Vec<Node> {

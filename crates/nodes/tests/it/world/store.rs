@@ -15,10 +15,13 @@ use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::stream::{self, BoxStream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
 use kube::core::ObjectMeta;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
 
 pub(crate) const EPOCH: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -40,6 +43,12 @@ pub(crate) struct Objects {
     /// Pods whose eviction a budget forbids.
     pub(crate) budgeted: BTreeSet<String>,
     pub(crate) evicted: Vec<String>,
+    /// By workload, the `minAvailable` of its PodDisruptionBudget.
+    pub(crate) pod_budgets: BTreeMap<String, usize>,
+    /// Every claim that the controller has deleted.
+    pub(crate) deletions: Vec<Deletion>,
+    /// The instances of the pods that it deleted instead of evicting them.
+    pub(crate) forced: Vec<String>,
     /// The rollouts that are running.
     pub(crate) holds: Vec<String>,
     pub(crate) trouble: Trouble,
@@ -51,6 +60,13 @@ pub(crate) struct Objects {
     watches: Vec<(Kind, UnboundedSender<(Instant, Change)>)>,
     rng: ChaCha8Rng,
     started: Instant,
+}
+
+pub(crate) struct Deletion {
+    pub(crate) at: Timestamp,
+    pub(crate) claim: NodeClaim,
+    /// All claims just before.
+    pub(crate) claims: Vec<NodeClaim>,
 }
 
 pub(crate) struct Store(Mutex<Objects>);
@@ -75,7 +91,7 @@ pub(crate) fn metadata(object: &mut Object) -> &mut ObjectMeta {
 }
 
 impl Objects {
-    fn now(&self) -> Timestamp {
+    pub(crate) fn now(&self) -> Timestamp {
         EPOCH + self.started.elapsed()
     }
 
@@ -141,6 +157,62 @@ impl Objects {
             .chain(objects)
             .chain([Change::Listed(kind)])
             .collect()
+    }
+
+    /// How many pods of a workload its PodDisruptionBudget lets go, if it has one.
+    fn spare_pods(&self, workload: &str) -> Option<usize> {
+        let least = self.pod_budgets.get(workload)?;
+        let available = super::kubernetes::pods(self).filter(|pod| {
+            pod.labels()["app"] == workload
+                && pod.metadata.deletion_timestamp.is_none()
+                && pod.spec.as_ref().unwrap().node_name.is_some()
+        });
+        Some(available.count().saturating_sub(*least))
+    }
+
+    pub(super) fn update_pod_budgets(&mut self) {
+        for name in self.pod_budgets.keys().cloned().collect::<Vec<_>>() {
+            let budget: PodDisruptionBudget = serde_json::from_value(json!({
+                "metadata": {"name": name, "namespace": "shop"},
+                "spec": {"selector": {"matchLabels": {"app": name}}},
+                "status": {"observedGeneration": 1, "disruptionsAllowed": self.spare_pods(&name)},
+            }))
+            .unwrap();
+            let target = Target::of(Kind::PodDisruptionBudget, &budget.metadata);
+            let known = self.all.get(&(target.kind, target.key));
+            if !matches!(known, Some(Object::PodDisruptionBudget(known)) if known.status == budget.status)
+            {
+                self.put(Object::PodDisruptionBudget(Box::new(budget)));
+            }
+        }
+    }
+
+    fn witness_deletion(&mut self, target: &Target) {
+        match self.get(target) {
+            Ok(Object::Pod(pod)) => {
+                let home = pod.spec.and_then(|spec| spec.node_name);
+                let node = super::kubernetes::nodes(self).find(|node| node.metadata.name == home);
+                let instance = node.map(|node| super::kubernetes::instance_of(node).to_owned());
+                self.forced.extend(instance);
+            }
+            Ok(Object::NodeClaim(claim)) if claim.metadata.deletion_timestamp.is_none() => {
+                let claims = self.claims();
+                self.deletions.push(Deletion {
+                    at: self.now(),
+                    claim: *claim,
+                    claims,
+                });
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn claims(&self) -> Vec<NodeClaim> {
+        let claims = self.of(Kind::NodeClaim).filter_map(|object| match object {
+            Object::NodeClaim(claim) => Some((**claim).clone()),
+            _ => None,
+        });
+        claims.collect()
     }
 
     fn get(&self, target: &Target) -> Result<Object, ClusterError> {
@@ -217,6 +289,9 @@ impl Store {
             pod_networks: Vec::new(),
             budgeted: BTreeSet::new(),
             evicted: Vec::new(),
+            pod_budgets: BTreeMap::new(),
+            deletions: Vec::new(),
+            forced: Vec::new(),
             holds: Vec::new(),
             trouble: Trouble::default(),
             loses_next_reply: false,
@@ -307,12 +382,17 @@ impl Cluster for Store {
     }
 
     async fn delete(&self, target: &Target) -> Result<(), ClusterError> {
-        self.change(|objects| objects.delete(target)).await
+        self.change(|objects| {
+            objects.witness_deletion(target);
+            objects.delete(target)
+        })
+        .await
     }
 
     async fn evict(&self, pod: &Target) -> Result<(), ClusterError> {
         self.change(|objects| {
-            if objects.budgeted.contains(&pod.key.name) {
+            let workload = pod.key.name.rsplit_once('-').unwrap().0;
+            if objects.budgeted.contains(&pod.key.name) || objects.spare_pods(workload) == Some(0) {
                 return Err(ClusterError::Later(
                     "it would violate the pod's disruption budget".into(),
                 ));

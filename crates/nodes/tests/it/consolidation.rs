@@ -1,0 +1,423 @@
+//! Removing empty nodes and moving pods to cheaper ones.
+
+use davit_api::names::{annotation, condition};
+use davit_cloud::CapacityType;
+use davit_nodes::Options;
+use davit_nodes::cluster::Kind;
+use davit_nodes::survey::Fate;
+use kube::ResourceExt;
+use serde_json::json;
+
+use crate::world::moves::{C6A, mark, pool_with};
+use crate::world::{Workload, World, account, one_of, pool, with};
+
+fn thrifty() -> serde_json::Value {
+    pool_with(json!({}))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_workload_that_shrinks_ends_near_a_fresh_plan_and_at_zero_leaves_nothing() {
+    let mut world = World::selling(&C6A, thrifty());
+    world.deploy(Workload::daemon("agent", false));
+    world.deploy(Workload::new("web", 200, 500, 500));
+    world.pass_minutes(5).await;
+    world.scale("web", 20);
+    world.pass_minutes(30).await;
+    assert!(
+        world.cost() <= world.fresh_cost(&C6A) * 1.05,
+        "{}",
+        world.describe()
+    );
+    assert_eq!(world.running(), 20 + world.nodes().len());
+
+    world.scale("web", 0);
+    world.pass_minutes(10).await;
+    assert_eq!(
+        (
+            world.claims().len(),
+            world.nodes().len(),
+            world.cloud.machines().len()
+        ),
+        (0, 0, 0)
+    );
+    assert_eq!(
+        (
+            world.cloud.free_addresses("subnet-a"),
+            world.ledger("a").usable
+        ),
+        (4000, 4000)
+    );
+    assert!(world.kubernetes.fatal.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn nodes_are_merged_though_the_budget_lets_only_one_go_at_a_time() {
+    let mut world = World::one_pod_each(7).await;
+    world.apply(pool_with(json!({"budgets": [{"nodes": "1"}]})));
+    world.pass_minutes(20).await;
+    assert_eq!(world.instances(), ["c6a.2xlarge subnet-a"]);
+    for deletion in &world.store.lock().deletions {
+        let claims = &deletion.claims;
+        assert!(
+            claims
+                .iter()
+                .all(|claim| claim.is(condition::READY)
+                    && claim.metadata.deletion_timestamp.is_none())
+        );
+    }
+    assert_eq!(world.evictions(), 7, "no pod is moved twice");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_node_is_split_into_cheaper_ones() {
+    let only = |types| {
+        with(
+            thrifty(),
+            "/spec/template/spec/requirements",
+            json!([one_of("node.kubernetes.io/instance-type", types)]),
+        )
+    };
+    let mut world = World::selling(&C6A, only(&["c6a.4xlarge"]));
+    world.deploy(Workload::new("web", 8, 1000, 500));
+    world.until_running(8).await;
+    world.apply(only(&C6A));
+    world.pass_minutes(10).await;
+    assert_eq!(
+        world.instances(),
+        ["c6a.2xlarge subnet-a", "c6a.large subnet-a"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_move_that_saves_less_than_the_minimum_is_not_made() {
+    // A c6a costs a tenth less than a c5.
+    let mut world = World::selling(&["c5.large", "c6a.large"], thrifty());
+    world.options.min_saving = 0.15;
+    world.restart();
+    world
+        .cloud
+        .set_stock("c6a.large", "us-east-1a", CapacityType::OnDemand, Some(0));
+    world.deploy(Workload::new("web", 1, 1000, 500));
+    world.until_running(1).await;
+    world
+        .cloud
+        .set_stock("c6a.large", "us-east-1a", CapacityType::OnDemand, None);
+    world.pass_minutes(30).await;
+    assert_eq!(world.instances(), ["c5.large subnet-a"]);
+
+    world.options.min_saving = Options::MIN_SAVING;
+    world.restart();
+    world.pass_minutes(5).await;
+    assert_eq!(world.instances(), ["c6a.large subnet-a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_took_moved_pods_rests_even_across_a_restart() {
+    let mut world = World::one_pod_each(3).await;
+    world.options.move_cooldown = std::time::Duration::from_hours(1);
+    world.restart();
+    world.apply(thrifty());
+    world.pass_minutes(5).await;
+    assert_eq!(world.instances(), ["c6a.xlarge subnet-a"]);
+    world.scale("web", 1);
+    world.restart();
+    world.pass_minutes(45).await;
+    assert_eq!(world.causes(), ["resting"]);
+    world.pass_minutes(20).await;
+    assert_eq!(world.instances(), ["c6a.large subnet-a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn consolidate_after_counts_from_the_last_pod_even_across_a_restart() {
+    let mut world = World::one_pod_each(1).await;
+    world.apply(pool_with(json!({"consolidateAfter": "20m"})));
+    world.pass_minutes(30).await;
+    world.scale("web", 0);
+    world.pass_minutes(10).await;
+    world.restart();
+    world.pass_minutes(9).await;
+    assert_eq!(world.causes(), ["consolidateAfter"]);
+    world.pass_minutes(3).await;
+    assert_eq!(
+        (world.moved(), world.claims().len()),
+        (vec!["Empty".to_owned()], 0)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_thing_that_should_keep_nodes_does_and_is_named() {
+    type Setup = fn(&mut World);
+    fn all_pods(world: &mut World, pointer: &str, value: serde_json::Value) {
+        world.scale("web", 0);
+        world.deploy(Workload::new("web", 3, 1000, 500).with(pointer, value));
+    }
+    let cases: [(&str, Setup); 11] = [
+        ("policy", |world| world.apply(pool())),
+        ("policy", |world| {
+            world.apply(pool_with(json!({"consolidationPolicy": "WhenEmpty"})))
+        }),
+        ("noSaving", |world| {
+            world.apply(pool_with(json!({"consolidationPolicy": "Balanced"})))
+        }),
+        ("budget", |world| {
+            world.apply(pool_with(
+                json!({"budgets": [{"nodes": "0", "reasons": ["Underutilized"]}]}),
+            ))
+        }),
+        ("podDisruptionBudget", |world| world.guard("web", 3)),
+        ("podDisruptionBudget", |world| {
+            world.guard("web", 1);
+            all_pods(world, "/spec/tolerations", json!([{"operator": "Exists"}]));
+        }),
+        ("doNotDisrupt", |world| {
+            all_pods(
+                world,
+                "/metadata/annotations",
+                json!({annotation::DO_NOT_DISRUPT: "true"}),
+            )
+        }),
+        ("doNotDisrupt", |world| {
+            for node in world.nodes() {
+                world.annotate(
+                    Kind::Node,
+                    &node.name_any(),
+                    annotation::DO_NOT_DISRUPT,
+                    "true",
+                );
+            }
+        }),
+        ("barePod", |world| {
+            all_pods(world, "/metadata/ownerReferences", json!([]))
+        }),
+        ("rollout", |world| {
+            let owner = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "web", "controller": true}]);
+            all_pods(world, "/metadata/ownerReferences", owner);
+            world.apply(json!({
+                "kind": "Deployment", "metadata": {"name": "web", "namespace": "shop"}, "spec": {"selector": {}, "template": {}},
+                "status": {"replicas": 4, "updatedReplicas": 1, "conditions": [{"type": "Progressing", "status": "True"}]},
+            }));
+        }),
+        ("noSaving", |world| {
+            let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "web"}}});
+            let wish = json!([{"weight": 1, "podAffinityTerm": term}]);
+            all_pods(
+                world,
+                "/spec/affinity/podAntiAffinity/preferredDuringSchedulingIgnoredDuringExecution",
+                wish,
+            );
+        }),
+    ];
+    for (at, (cause, setup)) in cases.into_iter().enumerate() {
+        let mut world = World::one_pod_each(3).await;
+        world.kill();
+        world.apply(thrifty());
+        setup(&mut world);
+        world.run(3).await;
+        world.restart();
+        world.pass_minutes(5).await;
+        assert_eq!(world.causes(), [cause; 3], "case {at}");
+        assert_eq!(
+            (world.cloud.calls("CreateFleet"), world.tainted().len()),
+            (3, 0),
+            "case {at}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_budget_with_a_schedule_holds_only_in_its_window() {
+    // The world starts on a Friday at 08:00.
+    let mut world = World::one_pod_each(3).await;
+    let closed = |schedule: &str| json!({"nodes": "0", "schedule": schedule, "duration": "1h30m"});
+    world.apply(pool_with(
+        json!({"budgets": [closed("0 7 * * mon-fri"), closed("0 8 * * sat,sun")]}),
+    ));
+    world.pass_minutes(25).await;
+    assert_eq!(world.causes(), ["budget"; 3]);
+    world.pass_minutes(10).await;
+    assert_eq!(world.instances(), ["c6a.xlarge subnet-a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_moves_while_a_rollout_runs() {
+    let mut world = World::one_pod_each(4).await;
+    world.store.lock().holds.push("run-1".into());
+    world.apply(thrifty());
+    world.scale("web", 3);
+    world.pass_minutes(10).await;
+    assert_eq!((world.claims().len(), world.tainted().len()), (4, 0));
+    world.store.lock().holds.clear();
+    world.pass_minutes(10).await;
+    assert_eq!(world.instances(), ["c6a.xlarge subnet-a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_move_is_called_off_when_its_grounds_change_while_the_replacement_boots() {
+    let changes: [(&str, fn(&mut World)); 4] = [
+        ("no longer fit", |world| world.scale("web", 5)),
+        ("do-not-disrupt", |world| {
+            world.annotate(
+                Kind::Node,
+                &world.tainted()[0],
+                annotation::DO_NOT_DISRUPT,
+                "true",
+            )
+        }),
+        ("allow no disruption", |world| {
+            world.apply(pool_with(json!({"budgets": [{"nodes": "0"}]})))
+        }),
+        ("rollout run-1", |world| {
+            world.store.lock().holds.push("run-1".into())
+        }),
+    ];
+    for (words, change) in changes {
+        let mut world = World::one_pod_each(3).await;
+        world.apply(thrifty());
+        world
+            .until("the move starts", |world| world.tainted().len() == 3)
+            .await;
+        change(&mut world);
+        world
+            .until("it is called off", |world| {
+                !world.events("DisruptionCalledOff").is_empty()
+            })
+            .await;
+        world.run(5).await;
+        assert!(
+            world.events("DisruptionCalledOff")[0].contains(words),
+            "{}",
+            world.describe()
+        );
+        assert_eq!(
+            (world.evictions(), world.tainted().len()),
+            (0, 0),
+            "{words}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replacement_that_never_comes_is_tried_ever_more_rarely() {
+    let mut world = World::one_pod_each(3).await;
+    world
+        .cloud
+        .set_stock("c6a.xlarge", "us-east-1a", CapacityType::OnDemand, Some(0));
+    world.apply(thrifty());
+    world.pass_minutes(240).await;
+    assert_eq!((world.running(), world.evictions()), (3, 0));
+    let failures = mark(&world.claims()[0])["failures"].as_u64().unwrap();
+    assert!((4..=6).contains(&failures), "{failures}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_move_starts_without_addresses_for_old_and_new_nodes_together() {
+    let mut world = World::new(account(&C6A, &[("a", 95)]));
+    world.deploy(Workload::new("web", 0, 1000, 500));
+    world.restart();
+    for replicas in 1..=3 {
+        world.scale("web", replicas);
+        world.until_running(replicas).await;
+    }
+    world.apply(thrifty());
+    world.pass_minutes(10).await;
+    assert_eq!(
+        (world.causes(), world.cloud.calls("CreateFleet")),
+        (vec!["noRoom"; 3], 3)
+    );
+    world.assert_no_overdraft_when_full().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_spot_replacement_may_only_be_of_types_that_save_enough() {
+    let mut world = World::one_pod_each(3).await;
+    let any = json!([one_of("karpenter.sh/capacity-type", &["spot", "on-demand"])]);
+    world.apply(with(thrifty(), "/spec/template/spec/requirements", any));
+    world
+        .until("a replacement", |world| world.claims().len() > 3)
+        .await;
+    let replacement = world
+        .claims()
+        .into_iter()
+        .find(|claim| mark(claim)["launchedFor"].is_string())
+        .unwrap();
+    let types = &replacement.spec.requirements[0].values;
+    assert!(
+        types.contains(&"c6a.xlarge".into()) && !types.contains(&"c6a.4xlarge".into()),
+        "{types:?}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_survey_tells_the_move_that_the_controller_then_makes() {
+    let mut world = World::one_pod_each(3).await;
+    world.kill();
+    world.apply(thrifty());
+    let survey = world
+        .snapshot()
+        .survey(Options::MIN_SAVING, world.now())
+        .unwrap();
+    assert!(
+        survey.nodes.iter().all(|node| node.fate == Fate::Due
+            && node.reserved == Some(30)
+            && node.addresses == Some(20)),
+        "{survey:#?}"
+    );
+    let way_out = world.why(&world.claims()[0].name_any()).way_out.unwrap();
+    assert_eq!(
+        way_out
+            .pods
+            .iter()
+            .map(|pod| pod.to_new_node)
+            .collect::<Vec<_>>(),
+        [Some(0); 3]
+    );
+
+    world.restart();
+    world.pass_minutes(5).await;
+    assert_eq!(
+        world.instances(),
+        [format!("{} subnet-a", way_out.new_nodes[0].instance_type)]
+    );
+    assert!(
+        (survey.hourly_cost.dollars() - survey.hourly_saving.dollars() - world.cost()).abs() < 1e-6
+    );
+}
+
+/// Killed at the first step of a move, then at a later one, and so on.
+#[tokio::test(start_paused = true)]
+async fn a_kill_at_any_stage_of_a_move_loses_no_pod_and_leaves_no_taint() {
+    for steps in (1..).step_by(41) {
+        let mut world = World::one_pod_each(3).await;
+        world.label = format!("killed after {steps} steps");
+        world.options.move_cooldown = std::time::Duration::from_secs(30);
+        world.guard("web", 2);
+        world.apply(thrifty());
+        world.start_for(steps);
+        let is_done = |world: &World| {
+            world.instances() == ["c6a.xlarge subnet-a"] && world.claims().len() == 1
+        };
+        world
+            .until("it is killed or done", |world| {
+                world.is_down() || is_done(world)
+            })
+            .await;
+        let was_killed = world.is_down();
+        world.restart();
+        world.until("it is done", is_done).await;
+        world.run(5).await;
+        assert_eq!(
+            (
+                world.running(),
+                world.tainted().len(),
+                world.kubernetes.fatal.len()
+            ),
+            (3, 0, 0),
+            "{}",
+            world.label
+        );
+        if !was_killed {
+            assert!(steps > 100, "a move has only {steps} steps");
+            break;
+        }
+    }
+}

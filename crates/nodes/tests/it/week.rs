@@ -1,0 +1,334 @@
+//! A week in the life of a cluster: five days of changing load, interruptions, drift and restarts,
+//! then a day to converge and a day in which nothing may move.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use davit_api::NodeClaim;
+use davit_api::names::condition;
+use davit_cloud::sim::{Config, Faults};
+use jiff::{SignedDuration, Timestamp};
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use serde_json::{Value, json};
+
+use crate::world::moves::{instance_id, mark, pool_with, spot_warning};
+use crate::world::store::{Deletion, EPOCH, Trouble};
+use crate::world::{Workload, World, account, class, with};
+
+const TYPES: [&str; 6] = [
+    "c6a.large",
+    "c6a.xlarge",
+    "c6a.2xlarge",
+    "m6a.large",
+    "m6a.xlarge",
+    "m5.xlarge",
+];
+/// Name, most replicas, millicores and MiB.
+const WORKLOADS: [(&str, usize, i64, i64); 4] = [
+    ("web", 24, 400, 600),
+    ("api", 8, 1100, 900),
+    ("cache", 4, 300, 5000),
+    ("batch", 3, 2600, 2000),
+];
+/// How long the controller may take to hear of what it must count.
+const LAG: SignedDuration = SignedDuration::from_secs(3);
+
+struct Week {
+    world: World,
+    rng: ChaCha8Rng,
+    /// The budget that always holds: a number of nodes, or a percentage.
+    budget: (usize, bool),
+    /// The hour at which a daily freeze of six hours begins, on all but empty nodes.
+    freeze: i8,
+    /// Instances that were warned, each with when EC2 takes it.
+    doomed: Vec<(Timestamp, String)>,
+    interrupted: BTreeSet<String>,
+    restarts_in_drains: usize,
+}
+
+impl Week {
+    fn new(seed: u64) -> Self {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let faults = Faults {
+            throttled: 0.01,
+            lost_reply: 0.02,
+            sold_out: 0.05,
+            never_joins: 0.02,
+            read_lag: Duration::from_secs(3),
+            latency: Duration::from_millis(200),
+            ..Faults::default()
+        };
+        let mut world = World::new(Config {
+            seed,
+            faults,
+            ..account(&TYPES, &[("a", 2000), ("b", 2000)])
+        });
+        world.store.lock().trouble = Trouble {
+            failures: 0.01,
+            watch_lag: Duration::from_secs(1),
+        };
+        world.kubernetes.spreads = true;
+        world.options.interruption_queue = Some("notices".into());
+        // Reading AWS every minute for a week would be most of the test's work.
+        world.options.refresh_interval = Duration::from_mins(30);
+        world.options.sweep_interval = Duration::from_mins(30);
+        world.options.registration_timeout = Duration::from_mins(3);
+        let budget = *[(1, false), (2, false), (10, true), (40, true)]
+            .choose(&mut rng)
+            .unwrap();
+        let freeze = rng.random_range(0..18);
+        let mut week = Self {
+            world,
+            rng,
+            budget,
+            freeze,
+            doomed: Vec::new(),
+            interrupted: BTreeSet::new(),
+            restarts_in_drains: 0,
+        };
+        week.world.apply(week.pool("15h"));
+        for (name, _, millicores, mib) in WORKLOADS {
+            week.world.deploy(Workload::new(name, 0, millicores, mib));
+            week.rescale(name);
+        }
+        week.world.restart();
+        week
+    }
+
+    fn pool(&self, expire_after: &str) -> Value {
+        let always = format!("{}{}", self.budget.0, if self.budget.1 { "%" } else { "" });
+        let freeze = json!({"nodes": "0", "schedule": format!("0 {} * * *", self.freeze), "duration": "6h", "reasons": ["Underutilized", "Drifted"]});
+        let pool =
+            pool_with(json!({"consolidateAfter": "2m", "budgets": [{"nodes": always}, freeze]}));
+        with(pool, "/spec/template/spec/expireAfter", json!(expire_after))
+    }
+
+    fn rescale(&mut self, name: &str) {
+        let (_, most, ..) = WORKLOADS
+            .iter()
+            .find(|workload| workload.0 == name)
+            .unwrap();
+        let replicas = self.rng.random_range(0..=*most);
+        self.world.scale(name, replicas);
+        if name != "batch" {
+            self.world.guard(name, replicas.saturating_sub(1));
+        }
+    }
+
+    fn meddle(&mut self) {
+        match self.rng.random_range(0..10) {
+            0 => {
+                let image = format!("ami-{}", self.rng.random::<u16>());
+                self.world.apply(with(
+                    class(),
+                    "/spec/amiSelectorTerms",
+                    json!([{"id": image}]),
+                ));
+            }
+            1 | 2 => {
+                let claims = self.world.claims();
+                if let Some(claim) = claims
+                    .choose(&mut self.rng)
+                    .filter(|claim| claim.is(condition::READY))
+                {
+                    let id = instance_id(claim).to_owned();
+                    self.world.cloud.send_message(spot_warning(&id));
+                    self.interrupted.insert(id.clone());
+                    self.doomed
+                        .push((self.world.now() + Duration::from_mins(2), id));
+                }
+            }
+            _ => {
+                let name = WORKLOADS.choose(&mut self.rng).unwrap().0;
+                self.rescale(name);
+            }
+        }
+    }
+
+    async fn until_hour(&mut self, hour: u64, is_rough: bool) {
+        let mut next_change = self.world.now();
+        while self.world.now() < EPOCH + Duration::from_hours(hour) {
+            self.world.stride().await;
+            let now = self.world.now();
+            for (_, id) in self.doomed.extract_if(.., |(at, _)| *at <= now) {
+                self.world.cloud.interrupt(&id);
+            }
+            if is_rough && now >= next_change {
+                self.meddle();
+                // Often enough, the next change falls into the moves that this one causes.
+                let most = if self.rng.random_bool(0.4) {
+                    300
+                } else {
+                    30_000
+                };
+                next_change = now + Duration::from_secs(self.rng.random_range(0..most));
+            }
+            if is_rough && self.rng.random_bool(0.02) && self.world.is_busy() {
+                let is_draining = self
+                    .world
+                    .claims()
+                    .iter()
+                    .any(|claim| claim.metadata.deletion_timestamp.is_some());
+                self.restarts_in_drains += usize::from(is_draining);
+                self.world.restart();
+            }
+            assert!(
+                !self.world.is_down(),
+                "{}: the controller has ended",
+                self.world.label
+            );
+        }
+    }
+
+    /// A claim that a move deleted was within the budgets, and its replacements were Ready.
+    fn judge(&self, Deletion { at, claim, claims }: &Deletion) {
+        let (leaving, label) = (mark(claim)["leaving"].take(), &self.world.label);
+        let Some(reason) = leaving["reason"].as_str() else {
+            return;
+        };
+        if self.interrupted.contains(instance_id(claim)) {
+            return;
+        }
+        let mut replacements = claims
+            .iter()
+            .filter(|other| mark(other)["launchedFor"] == leaving["id"]);
+        assert!(
+            replacements.all(|other| other.is(condition::INITIALIZED)),
+            "{label}: at {at} a replacement was not Ready"
+        );
+        if reason == "Expired" {
+            return;
+        }
+        let is_frozen = |at: Timestamp| {
+            (self.freeze..self.freeze + 6).contains(&at.to_zoned(jiff::tz::TimeZone::UTC).hour())
+        };
+        assert!(
+            reason == "Empty" || !is_frozen(*at) || !is_frozen(*at - LAG),
+            "{label}: {reason} at {at}, in the freeze"
+        );
+        let nodes: Vec<_> = claims
+            .iter()
+            .filter(|other| other.is(condition::INITIALIZED))
+            .collect();
+        let counts = |other: &&&NodeClaim| {
+            let is_by_choice = !self.interrupted.contains(instance_id(other));
+            other
+                .metadata
+                .deletion_timestamp
+                .as_ref()
+                .is_some_and(|time| is_by_choice || time.0 < *at - LAG)
+        };
+        let most = if self.budget.1 {
+            (nodes.len() * self.budget.0).div_ceil(100)
+        } else {
+            self.budget.0
+        };
+        let disrupted = nodes.iter().filter(counts).count();
+        assert!(
+            disrupted < most,
+            "{label}: {reason} at {at} with {disrupted} of {} disrupted",
+            nodes.len()
+        );
+    }
+}
+
+#[expect(clippy::print_stdout, reason = "shown with --nocapture")]
+async fn play(seed: u64) {
+    let mut week = Week::new(seed);
+    week.until_hour(5 * 24, true).await;
+    week.world.apply(week.pool("Never"));
+    week.world.cloud.set_faults(Faults::default());
+    week.until_hour(6 * 24, false).await;
+    let activity = |world: &World| {
+        (
+            world.cloud.calls("CreateFleet"),
+            world.events("DisruptionPlanned").len(),
+            world.moved(),
+        )
+    };
+    let converged = activity(&week.world);
+    week.world.restart();
+    week.until_hour(7 * 24, false).await;
+
+    let (world, label) = (&week.world, &week.world.label);
+    assert!(
+        activity(world) == converged,
+        "{label}: it moves under a steady load\n{}",
+        world.describe()
+    );
+    assert!(
+        !world.is_busy() && world.tainted().is_empty(),
+        "{label}\n{}",
+        world.describe()
+    );
+    let replicas = world
+        .kubernetes
+        .workloads
+        .values()
+        .map(|workload| workload.replicas);
+    assert_eq!(
+        (world.running(), world.cloud.machines().len()),
+        (replicas.sum(), world.claims().len()),
+        "{label}"
+    );
+    // Evictions respect PodDisruptionBudgets by themselves. These are the two ways around them.
+    assert!(
+        world.kubernetes.fatal.is_subset(&week.interrupted),
+        "{label}: a machine ended under its pods"
+    );
+    assert!(
+        world
+            .store
+            .lock()
+            .forced
+            .iter()
+            .all(|id| week.interrupted.contains(id)),
+        "{label}: a pod was deleted"
+    );
+    world
+        .store
+        .lock()
+        .deletions
+        .iter()
+        .for_each(|deletion| week.judge(deletion));
+
+    let moved = world.moved();
+    let count = |reason| moved.iter().filter(|own| *own == reason).count();
+    let reasons = ["Empty", "Underutilized", "Drifted", "Expired"].map(count);
+    println!(
+        "{label}: {reasons:?} empty, underutilized, drifted, expired; {} called off, {} interrupted, {} restarts in drains; {:.3} of a fresh plan",
+        world.events("DisruptionCalledOff").len(),
+        week.interrupted.len(),
+        week.restarts_in_drains,
+        world.cost() / world.fresh_cost(&TYPES),
+    );
+    assert!(
+        moved.len() >= 10 && week.restarts_in_drains > 0,
+        "{label}: the week has become too tame"
+    );
+}
+
+/// `DAVIT_TEST_WEEKS=17..18` replays a week, and a wider range searches further.
+fn play_all(parity: u64) {
+    for seed in crate::world::seeds("DAVIT_TEST_WEEKS", 0..4).filter(|seed| seed % 2 == parity) {
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        runtime
+            .enable_time()
+            .start_paused(true)
+            .build()
+            .unwrap()
+            .block_on(play(seed));
+    }
+}
+
+#[test]
+fn no_even_week_breaks_a_budget_leaves_a_taint_or_churns() {
+    play_all(0);
+}
+
+#[test]
+fn no_odd_week_breaks_a_budget_leaves_a_taint_or_churns() {
+    play_all(1);
+}
