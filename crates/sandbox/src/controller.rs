@@ -16,8 +16,15 @@ use crate::{Error, manifests};
 pub(crate) struct Controller(Arc<OnceLock<String>>);
 
 impl Controller {
-    pub(crate) fn spawn(&self, client: kube::Client, cloud: Arc<Simulator>, cluster: &str) {
-        let (ended, mut options) = (Arc::clone(&self.0), davit_nodes::Options::new(cluster));
+    pub(crate) fn spawn(
+        &self,
+        client: kube::Client,
+        cloud: Arc<Simulator>,
+        sandbox: &crate::Options,
+    ) {
+        let ended = Arc::clone(&self.0);
+        let mut options = davit_nodes::Options::new(&sandbox.cloud.cluster.name);
+        options.settle_time = sandbox.settle_time.unwrap_or(options.settle_time);
         options.price_list = "simulated prices";
         let running = tokio::spawn(async move {
             loop {

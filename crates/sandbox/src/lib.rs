@@ -54,6 +54,8 @@ pub struct Options {
     pub cloud: sim::Config,
     /// Whether davit's CRDs are installed, and the node controller runs on that account.
     pub controller: bool,
+    /// In place of the controller's own [`settle_time`](davit_nodes::Options::settle_time).
+    pub settle_time: Option<Duration>,
     /// More names for the kubeconfig's context, beside [`CONTEXT`].
     pub contexts: Vec<String>,
     /// Whether requests are recorded for [`Sandbox::audit_log`].

@@ -80,7 +80,7 @@ impl Running {
             controller::install_definitions(api).await?;
             let client = plane.client(User::Admin("davit-controller")).await?;
             self.controller
-                .spawn(client, Arc::clone(&self.cloud), &options.cloud.cluster.name);
+                .spawn(client, Arc::clone(&self.cloud), options);
             self.until("the node controller", async || {
                 controller::has_published(api).await.then_some(())
             })

@@ -15,16 +15,25 @@ pub(crate) use shared::{NeedsFlags, RenderFlags, ValuesFlags};
 use crate::commands::Command;
 use crate::exit::Exit;
 
-/// The global flags that choose releases or a cluster.
-const STATE_FLAGS: [&str; 11] = [
+/// The global flags that choose releases or a cluster, or say how releases are read.
+const STATE_FLAGS: [&str; 20] = [
+    "allow_no_matching_release",
     "chart",
+    "enable_live_output",
     "environment",
     "file",
+    "helm_binary",
+    "interactive",
     "kube_context",
     "kubeconfig",
+    "kustomize_binary",
     "namespace",
+    "oci_plain_http",
     "renderer",
     "selector",
+    "sequential_helmfiles",
+    "skip_deps",
+    "skip_refresh",
     "state_values_file",
     "state_values_set",
     "state_values_set_string",
@@ -63,13 +72,11 @@ pub(crate) fn parse(args: Vec<OsString>) -> Result<Invocation, Exit> {
         invocation.globals.command = matches.subcommand_name().unwrap_or_default().to_owned();
         Ok(invocation)
     });
-    parsed.map_err(|error| {
-        let shown = error.print().is_ok();
-        match (error.use_stderr(), shown) {
-            (true, _) => Exit::NoMatch,
-            (false, true) => Exit::Success,
-            (false, false) => Exit::Failed,
-        }
+    parsed.map_err(|error| match (error.use_stderr(), error.print()) {
+        (true, _) => Exit::NoMatch,
+        (false, Ok(())) => Exit::Success,
+        (false, Err(cause)) if cause.kind() == std::io::ErrorKind::BrokenPipe => Exit::Code(141),
+        (false, Err(_)) => Exit::Failed,
     })
 }
 

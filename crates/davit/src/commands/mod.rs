@@ -2,6 +2,7 @@
 
 mod about;
 mod charts;
+mod nodes;
 mod plan;
 mod rollout;
 mod sandbox;
@@ -20,6 +21,8 @@ pub(crate) enum Command {
     Rollout(rollout::Command),
     /// Say whether a deploy fits, on which nodes, at what cost and with how many addresses left
     Plan(Box<plan::Flags>),
+    /// List the nodes with their price, use and addresses, and what consolidation would save
+    Nodes(nodes::Flags),
     /// Print the releases' manifests
     Template(Box<template::Flags>),
     #[command(flatten)]
@@ -62,6 +65,7 @@ fn dispatch(command: Command, globals: &Globals) -> Outcome {
     match command {
         Command::Rollout(command) => command.run(globals),
         Command::Plan(flags) => plan::run(*flags, globals),
+        Command::Nodes(flags) => nodes::run(&flags, globals),
         Command::Template(flags) => template::run(*flags, globals),
         Command::State(command) => command.run(globals),
         Command::Charts(command) => command.run(globals),

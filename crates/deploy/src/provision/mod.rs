@@ -1,6 +1,7 @@
 //! Capacity for a rollout: the check before the first write, and `--provision`.
 
 mod claims;
+mod holds;
 mod launcher;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use davit_helmfile::Diagnostic;
 use parking_lot::Mutex;
 
 use self::claims::Launch;
+use self::holds::Holds;
 use self::launcher::Launcher;
 use crate::apply::{Capacity, Change, Finished, Forecast, Refusal, Reporter};
 use crate::plan::{Decision, Report, Situation};
@@ -51,6 +53,7 @@ struct Progress {
     hourly_cost: Usd,
     /// By API server.
     launches: BTreeMap<String, Launch>,
+    holds: Holds,
 }
 
 struct Approved {
@@ -169,8 +172,9 @@ impl Capacity for Provisioner<'_> {
         Ok(())
     }
 
-    fn provide(&self, _: &Forecast, reporter: &Arc<dyn Reporter>) -> Result<(), Refusal> {
+    fn provide(&self, forecast: &Forecast, reporter: &Arc<dyn Reporter>) -> Result<(), Refusal> {
         let mut progress = self.progress.lock();
+        progress.holds.take(forecast);
         for Approved {
             cluster,
             decision,
@@ -199,7 +203,10 @@ impl Capacity for Provisioner<'_> {
     }
 
     fn finish(&self, stop: &Stop) -> Result<(), Error> {
-        let launches = std::mem::take(&mut self.progress.lock().launches);
+        let Progress {
+            launches, holds, ..
+        } = std::mem::take(&mut *self.progress.lock());
+        holds.release();
         Error::collect(launches.into_values().map(|launch| launch.finish(stop))).map(drop)
     }
 }

@@ -4,8 +4,8 @@ mod capacity;
 mod graph;
 mod html;
 mod markdown;
-mod outline;
-mod text;
+pub(super) mod outline;
+pub(super) mod text;
 
 use std::path::PathBuf;
 

@@ -10,32 +10,32 @@ pub(super) const MOST_ROWS: usize = 60;
 const MOST_WORKLOADS_IN_A_ROW: usize = 8;
 const HOURS_A_MONTH: f64 = 730.0;
 
-pub(super) struct Outline {
-    pub(super) fits: bool,
+pub(crate) struct Outline {
+    pub(crate) fits: bool,
     /// The answer, in one sentence.
-    pub(super) verdict: String,
+    pub(crate) verdict: String,
     /// What qualifies the answer.
-    pub(super) remarks: Vec<String>,
-    pub(super) tables: Vec<Table>,
+    pub(crate) remarks: Vec<String>,
+    pub(crate) tables: Vec<Table>,
     /// Headings, each with its points.
-    pub(super) lists: Vec<(&'static str, Vec<String>)>,
+    pub(crate) lists: Vec<(&'static str, Vec<String>)>,
 }
 
-pub(super) struct Table {
-    pub(super) title: &'static str,
-    pub(super) columns: &'static [&'static str],
-    pub(super) rows: Vec<Row>,
+pub(crate) struct Table {
+    pub(crate) title: &'static str,
+    pub(crate) columns: &'static [&'static str],
+    pub(crate) rows: Vec<Row>,
     /// How many rows were left out.
-    pub(super) more: usize,
+    pub(crate) more: usize,
 }
 
-pub(super) struct Row {
-    pub(super) cells: Vec<Cell>,
+pub(crate) struct Row {
+    pub(crate) cells: Vec<Cell>,
     /// What stands under the row.
-    pub(super) detail: Vec<String>,
+    pub(crate) detail: Vec<String>,
 }
 
-pub(super) enum Cell {
+pub(crate) enum Cell {
     Text(String),
     /// `used` is certain, `possible` the most that can come of it. Both are shares of one.
     Bar {
@@ -46,11 +46,11 @@ pub(super) enum Cell {
 }
 
 impl Cell {
-    fn text(text: impl ToString) -> Self {
+    pub(crate) fn text(text: impl ToString) -> Self {
         Self::Text(text.to_string())
     }
 
-    fn usage(resource: &str, requested: &Resources, allocatable: &Resources) -> Self {
+    pub(crate) fn usage(resource: &str, requested: &Resources, allocatable: &Resources) -> Self {
         let used = share(
             requested.get(resource) as f64,
             allocatable.get(resource) as f64,
@@ -85,7 +85,7 @@ pub(super) fn bar(used: f64, possible: f64, width: usize) -> String {
     .concat()
 }
 
-pub(super) fn counted(count: usize, noun: &str) -> String {
+pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
@@ -145,7 +145,7 @@ fn verdict(report: &Report) -> String {
     }
 }
 
-fn per_hour_and_month(hourly: Usd) -> String {
+pub(crate) fn per_hour_and_month(hourly: Usd) -> String {
     format!(
         "{hourly} an hour (${:.0} a month)",
         hourly.dollars() * HOURS_A_MONTH

@@ -9,7 +9,7 @@ use crate::ui::{one_line, paint};
 const BAR_WIDTH: usize = 10;
 const DETAIL_WIDTH: usize = 100;
 
-pub(super) fn draw(outline: &Outline, color: bool) -> String {
+pub(crate) fn draw(outline: &Outline, color: bool) -> String {
     let heading = |title: &str| paint(color, Style::new().bold(), title);
     let mut lines = Vec::new();
     for table in &outline.tables {

@@ -1,0 +1,255 @@
+//! `davit nodes`.
+
+use clap::{Args, Subcommand, ValueEnum};
+use davit_capacity::{CPU, MEMORY, PODS};
+use davit_nodes::Options;
+use davit_nodes::survey::{Explanation, Fate, MoveReport, NodeReport, Snapshot, Survey};
+use jiff::Timestamp;
+
+use super::plan::outline::{Cell, Outline, Row, Table, counted, per_hour_and_month};
+use super::plan::text;
+use crate::cli::Globals;
+use crate::exit::{Exit, Outcome};
+use crate::ui;
+
+#[derive(Args)]
+pub(crate) struct Flags {
+    #[command(subcommand)]
+    question: Option<Question>,
+    /// The share of the moved nodes' price that a consolidation must save, as the controller has it
+    #[arg(long, global = true, value_name = "PERCENT", default_value = "4", value_parser = Options::parse_min_saving)]
+    min_saving: f64,
+    /// The format
+    #[arg(short, long, global = true, default_value = "text")]
+    output: Format,
+}
+
+#[derive(Subcommand)]
+enum Question {
+    /// Say where each pod of a node would go, or what keeps the node
+    Why {
+        /// The name of a Node or of a NodeClaim
+        name: String,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub(super) fn run(flags: &Flags, globals: &Globals) -> Outcome {
+    globals.refuse_state_flags(&["kube-context", "kubeconfig"])?;
+    let project = globals.open(globals.settings("nodes")?)?;
+    let cluster = project.cluster(project.settings().load.kube_context.as_deref())?;
+    let snapshot = cluster
+        .runtime
+        .block_on(Snapshot::read(cluster.client.clone()))?;
+    let (outline, json) = match &flags.question {
+        None => {
+            let survey = snapshot.survey(flags.min_saving, Timestamp::now())?;
+            (listing(&survey), serde_json::to_string_pretty(&survey)?)
+        }
+        Some(Question::Why { name }) => {
+            let explanation = snapshot.explain(name, flags.min_saving, Timestamp::now())?;
+            (
+                answer(&explanation),
+                serde_json::to_string_pretty(&explanation)?,
+            )
+        }
+    };
+    match flags.output {
+        Format::Text => ui::print_styled(text::draw(&outline, ui::options().color_stdout))?,
+        Format::Json => ui::print(json + "\n")?,
+    }
+    Ok(Exit::Success)
+}
+
+fn listing(survey: &Survey) -> Outline {
+    let unpriced = survey
+        .nodes
+        .iter()
+        .filter(|node| node.hourly_cost.is_none())
+        .count();
+    let mut remarks = vec![match survey.hourly_saving.0 {
+        0 => "Consolidation would save nothing.".to_owned(),
+        _ => format!(
+            "Consolidation would save {}.",
+            per_hour_and_month(survey.hourly_saving)
+        ),
+    }];
+    remarks.extend((unpriced > 0).then(|| {
+        format!(
+            "The sum leaves out {} of unknown price.",
+            counted(unpriced, "node")
+        )
+    }));
+    remarks.push(format!("Prices: {}.", survey.price_source));
+    let lists = [
+        ("Next moves", survey.moves.iter().map(summary).collect()),
+        ("Warnings", survey.warnings.clone()),
+    ];
+    Outline {
+        fits: true,
+        verdict: format!(
+            "{}, at {}.",
+            counted(survey.nodes.len(), "node"),
+            per_hour_and_month(survey.hourly_cost)
+        ),
+        remarks,
+        tables: (!survey.nodes.is_empty())
+            .then(|| nodes(&survey.nodes))
+            .into_iter()
+            .collect(),
+        lists: lists
+            .into_iter()
+            .filter(|(_, points): &(_, Vec<_>)| !points.is_empty())
+            .collect(),
+    }
+}
+
+fn answer(
+    Explanation {
+        node,
+        way_out,
+        warnings,
+        ..
+    }: &Explanation,
+) -> Outline {
+    let fate = match node.fate {
+        Fate::Kept => "is kept",
+        Fate::Due => "is due to go",
+        Fate::Leaving => "is leaving",
+        Fate::Draining => "is being drained",
+    };
+    let mut tables = vec![nodes(std::slice::from_ref(node))];
+    tables.extend(
+        way_out
+            .iter()
+            .filter(|found| !found.pods.is_empty())
+            .map(|found| pods(node, found)),
+    );
+    let drift = node
+        .drift
+        .iter()
+        .map(|why| format!("It has drifted: {why}."));
+    let decided = way_out.iter().filter(|_| node.fate == Fate::Due);
+    Outline {
+        fits: true,
+        verdict: ui::one_line(&format!("{} {fate}: {}.", node.name, node.message)),
+        remarks: drift
+            .chain(decided.map(|found| summary(found) + "."))
+            .collect(),
+        tables,
+        lists: (!warnings.is_empty())
+            .then(|| ("Warnings", warnings.clone()))
+            .into_iter()
+            .collect(),
+    }
+}
+
+fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".into(), |value| value.to_string())
+}
+
+fn nodes(nodes: &[NodeReport]) -> Table {
+    let row = |node: &NodeReport| Row {
+        cells: vec![
+            Cell::text(&node.name),
+            Cell::text(or_dash(node.pool.as_ref())),
+            Cell::text(or_dash(node.instance_type.as_ref())),
+            Cell::text(or_dash(node.zone.as_ref())),
+            Cell::text(node.capacity_type),
+            Cell::text(or_dash(node.hourly_cost)),
+            Cell::usage(CPU, &node.requested, &node.allocatable),
+            Cell::usage(MEMORY, &node.requested, &node.allocatable),
+            Cell::text(format!(
+                "{}/{}",
+                node.requested.get(PODS),
+                node.allocatable.get(PODS)
+            )),
+            Cell::text(format!(
+                "{}/{}",
+                or_dash(node.addresses),
+                or_dash(node.reserved)
+            )),
+            Cell::text(format!("{:?}", node.fate).to_lowercase() + ": " + node.cause),
+        ],
+        detail: Vec::new(),
+    };
+    Table {
+        title: "Nodes",
+        columns: &[
+            "node",
+            "pool",
+            "type",
+            "zone",
+            "capacity",
+            "per hour",
+            "cpu",
+            "memory",
+            "pods",
+            "addresses",
+            "state",
+        ],
+        rows: nodes.iter().map(row).collect(),
+        more: 0,
+    }
+}
+
+fn pods(node: &NodeReport, way_out: &MoveReport) -> Table {
+    let own = way_out.pods.iter().filter(|pod| pod.from == node.name);
+    let rows = own.map(|pod| {
+        let new = pod.to_new_node.map(|at| {
+            let new = &way_out.new_nodes[at];
+            let price = or_dash(new.hourly_cost);
+            format!(
+                "new node {}: {} {} in {}, {price} an hour",
+                at + 1,
+                new.capacity_type,
+                new.instance_type,
+                new.zone
+            )
+        });
+        let place = pod
+            .to_node
+            .clone()
+            .or(new)
+            .unwrap_or_else(|| "nowhere".into());
+        Row {
+            cells: vec![Cell::text(&pod.pod), Cell::text(place)],
+            detail: Vec::new(),
+        }
+    });
+    Table {
+        title: if node.fate == Fate::Kept {
+            "If it went"
+        } else {
+            "Its pods"
+        },
+        columns: &["pod", "would go to"],
+        rows: rows.collect(),
+        more: 0,
+    }
+}
+
+fn summary(found: &MoveReport) -> String {
+    let types: Vec<_> = found
+        .new_nodes
+        .iter()
+        .map(|node| node.instance_type.as_str())
+        .collect();
+    let replacement = if types.is_empty() {
+        "no new node".into()
+    } else {
+        types.join(" + ")
+    };
+    format!(
+        "{}: {replacement} for {}, at {} an hour in place of {}",
+        found.reason.as_str(),
+        found.nodes.join(", "),
+        found.hourly_cost_after,
+        found.hourly_cost_before
+    )
+}

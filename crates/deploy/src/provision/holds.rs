@@ -1,0 +1,57 @@
+//! Has davit's controller start no move while a rollout writes to its cluster.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use davit_api::hold::Hold;
+
+use crate::apply::Forecast;
+use crate::{Cluster, describe};
+
+/// How long a rollout waits for a hold to be taken or released. It goes on without.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// By API server. A cluster without the controller has no hold.
+#[derive(Default)]
+pub(super) struct Holds(BTreeMap<String, Option<(Arc<Cluster>, Hold)>>);
+
+impl Holds {
+    pub(super) fn take(&mut self, forecast: &Forecast) {
+        for change in forecast
+            .changes
+            .iter()
+            .filter(|change| change.action.writes())
+        {
+            let cluster = change.cluster();
+            self.0.entry(cluster.server.clone()).or_insert_with(|| {
+                let run = format!("{:016x}", rand::random::<u64>());
+                let taking = Hold::take_if_controlled(cluster.client.clone(), &run);
+                let hold = patiently(cluster, taking).inspect_err(|cause| {
+                    tracing::warn!("nodes may be consolidated during this rollout: {cause}")
+                });
+                Some((Arc::clone(cluster), hold.ok()??))
+            });
+        }
+    }
+
+    pub(super) fn release(self) {
+        for (cluster, hold) in self.0.into_values().flatten() {
+            if let Err(cause) = patiently(&cluster, hold.release()) {
+                tracing::warn!("consolidation waits two more minutes: {cause}");
+            }
+        }
+    }
+}
+
+fn patiently<T>(
+    cluster: &Cluster,
+    request: impl Future<Output = Result<T, davit_api::hold::HoldError>>,
+) -> Result<T, String> {
+    let outcome = cluster
+        .runtime
+        .block_on(async { tokio::time::timeout(PATIENCE, request).await });
+    outcome
+        .map_err(|_| "the API server did not answer in time".to_owned())?
+        .map_err(|cause| describe(&cause))
+}
