@@ -11,7 +11,7 @@ use davit_sandbox::{Options, Sandbox};
 use serde_json::{Value, json};
 
 use crate::moto::{
-    CLUSTER, DISCOVERY, HOLD_NEXT_FLEET, IMAGE_PARAMETER, MOTO, ROLE,
+    CLUSTER, DISCOVERY, HOLD_NEXT_FLEET, IMAGE_PARAMETER, MOTO, QUEUE, ROLE,
     assert_policy_names_every_call,
 };
 use crate::{REGION, eventually};
@@ -104,8 +104,9 @@ impl Cluster {
             sandbox,
             scratch: Scratch::default(),
         };
-        let values =
-            format!("clusterName={CLUSTER},region={REGION},image.repository=davit-controller");
+        let values = format!(
+            "clusterName={CLUSTER},region={REGION},interruptionQueue={QUEUE},image.repository=davit-controller"
+        );
         cluster.tool(
             "helm",
             &[
@@ -274,6 +275,41 @@ fn a_pending_pod_gets_an_instance_which_is_drained_and_ended_with_its_claim() {
     cluster.finish(replica, &[&format!("nodeclaim/{claim}")]);
     assert_eq!(cluster.get(pod), Value::Null);
     assert_eq!(cluster.get("/api/v1/nodes/joined"), Value::Null);
+}
+
+#[test]
+fn a_spot_warning_in_the_queue_ends_its_instance() {
+    let cluster = cluster();
+    let mut replica = cluster.replica("warned", CLUSTER, &[]);
+    cluster.add_pod("doomed");
+    let (claim, instance) = cluster.await_launch(&mut replica);
+    cluster.tool("kubectl", &["delete", "pod/doomed"]);
+
+    let warning = json!({"source": "aws.ec2", "detail-type": "EC2 Spot Instance Interruption Warning", "detail": {"instance-id": instance.id}});
+    let sent = MOTO.runtime.block_on(async {
+        let url = MOTO.aws.queue_url(QUEUE).await.unwrap();
+        MOTO.sqs
+            .send_message()
+            .queue_url(url)
+            .message_body(warning.to_string())
+            .send()
+            .await
+    });
+    sent.unwrap();
+    replica.until("the claim to go", || {
+        cluster
+            .get(&format!("{CLAIMS}/{claim}"))
+            .is_null()
+            .then_some(())
+    });
+    replica.until("the message to be deleted", || {
+        let requests = MOTO.proxy.requests();
+        requests
+            .iter()
+            .any(|request| request.action() == "sqs:DeleteMessage")
+            .then_some(())
+    });
+    cluster.finish(replica, &["--ignore-not-found", "pod/doomed"]);
 }
 
 #[test]

@@ -15,6 +15,7 @@ use crate::server::{Request, Server};
 use crate::{eventually, sdk_config};
 
 pub(crate) const CLUSTER: &str = "shop";
+pub(crate) const QUEUE: &str = "notices";
 pub(crate) const ROLE: &str = "node";
 pub(crate) const IMAGE_PARAMETER: &str = "/images/node";
 /// The key of the tag that the cluster's subnet and security group have.
@@ -32,6 +33,7 @@ pub(crate) struct Moto {
     pub(crate) aws: Aws,
     /// Past the proxy.
     pub(crate) ec2: aws_sdk_ec2::Client,
+    pub(crate) sqs: aws_sdk_sqs::Client,
     pub(crate) vpc: String,
     _process: (Daemon, Scratch),
 }
@@ -63,6 +65,7 @@ impl Moto {
             aws: Aws::new(&runtime.block_on(sdk_config(&proxy.url))).unwrap(),
             vpc: runtime.block_on(furnish(&direct)),
             ec2: aws_sdk_ec2::Client::new(&direct),
+            sqs: aws_sdk_sqs::Client::new(&direct),
             runtime,
             proxy,
             _process: (daemon, scratch),
@@ -81,6 +84,13 @@ fn pass_on(request: &Request, moto: &str, cache: &Mutex<HashMap<String, Vec<u8>>
             .or_insert_with(|| request.forward(moto))
             .clone();
     }
+    // A long poll would outlive the replica that made it, and take the next one's message.
+    let request = &Request {
+        head: request.head.clone(),
+        body: request
+            .body
+            .replace("\"WaitTimeSeconds\":20", "\"WaitTimeSeconds\": 1"),
+    };
     let response = request.forward(moto);
     if action == "ec2:CreateFleet" && HOLD_NEXT_FLEET.swap(false, Ordering::SeqCst) {
         std::thread::sleep(Duration::from_secs(3600));
@@ -152,6 +162,10 @@ async fn furnish(config: &aws_config::SdkConfig) -> String {
         .role_name(ROLE)
         .assume_role_policy_document("{}");
     let role = role.send().await.unwrap().role.unwrap().arn;
+    let queue = aws_sdk_sqs::Client::new(config)
+        .create_queue()
+        .queue_name(QUEUE);
+    queue.send().await.unwrap();
     let network = VpcConfigRequest::builder().subnet_ids(subnet).build();
     let cluster = aws_sdk_eks::Client::new(config)
         .create_cluster()
