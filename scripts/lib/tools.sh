@@ -3,12 +3,18 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 tools=${DAVIT_TOOLS:-$root/.tools}
-target=${CARGO_TARGET_DIR:-$root/target}
+target=$(realpath -m "${CARGO_TARGET_DIR:-$root/target}")
 rattler=py-rattler==0.30.0
+manual_libraries=(markdown-it-py==4.4.0 pyte==0.8.2)
 
 export AWS_EC2_METADATA_DISABLED=true HELMFILE_UPGRADE_NOTICE_DISABLED=1
 # Nothing that runs from here may find a real cluster.
 export KUBECONFIG=/dev/null
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
 
 # once NAME COMMAND ARG...: runs `COMMAND .tools/NAME ARG...` unless that very call has succeeded.
 once() {
@@ -76,8 +82,30 @@ use_test_tools() {
         once registry from_debian docker-registry
         PATH=$tools/registry/usr/bin:$PATH
     fi
+    use_git_and_gpg
+}
+
+use_git_and_gpg() {
     if ! command -v git >/dev/null || ! command -v gpg >/dev/null; then
         once common from_conda_forge git gnupg
         PATH=$PATH:$tools/common/bin
     fi
+}
+
+# use_binaries PACKAGE...: those in the folder $DAVIT_BIN, or else a debug build of this checkout.
+use_binaries() {
+    local folder=${DAVIT_BIN:-$target/debug} name
+    if [ -z "${DAVIT_BIN:-}" ]; then
+        (cd "$root" && cargo build --locked "${@/#/--package=}")
+    fi
+    for name; do
+        [ -x "$folder/$name" ] || fail "there is no $folder/$name"
+    done
+    PATH=$(realpath "$folder"):$PATH
+}
+
+# A python3 that can check the manual and draw its pictures.
+use_manual_libraries() {
+    once manual from_pypi "${manual_libraries[@]}"
+    PATH=$tools/manual/bin:$PATH
 }

@@ -90,6 +90,10 @@ pub(crate) struct Flags {
     /// The form of the lines on standard error
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     pub(crate) log_format: LogFormat,
+
+    /// Write the man page and shell completions under this folder, such as ~/.local/share, and exit
+    #[arg(long, value_name = "DIR", exclusive = true)]
+    pub(crate) write_manual: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -2,6 +2,7 @@
 
 mod connection;
 mod flags;
+mod manual;
 
 use std::error::Error;
 use std::io::{IsTerminal, Write, stderr};
@@ -36,6 +37,9 @@ async fn main() -> ExitCode {
 }
 
 async fn run(flags: &Flags) -> Result<(), Failure> {
+    if let Some(share) = &flags.write_manual {
+        return Ok(manual::write(share)?);
+    }
     let stop = stop_on_signals()?;
     let connection =
         Connection::open(flags.kubeconfig.as_deref(), flags.kube_context.clone()).await?;

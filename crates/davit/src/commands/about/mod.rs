@@ -1,5 +1,9 @@
 //! Commands about davit itself.
 
+mod appendix;
+
+use std::path::PathBuf;
+
 use clap::{CommandFactory, Subcommand, ValueEnum};
 
 use crate::cli::Invocation;
@@ -20,6 +24,12 @@ pub(crate) enum Command {
     Completion {
         /// The shell
         shell: clap_complete::Shell,
+    },
+    /// Write the man pages, and the completions for bash, zsh and fish
+    Manual {
+        /// The folder to write them under, such as ~/.local/share
+        #[arg(value_name = "DIR")]
+        share: PathBuf,
     },
     #[command(hide = true, aliases = ["create", "doctor"])]
     Unittest {
@@ -49,6 +59,9 @@ impl Command {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Invocation::command(), "davit", &mut script);
                 ui::print(script)?;
+            }
+            Self::Manual { share } => {
+                davit_reference::write(Invocation::command(), appendix::APPENDIX, &share)?;
             }
             Self::Unittest { .. } => {
                 return Err("davit has no `create`, `doctor` or `unittest`: run those with helmfile, which reads the same files".into());
