@@ -1,12 +1,12 @@
 //! The time of one consolidation pass over 500 nodes and over 5,000: from the controller's state to
-//! the moves. It fails if the larger takes more than 15 times as long.
+//! the moves, as the least CPU time of three runs. It fails if the larger takes more than 15 times as
+//! long. Linux only, since it reads `/proc`.
 //!
 //! Every node is a candidate, pools may launch any c, m or r type, a fifth of the workloads spread
 //! over zones, and each has a PodDisruptionBudget. The workloads grow in number with the nodes.
 #![allow(clippy::print_stdout, reason = "a benchmark's result is its output")]
 
 use std::error::Error;
-use std::time::Instant;
 
 use davit_api::decode;
 use davit_capacity::{Catalogue, Cni, Pool};
@@ -69,9 +69,9 @@ fn measure(name: &str, nodes: usize, pods_on: fn(usize) -> usize) -> Fallible<f6
 
     let (mut least, mut moved) = (f64::MAX, 0);
     for _ in 0..RUNS {
-        let started = Instant::now();
+        let started = cpu_seconds()?;
         let moves = snapshot.moves(Options::MIN_SAVING, NOW.parse::<Timestamp>()?)?;
-        least = least.min(started.elapsed().as_secs_f64());
+        least = least.min(cpu_seconds()? - started);
         moved = moves.iter().map(|found| found.nodes.len()).sum();
     }
     println!(
@@ -79,6 +79,12 @@ fn measure(name: &str, nodes: usize, pods_on: fn(usize) -> usize) -> Fallible<f6
         homes.len()
     );
     Ok(least)
+}
+
+fn cpu_seconds() -> Fallible<f64> {
+    let counters = std::fs::read_to_string("/proc/thread-self/schedstat")?;
+    let (nanoseconds, _) = counters.split_once(' ').ok_or("schedstat has one field")?;
+    Ok(nanoseconds.parse::<f64>()? / 1e9)
 }
 
 fn conditions(kinds: &[&str]) -> Value {
