@@ -25,6 +25,14 @@ addressMargin: 0
 interruptionQueue: ""
 # The percentage of the moved nodes' price that a consolidation must save.
 minSaving: 4
+machinePools:
+  # standalone, where there is no Cluster API; provider, beside it; or empty, to keep no MachinePools.
+  mode: ""
+  # For provider: the Cluster object of this very cluster, as NAMESPACE/NAME.
+  cluster: ""
+  # Namespaces in which the controller may read Secrets, for pools that boot from one. That of the
+  # Cluster is always among them.
+  secretNamespaces: []
 logLevel: info
 logFormat: json
 # More flags; see `davit-controller --help`.

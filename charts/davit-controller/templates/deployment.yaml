@@ -31,7 +31,9 @@ spec:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
-              - matchExpressions: [{key: karpenter.sh/nodepool, operator: DoesNotExist}]
+              - matchExpressions:
+                  - {key: karpenter.sh/nodepool, operator: DoesNotExist}
+                  - {key: davit.dev/machine-pool, operator: DoesNotExist}
         podAntiAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             - topologyKey: kubernetes.io/hostname
@@ -58,6 +60,9 @@ spec:
             - --min-saving={{ .Values.minSaving }}
             {{- with .Values.interruptionQueue }}
             - {{ printf "--interruption-queue=%s" . | quote }}
+            {{- end }}
+            {{- with .Values.machinePools.mode }}
+            - {{ printf "--machine-pools=%s" (list . $.Values.machinePools.cluster | compact | join "=") | quote }}
             {{- end }}
             - --log-level={{ .Values.logLevel }}
             - --log-format={{ .Values.logFormat }}

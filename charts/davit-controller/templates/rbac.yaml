@@ -54,6 +54,34 @@ rules:
   - apiGroups: [karpenter.k8s.aws]
     resources: [ec2nodeclasses/status]
     verbs: [patch]
+  # Machine pools. Without a mode, they are only told that one must be chosen.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinepools]
+    verbs: [list, watch]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [davitmachinepools]
+    verbs: [list, watch, patch]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [davitmachinepools/status]
+    verbs: [patch]
+  {{- if eq .Values.machinePools.mode "standalone" }}
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinepools, machinepools/status]
+    verbs: [patch]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [davitmachinepools]
+    verbs: [delete]
+  {{- else if eq .Values.machinePools.mode "provider" }}
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines]
+    verbs: [list, watch, delete]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [davitmachines]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [davitmachines/status]
+    verbs: [patch]
+  {{- end }}
   # Registering, draining and removing nodes.
   - apiGroups: [""]
     resources: [nodes]
@@ -111,3 +139,29 @@ roleRef:
   kind: Role
   name: {{ include "davit.name" . }}
 subjects: {{- include "davit.subjects" . | nindent 2 }}
+{{- $ofCluster := splitList "/" .Values.machinePools.cluster | first }}
+{{- range append .Values.machinePools.secretNamespaces $ofCluster | compact | uniq }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ include "davit.name" $ }}-bootstrap
+  namespace: {{ quote . }}
+  labels: {{- include "davit.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ include "davit.name" $ }}-bootstrap
+  namespace: {{ quote . }}
+  labels: {{- include "davit.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ include "davit.name" $ }}-bootstrap
+subjects: {{- include "davit.subjects" $ | nindent 2 }}
+{{- end }}

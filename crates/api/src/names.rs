@@ -41,6 +41,8 @@ pub mod label {
         RUN = "davit.dev/run";
         /// On a NodeClaim: the machine pool that keeps it.
         MACHINE_POOL = "davit.dev/machine-pool";
+        /// Beside [`MACHINE_POOL`]: that pool's namespace.
+        MACHINE_POOL_NAMESPACE = "davit.dev/machine-pool-namespace";
         /// On a Lease: marks it as the hold of a running rollout.
         HOLD = "davit.dev/hold";
     }
@@ -65,6 +67,12 @@ pub mod annotation {
         SECURITY_GROUPS_HASH = "davit.dev/security-groups-hash";
         /// On a NodeClaim: its part in moves and interruptions, as JSON.
         DISRUPTION = "davit.dev/disruption";
+        /// On a machine pool's NodeClaim: the Secret, in the pool's namespace, that is its user data.
+        BOOTSTRAP_SECRET = "davit.dev/bootstrap-secret";
+        /// On a machine pool's NodeClaim: the version of Kubernetes that the pool stated.
+        VERSION = "davit.dev/kubernetes-version";
+        /// On a machine pool's NodeClaim: the zones that it was placed among, sorted, with commas.
+        FAILURE_DOMAINS = "davit.dev/failure-domains";
         /// On a NodeClaim: the rollout on whose behalf it has [`DO_NOT_DISRUPT`].
         HELD_BY = "davit.dev/held-by";
     }
@@ -87,6 +95,8 @@ pub mod finalizer {
     names! {
         /// Keeps a NodeClaim and its Node until the instance has ended.
         TERMINATION = "karpenter.sh/termination";
+        /// Keeps a MachinePool, a DavitMachinePool or a DavitMachine until its instances have ended.
+        MACHINE_POOL = "davit.dev/machine-pool";
         /// Keeps an EC2NodeClass until its last NodeClaim is gone.
         NODE_CLASS = "karpenter.k8s.aws/termination";
     }
@@ -139,6 +149,22 @@ pub mod condition {
         NODE_CLASS_READY = "NodeClassReady";
         /// NodePool: whether its latest node joined the cluster.
         NODE_REGISTRATION_HEALTHY = "NodeRegistrationHealthy";
+        /// MachinePool: no more machines are unavailable than a roll may make so.
+        AVAILABLE = "Available";
+        /// MachinePool: its DavitMachinePool can launch machines.
+        INFRASTRUCTURE_READY = "InfrastructureReady";
+        /// Machine pools: no machine starts or ends.
+        PAUSED = "Paused";
+        /// Machine pools: it has too few instances.
+        SCALING_UP = "ScalingUp";
+        /// Machine pools: it has too many.
+        SCALING_DOWN = "ScalingDown";
+        /// Machine pools: some are outdated.
+        ROLLING_OUT = "RollingOut";
+        /// Machine pools: it is being deleted.
+        DELETING = "Deleting";
+        /// Machine pools: false while several Nodes have the provider id of one of its instances.
+        NODE_REFERENCES_UNIQUE = "NodeReferencesUnique";
         /// EC2NodeClass: its selectors match subnets.
         SUBNETS_READY = "SubnetsReady";
         /// EC2NodeClass: its selectors match security groups.
@@ -147,6 +173,34 @@ pub mod condition {
         AMIS_READY = "AMIsReady";
         /// EC2NodeClass: its instance profile exists.
         INSTANCE_PROFILE_READY = "InstanceProfileReady";
+    }
+}
+
+/// Cluster API's own names.
+pub mod capi {
+    names! {
+        /// A label and an annotation: the Cluster's name.
+        CLUSTER_NAME = "cluster.x-k8s.io/cluster-name";
+        /// An annotation of a Node: the Cluster's namespace.
+        CLUSTER_NAMESPACE = "cluster.x-k8s.io/cluster-namespace";
+        /// An annotation of a Node: the kind of what made it.
+        OWNER_KIND = "cluster.x-k8s.io/owner-kind";
+        /// An annotation of a Node: the name of what made it.
+        OWNER_NAME = "cluster.x-k8s.io/owner-name";
+        /// A label: the MachinePool's name.
+        POOL_NAME = "cluster.x-k8s.io/pool-name";
+        /// A label of a provider's Deployment: which provider it is.
+        PROVIDER = "cluster.x-k8s.io/provider";
+        /// An annotation that stops an object's controllers, whatever its value.
+        PAUSED = "cluster.x-k8s.io/paused";
+        /// An annotation that picks a machine for the next scale-down.
+        DELETE_MACHINE = "cluster.x-k8s.io/delete-machine";
+        /// An annotation of a MachinePool: who sets its replicas.
+        REPLICAS_MANAGED_BY = "cluster.x-k8s.io/replicas-managed-by";
+        /// The taint that its bootstrap providers give a Node until it has its labels.
+        UNINITIALIZED = "node.cluster.x-k8s.io/uninitialized";
+        /// The finalizer of its MachinePool controller.
+        FINALIZER = "machinepool.cluster.x-k8s.io";
     }
 }
 

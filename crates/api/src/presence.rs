@@ -23,13 +23,25 @@ pub fn is_running_karpenter(deployment: &Deployment) -> bool {
                 .as_deref()
                 .is_some_and(|image| image.contains("karpenter/controller"))
         });
-    let wanted = spec.replicas.unwrap_or(1);
+    is_karpenter && has_replicas(deployment)
+}
+
+/// Whether this is the Deployment of Cluster API's core controller, and has replicas or wants some.
+pub fn is_running_cluster_api(deployment: &Deployment) -> bool {
+    let provider = deployment.labels().get(crate::names::capi::PROVIDER);
+    let is_core = deployment.name_any() == "capi-controller-manager"
+        || provider.is_some_and(|provider| provider == "cluster-api");
+    is_core && has_replicas(deployment)
+}
+
+fn has_replicas(deployment: &Deployment) -> bool {
+    let wanted = deployment.spec.replicas.unwrap_or(1);
     let present = deployment
         .status
         .as_ref()
         .and_then(|status| status.replicas)
         .unwrap_or(0);
-    is_karpenter && (wanted > 0 || present > 0)
+    wanted > 0 || present > 0
 }
 
 /// When a Lease runs out, if someone holds it.

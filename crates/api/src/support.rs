@@ -1,10 +1,11 @@
 //! Fields that davit's controller cannot honour. An object that has one is not Ready.
 
+use crate::blueprint::MAX_REPLICAS;
 use crate::error::FieldError;
 use crate::names::tag;
 use crate::{
-    AmiFamily, EC2NodeClass, Error, NodeClaim, NodeClassRef, NodePool, NodeRequirement,
-    RequirementOperator, SelectorTerm, Unknown,
+    AmiFamily, DavitMachinePool, EC2NodeClass, Error, NodeClaim, NodeClassRef, NodePool,
+    NodeRequirement, RequirementOperator, SelectorTerm, Unknown,
 };
 
 /// Labels of Karpenter's that davit's nodes do not carry, or prefixes of them.
@@ -111,11 +112,33 @@ impl NodePool {
             &template.spec.node_class_ref,
             &template.spec.requirements,
         );
-        found.add(
-            spec.replicas.is_some(),
-            "spec.replicas",
-            "pools of a fixed size are not supported",
-        );
+        if let Some(replicas) = spec.replicas {
+            let is_in_range = (0..=MAX_REPLICAS.into()).contains(&replicas);
+            found.add(
+                !is_in_range,
+                "spec.replicas",
+                &format!("must be 0 to {MAX_REPLICAS}"),
+            );
+            let idle = "has no meaning for a pool with replicas";
+            found.add(spec.weight.is_some(), "spec.weight", idle);
+            for resource in spec
+                .limits
+                .keys()
+                .filter(|name| *name != davit_capacity::NODES)
+            {
+                found.add(true, format_args!("spec.limits.{resource}"), idle);
+            }
+        }
+        found.of(self)
+    }
+}
+
+impl DavitMachinePool {
+    /// The fields that davit's controller does not know or cannot honour.
+    pub(crate) fn unsupported(&self) -> Vec<Error> {
+        let mut found = Findings::default();
+        found.unknown("spec", &self.spec.unknown);
+        found.node_rules("spec", &self.spec.node_class_ref, &self.spec.requirements);
         found.of(self)
     }
 }

@@ -14,7 +14,7 @@ pub struct Identity {
 }
 
 /// An EKS cluster.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Cluster {
     /// Its name.
     pub name: String,

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
-use davit_nodes::Options;
+use davit_nodes::cluster::Key;
+use davit_nodes::{MachinePoolMode, Options};
 use jiff::SignedDuration;
 use tracing::level_filters::LevelFilter;
 
@@ -83,6 +84,11 @@ pub(crate) struct Flags {
     /// Never replace a machine because its node is not Ready
     #[arg(long, conflicts_with = "repair_after")]
     no_repair: bool,
+    /// Keep MachinePools: `standalone` where there is no Cluster API, or beside it
+    /// `provider=NAMESPACE/CLUSTER`, with the Cluster object of this very cluster
+    #[arg(long, value_name = "MODE", value_parser = mode, conflicts_with = "only_run")]
+    machine_pools: Option<MachinePoolMode>,
+
     /// error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub(crate) log_level: LevelFilter,
@@ -102,6 +108,20 @@ pub(crate) enum LogFormat {
     Json,
 }
 
+fn mode(text: &str) -> Result<MachinePoolMode, &'static str> {
+    let named = text
+        .strip_prefix("provider=")
+        .and_then(|key| key.split_once('/'));
+    match named {
+        _ if text == "standalone" => Ok(MachinePoolMode::Standalone),
+        Some((namespace, name)) if !namespace.is_empty() && !name.is_empty() => {
+            let cluster = Key::new(namespace, name);
+            Ok(MachinePoolMode::Provider { cluster })
+        }
+        _ => Err("expected standalone, or provider=NAMESPACE/CLUSTER"),
+    }
+}
+
 fn duration(text: &str) -> Result<Duration, &'static str> {
     (text
         .parse::<SignedDuration>()
@@ -117,6 +137,7 @@ impl Flags {
         if let Some(identity) = &self.identity {
             options.identity.clone_from(identity);
         }
+        options.machine_pools.clone_from(&self.machine_pools);
         options.only_run.clone_from(&self.only_run);
         options.metrics_address = self.metrics_address;
         options.health_address = self.health_address;

@@ -23,6 +23,7 @@ pub(crate) struct Signals {
     pub(crate) provision: Notify,
     pub(crate) discovery: Notify,
     pub(crate) report: Notify,
+    pub(crate) pools: Notify,
     pub(crate) presence: Notify,
     pub(crate) disruption: Notify,
 }
@@ -84,6 +85,11 @@ impl Context {
             && run.is_none_or(|run| claim.label(label::RUN) == Some(run))
     }
 
+    /// Whether Cluster API makes and deletes the objects for a claim's machine, its Node among them.
+    pub(crate) fn is_cluster_apis(&self, claim: &NodeClaim) -> bool {
+        self.options.is_provider() && claim.machine_pool().is_some()
+    }
+
     /// Has the subnets read again soon.
     pub(crate) fn recount(&self) {
         self.state().recount = true;
@@ -98,6 +104,7 @@ impl Context {
             (news.provision, &signals.disruption),
             (news.discovery, &signals.discovery),
             (news.report, &signals.report),
+            (news.report || news.pools, &signals.pools),
             (news.presence, &signals.presence),
         ] {
             if is_news {
@@ -112,6 +119,7 @@ impl Context {
 
     /// Has every claim that `concerns` picks looked at again, and the pods and statuses too.
     pub(crate) fn wake_claims(&self, concerns: impl Fn(&NodeClaim) -> bool) {
+        self.state().wake_pools();
         let claims = self
             .state()
             .claims

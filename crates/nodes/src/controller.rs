@@ -8,7 +8,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cluster::Cluster;
 use crate::context::Context;
-use crate::{Error, Metrics, Options, discovery, disruption, lifecycle, provision, report, sweep};
+use crate::{
+    Error, Metrics, Options, discovery, disruption, lifecycle, pools, provision, report, sweep,
+};
 
 /// Controls the nodes of `cluster` until `stop`, with no leader election and no servers.
 ///
@@ -104,6 +106,7 @@ async fn act(context: &Context, stop: &CancellationToken) -> Result<(), Error> {
         () = Box::pin(provision::run(context, stop)), if whole_cluster => Ok(()),
         () = Box::pin(disruption::run(context)), if whole_cluster => Ok(()),
         () = Box::pin(disruption::follow_queue(context)), if whole_cluster => Ok(()),
+        () = Box::pin(pools::run(context, stop)), if whole_cluster => Ok(()),
         () = Box::pin(sweep::run(context)), if whole_cluster => Ok(()),
     }
 }

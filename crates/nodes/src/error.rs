@@ -2,7 +2,7 @@ use std::net::SocketAddr;
 
 use davit_cloud::CloudError;
 
-use crate::cluster::ClusterError;
+use crate::cluster::{ClusterError, Kind};
 
 /// Why the controller refused to start, or stopped. Only after [`Error::LeadershipLost`] does
 /// starting it again help by itself.
@@ -11,9 +11,14 @@ use crate::cluster::ClusterError;
 pub enum Error {
     /// The API server does not serve one of the custom resources.
     #[error(
-        "the cluster has no definition of {0}; install it with `davit crds | kubectl apply --server-side -f -`"
+        "the cluster has no definition of {0:?}; install it with `davit crds | kubectl apply --server-side -f -`"
     )]
-    MissingDefinition(&'static str),
+    MissingDefinition(Kind),
+    /// It is to be a provider of Cluster API, whose kinds the API server does not serve.
+    #[error(
+        "--machine-pools provider needs Cluster API with v1beta2 MachinePools and Machines; without it, use --machine-pools standalone"
+    )]
+    NoClusterApi,
     /// The first requests to the API server failed.
     #[error("cannot read the cluster: {0}")]
     ReadCluster(ClusterError),

@@ -22,6 +22,7 @@ type Levels = Family<Labels, Level>;
 /// What the controller has measured.
 pub struct Metrics {
     registry: Registry,
+    pub(crate) pools: crate::pools::Metrics,
     started: AtomicBool,
     claims_created: Counters,
     claims_terminated: Counters,
@@ -189,6 +190,7 @@ impl Default for Metrics {
                 "davit_controller_acting",
                 "Whether this replica leads, and Karpenter is not running",
             ),
+            pools: crate::pools::Metrics::new(r),
             started: AtomicBool::new(false),
             registry,
         }

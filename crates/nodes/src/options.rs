@@ -1,6 +1,20 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use crate::cluster::Key;
+
+/// What the controller is to MachinePools.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum MachinePoolMode {
+    /// Their controller and their infrastructure provider, where there is no Cluster API.
+    Standalone,
+    /// Only their infrastructure provider, beside Cluster API.
+    Provider {
+        /// The Cluster object that stands for the cluster in which the controller runs.
+        cluster: Key,
+    },
+}
+
 /// How the controller runs. Start from [`Options::new`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -49,6 +63,8 @@ pub struct Options {
     pub repair_after: Duration,
     /// The name or URL of the SQS queue with EC2's interruption notices.
     pub interruption_queue: Option<String>,
+    /// Without a mode, each DavitMachinePool is told that one must be chosen.
+    pub machine_pools: Option<MachinePoolMode>,
     /// What plans call the cloud's prices.
     pub price_list: &'static str,
 }
@@ -64,6 +80,10 @@ impl Options {
             .filter(|percent| (0.0..100.0).contains(percent))
             .map(|percent| percent / 100.0)
             .ok_or("expected a percentage from 0 to below 100, such as 4")
+    }
+
+    pub(crate) fn is_provider(&self) -> bool {
+        matches!(self.machine_pools, Some(MachinePoolMode::Provider { .. }))
     }
 
     /// The defaults, with leader election under a random identity and without any server.
@@ -89,6 +109,7 @@ impl Options {
             settle_time: Duration::from_secs(15),
             repair_after: Duration::from_mins(30),
             interruption_queue: None,
+            machine_pools: None,
             price_list: "AWS prices",
             sweep_interval: Duration::from_mins(2),
         }

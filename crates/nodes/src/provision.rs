@@ -233,7 +233,9 @@ async fn provision(context: &Context) {
         let pool = problem
             .pools
             .iter()
-            .find(|pool| pool.name_any() == node.pool)?;
+            .find(|pool| pool.name_any() == node.pool)
+            // A pool of a fixed size launches its own machines.
+            .filter(|pool| pool.spec.replicas.is_none())?;
         let mut claim = davit_api::node_claim(node, pool, &problem.input);
         name_claim(
             &mut claim,

@@ -26,8 +26,8 @@ pub async fn run(
     let metrics = Arc::new(Metrics::default());
     let addresses = [options.metrics_address, options.health_address];
     let _servers = server::start(addresses.into_iter().flatten(), &metrics).await?;
-    let cluster = ApiServer::new(client.clone());
-    cluster.check_definitions().await?;
+    let mut cluster = ApiServer::new(client.clone());
+    cluster.prepare(&options).await?;
     metrics.set_started();
 
     let identity = match &options.only_run {

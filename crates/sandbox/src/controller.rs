@@ -11,6 +11,8 @@ use tokio_util::sync::CancellationToken;
 use crate::api::{Api, items};
 use crate::{Error, manifests};
 
+const INFRASTRUCTURE: &str = "/apis/infrastructure.cluster.x-k8s.io/v1beta2/davitmachinepools";
+
 /// Holds why the controller ended, once it has.
 #[derive(Clone, Default)]
 pub(crate) struct Controller(Arc<OnceLock<String>>);
@@ -25,6 +27,7 @@ impl Controller {
         let ended = Arc::clone(&self.0);
         let mut options = davit_nodes::Options::new(&sandbox.cloud.cluster.name);
         options.settle_time = sandbox.settle_time.unwrap_or(options.settle_time);
+        options.machine_pools = Some(davit_nodes::MachinePoolMode::Standalone);
         options.price_list = "simulated prices";
         let running = tokio::spawn(async move {
             loop {
@@ -81,12 +84,10 @@ pub(crate) async fn unready(api: &Api) -> Option<Vec<String>> {
     for path in [
         "/apis/karpenter.k8s.aws/v1/ec2nodeclasses",
         "/apis/karpenter.sh/v1/nodepools",
+        INFRASTRUCTURE,
     ] {
         for object in items(&api.get(path).await.ok()?["items"]) {
-            let conditions = items(&object["status"]["conditions"]);
-            let ready = conditions
-                .iter()
-                .find(|found| found["type"] == condition::READY)?;
+            let ready = condition_of(object, condition::READY)?;
             let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
             match ready["status"].as_str()? {
                 "True" => {}
@@ -101,4 +102,54 @@ pub(crate) async fn unready(api: &Api) -> Option<Vec<String>> {
         }
     }
     Some(causes)
+}
+
+fn condition_of<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
+    let mut conditions = items(&object["status"]["conditions"]).iter();
+    conditions.find(|found| found["type"] == kind)
+}
+
+/// Why each MachinePool that lacks machines cannot have them. `None` while one is on its way.
+pub(crate) async fn short_pools(api: &Api) -> Option<Vec<String>> {
+    let pools = api
+        .get("/apis/cluster.x-k8s.io/v1beta2/machinepools")
+        .await
+        .ok()?;
+    let mut causes = Vec::new();
+    for pool in items(&pools["items"]) {
+        let name = pool["metadata"]["name"].as_str()?;
+        if pool["spec"]["template"]["spec"]["infrastructureRef"]["kind"] != "DavitMachinePool" {
+            causes.push(format!("MachinePool {name} is of another provider"));
+            continue;
+        }
+        let holds = |kind| Some(condition_of(pool, kind)?["status"] == "True");
+        let growth = condition_of(pool, condition::SCALING_UP)?;
+        let obstacle = match pool["status"]["phase"].as_str()? {
+            "Pending" if lacks_infrastructure(api, pool).await? => {
+                condition_of(pool, condition::READY)?
+            }
+            "Pending" => return None,
+            _ if growth["reason"] == "Blocked" => growth,
+            _ if holds(condition::READY)? || holds(condition::PAUSED)? => continue,
+            // Its DavitMachinePool says why.
+            _ if !holds(condition::INFRASTRUCTURE_READY)? => continue,
+            _ => return None,
+        };
+        let message = obstacle["message"].as_str()?;
+        causes.push(format!("MachinePool {name} is not Ready: {message}"));
+    }
+    Some(causes)
+}
+
+/// A pool that was applied just before its infrastructure says for a moment that it has none.
+async fn lacks_infrastructure(api: &Api, pool: &Value) -> Option<bool> {
+    let name = &pool["spec"]["template"]["spec"]["infrastructureRef"]["name"];
+    let is_its_own = |found: &Value| {
+        let owner = &found["metadata"]["ownerReferences"][0]["uid"];
+        found["metadata"]["name"] == *name
+            && found["metadata"]["namespace"] == pool["metadata"]["namespace"]
+            && (owner.is_null() || *owner == pool["metadata"]["uid"])
+    };
+    let all = api.get(INFRASTRUCTURE).await.ok()?;
+    Some(!items(&all["items"]).iter().any(is_its_own))
 }

@@ -156,6 +156,13 @@ impl Sandbox {
         self.block_on(self.running.until("the NodePools", judged))
     }
 
+    /// Waits until every MachinePool has its machines or cannot get them, and says of the latter why.
+    /// It needs [`Options::controller`].
+    pub fn short_pools(&self) -> Result<Vec<String>, Error> {
+        let settled = async || controller::short_pools(&self.running.api).await;
+        self.block_on(self.running.until("the MachinePools", settled))
+    }
+
     /// Adds a Ready node.
     pub fn add_node(&self, node: NodeSpec) -> Result<(), Error> {
         self.block_on(self.running.simulation.add_node(node))

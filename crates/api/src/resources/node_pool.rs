@@ -44,7 +44,7 @@ pub struct NodePoolSpec {
     pub disruption: Option<Disruption>,
     /// A fixed number of nodes, whatever the pods need.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 0))]
+    #[schemars(range(min = 0, max = 10_000))]
     pub replicas: Option<i64>,
     /// Fields that are not known.
     #[serde(flatten)]
@@ -82,7 +82,7 @@ pub struct TemplateMetadata {
 }
 
 impl TemplateMetadata {
-    fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 }

@@ -50,8 +50,11 @@ pub(crate) fn decide(situation: &Situation) -> Result<Decision, Error> {
     let supply = Supply::of(&world, &situation.account, situation.now)?;
     let (input, mut plan) = place(&demand, &supply, Stage::Peak)?;
     let workloads = demand.rows();
-    let is_ours =
-        |id: &str| id.starts_with("NodePool/") || workloads.iter().any(|row| row.workload == id);
+    let is_ours = |id: &str| {
+        id.starts_with("NodePool/")
+            || id.starts_with("MachinePool/")
+            || workloads.iter().any(|row| row.workload == id)
+    };
     excuse(&mut plan, |id, _| {
         (!is_ours(id)).then_some("It is not part of this deploy")
     });

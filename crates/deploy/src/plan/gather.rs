@@ -313,12 +313,9 @@ fn warn_of_idle_objects(extra: &[Object]) {
             object.id()
         );
     }
-    let is_other_pool =
-        |object: &&Object| matches!(object.kind.as_str(), "MachinePool" | "Provisioner");
-    for object in extra.iter().filter(is_other_pool) {
+    for object in extra.iter().filter(|object| object.kind == "Provisioner") {
         tracing::warn!(
-            "{} {} is left out: only NodePools of karpenter.sh/v1 are planned",
-            object.kind,
+            "Provisioner {} is left out: of Karpenter's pools, only NodePools of karpenter.sh/v1 are planned",
             object.name
         );
     }

@@ -10,6 +10,9 @@ pub(super) const ENI_CONFIG: Kind = ("crd.k8s.amazonaws.com", "ENIConfig");
 pub(super) const HPA: Kind = ("autoscaling", "HorizontalPodAutoscaler");
 pub(super) const JOB: Kind = ("batch", "Job");
 pub(super) const LIMIT_RANGE: Kind = ("", "LimitRange");
+pub(super) const MACHINE_POOL: Kind = ("cluster.x-k8s.io", "MachinePool");
+pub(super) const MACHINE_POOL_INFRASTRUCTURE: Kind =
+    ("infrastructure.cluster.x-k8s.io", "DavitMachinePool");
 pub(super) const NAMESPACE: Kind = ("", "Namespace");
 pub(super) const NODE: Kind = ("", "Node");
 pub(super) const NODE_CLAIM: Kind = ("karpenter.sh", "NodeClaim");

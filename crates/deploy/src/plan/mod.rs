@@ -17,6 +17,7 @@ mod kinds;
 mod network;
 mod object;
 mod parse;
+mod pools;
 mod quota;
 mod report;
 mod snapshot;

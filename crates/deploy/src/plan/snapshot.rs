@@ -14,7 +14,7 @@ use crate::{Error, describe};
 const PAGE_SIZE: u32 = 500;
 
 /// Each kind with its version and its resource.
-const LISTS: [(Kind, &str, &str); 22] = [
+const LISTS: [(Kind, &str, &str); 24] = [
     (kinds::NODE, "v1", "nodes"),
     (kinds::POD, "v1", "pods"),
     (kinds::DAEMON_SET, "v1", "daemonsets"),
@@ -37,6 +37,12 @@ const LISTS: [(Kind, &str, &str); 22] = [
     (kinds::VOLUME, "v1", "persistentvolumes"),
     (kinds::VOLUME_CLAIM, "v1", "persistentvolumeclaims"),
     (kinds::NODE_POOL, "v1", "nodepools"),
+    (kinds::MACHINE_POOL, "v1beta2", "machinepools"),
+    (
+        kinds::MACHINE_POOL_INFRASTRUCTURE,
+        "v1beta2",
+        "davitmachinepools",
+    ),
     (kinds::NODE_CLAIM, "v1", "nodeclaims"),
     (kinds::NODE_CLASS, "v1", "ec2nodeclasses"),
     (kinds::ENI_CONFIG, "v1alpha1", "eniconfigs"),

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use davit_api::NodeClaim;
 use davit_api::convert::{self, Networking, NodeFacts, PodNetwork};
 use davit_api::inventory::{Prices, SubnetRecord};
-use davit_api::{EC2NodeClass, NodeClaim, NodePool};
-use davit_capacity::{Cni, Input, Labels, PodGroup, Pool};
+use davit_capacity::{Cni, Input, Labels, PodGroup};
 use jiff::{SignedDuration, Timestamp};
-use kube::ResourceExt;
 
 use super::network::{Account, published};
-use super::object::{Object, Origin};
+use super::object::Object;
+use super::pools::Pools;
 use super::world::World;
 use super::{kinds, template};
 use crate::Error;
@@ -73,89 +73,11 @@ impl Supply {
             claims,
             subnets: subnets.subnets,
         };
-        for object in world.after(kinds::NODE_POOL) {
-            match supply.add_pool(world, object, prices.as_ref()) {
-                // A fault in the cluster is not the deploy's, and other pools may do.
-                Err(error) if matches!(object.origin, Origin::Cluster) => {
-                    supply
-                        .warnings
-                        .push(format!("NodePool {} is left out: {error}", object.name));
-                }
-                other => other?,
-            }
-        }
+        let mut pools = Pools::new(world, &supply.subnets, &supply.claims, prices.as_ref());
+        pools.add_all()?;
+        (supply.input.pools, supply.declared_by) = (pools.converted, pools.declared_by);
+        supply.warnings.extend(pools.warnings);
         Ok(supply)
-    }
-
-    fn add_pool(
-        &mut self,
-        world: &World<'_>,
-        object: &Object,
-        prices: Option<&Prices>,
-    ) -> Result<(), Error> {
-        if object.get("/metadata/deletionTimestamp").is_some() {
-            return Ok(());
-        }
-        if object.name.is_empty() {
-            return Err(object.invalid("/metadata/name", "is missing"));
-        }
-        let node_pool: NodePool = object.decode()?;
-        if matches!(object.origin, Origin::Cluster) {
-            let conditions = object.body["status"]["conditions"]
-                .as_array()
-                .into_iter()
-                .flatten();
-            let mut failed = conditions
-                .filter(|condition| condition["type"] == "Ready" && condition["status"] == "False");
-            // A class that the deploy changes may mend it.
-            let is_settled = world
-                .desired
-                .iter()
-                .all(|object| !object.is(kinds::NODE_CLASS));
-            if let Some(ready) = failed.next().filter(|_| is_settled) {
-                return Err(Error::new(format!(
-                    "it is not Ready: {}",
-                    ready["message"].as_str().unwrap_or_default()
-                )));
-            }
-        }
-        let class_name = &node_pool.spec.template.spec.node_class_ref.name;
-        let Some(class_object) = world
-            .after(kinds::NODE_CLASS)
-            .find(|class| class.name == *class_name)
-        else {
-            let problem = format!("there is no EC2NodeClass named {class_name:?}");
-            return Err(object.invalid("/spec/template/spec/nodeClassRef/name", &problem));
-        };
-        let class: EC2NodeClass = class_object.decode()?;
-        convert::class_pool(&class).map_err(|error| class_object.error(error))?;
-        let mut pool: Pool = convert::pool(&node_pool, &class, &self.subnets)
-            .map_err(|error| object.error(error))?;
-        if pool.subnets.is_empty() && !self.subnets.is_empty() {
-            let problem = format!("selects none of the {} known subnets", self.subnets.len());
-            return Err(class_object.invalid("/spec/subnetSelectorTerms", &problem));
-        }
-        for problem in node_pool
-            .unsupported()
-            .into_iter()
-            .chain(class.unsupported())
-        {
-            let warning = format!("davit-controller would not use {problem}");
-            if !self.warnings.contains(&warning) {
-                self.warnings.push(warning);
-            }
-        }
-        pool.in_use = convert::pool_usage(&pool.name, &self.claims);
-        if let Some(learned) = prices.and_then(|prices| prices.learned.get(class_name)) {
-            learned.teach(&mut pool, &class);
-        }
-        let declared_by = [object, class_object]
-            .into_iter()
-            .filter_map(Object::release)
-            .collect();
-        self.declared_by.insert(node_pool.name_any(), declared_by);
-        self.input.pools.push(pool);
-        Ok(())
     }
 
     /// The nodes that exist or boot, with these pods on them.

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use davit_api::NodeClaim;
 use davit_api::convert::PodNetwork;
 use davit_api::names::NAMESPACE;
+use davit_api::{DavitMachine, NodeClaim};
 use futures::stream::{self, BoxStream, StreamExt};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::{
     ApiResource, DeleteParams, DynamicObject, GetParams, GroupVersionKind, ListParams, Patch,
     PatchParams, PostParams, Preconditions,
@@ -20,8 +20,8 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::Semaphore;
 
-use super::{Change, Cluster, ClusterError, Event, Kind, Object, Target, Write};
-use crate::Error;
+use super::{Change, Cluster, ClusterError, Event, Key, Kind, Object, Target, Write};
+use crate::{Error, MachinePoolMode, Options};
 
 const COMPONENT: &str = "davit-controller";
 /// Objects are whole only while their page is read, so this bounds the memory of a list.
@@ -35,6 +35,8 @@ const EVENT_MESSAGE_CHARACTERS: usize = 1000;
 pub struct ApiServer {
     client: Client,
     requests: Semaphore,
+    /// The kinds of machine pools that it has no use for, and takes to be empty.
+    unwatched: &'static [Kind],
 }
 
 impl From<kube::Error> for ClusterError {
@@ -141,22 +143,50 @@ impl ApiServer {
         Self {
             client,
             requests: Semaphore::new(CONCURRENT_REQUESTS),
+            unwatched: &[
+                Kind::MachinePool,
+                Kind::DavitMachinePool,
+                Kind::DavitMachine,
+                Kind::Machine,
+            ],
         }
     }
 
-    /// Fails at once where a watch would go on failing.
-    pub(crate) async fn check_definitions(&self) -> Result<(), Error> {
-        for (kind, name) in [
-            (Kind::NodePool, "NodePool"),
-            (Kind::NodeClaim, "NodeClaim"),
-            (Kind::EC2NodeClass, "EC2NodeClass"),
-        ] {
-            match self
-                .send(collection(&kind.resource(), "").list(&ListParams::default().limit(1)))
-                .await
-            {
+    /// Chooses the kinds to watch, and fails at once where a watch would go on failing.
+    pub(crate) async fn prepare(&mut self, options: &Options) -> Result<(), Error> {
+        let pools = [Kind::MachinePool, Kind::DavitMachinePool];
+        let mode = options.machine_pools.as_ref();
+        match mode {
+            _ if options.only_run.is_some() => {}
+            Some(MachinePoolMode::Provider { .. }) => self.unwatched = &[],
+            // Without a mode, pools are still told why nothing happens, where that is possible.
+            None if self.check_definitions(&pools).await.is_err() => {}
+            None | Some(MachinePoolMode::Standalone) => {
+                self.unwatched = &[Kind::DavitMachine, Kind::Machine];
+            }
+        }
+        let optional = Kind::ALL.iter().copied();
+        let optional =
+            optional.filter(|kind| kind.is_of_machine_pools() && !self.unwatched.contains(kind));
+        let own = [Kind::NodePool, Kind::NodeClaim, Kind::EC2NodeClass];
+        match self
+            .check_definitions(&own.into_iter().chain(optional).collect::<Vec<_>>())
+            .await
+        {
+            Err(Error::MissingDefinition(Kind::Machine)) => Err(Error::NoClusterApi),
+            Err(Error::MissingDefinition(Kind::MachinePool)) if options.is_provider() => {
+                Err(Error::NoClusterApi)
+            }
+            checked => checked,
+        }
+    }
+
+    async fn check_definitions(&self, kinds: &[Kind]) -> Result<(), Error> {
+        for &kind in kinds {
+            let first = collection(&kind.resource(), "").list(&ListParams::default().limit(1));
+            match self.send(first).await {
                 Ok(_) => {}
-                Err(ClusterError::NotFound) => return Err(Error::MissingDefinition(name)),
+                Err(ClusterError::NotFound) => return Err(Error::MissingDefinition(kind)),
                 Err(error) => return Err(Error::ReadCluster(error)),
             }
         }
@@ -214,6 +244,9 @@ impl Cluster for ApiServer {
 
     fn watch(&self) -> BoxStream<'static, Change> {
         let watches = Kind::ALL.iter().map(|&kind| {
+            if self.unwatched.contains(&kind) {
+                return stream::iter([Change::Listing(kind), Change::Listed(kind)]).boxed();
+            }
             let api = Api::<DynamicObject>::all_with(self.client.clone(), &kind.resource());
             let events =
                 watcher(api, watcher::Config::default().page_size(PAGE_SIZE)).default_backoff();
@@ -244,6 +277,21 @@ impl Cluster for ApiServer {
         )
     }
 
+    async fn create_machine(&self, machine: &DavitMachine) -> Result<(), ClusterError> {
+        let namespace = machine.metadata.namespace.as_deref().unwrap_or_default();
+        let machines = collection(&Kind::DavitMachine.resource(), namespace);
+        self.create(machines, &to_json(machine)).await.map(drop)
+    }
+
+    async fn bootstrap_data(&self, secret: &Key) -> Result<Vec<u8>, ClusterError> {
+        let request = core("Secret", &secret.namespace).get(&secret.name, &GetParams::default());
+        // The decoder's own message may quote the data.
+        let secret: Secret = serde_json::from_value(self.send(request).await?)
+            .map_err(|_| failed("the reply is no Secret"))?;
+        let value = secret.data.unwrap_or_default().remove("value");
+        Ok(value.unwrap_or_default().0)
+    }
+
     async fn write(&self, write: Write<'_>) -> Result<Object, ClusterError> {
         let (target, version, mut patch) = match write {
             Write::Claim(old, new) | Write::ClaimStatus(old, new) => {
@@ -252,6 +300,11 @@ impl Cluster for ApiServer {
             Write::PoolStatus(old, new) => edit(Kind::NodePool, old, new),
             Write::Class(old, new) | Write::ClassStatus(old, new) => {
                 edit(Kind::EC2NodeClass, old, new)
+            }
+            Write::Body(old, new) | Write::Status(old, new) => {
+                let (metadata, before) = old.to_json();
+                let version = metadata.resource_version.clone().unwrap_or_default();
+                (old.target(), version, difference(&before, new.to_json().1))
             }
             Write::Node(target, version, edit) => {
                 let metadata = json!({
@@ -274,15 +327,16 @@ impl Cluster for ApiServer {
             ..PatchParams::default()
         };
         let (objects, name, patch) = (
-            collection(&target.kind.resource(), ""),
+            collection(&target.kind.resource(), &target.key.namespace),
             &target.key.name,
             Patch::Merge(patch),
         );
         let request = match write {
-            Write::ClaimStatus(..) | Write::PoolStatus(..) | Write::ClassStatus(..) => {
-                objects.patch_subresource("status", name, &params, &patch)
-            }
-            Write::Claim(..) | Write::Class(..) | Write::Node(..) => {
+            Write::ClaimStatus(..)
+            | Write::PoolStatus(..)
+            | Write::ClassStatus(..)
+            | Write::Status(..) => objects.patch_subresource("status", name, &params, &patch),
+            Write::Claim(..) | Write::Class(..) | Write::Body(..) | Write::Node(..) => {
                 objects.patch(name, &params, &patch)
             }
         };

@@ -8,7 +8,9 @@ use std::fmt;
 pub use api_server::ApiServer;
 use async_trait::async_trait;
 use davit_api::convert::PodNetwork;
-use davit_api::{EC2NodeClass, NodeClaim, NodePool};
+use davit_api::{
+    DavitMachine, DavitMachinePool, EC2NodeClass, Machine, MachinePool, NodeClaim, NodePool,
+};
 use futures::stream::BoxStream;
 use jiff::Timestamp;
 use k8s_openapi::api::{
@@ -52,6 +54,12 @@ macro_rules! watched {
         }
 
         impl Object {
+            fn to_json(&self) -> (&ObjectMeta, serde_json::Value) {
+                match self {
+                    $(Self::$kind(object) => (&object.metadata, serde_json::json!(object)),)+
+                }
+            }
+
             /// What it is, and which one.
             pub fn target(&self) -> Target {
                 match self {
@@ -77,6 +85,20 @@ watched! {
     StorageClass(storage::StorageClass),
     VolumeAttachment(storage::VolumeAttachment),
     PodDisruptionBudget(policy::PodDisruptionBudget),
+    MachinePool(MachinePool),
+    DavitMachinePool(DavitMachinePool),
+    DavitMachine(DavitMachine),
+    Machine(Machine),
+}
+
+impl Kind {
+    /// A cluster that has no machine pools need not define these.
+    pub(crate) fn is_of_machine_pools(self) -> bool {
+        matches!(
+            self,
+            Self::MachinePool | Self::DavitMachinePool | Self::DavitMachine | Self::Machine
+        )
+    }
 }
 
 /// An object's name within its kind.
@@ -86,6 +108,23 @@ pub struct Key {
     pub namespace: String,
     /// Its name.
     pub name: String,
+}
+
+impl Key {
+    /// The object of this name, in this namespace or with `""` in none.
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
+    }
+
+    pub(crate) fn of(metadata: &ObjectMeta) -> Self {
+        Self {
+            namespace: metadata.namespace.clone().unwrap_or_default(),
+            name: metadata.name.clone().unwrap_or_default(),
+        }
+    }
 }
 
 impl fmt::Display for Key {
@@ -111,10 +150,7 @@ impl Target {
     pub fn of(kind: Kind, metadata: &ObjectMeta) -> Self {
         Self {
             kind,
-            key: Key {
-                namespace: metadata.namespace.clone().unwrap_or_default(),
-                name: metadata.name.clone().unwrap_or_default(),
-            },
+            key: Key::of(metadata),
             uid: metadata.uid.clone().unwrap_or_default(),
         }
     }
@@ -161,6 +197,10 @@ pub enum Write<'a> {
     Class(&'a EC2NodeClass, &'a EC2NodeClass),
     /// A class's status.
     ClassStatus(&'a EC2NodeClass, &'a EC2NodeClass),
+    /// The metadata and the spec of one of a machine pool's objects.
+    Body(&'a Object, &'a Object),
+    /// Its status.
+    Status(&'a Object, &'a Object),
     /// A Node at this resource version.
     Node(&'a Target, &'a str, &'a NodeEdit),
 }
@@ -209,6 +249,12 @@ pub trait Cluster: Send + Sync {
 
     /// Creates a claim, and returns it as stored.
     async fn create_claim(&self, claim: &NodeClaim) -> Result<Object, ClusterError>;
+
+    /// Creates a DavitMachine.
+    async fn create_machine(&self, machine: &DavitMachine) -> Result<(), ClusterError>;
+
+    /// The `value` of a bootstrap Secret; empty if it has none.
+    async fn bootstrap_data(&self, secret: &Key) -> Result<Vec<u8>, ClusterError>;
 
     /// Changes an object, and returns it as stored.
     async fn write(&self, write: Write<'_>) -> Result<Object, ClusterError>;

@@ -12,7 +12,7 @@ use crate::Error;
 use crate::cluster::ClusterError;
 use crate::context::{Context, backoff};
 use crate::error::Setback;
-use crate::state::instance_id;
+use crate::state::{State, instance_id};
 
 const START_ATTEMPTS: u32 = 10;
 const SPOT_REFRESH: Duration = Duration::from_mins(10);
@@ -66,6 +66,10 @@ pub(crate) async fn start(context: &Context) -> Result<(), Error> {
     );
     let identity = identity.await.map_err(Error::ReadAccount)?;
     let cluster = match persist(|| describe(context), CloudError::is_retryable).await {
+        Err(error) if error.kind == ErrorKind::NotFound && may_be_self_managed(context) => {
+            tracing::info!("there is no EKS cluster of this name; only Custom classes can be used");
+            self_managed(context, &identity)
+        }
         Err(error) if error.kind == ErrorKind::NotFound => {
             return Err(wrong_account(
                 &identity,
@@ -124,6 +128,7 @@ pub(crate) async fn follow_account(context: &Context) -> Error {
                 };
                 context.state().account = Some(Arc::new(account));
             }
+            (Err(_), Ok(known)) if known.cluster.endpoint.is_empty() => {}
             (Err(error), _) => tracing::warn!("{error}"),
             (_, Err(error)) => tracing::warn!("{error}"),
         }
@@ -153,6 +158,25 @@ async fn describe(context: &Context) -> Result<cloud::Cluster, CloudError> {
         .aws
         .call("DescribeCluster", |cloud| cloud.describe_cluster(name))
         .await
+}
+
+/// Cluster API makes clusters that EKS does not know. Their Nodes must then prove the account.
+fn may_be_self_managed(context: &Context) -> bool {
+    context.options.is_provider() && !ready_instances(&context.state()).is_empty()
+}
+
+fn self_managed(context: &Context, identity: &Identity) -> cloud::Cluster {
+    cloud::Cluster {
+        name: context.options.cluster_name.clone(),
+        account: identity.account.clone(),
+        ..cloud::Cluster::default()
+    }
+}
+
+fn ready_instances(state: &State) -> Vec<String> {
+    let ready = state.nodes.iter().filter(|node| node.facts.ready);
+    let ids = ready.filter_map(|node| instance_id(node.facts.provider_id.as_deref()?));
+    ids.take(SAMPLED_NODES).map(str::to_owned).collect()
 }
 
 fn wrong_account(identity: &Identity, evidence: String) -> Error {
@@ -209,10 +233,10 @@ fn check_cluster(
 async fn check_nodes(context: &Context, identity: &Identity) -> Result<(), Error> {
     let (ids, may_be_new) = {
         let state = context.state();
-        let ready = state.nodes.iter().filter(|node| node.facts.ready);
-        let ids = ready.filter_map(|node| instance_id(node.facts.provider_id.as_deref()?));
-        let ids: Vec<_> = ids.take(SAMPLED_NODES).map(str::to_owned).collect();
-        (ids, state.claims.iter().any(|claim| claim.launch.is_some()))
+        (
+            ready_instances(&state),
+            state.claims.iter().any(|claim| claim.launch.is_some()),
+        )
     };
     let Some(id) = ids.first() else {
         return Ok(());

@@ -34,10 +34,9 @@ use crate::cluster::ClusterError;
 use crate::context::{Context, backoff, target, wait};
 pub(crate) use interruption::follow_queue;
 pub(crate) use record::Mark;
-#[allow(unused_imports)]
 pub(crate) use {
     budget::allowed,
-    drift::{drift, is_expired, is_fixed},
+    drift::{drift, is_expired},
     keep::blocker,
 };
 

@@ -172,7 +172,7 @@ impl Snapshot {
     /// Reads a cluster. It needs the right to list what the controller watches, and no AWS credentials.
     pub async fn read(client: kube::Client) -> Result<Self, SurveyError> {
         let (cluster, mut snapshot) = (ApiServer::new(client), Self::default());
-        for kind in Kind::ALL {
+        for kind in Kind::ALL.iter().filter(|kind| !kind.is_of_machine_pools()) {
             match cluster.list(*kind, |change| snapshot.apply(change)).await {
                 Ok(()) | Err(ClusterError::NotFound) => {}
                 Err(cause) => return Err(SurveyError::Read(format!("{kind:?} objects"), cause)),

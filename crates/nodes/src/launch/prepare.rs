@@ -9,13 +9,13 @@ use davit_cloud::{FleetOverride, FleetRequest, FleetTemplate, LaunchTemplateSpec
 use kube::ResourceExt;
 
 use super::choice::{Choices, Demand, Refusal, Supply, choose};
-use super::{Launch, explain, falter, template};
+use super::{Launch, explain, falter, template, user_data};
 use crate::context::Context;
 use crate::discovery::{Account, Launchable};
 use crate::error::Setback;
 use crate::ledger::{self, Room};
 use crate::lifecycle::Next;
-use crate::state::{ClaimRecord, Unready};
+use crate::state::{ClaimRecord, Unready, pool_of};
 
 enum Admission {
     Granted(Arc<Launchable>, Choices),
@@ -39,6 +39,10 @@ pub(super) async fn prepare(context: &Context, record: &ClaimRecord) -> Result<N
             .await;
         }
     };
+    let bootstrap = match user_data::bootstrap_data(context, claim).await {
+        Ok(data) => data,
+        Err(problem) => return falter(context, record, "BootstrapDataUnusable", &problem).await,
+    };
     let (class, choices) = match admit(context, record, &demand, &account) {
         Admission::Granted(class, choices) => (class, choices),
         Admission::Refused(refusal) => return refuse(context, record, &refusal).await,
@@ -50,7 +54,14 @@ pub(super) async fn prepare(context: &Context, record: &ClaimRecord) -> Result<N
     // From here on the addresses are held in memory. Every way out lets go of them, but for a write
     // that may have stored them.
     let let_go = || context.note(claim, |notes| notes.admitted = None);
-    let (launch, templates) = match request(claim, &demand, &class, &account, &choices) {
+    let (launch, templates) = match request(
+        claim,
+        &demand,
+        &class,
+        &account,
+        &choices,
+        bootstrap.as_deref(),
+    ) {
         Ok(made) => made,
         Err(problem) => {
             let_go();
@@ -149,12 +160,11 @@ async fn refuse(
     // A refusal that EC2 had no part in taught the planner nothing, so it could make this claim again.
     let was_never_sent =
         record.notes.token.is_none() && !matches!(refusal, Refusal::Unavailable(_));
-    if let Some(pool) = record
-        .claim
-        .label(label::NODE_POOL)
-        .filter(|_| was_never_sent)
-    {
-        context.state().outages.pause_pool(pool, context.now());
+    if let Some(pool) = pool_of(&record.claim).filter(|_| was_never_sent) {
+        context
+            .state()
+            .outages
+            .pause_pool(&pool.to_string(), context.now());
     }
     explain(context, record, reason, message).await?;
     context.give_up(&record.claim, reason, message).await?;
@@ -167,6 +177,7 @@ fn request(
     class: &Launchable,
     account: &Account,
     choices: &Choices,
+    bootstrap: Option<&str>,
 ) -> Result<(Launch, Vec<LaunchTemplateSpec>), String> {
     let mut labels = demand.labels.clone();
     labels.insert(
@@ -190,7 +201,7 @@ fn request(
     };
     let (mut specs, mut templates) = (Vec::new(), Vec::new());
     for (setup, overrides) in by_setup {
-        let spec = template::template(class, account, claim, &labels, setup)?;
+        let spec = template::template(class, account, claim, &labels, setup, bootstrap)?;
         launch.setups.push(setup.clone());
         templates.push(FleetTemplate {
             name: spec.name.clone(),
@@ -219,9 +230,7 @@ fn tags(claim: &NodeClaim, class: &Launchable, account: &Account) -> Tags {
     tags.extend(account.tags(&class.name));
     tags.insert(tag::NODE_CLAIM.into(), claim.name_any());
     tags.insert(tag::CLAIM_UID.into(), claim.uid().unwrap_or_default());
-    tags.insert(
-        tag::NODE_POOL.into(),
-        claim.label(label::NODE_POOL).unwrap_or_default().into(),
-    );
+    let pool = pool_of(claim).map(|pool| pool.to_string());
+    tags.insert(tag::NODE_POOL.into(), pool.unwrap_or_default());
     tags
 }

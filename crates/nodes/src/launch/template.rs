@@ -18,6 +18,7 @@ pub(super) fn template(
     claim: &NodeClaim,
     labels: &Labels,
     setup: &Setup,
+    bootstrap: Option<&str>,
 ) -> Result<LaunchTemplateSpec, String> {
     let spec = &class.object.spec;
     let mut labels = labels.clone();
@@ -44,7 +45,10 @@ pub(super) fn template(
         image_id: setup.image.clone(),
         instance_profile: class.instance_profile.clone(),
         security_group_ids: class.security_groups.clone(),
-        user_data: user_data::render(spec, class.family, &boot)?,
+        user_data: match bootstrap {
+            Some(data) => data.to_owned(),
+            None => user_data::render(spec, class.family, &boot)?,
+        },
         block_devices: match spec.block_device_mappings.as_slice() {
             [] => default_disks(class.family),
             stated => stated.iter().map(disk).collect(),

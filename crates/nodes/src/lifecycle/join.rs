@@ -1,7 +1,9 @@
 //! Takes a launched claim through Registered and Initialized.
 
+use std::time::Duration;
+
 use davit_api::convert::NodeFacts;
-use davit_api::names::{annotation, condition, finalizer, label, taint};
+use davit_api::names::{annotation, capi, condition, finalizer, label, taint};
 use davit_api::{AmiFamily, ConditionStatus, NodeClaim, NodeTaint};
 use k8s_openapi::api::core::v1::Taint;
 use kube::{Resource, ResourceExt};
@@ -20,6 +22,10 @@ const NOT_FOR_NODES: [&str; 5] = [
     annotation::LAUNCH,
     "kubectl.kubernetes.io/last-applied-configuration",
 ];
+
+/// How long a machine pool waits for a deleted Node to be created again. After that, Kubernetes
+/// deletes the Node's pods, and the machine has nothing worth keeping.
+const RETURN_OF_NODE: Duration = Duration::from_secs(40);
 
 pub(super) async fn step(
     context: &Context,
@@ -98,7 +104,10 @@ async fn time_out(
     reason: &'static str,
     what: &str,
 ) -> Result<Next, Setback> {
-    let limit = context.options.registration_timeout;
+    let limit = match claim.machine_pool() {
+        Some(_) if reason == "NodeLost" => RETURN_OF_NODE,
+        _ => context.options.registration_timeout,
+    };
     if context.now() < since + limit {
         return Ok(Next::At(since + limit));
     }
@@ -129,7 +138,9 @@ async fn follow_node(
     node: &NodeRecord,
 ) -> Result<Next, Setback> {
     let (claim, facts) = (&record.claim, &node.facts);
-    if facts.deleting {
+    // As under Cluster API, a pool's Node may be deleted and created again while its machine lives.
+    let is_tied = claim.machine_pool().is_none();
+    if facts.deleting && is_tied {
         context
             .give_up(
                 claim,
@@ -139,19 +150,21 @@ async fn follow_node(
             .await?;
         return Ok(Next::OnChange);
     }
-    if !facts.labels.contains_key(label::REGISTERED) || !node.has_finalizer(finalizer::TERMINATION)
+    if !facts.labels.contains_key(label::REGISTERED)
+        || (is_tied && !node.has_finalizer(finalizer::TERMINATION))
     {
         let family = context
             .state()
             .classes
             .get(&claim.spec.node_class_ref.name)
             .and_then(|class| class.family().ok());
-        context
-            .edit_node(
-                node,
-                &registration(claim, node, family == Some(AmiFamily::Custom)),
-            )
-            .await?;
+        let mut edit = registration(claim, node, family == Some(AmiFamily::Custom));
+        if is_tied {
+            tie(claim, node, &mut edit);
+        } else if !context.is_cluster_apis(claim) {
+            edit.taints.retain(|own| own.key != capi::UNINITIALIZED);
+        }
+        context.edit_node(node, &edit).await?;
         context.metrics.node_created(claim);
         note_join(context, claim, true);
         return Ok(Next::OnChange);
@@ -274,6 +287,11 @@ fn registration(claim: &NodeClaim, node: &NodeRecord, has_own_user_data: bool) -
             }
         }
     }
+    edit
+}
+
+/// Makes the deletion of the Node or of its claim end the other too.
+fn tie(claim: &NodeClaim, node: &NodeRecord, edit: &mut NodeEdit) {
     if !node.has_finalizer(finalizer::TERMINATION) {
         edit.finalizers.push(finalizer::TERMINATION.into());
     }
@@ -284,5 +302,4 @@ fn registration(claim: &NodeClaim, node: &NodeRecord, has_own_user_data: bool) -
         owner.block_owner_deletion = Some(true);
         edit.owners.push(owner);
     }
-    edit
 }

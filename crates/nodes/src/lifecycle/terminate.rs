@@ -67,7 +67,7 @@ pub(super) async fn step(context: &Context, record: &ClaimRecord) -> Result<Next
         return Ok(next);
     }
 
-    if let Some(node) = nodes.first() {
+    if let Some(node) = nodes.first().filter(|_| !context.is_cluster_apis(claim)) {
         // Deleted first, so that it is not left behind if the next write is the last.
         if !node.facts.deleting {
             context.delete(&node.target()).await?;

@@ -1,12 +1,15 @@
 //! The NodeClaims, with their stored records parsed.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use davit_api::{NodeClaim, Reservation, Stored};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
+use super::nodes::{instance_id, machine_key};
+use super::{pool_of, unlink};
+use crate::cluster::Key;
 use crate::disruption::Mark;
 use crate::launch::{Launch, Machine};
 
@@ -106,16 +109,11 @@ impl ClaimRecord {
     }
 }
 
-/// The instance that a provider id names, if it names one of EC2.
-pub(crate) fn instance_id(provider_id: &str) -> Option<&str> {
-    let last = provider_id.strip_prefix("aws://")?.rsplit('/').next();
-    last.filter(|id| id.starts_with("i-"))
-}
-
 #[derive(Default)]
 pub(crate) struct Claims {
     records: BTreeMap<String, ClaimRecord>,
     by_provider_id: BTreeMap<String, String>,
+    by_pool: BTreeMap<Key, BTreeSet<String>>,
     tombstones: VecDeque<String>,
 }
 
@@ -131,6 +129,9 @@ impl Claims {
                     return false;
                 }
                 record.notes = std::mem::take(&mut known.notes);
+                if let Some(pool) = pool_of(&known.claim) {
+                    unlink(&mut self.by_pool, &pool, &name);
+                }
             }
             _ if metadata
                 .uid
@@ -142,7 +143,11 @@ impl Claims {
             _ => drop(self.remove(&name)),
         }
         if let Some(id) = record.provider_id() {
-            self.by_provider_id.insert(id, name.clone());
+            self.by_provider_id
+                .insert(machine_key(&id).into(), name.clone());
+        }
+        if let Some(pool) = pool_of(&record.claim) {
+            self.by_pool.entry(pool).or_default().insert(name.clone());
         }
         self.records.insert(name, record);
         true
@@ -151,7 +156,10 @@ impl Claims {
     pub(crate) fn remove(&mut self, name: &str) -> Option<ClaimRecord> {
         let record = self.records.remove(name)?;
         if let Some(id) = record.provider_id() {
-            self.by_provider_id.remove(&id);
+            self.by_provider_id.remove(machine_key(&id));
+        }
+        if let Some(pool) = pool_of(&record.claim) {
+            unlink(&mut self.by_pool, &pool, &name.to_owned());
         }
         Some(record)
     }
@@ -172,7 +180,17 @@ impl Claims {
     }
 
     pub(crate) fn of_machine(&self, provider_id: &str) -> Option<&ClaimRecord> {
-        self.records.get(self.by_provider_id.get(provider_id)?)
+        self.records
+            .get(self.by_provider_id.get(machine_key(provider_id))?)
+    }
+
+    /// The claims of the pool that [`pool_of`] names.
+    pub(crate) fn of_pool<'a>(
+        &'a self,
+        pool: &Key,
+    ) -> impl Iterator<Item = &'a ClaimRecord> + use<'a> {
+        let names = self.by_pool.get(pool).into_iter().flatten();
+        names.filter_map(|name| self.records.get(name))
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &ClaimRecord> + Clone {

@@ -2,6 +2,7 @@
 
 mod activity;
 mod claims;
+mod machine_pools;
 mod nodes;
 mod pods;
 mod views;
@@ -10,16 +11,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use activity::Activity;
-pub(crate) use claims::{ClaimRecord, Claims, Notes, instance_id};
+pub(crate) use claims::{ClaimRecord, Claims, Notes};
 use davit_api::convert::{ContainerDefaults, PodBudget, Storage};
 use davit_api::inventory::Learned;
-use davit_api::presence::is_running_karpenter;
+use davit_api::presence::{is_running_cluster_api, is_running_karpenter};
 use davit_api::{EC2NodeClass, NodePool};
 use davit_capacity::{Catalogue, Labels};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::ResourceExt;
-pub(crate) use nodes::{NodeRecord, Nodes};
+pub(crate) use machine_pools::{MachinePools, Subject, pool_of};
+pub(crate) use nodes::{NodeRecord, Nodes, instance_id};
 pub(crate) use pods::{Owner, PodRecord, Pods};
 pub(crate) use views::Unready;
 
@@ -34,6 +36,7 @@ pub(crate) struct News {
     pub(crate) provision: bool,
     pub(crate) discovery: bool,
     pub(crate) report: bool,
+    pub(crate) pools: bool,
     pub(crate) presence: bool,
 }
 
@@ -44,6 +47,7 @@ pub(crate) struct State {
     pub(crate) claims: Claims,
     pub(crate) pools: BTreeMap<String, Arc<NodePool>>,
     pub(crate) classes: BTreeMap<String, Arc<EC2NodeClass>>,
+    pub(crate) machine_pools: MachinePools,
     pub(crate) storage: Storage,
     pub(crate) namespaces: BTreeMap<String, Labels>,
     /// The node of each VolumeAttachment.
@@ -125,6 +129,12 @@ impl State {
                 }
             }
         }
+        for name in &news.claims {
+            let record = self.claims.get(name);
+            if let Some(pool) = record.and_then(|record| pool_of(&record.claim)) {
+                self.machine_pools.wake(pool);
+            }
+        }
         news
     }
 
@@ -149,6 +159,7 @@ impl State {
             Kind::Node => self.nodes.get(name).is_some(),
             Kind::NodePool => self.pools.contains_key(name),
             Kind::EC2NodeClass => self.classes.contains_key(name),
+            kind if kind.is_of_machine_pools() => self.machine_pools.knows(&target),
             _ => true,
         };
         if is_known && !self.has_namesake(&target) {
@@ -236,6 +247,8 @@ impl State {
                     .or_default()
                     .insert(key.clone());
                 self.activity.see_deployment(key, Some(&deployment));
+                let runs = is_running_cluster_api(&deployment);
+                self.see_cluster_api(key, runs, news);
                 news.presence = if is_running_karpenter(&deployment) {
                     self.rivals.insert(key.clone())
                 } else {
@@ -247,8 +260,13 @@ impl State {
                     .entry(other.target().kind)
                     .or_default()
                     .insert(key.clone());
-                news.provision = true;
-                self.insert_setting(key, other, news)?;
+                if other.target().kind.is_of_machine_pools() {
+                    self.machine_pools.insert(key, other);
+                    news.pools = true;
+                } else {
+                    news.provision = true;
+                    self.insert_setting(key, other, news)?;
+                }
             }
         }
         Ok(())
@@ -265,6 +283,7 @@ impl State {
             Object::NodePool(pool) => {
                 news.report = replace_older(&mut self.pools, *pool);
                 news.provision = news.report;
+                self.machine_pools.wake(key.clone());
             }
             Object::EC2NodeClass(class) => {
                 news.discovery = replace_older(&mut self.classes, *class);
@@ -295,7 +314,14 @@ impl State {
             Object::VolumeAttachment(attachment) => {
                 drop(self.attachments.insert(name, attachment.spec.node_name))
             }
-            Object::Pod(_) | Object::Node(_) | Object::NodeClaim(_) | Object::Deployment(_) => {}
+            Object::Pod(_)
+            | Object::Node(_)
+            | Object::NodeClaim(_)
+            | Object::Deployment(_)
+            | Object::MachinePool(_)
+            | Object::DavitMachinePool(_)
+            | Object::DavitMachine(_)
+            | Object::Machine(_) => {}
         }
         Ok(())
     }
@@ -337,7 +363,10 @@ impl State {
                 }
             }
             Kind::NodeClaim => {
-                self.claims.remove(name);
+                let removed = self.claims.remove(name);
+                if let Some(pool) = removed.and_then(|record| pool_of(&record.claim)) {
+                    self.machine_pools.wake(pool);
+                }
                 news.report = true;
                 news.discovery |= self
                     .classes
@@ -358,7 +387,12 @@ impl State {
             Kind::DaemonSet => news.discovery |= self.daemon_sets.remove(key).is_some(),
             Kind::Deployment => {
                 self.activity.see_deployment(key, None);
+                self.see_cluster_api(key, false, news);
                 news.presence |= self.rivals.remove(key);
+            }
+            Kind::MachinePool | Kind::DavitMachinePool | Kind::DavitMachine | Kind::Machine => {
+                self.machine_pools.remove(kind, key);
+                news.pools = true;
             }
             Kind::PodDisruptionBudget => {
                 if let Some(budgets) = self.pod_budgets.get_mut(&key.namespace) {

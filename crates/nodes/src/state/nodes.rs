@@ -1,7 +1,8 @@
 //! The node index. A machine is known by its provider id, never by its Node's name, which a later
 //! machine may take.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use davit_api::convert::NodeFacts;
 use davit_api::names::{annotation, condition};
@@ -72,39 +73,44 @@ impl NodeRecord {
 
 #[derive(Default)]
 pub(crate) struct Nodes {
-    records: BTreeMap<String, NodeRecord>,
-    by_provider_id: BTreeMap<String, BTreeSet<String>>,
+    records: BTreeMap<String, Arc<NodeRecord>>,
+    /// By [`machine_key`], in the order of their names.
+    by_machine: HashMap<String, Vec<Arc<NodeRecord>>>,
 }
 
 impl Nodes {
     /// Returns the record of the same name that this one replaces.
-    pub(crate) fn insert(&mut self, record: NodeRecord) -> Option<NodeRecord> {
-        let name = record.facts.name.clone();
+    pub(crate) fn insert(&mut self, record: NodeRecord) -> Option<Arc<NodeRecord>> {
+        let (name, record) = (record.facts.name.clone(), Arc::new(record));
         let replaced = self.remove(&name);
         if let Some(id) = &record.facts.provider_id {
-            self.by_provider_id
-                .entry(id.clone())
-                .or_default()
-                .insert(name.clone());
+            let nodes = self.by_machine.entry(machine_key(id).into()).or_default();
+            let at = nodes.partition_point(|node| node.facts.name < name);
+            nodes.insert(at, Arc::clone(&record));
         }
         self.records.insert(name, record);
         replaced
     }
 
-    pub(crate) fn remove(&mut self, name: &str) -> Option<NodeRecord> {
+    pub(crate) fn remove(&mut self, name: &str) -> Option<Arc<NodeRecord>> {
         let record = self.records.remove(name)?;
-        if let Some(id) = &record.facts.provider_id {
-            super::unlink(&mut self.by_provider_id, id, &record.facts.name);
+        if let Some(key) = record.facts.provider_id.as_deref().map(machine_key)
+            && let Some(nodes) = self.by_machine.get_mut(key)
+        {
+            nodes.retain(|node| node.facts.name != name);
+            if nodes.is_empty() {
+                self.by_machine.remove(key);
+            }
         }
         Some(record)
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&NodeRecord> {
-        self.records.get(name)
+        self.records.get(name).map(|record| &**record)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &NodeRecord> {
-        self.records.values()
+        self.records.values().map(|record| &**record)
     }
 
     /// The Nodes of a machine. More than one is a fault, which callers must not settle by choosing.
@@ -112,11 +118,27 @@ impl Nodes {
         &'a self,
         provider_id: &str,
     ) -> impl Iterator<Item = &'a NodeRecord> + use<'a> {
-        let names = self.by_provider_id.get(provider_id).into_iter().flatten();
-        names.filter_map(|name| self.records.get(name))
+        self.shared(provider_id).iter().map(|record| &**record)
+    }
+
+    /// The same, to be kept.
+    pub(crate) fn shared(&self, provider_id: &str) -> &[Arc<NodeRecord>] {
+        let nodes = self.by_machine.get(machine_key(provider_id));
+        nodes.map_or(&[], Vec::as_slice)
     }
 
     pub(crate) fn is_ready(&self, provider_id: &str) -> bool {
         self.of_machine(provider_id).any(|node| node.facts.ready)
     }
+}
+
+/// The instance that a provider id names, if it names one of EC2.
+pub(crate) fn instance_id(provider_id: &str) -> Option<&str> {
+    let last = provider_id.strip_prefix("aws://")?.rsplit('/').next();
+    last.filter(|id| id.starts_with("i-"))
+}
+
+/// An EC2 instance is written with its zone or without. Any other id is compared as it is.
+pub(super) fn machine_key(provider_id: &str) -> &str {
+    instance_id(provider_id).unwrap_or(provider_id)
 }

@@ -83,7 +83,7 @@ impl State {
         sizing
     }
 
-    fn teach(&self, pool: &mut Pool, class: &Launchable) {
+    pub(crate) fn teach(&self, pool: &mut Pool, class: &Launchable) {
         if let Some(learned) = self.learned.get(&class.name) {
             learned.teach(pool, &class.object);
         }

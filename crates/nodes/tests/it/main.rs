@@ -8,6 +8,7 @@ mod interruptions;
 mod launch;
 mod ledger;
 mod lifecycle;
+mod pools;
 mod provision;
 mod replacement;
 mod safety;

@@ -3,8 +3,10 @@
 
 mod definitions;
 mod leading;
+mod machine_pools;
 mod machines;
 
+use std::path::Path;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -47,6 +49,7 @@ static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| {
     };
     let sandbox = Sandbox::start(Options {
         cloud,
+        audit: true,
         ..Options::default()
     })
     .unwrap_or_else(|cause| panic!("{cause}"));
@@ -73,6 +76,10 @@ impl Controller {
     }
 
     fn with(change: impl FnOnce(&mut davit_nodes::Options)) -> Self {
+        Self::using(SANDBOX.kubeconfig(), change)
+    }
+
+    fn using(kubeconfig: &Path, change: impl FnOnce(&mut davit_nodes::Options)) -> Self {
         let mut options = davit_nodes::Options::new("sandbox");
         // Under one identity, a controller need not wait for the Lease of the one killed before it.
         options.identity = "test".into();
@@ -81,7 +88,7 @@ impl Controller {
         change(&mut options);
         let stop = CancellationToken::new();
         let running = davit_nodes::run(
-            SANDBOX.block_on(client_without_retries()),
+            SANDBOX.block_on(client_without_retries(kubeconfig)),
             SANDBOX.cloud().clone(),
             options,
             stop.clone(),
@@ -107,8 +114,8 @@ impl Controller {
     }
 }
 
-async fn client_without_retries() -> kube::Client {
-    let kubeconfig = Kubeconfig::read_from(SANDBOX.kubeconfig()).unwrap();
+async fn client_without_retries(kubeconfig: &Path) -> kube::Client {
+    let kubeconfig = Kubeconfig::read_from(kubeconfig).unwrap();
     let options = KubeConfigOptions::default();
     let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &options)
         .await

@@ -18,7 +18,11 @@ pub(crate) enum Command {
     /// cloud account. No container runs.
     Sandbox(rehearse::Flags),
     /// Print the definitions of the custom resources, for `kubectl apply --server-side -f -`
-    Crds,
+    Crds {
+        /// Leave out MachinePool, which Cluster API defines itself
+        #[arg(long)]
+        beside_cluster_api: bool,
+    },
 }
 
 impl Command {
@@ -26,13 +30,15 @@ impl Command {
         globals.refuse_state_flags(&[])?;
         match self {
             Self::Sandbox(flags) => flags.run(globals),
-            Self::Crds => print_definitions(),
+            Self::Crds { beside_cluster_api } => print_definitions(beside_cluster_api),
         }
     }
 }
 
-fn print_definitions() -> Outcome {
-    for definition in davit_api::crds() {
+fn print_definitions(beside_cluster_api: bool) -> Outcome {
+    let mut definitions = davit_api::crds();
+    definitions.retain(|crd| !(beside_cluster_api && crd.spec.group == "cluster.x-k8s.io"));
+    for definition in definitions {
         let document: Data = serde_json::from_value(serde_json::to_value(definition)?)?;
         ui::print(format!(
             "---\n{}",

@@ -19,6 +19,8 @@ use crate::exit::{Exit, Failure, Outcome};
 use crate::ui;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
+/// The sandbox is ready once its MachinePools are, unless machines take longer than this.
+const LONGEST_AWAITED_BOOT: Duration = Duration::from_mins(1);
 
 #[derive(Args)]
 pub(crate) struct Flags {
@@ -30,7 +32,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = boot_time)]
     boot_time: Duration,
 
-    /// A file or folder of NodePools and EC2NodeClasses to start with
+    /// A file or folder of NodePools, machine pools and EC2NodeClasses to start with
     #[arg(long, value_name = "PATH")]
     capacity: Vec<PathBuf>,
 
@@ -127,15 +129,25 @@ fn region_of(zone: &str) -> &str {
 }
 
 fn start(options: Options, mut capacity: Vec<(Position, Value)>) -> Result<Sandbox, Failure> {
+    let boots_soon = options.cloud.boot_time <= LONGEST_AWAITED_BOOT;
     let sandbox = Sandbox::start(options)?;
     // A pool that comes before its class would be judged without it.
-    capacity.sort_by_key(|(_, object)| object["kind"] != "EC2NodeClass");
+    capacity.sort_by_key(|(_, object)| {
+        (
+            object["kind"] != "EC2NodeClass",
+            object["kind"] == "DavitMachinePool",
+        )
+    });
     for (position, object) in capacity {
         sandbox
             .apply(&[object])
             .map_err(|cause| Error::at(&position, cause.to_string()))?;
     }
-    for cause in sandbox.unready_pools()? {
+    let mut causes = sandbox.unready_pools()?;
+    if boots_soon {
+        causes.extend(sandbox.short_pools()?);
+    }
+    for cause in causes {
         tracing::warn!("sandbox: {cause}");
     }
     Ok(sandbox)

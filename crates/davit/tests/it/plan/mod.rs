@@ -2,6 +2,7 @@
 
 mod demand;
 mod input;
+mod pools;
 mod provision;
 mod reports;
 mod saved;

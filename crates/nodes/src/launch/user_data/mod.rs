@@ -3,6 +3,7 @@
 
 mod al2023;
 mod bottlerocket;
+mod secret;
 #[cfg(test)]
 mod tests;
 
@@ -10,6 +11,7 @@ use davit_api::names::{label, taint};
 use davit_api::{AmiFamily, EC2NodeClassSpec, NodeTaint};
 use davit_capacity::Labels;
 use davit_cloud::Cluster;
+pub(super) use secret::bootstrap_data;
 
 /// EC2's limit.
 const MOST_BYTES: usize = 16 * 1024;
@@ -63,6 +65,9 @@ pub(super) fn render(
     family: AmiFamily,
     boot: &Boot<'_>,
 ) -> Result<String, String> {
+    if family != AmiFamily::Custom && boot.cluster.endpoint.is_empty() {
+        return Err("spec.amiFamily: must be Custom, since this is no EKS cluster".into());
+    }
     let text = match family {
         AmiFamily::AL2023 => al2023::render(class, boot)?,
         AmiFamily::Bottlerocket => bottlerocket::render(class, boot)?,

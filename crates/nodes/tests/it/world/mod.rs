@@ -218,6 +218,8 @@ impl World {
             "NodePool" => Object::NodePool(decode(manifest).unwrap()),
             "EC2NodeClass" => Object::EC2NodeClass(decode(manifest).unwrap()),
             "NodeClaim" => Object::NodeClaim(decode(manifest).unwrap()),
+            "MachinePool" => Object::MachinePool(decode(manifest).unwrap()),
+            "DavitMachinePool" => Object::DavitMachinePool(decode(manifest).unwrap()),
             "Node" => Object::Node(decode(manifest).unwrap()),
             "DaemonSet" => Object::DaemonSet(decode(manifest).unwrap()),
             "Deployment" => Object::Deployment(decode(manifest).unwrap()),

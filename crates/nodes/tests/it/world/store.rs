@@ -5,8 +5,8 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use davit_api::NodeClaim;
 use davit_api::convert::PodNetwork;
+use davit_api::{DavitMachine, NodeClaim};
 use davit_nodes::cluster::{
     Change, Cluster, ClusterError, Event, Key, Kind, Object, Target, Write,
 };
@@ -39,6 +39,7 @@ pub(crate) struct Objects {
     pub(crate) all: BTreeMap<(Kind, Key), Object>,
     pub(crate) events: Vec<Event>,
     pub(crate) published: BTreeMap<String, ConfigMap>,
+    pub(crate) secrets: BTreeMap<Key, Vec<u8>>,
     pub(crate) pod_networks: Vec<PodNetwork>,
     /// Pods whose eviction a budget forbids.
     pub(crate) budgeted: BTreeSet<String>,
@@ -87,6 +88,18 @@ pub(crate) fn metadata(object: &mut Object) -> &mut ObjectMeta {
         Object::StorageClass(object) => &mut object.metadata,
         Object::VolumeAttachment(object) => &mut object.metadata,
         Object::PodDisruptionBudget(object) => &mut object.metadata,
+        Object::MachinePool(object) => &mut object.metadata,
+        Object::DavitMachinePool(object) => &mut object.metadata,
+        Object::DavitMachine(object) => &mut object.metadata,
+        Object::Machine(object) => &mut object.metadata,
+    }
+}
+
+fn spec(object: &Object) -> serde_json::Value {
+    match object {
+        Object::MachinePool(pool) => serde_json::json!(pool.spec),
+        Object::DavitMachinePool(pool) => serde_json::json!(pool.spec),
+        _ => serde_json::Value::Null,
     }
 }
 
@@ -235,6 +248,9 @@ impl Objects {
             Write::Class(old, _) | Write::ClassStatus(old, _) => {
                 of(Kind::EC2NodeClass, &old.metadata)
             }
+            Write::Body(old, _) | Write::Status(old, _) => {
+                of(old.target().kind, metadata(&mut old.clone()))
+            }
             Write::Node(target, version, _) => (target.clone(), Some(version.to_owned())),
         };
         let mut object = self.get(&target)?;
@@ -256,6 +272,11 @@ impl Objects {
             }
             (Write::ClassStatus(_, new), Object::EC2NodeClass(class)) => {
                 class.status.clone_from(&new.status)
+            }
+            (Write::Body(_, new) | Write::Status(_, new), stored) => {
+                let is_new_spec = spec(new) != spec(stored);
+                *stored = new.clone();
+                *metadata(stored).generation.get_or_insert(0) += i64::from(is_new_spec);
             }
             (Write::Node(_, _, edit), Object::Node(node)) => {
                 node.metadata
@@ -286,6 +307,7 @@ impl Store {
             all: BTreeMap::new(),
             events: Vec::new(),
             published: BTreeMap::new(),
+            secrets: BTreeMap::new(),
             pod_networks: Vec::new(),
             budgeted: BTreeSet::new(),
             evicted: Vec::new(),
@@ -373,6 +395,27 @@ impl Cluster for Store {
         self.change(|objects| match objects.get(&claim.target()) {
             Err(ClusterError::NotFound) => Ok(objects.put(claim)),
             _ => Err(ClusterError::Conflict),
+        })
+        .await
+    }
+
+    async fn create_machine(&self, machine: &DavitMachine) -> Result<(), ClusterError> {
+        let machine = Object::DavitMachine(Box::new(machine.clone()));
+        self.change(|objects| match objects.get(&machine.target()) {
+            Err(ClusterError::NotFound) => Ok(objects.put(machine)),
+            _ => Err(ClusterError::Conflict),
+        })
+        .await
+        .map(drop)
+    }
+
+    async fn bootstrap_data(&self, secret: &Key) -> Result<Vec<u8>, ClusterError> {
+        self.request(|objects| {
+            objects
+                .secrets
+                .get(secret)
+                .cloned()
+                .ok_or(ClusterError::NotFound)
         })
         .await
     }

@@ -1,0 +1,198 @@
+//! What it costs to find a pool's Nodes, three ways, and what the controller's whole pass costs.
+//!
+//! `cargo bench -p davit-nodes --bench references` exits 1 if the pass grows with the cluster, or a
+//! steady pool causes a request. The scan and the indexed lookups are our rendition of what Cluster
+//! API does and once considered: both read a cache that hands out copies of whole Nodes.
+#![allow(clippy::unwrap_used, clippy::print_stdout, reason = "a benchmark")]
+
+#[path = "../tests/it/pools/fixture.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
+mod fixture;
+#[path = "../src/state/nodes.rs"]
+#[expect(dead_code, reason = "the controller uses the rest")]
+mod index;
+#[path = "../tests/it/world/mod.rs"]
+#[expect(dead_code, unused_imports, reason = "the tests use the rest")]
+mod world;
+
+use std::collections::HashMap;
+use std::hint::black_box;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use davit_nodes::cluster::{self, Object};
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
+use serde_json::{Map, Value, json};
+use world::World;
+
+const POOLS: [usize; 3] = [10, 100, 1000];
+const CLUSTERS: [usize; 3] = [100, 1000, 10_000];
+const SAMPLES: usize = 41;
+/// A larger cluster leaves less of the pool in the processor's caches, and no more than that may show.
+const MOST_GROWTH: f64 = 2.0;
+
+/// A Node with as much on it as one of EKS has.
+fn node(at: usize, provider_id: &str) -> Node {
+    let pairs = |count: usize| -> Map<_, _> {
+        let pair = |n| {
+            (
+                format!("example.com/some-key-{n}"),
+                json!(format!("value-{n}")),
+            )
+        };
+        (0..count).map(pair).collect()
+    };
+    let image = |n: usize| {
+        let names = [
+            format!("registry.example/team/app-{n}@sha256:{n:064}"),
+            format!("registry.example/team/app-{n}:1.2.3"),
+        ];
+        json!({"names": names, "sizeBytes": 50_000_000})
+    };
+    let kinds = ["MemoryPressure", "DiskPressure", "PIDPressure", "Ready"];
+    let conditions = kinds.map(|kind| json!({"type": kind, "status": if kind == "Ready" { "True" } else { "False" }, "reason": "Kubelet", "message": "the kubelet says so"}));
+    let amounts = json!({"cpu": "2", "memory": "7Gi", "pods": "29", "ephemeral-storage": "18Gi"});
+    let node = json!({
+        "metadata": {"name": format!("other-{at}"), "uid": format!("other-{at}"), "labels": pairs(30), "annotations": pairs(6)},
+        "spec": {"providerID": provider_id},
+        "status": {"capacity": amounts, "allocatable": amounts, "conditions": conditions, "images": (0..20).map(image).collect::<Vec<_>>()},
+    });
+    serde_json::from_value(node).unwrap()
+}
+
+fn provider_id(node: &Node) -> &str {
+    node.spec.as_ref().unwrap().provider_id.as_deref().unwrap()
+}
+
+fn median(mut seconds: Vec<f64>) -> f64 {
+    seconds.sort_by(f64::total_cmp);
+    seconds[seconds.len() / 2]
+}
+
+fn time(pool: usize, find: impl Fn() -> Vec<(String, String)>) -> f64 {
+    let sample = |_| {
+        let started = Instant::now();
+        assert_eq!(black_box(find()).len(), pool);
+        started.elapsed().as_secs_f64()
+    };
+    median((0..SAMPLES).map(sample).collect())
+}
+
+/// Seconds for a scan, for indexed lookups and for the controller's index.
+fn lookups(pool: usize, cluster: usize) -> [f64; 3] {
+    let numbered = |at| node(at, &format!("aws:///us-east-1a/i-{at:017x}"));
+    let cache: Vec<_> = (0..cluster).map(numbered).collect();
+    let wanted: Vec<_> = cache
+        .iter()
+        .step_by(cluster / pool)
+        .map(provider_id)
+        .collect();
+    let reference = |node: &Node| (node.name_any(), node.uid().unwrap());
+    let scan = time(pool, || {
+        let listed = black_box(cache.clone());
+        let by_id: HashMap<_, _> = listed.iter().map(|one| (provider_id(one), one)).collect();
+        wanted.iter().map(|id| reference(by_id[id])).collect()
+    });
+    let by_id: HashMap<_, _> = cache.iter().map(|one| (provider_id(one), one)).collect();
+    let indexed = time(pool, || {
+        let copies = wanted.iter().map(|id| black_box(by_id[id].clone()));
+        copies.map(|node| reference(&node)).collect()
+    });
+    let mut nodes = index::Nodes::default();
+    for node in &cache {
+        nodes.insert(index::NodeRecord::of(node.clone()).unwrap());
+    }
+    let ours = time(pool, || {
+        let found = wanted.iter().flat_map(|id| nodes.of_machine(id));
+        found
+            .map(|node| (node.facts.name.clone(), node.facts.uid.clone()))
+            .collect()
+    });
+    [scan, indexed, ours]
+}
+
+/// Adds Nodes of another provider, each with a NodeClaim, so that both indexes grow.
+fn grow(world: &mut World, from: usize, to: usize) {
+    for at in from..to {
+        let id = format!("other:///{at}");
+        let class = json!({"group": "example.com", "kind": "Other", "name": "other"});
+        let claim = world::claim(&format!("other-{at}"));
+        let claim = world::with(claim, "/spec/nodeClassRef", class);
+        world.apply(world::with(
+            claim,
+            "/status/providerID",
+            Value::from(id.as_str()),
+        ));
+        world
+            .store
+            .lock()
+            .put(Object::Node(Box::new(node(at, &id))));
+    }
+}
+
+/// How many passes there have been, and their seconds in all.
+fn passes(world: &World) -> (f64, f64) {
+    let text = world.metrics.render();
+    let read = |suffix: &str| {
+        let name = format!("davit_pool_pass_duration_seconds_{suffix} ");
+        let mut values = text.lines().filter_map(|line| line.strip_prefix(&name));
+        values.next().unwrap().parse().unwrap()
+    };
+    (read("count"), read("sum"))
+}
+
+/// The seconds of a pass that a change to one of the pool's Nodes sets off, and the requests that
+/// those passes and ten more minutes cause.
+async fn pass(world: &World, own: &Node) -> (f64, usize) {
+    tokio::time::sleep(Duration::from_mins(1)).await;
+    let (requests, mut samples) = (world.store.lock().writes, Vec::new());
+    while samples.len() < SAMPLES {
+        let (before, mut changed) = (passes(world), own.clone());
+        let version = world.store.lock().version;
+        changed
+            .labels_mut()
+            .insert("touched".into(), version.to_string());
+        world.store.lock().put(Object::Node(Box::new(changed)));
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        let after = passes(world);
+        assert!(after.0 > before.0, "a changed Node must set off a pass");
+        samples.push((after.1 - before.1) / (after.0 - before.0));
+    }
+    tokio::time::sleep(Duration::from_mins(10)).await;
+    (median(samples), world.store.lock().writes - requests)
+}
+
+#[tokio::main(flavor = "current_thread", start_paused = true)]
+async fn main() -> ExitCode {
+    println!(
+        "| Pool | Cluster | Full scan | Indexed lookups | davit's index | davit's whole pass | Requests |"
+    );
+    println!("| --- | --- | --- | --- | --- | --- | --- |");
+    let mut is_met = true;
+    for pool in POOLS {
+        let zones = ["a1", "a2", "a3", "b1", "b2", "b3", "c1", "c2", "c3"];
+        let mut world = fixture::standalone(&zones.map(|name| (name, 4000)))
+            .with_pool(pool)
+            .await;
+        let (own, mut size, mut first) = (world.nodes().remove(0), pool, None);
+        for cluster in CLUSTERS.into_iter().filter(|cluster| *cluster >= pool) {
+            grow(&mut world, size, cluster);
+            size = cluster;
+            let (seconds, requests) = pass(&world, &own).await;
+            let [scan, indexed, ours] = lookups(pool, cluster);
+            let cells = [scan, indexed, ours, seconds].map(|time| format!("{:.1} µs", time * 1e6));
+            println!(
+                "| {pool} | {cluster} | {} | {requests} |",
+                cells.join(" | ")
+            );
+            is_met &= requests == 0 && seconds <= *first.get_or_insert(seconds) * MOST_GROWTH;
+        }
+        world.kill();
+    }
+    let verdict = if is_met { "met" } else { "MISSED" };
+    println!(
+        "\n{verdict}: no request, and a pass at most {MOST_GROWTH} times that in the smallest cluster"
+    );
+    ExitCode::from(u8::from(!is_met))
+}

@@ -1,0 +1,231 @@
+//! A pool's claims, each with its Node. It reads only the indexes, so it costs the same in a cluster
+//! of any size. Pure.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use davit_api::names::{annotation, capi, condition};
+use davit_api::{NodeClaim, NodePool, Planned, Stored};
+use davit_capacity::keys;
+use jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::roll::Member;
+use super::wish::is_deleting;
+use super::{machines, spread};
+use crate::cluster::Key;
+use crate::disruption::{blocker, drift, is_expired};
+use crate::state::{ClaimRecord, NodeRecord, State};
+
+/// What a pool's machines should be.
+#[derive(Clone, Copy)]
+pub(super) struct Template<'a> {
+    pub(super) pool: &'a NodePool,
+    pub(super) replicas: usize,
+    /// Its failure domains, sorted.
+    pub(super) zones: &'a [String],
+    pub(super) min_ready: Duration,
+}
+
+pub(super) struct Seen {
+    pub(super) claim: Arc<NodeClaim>,
+    pub(super) provider_id: Option<String>,
+    /// More than one is a fault, and then none of them is referred to.
+    nodes: Vec<Arc<NodeRecord>>,
+    /// Whether its DavitMachine has been deleted, and its claim not yet.
+    pub(super) dismissed: bool,
+}
+
+impl Seen {
+    fn node(&self) -> Option<&NodeRecord> {
+        match self.nodes.as_slice() {
+            [node] => Some(node),
+            _ => None,
+        }
+    }
+
+    fn is_ready(&self) -> bool {
+        (self.node()).is_some_and(|node| node.facts.ready && !node.facts.deleting)
+    }
+}
+
+/// Both lists are in the order of the provider ids.
+#[derive(Default)]
+pub(super) struct Survey {
+    pub(super) seen: Vec<Seen>,
+    pub(super) members: Vec<Member>,
+    /// What holds up a launch or a replacement.
+    pub(super) obstacle: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Counts {
+    pub(super) instances: usize,
+    pub(super) draining: usize,
+    pub(super) ready: usize,
+    pub(super) available: usize,
+    pub(super) up_to_date: usize,
+    pub(super) outdated: usize,
+}
+
+fn zone_of(claim: &NodeClaim) -> String {
+    let planned = || Planned::of(claim).ok()??.labels.remove(keys::ZONE);
+    let actual = claim.label(keys::ZONE).map(str::to_owned);
+    actual.or_else(planned).unwrap_or_default()
+}
+
+fn outdated(
+    state: &State,
+    record: &ClaimRecord,
+    pool: &NodePool,
+    now: Timestamp,
+) -> Option<String> {
+    let claim = &record.claim;
+    if claim.provider_id().is_none() {
+        let stored = claim.annotation(annotation::POOL_HASH)?;
+        return (stored != pool.hash()).then(|| "its pool changed before its launch".into());
+    }
+    drift(state, record, Some(pool))
+        .or_else(|| is_expired(claim, Some(pool), now).then(|| "it has expired".into()))
+}
+
+impl Survey {
+    pub(super) fn of(
+        state: &State,
+        key: &Key,
+        template: Option<Template<'_>>,
+        now: Timestamp,
+    ) -> Self {
+        let records = state.claims.of_pool(key);
+        let mut records: Vec<_> = records
+            .map(|record| (record.provider_id(), record))
+            .collect();
+        records.sort_by(|a, b| a.0.cmp(&b.0));
+        let mut survey = Self::default();
+        for (provider_id, record) in &records {
+            survey.add(state, key, record, provider_id.clone(), template, now);
+        }
+        let Some(template) = template else {
+            return survey;
+        };
+        survey.spread_again(template);
+        let staying = survey.members.iter().filter(|member| !member.leaving);
+        if staying.count() > template.replicas || survey.counts().outdated > 0 {
+            survey.weigh(state, records.iter().map(|(_, record)| *record), now);
+        }
+        survey
+    }
+
+    fn add(
+        &mut self,
+        state: &State,
+        key: &Key,
+        record: &ClaimRecord,
+        provider_id: Option<String>,
+        template: Option<Template<'_>>,
+        now: Timestamp,
+    ) {
+        let (claim, index) = (&record.claim, &state.machine_pools);
+        let id = provider_id.as_deref();
+        let machine = id.filter(|_| !index.machines.is_empty());
+        let machine = machine.map(|id| machines::key_of(key, id));
+        let owner = machine.as_ref().and_then(|key| index.owners.get(key));
+        let own = machine.as_ref().and_then(|key| index.machines.get(key));
+        let seen = Seen {
+            claim: Arc::clone(claim),
+            nodes: id.map_or(&[][..], |id| state.nodes.shared(id)).to_vec(),
+            dismissed: !record.is_ending() && own.is_some_and(|own| is_deleting(&**own)),
+            provider_id,
+        };
+        let min_ready = template.map(|template| template.min_ready);
+        let since = record.since(condition::INITIALIZED);
+        self.members.push(Member {
+            zone: zone_of(claim),
+            created: claim.creation_timestamp().map_or(now, |time| time.0),
+            outdated: template.and_then(|template| outdated(state, record, template.pool, now)),
+            // Cluster API drains the Node of a deleted Machine before it deletes the DavitMachine.
+            leaving: record.is_ending() || seen.dismissed || owner.is_some_and(|o| o.deleting),
+            available: seen.is_ready()
+                && since.is_some_and(|since| since + min_ready.unwrap_or_default() <= now),
+            condemned: claim.annotation(capi::DELETE_MACHINE).is_some()
+                || owner.is_some_and(|owner| owner.condemned),
+            ..Member::default()
+        });
+        if self.obstacle.is_none() && !claim.is(condition::LAUNCHED) {
+            let launched =
+                (claim.status.iter()).find_map(|s| s.conditions.get(condition::LAUNCHED));
+            let cause = launched.filter(|launched| !launched.message.is_empty());
+            self.obstacle = cause.map(|cause| cause.message.clone());
+        }
+        self.seen.push(seen);
+    }
+
+    fn spread_again(&mut self, template: Template<'_>) {
+        let domains = template.zones.join(",");
+        let is_movable = |at: usize| {
+            let stored = self.seen[at].claim.annotation(annotation::FAILURE_DOMAINS);
+            stored.unwrap_or_default() != domains
+        };
+        for at in spread::crowding(template.zones, template.replicas, &self.members, is_movable) {
+            self.members[at].outdated = Some("the failure domains have changed".into());
+        }
+    }
+
+    /// Looks at the pods, which only a choice of machines to end needs.
+    fn weigh<'a>(
+        &mut self,
+        state: &State,
+        records: impl Iterator<Item = &'a ClaimRecord>,
+        now: Timestamp,
+    ) {
+        let members = self.members.iter_mut().zip(records);
+        for (member, record) in members.filter(|(member, _)| !member.leaving) {
+            let pods = (state.nodes_of(record)).flat_map(|node| state.pods.on(&node.facts.name));
+            member.pods = pods.filter(|(_, pod)| pod.is_movable()).count();
+            let Some(keep) = blocker(state, record, now) else {
+                continue;
+            };
+            member.protected = true;
+            if member.outdated.is_some() && self.obstacle.is_none() {
+                self.obstacle = Some(format!("{} stays: {keep}", record.claim.name_any()));
+            }
+        }
+    }
+
+    pub(super) fn counts(&self) -> Counts {
+        let mut counts = Counts::default();
+        for (seen, member) in self.seen.iter().zip(&self.members) {
+            let (exists, stays) = (seen.provider_id.is_some(), !member.leaving);
+            counts.instances += usize::from(exists);
+            counts.draining += usize::from(exists && !stays);
+            counts.ready += usize::from(stays && seen.is_ready());
+            counts.available += usize::from(stays && member.available);
+            counts.up_to_date += usize::from(exists && stays && member.outdated.is_none());
+            counts.outdated += usize::from(member.outdated.is_some());
+        }
+        counts
+    }
+
+    /// A machine is listed until it has ended: Cluster API deletes the Node of one that is not.
+    pub(super) fn provider_ids(&self) -> Vec<String> {
+        let ids = self.seen.iter().map(|seen| seen.provider_id.clone());
+        ids.flatten().collect()
+    }
+
+    /// The name and the UID of each machine's Node.
+    pub(super) fn nodes(&self) -> impl Iterator<Item = (&str, &str)> {
+        let nodes = self.seen.iter().filter_map(Seen::node);
+        nodes.map(|node| (node.facts.name.as_str(), node.facts.uid.as_str()))
+    }
+
+    /// Describes a machine that has several Nodes.
+    pub(super) fn twins(&self) -> Option<String> {
+        let seen = self.seen.iter().find(|seen| seen.nodes.len() > 1)?;
+        let names: Vec<_> = (seen.nodes.iter().map(|node| node.facts.name.as_str())).collect();
+        Some(format!(
+            "the Nodes {} all have the provider id {}; delete those that are stale",
+            names.join(", "),
+            seen.provider_id.as_deref()?
+        ))
+    }
+}
