@@ -1,10 +1,12 @@
 //! A loaded chart.
 
 use std::borrow::Cow;
-use std::fmt::Write;
+
 use std::sync::{Arc, OnceLock};
 
+use data_encoding::HEXLOWER;
 use davit_gocompat::{Data, Text, bytes};
+use rustc_hash::FxHashSet;
 use sha2::{Digest, Sha256};
 
 use crate::engine::Source;
@@ -46,7 +48,7 @@ pub struct Chart {
     pub(crate) metadata: Metadata,
     /// Every file that is not part of a subchart.
     pub(crate) own_files: Vec<File>,
-    /// What `.Files` holds.
+    /// What `.Files` holds: sorted by name, and each name once.
     pub(crate) files: Arc<[File]>,
     pub(crate) templates: Vec<(Text, Arc<Source>)>,
     pub(crate) defaults: Defaults,
@@ -90,16 +92,15 @@ impl Chart {
     }
 
     /// The declared dependencies that have no chart of their name under `charts/`.
-    pub fn missing_dependencies(&self) -> Vec<&Dependency> {
-        let is_there = |name: &str| {
-            self.subcharts
-                .iter()
-                .any(|subchart| subchart.metadata.name == name)
-        };
-        self.metadata
-            .dependencies()
+    pub(crate) fn missing_dependencies(&self) -> Vec<&Dependency> {
+        let there: FxHashSet<_> = self
+            .subcharts
             .iter()
-            .filter(|wanted| !is_there(&wanted.name))
+            .map(|subchart| &subchart.metadata.name)
+            .collect();
+        let declared = self.metadata.dependencies().iter();
+        declared
+            .filter(|wanted| !there.contains(&wanted.name))
             .collect()
     }
 
@@ -129,10 +130,7 @@ impl Chart {
                 add(b"charts/");
                 add(digest.as_bytes());
             }
-            hash.finalize().iter().fold(String::new(), |mut hex, byte| {
-                let _ = write!(hex, "{byte:02x}");
-                hex
-            })
+            HEXLOWER.encode(&hash.finalize())
         })
     }
 }

@@ -1,7 +1,10 @@
 //! Decides which subcharts a release has, under which names, and what they export to their parents.
 
+use std::ptr;
+
 use davit_gocompat::Data;
 use davit_gocompat::template::{Dict, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::chart::base_name;
 use crate::values::coalesce::{Nulls, at, coalesce, fill, thaw};
@@ -87,37 +90,50 @@ impl Resolver<'_> {
         let Some(declared) = &chart.metadata.dependencies else {
             return Ok(());
         };
-        let is_declared = |chart: &Chart| {
-            declared
-                .iter()
-                .any(|wanted| wanted.is_met_by(&chart.metadata))
-        };
+        let mut by_name = FxHashMap::<&str, Vec<&Chart>>::default();
+        for subchart in &chart.subcharts {
+            by_name
+                .entry(&subchart.metadata.name)
+                .or_default()
+                .push(subchart);
+        }
+        let (mut met, mut used) = (FxHashSet::default(), FxHashSet::default());
+        let mut named = Vec::new();
+        for wanted in declared {
+            let namesakes = by_name
+                .get(wanted.name.as_str())
+                .into_iter()
+                .flatten()
+                .copied();
+            let fitting: Vec<_> = namesakes
+                .filter(|subchart| wanted.is_met_by(&subchart.metadata))
+                .collect();
+            met.extend(fitting.iter().copied().map(ptr::from_ref));
+            let Some(&found) = fitting.first() else {
+                continue;
+            };
+            if !used.insert(ptr::from_ref(found)) {
+                self.check_second_alias(found)?;
+            }
+            named.push(Instance {
+                name: wanted.key(),
+                ..self.instance(found, wanted.key())?
+            });
+        }
         instance
             .subcharts
-            .retain(|subchart| !is_declared(subchart.chart));
-        for wanted in declared {
-            if let Some(found) = chart
-                .subcharts
-                .iter()
-                .find(|subchart| wanted.is_met_by(&subchart.metadata))
-            {
-                self.check_aliases(found, &instance.subcharts)?;
-                let subchart = self.instance(found, wanted.key())?;
-                instance.subcharts.push(Instance {
-                    name: wanted.key(),
-                    ..subchart
-                });
-            }
-        }
+            .retain(|subchart| !met.contains(&ptr::from_ref(subchart.chart)));
+        instance.subcharts.append(&mut named);
 
         let merged = thaw(values);
         coalesce(instance, &merged, Nulls::Delete, self.helm)?;
         let (enabled, disabled): (Vec<_>, Vec<_>) = declared
             .iter()
             .partition(|wanted| is_enabled(wanted, &merged, prefix));
+        let disabled: FxHashSet<_> = disabled.into_iter().map(Dependency::key).collect();
         instance
             .subcharts
-            .retain(|subchart| !disabled.iter().any(|off| off.key() == subchart.name));
+            .retain(|subchart| !disabled.contains(subchart.name));
         instance.enabled = Some(enabled);
 
         if instance
@@ -135,12 +151,8 @@ impl Resolver<'_> {
 
     /// helm 3 lets the aliases of one chart share its subcharts, and what it then renders depends
     /// on the order of its steps.
-    fn check_aliases(&self, chart: &Chart, siblings: &[Instance]) -> Result<(), RenderError> {
-        let is_repeated = siblings
-            .iter()
-            .any(|sibling| std::ptr::eq(sibling.chart, chart));
+    fn check_second_alias(&self, chart: &Chart) -> Result<(), RenderError> {
         if !self.helm.is_4()
-            && is_repeated
             && chart
                 .subcharts
                 .iter()

@@ -1,7 +1,7 @@
 //! Loads a chart, merges its values and renders it as helm does.
 //!
 //! ```text
-//! Loader::load -> Chart --+-> Chart::render -> Rendered -> manifest, template_output, output_dir
+//! Loader::load -> Chart --+-> Chart::render -> Rendered -> manifest, template_output_from, output_dir
 //! values::Overrides ------+
 //! ```
 //!
@@ -27,7 +27,7 @@ pub mod values;
 pub use capabilities::{Capabilities, InvalidKubeVersion, KubeVersion};
 pub use chart::{Chart, File};
 pub use helm::{Helm, UnknownVersion};
-pub use load::{LoadError, Loader, read_archive, read_files};
+pub use load::{LoadError, Loader, read_files};
 pub use manifests::{Hook, HookEvent, Manifest};
 pub use metadata::{Dependency, Import, Maintainer, Metadata};
 pub use output::{OutputDir, OutputFile, OutputOptions, TemplateNotFound};

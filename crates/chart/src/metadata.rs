@@ -108,7 +108,7 @@ impl Metadata {
     }
 
     /// Takes the dependencies of a `requirements.yaml`, where charts of API version 1 keep them.
-    pub fn add_requirements(&mut self, text: &str) -> Result<(), yaml::Error> {
+    pub(crate) fn add_requirements(&mut self, text: &str) -> Result<(), yaml::Error> {
         if let Some(root) =
             yaml::parse_node(text, Dialect::Kubernetes)?.filter(|root| !root.is_null())
         {

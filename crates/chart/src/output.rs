@@ -71,13 +71,8 @@ impl Rendered {
         text
     }
 
-    /// What `helm template` prints.
-    pub fn template_output(&self, options: &OutputOptions) -> Result<String, TemplateNotFound> {
-        self.template_output_from(self.manifest_with(options), options)
-    }
-
-    /// What `helm template` prints if `manifest`, a post-renderer's answer, takes the place of
-    /// [`Rendered::manifest_with`].
+    /// What `helm template` prints for `manifest`: that of [`Rendered::manifest_with`], or a
+    /// post-renderer's answer to it.
     pub fn template_output_from(
         &self,
         mut manifest: String,

@@ -307,7 +307,7 @@ fn own_crds<'a>(instance: &Instance<'a>, path: &'a str) -> impl Iterator<Item = 
     };
     let crds = instance
         .chart
-        .files
+        .own_files
         .iter()
         .filter(move |file| file.name.starts_with("crds/") && is_manifest(&file.name));
     crds.map(move |file| File::new(format!("{path}/{}", file.name), file.data.clone()))

@@ -33,8 +33,7 @@ impl Schema {
     }
 
     fn compile(&self) -> Result<Validator, Unusable> {
-        let text = text::decode(self.source.to_vec())
-            .map_err(|error| Unusable::NotJson(error.to_string()))?;
+        let text = text::decode_any(&self.source);
         let mut schema: Json =
             serde_json::from_str(&text).map_err(|error| Unusable::NotJson(error.to_string()))?;
         // The address without a draft means the latest, which is also the default.

@@ -6,7 +6,7 @@ mod data_serde;
 pub mod fmt;
 mod functions;
 pub mod json;
-pub mod limits;
+mod limits;
 pub mod semver;
 mod strconv;
 pub mod template;

@@ -3,9 +3,14 @@
 //! Every reader of a file that a person may have saved goes through here, so that a byte-order
 //! mark or PowerShell's UTF-16 gives the result of the clean file. Line ends are left as they are.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+
+use encoding_rs::{Encoding, UTF_8};
+
+use crate::bytes;
 
 /// The largest file that [`read`] takes: 128 MiB.
 pub const MAX_FILE_SIZE: u64 = 128 << 20;
@@ -44,26 +49,11 @@ impl Error {
     }
 }
 
-/// Bytes that are neither UTF-8 nor UTF-16.
+/// Bytes that are neither UTF-8 nor UTF-16 with a byte-order mark: most often a legacy code page.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum DecodeError {
-    /// Most often a file saved in a legacy code page.
-    #[error("line {line}: byte 0x{byte:02X} is not UTF-8; save the file as UTF-8")]
-    Utf8 {
-        /// The line, from 1.
-        line: usize,
-        /// The first byte that is wrong.
-        byte: u8,
-    },
-    /// Half a character, or half a surrogate pair.
-    #[error("line {line}: the file is broken UTF-16; save it as UTF-8")]
-    Utf16 {
-        /// The line, from 1.
-        line: usize,
-    },
-    /// UTF-32, which no common editor writes by default.
-    #[error("the file is UTF-32; save it as UTF-8")]
-    Utf32,
+#[error("line {line}: this is not UTF-8 text; save the file as UTF-8")]
+pub struct DecodeError {
+    line: usize,
 }
 
 /// Reads a file as text. Pipes and devices work too, up to the size limit.
@@ -113,42 +103,35 @@ fn decode_named(bytes: Vec<u8>, path: &Path) -> Result<String, Error> {
     })
 }
 
-/// Decodes UTF-8 or UTF-16 of either byte order, and drops a byte-order mark.
-pub fn decode(mut bytes: Vec<u8>) -> Result<String, DecodeError> {
-    match bytes[..] {
-        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => return Err(DecodeError::Utf32),
-        [0xFF, 0xFE, ..] => return decode_utf16(&bytes[2..], u16::from_le_bytes),
-        [0xFE, 0xFF, ..] => return decode_utf16(&bytes[2..], u16::from_be_bytes),
-        [1..=0x7F, 0, 1..=0x7F, 0, ..] => return decode_utf16(&bytes, u16::from_le_bytes),
-        [0, 1..=0x7F, 0, 1..=0x7F, ..] => return decode_utf16(&bytes, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, ..] => drop(bytes.drain(..3)),
-        _ => {}
-    }
-    String::from_utf8(bytes).map_err(|error| {
-        let (valid, rest) = error.as_bytes().split_at(error.utf8_error().valid_up_to());
-        DecodeError::Utf8 {
-            line: last_line(valid),
-            byte: rest[0],
-        }
-    })
-}
-
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, DecodeError> {
-    let (pairs, odd) = bytes.as_chunks();
-    let mut text = String::with_capacity(pairs.len());
-    let whole = char::decode_utf16(pairs.iter().copied().map(unit))
-        .all(|decoded| decoded.map(|c| text.push(c)).is_ok());
-    if whole && odd.is_empty() {
-        Ok(text)
+/// Decodes UTF-8, or what a byte-order mark announces, and drops the mark.
+///
+/// No text has a zero byte. One shows UTF-32, UTF-16 without a mark, or a binary file.
+pub fn decode(bytes: impl AsRef<[u8]>) -> Result<String, DecodeError> {
+    let (text, _, is_malformed) = UTF_8.decode(bytes.as_ref());
+    let fault = if is_malformed {
+        text.find(char::REPLACEMENT_CHARACTER)
     } else {
-        Err(DecodeError::Utf16 {
-            line: last_line(text.as_bytes()),
-        })
+        text.find('\0')
+    };
+    match fault {
+        None => Ok(text.into_owned()),
+        Some(at) => Err(DecodeError {
+            line: text[..at].matches('\n').count() + 1,
+        }),
     }
 }
 
-fn last_line(text: &[u8]) -> usize {
-    memchr::memchr_iter(b'\n', text).count() + 1
+/// As [`decode`], for templates and JSON, in which Go lets any byte pass. See [`bytes`].
+pub fn decode_any(content: &[u8]) -> Cow<'_, str> {
+    match Encoding::for_bom(content).unwrap_or((UTF_8, 0)) {
+        (encoding, mark) if encoding == UTF_8 => bytes::to_text(&content[mark..]),
+        (encoding, _) => encoding.decode(content).0,
+    }
+}
+
+/// Whether a byte-order mark announces UTF-16.
+pub fn is_utf16(content: &[u8]) -> bool {
+    Encoding::for_bom(content).is_some_and(|(encoding, _)| encoding != UTF_8)
 }
 
 #[cfg(test)]
@@ -164,27 +147,30 @@ mod tests {
     #[test]
     fn every_encoding_gives_the_clean_text() {
         let marked = format!("\u{feff}{CLEAN}");
-        for text in [CLEAN, &marked] {
-            for bytes in [
-                text.as_bytes().to_vec(),
-                utf16(text, u16::to_le_bytes),
-                utf16(text, u16::to_be_bytes),
-            ] {
-                assert_eq!(decode(bytes).unwrap(), CLEAN);
-            }
+        for bytes in [
+            CLEAN.into(),
+            marked.clone().into(),
+            utf16(&marked, u16::to_le_bytes),
+            utf16(&marked, u16::to_be_bytes),
+        ] {
+            assert_eq!(decode(&bytes).unwrap(), CLEAN);
+            assert_eq!(decode_any(&bytes), CLEAN);
         }
     }
 
     #[test]
     fn broken_text_is_refused_with_its_line() {
-        let latin1 = decode(b"a: 1\nb: caf\xE9\n".to_vec()).unwrap_err();
-        assert_eq!(
-            latin1.to_string(),
-            "line 2: byte 0xE9 is not UTF-8; save the file as UTF-8"
-        );
         let mut cut = utf16("\u{feff}a\nb\nc", u16::to_le_bytes);
         cut.pop();
-        assert_eq!(decode(cut), Err(DecodeError::Utf16 { line: 3 }));
+        let utf32 = "\u{feff}a".chars().flat_map(|c| u32::from(c).to_le_bytes());
+        for (bytes, line) in [
+            (b"a: 1\nb: caf\xE9\n".to_vec(), 2),
+            (cut, 3),
+            (utf16("a: 1", u16::to_le_bytes), 1),
+            (utf32.collect(), 1),
+        ] {
+            assert_eq!(decode(bytes), Err(DecodeError { line }));
+        }
     }
 
     #[test]

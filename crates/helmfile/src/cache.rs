@@ -2,20 +2,23 @@
 
 use std::hash::Hash;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use davit_gocompat::template::Template;
 use davit_gocompat::yaml::{self, Dialect};
 use davit_gocompat::{Data, Text};
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::context::lock;
 use crate::environment::RenderedValues;
 use crate::template::Helpers;
 
 #[derive(Default)]
 pub(crate) struct Caches {
     yaml: Slots<Text, Option<Data>>,
+    /// How much text [`Self::parse_generated`] has added to `yaml`.
+    generated_bytes: AtomicUsize,
     /// By source.
     pub(crate) templates: Slots<Text, Option<Template>>,
     /// By folder.
@@ -32,6 +35,22 @@ impl Caches {
             None => Ok(slot.insert(yaml::parse(text, dialect)?).clone()),
         })
     }
+
+    /// The same for a text that a template made. Only so many are kept, since they may have no end.
+    pub(crate) fn parse_generated(
+        &self,
+        text: &Text,
+        dialect: Dialect,
+    ) -> Result<Data, yaml::Error> {
+        const KEPT_BYTES: usize = 4 << 20;
+        const BYTES_PER_ENTRY: usize = 64;
+        let is_known = self.yaml.0.lock().contains_key(text);
+        let size = text.len() + BYTES_PER_ENTRY;
+        if is_known || self.generated_bytes.fetch_add(size, Relaxed) < KEPT_BYTES {
+            return self.parse(text, dialect);
+        }
+        yaml::parse(text, dialect)
+    }
 }
 
 /// A map with a lock for each key, so that of two threads that want one result, one waits.
@@ -46,7 +65,7 @@ impl<K, V> Default for Slots<K, V> {
 impl<K: Eq + Hash, V: Default> Slots<K, V> {
     /// `work` must not use rayon: a thread that waits there may take up a job that wants this key.
     pub(crate) fn with<T>(&self, key: K, work: impl FnOnce(&mut V) -> T) -> T {
-        let slot = lock(&self.0).entry(key).or_default().clone();
-        work(&mut lock(&slot))
+        let slot = self.0.lock().entry(key).or_default().clone();
+        work(&mut slot.lock())
     }
 }

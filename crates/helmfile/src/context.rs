@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use davit_gocompat::yaml::{self, Dialect};
 use davit_gocompat::{Data, Map, Text, text};
+use parking_lot::Mutex;
 
 use crate::cache::Caches;
 use crate::secrets::Secrets;
@@ -44,10 +45,6 @@ pub(crate) struct Switches {
 struct Warnings {
     new: BTreeSet<Diagnostic>,
     given: BTreeSet<Diagnostic>,
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Context {
@@ -110,7 +107,7 @@ impl Context {
     }
 
     pub(crate) fn take_warnings(&self) -> Vec<Diagnostic> {
-        let mut warnings = lock(&self.warnings);
+        let mut warnings = self.warnings.lock();
         let new = std::mem::take(&mut warnings.new);
         let unseen = |warning: &Diagnostic| warnings.given.insert(warning.clone());
         let mut new: Vec<_> = new.into_iter().filter(unseen).collect();
@@ -153,13 +150,13 @@ impl Context {
             result: work(&scope),
             blocked: scope.blocked.load(Relaxed),
             probed_files: scope.probed_files.load(Relaxed),
-            warnings: std::mem::take(&mut lock(&scope.warnings)),
+            warnings: std::mem::take(&mut scope.warnings.lock()),
         }
     }
 
     /// Takes an attempt for the real thing, and so makes its warnings known.
     pub(crate) fn accept<T>(&self, attempt: Attempt<T>) -> Result<T, Error> {
-        lock(&self.warnings).new.extend(attempt.warnings);
+        self.warnings.lock().new.extend(attempt.warnings);
         attempt.result.map_err(|mut error| {
             self.secrets.hide(&mut error.0);
             match error
@@ -209,7 +206,7 @@ pub(crate) struct Scope<'a> {
 
 impl Scope<'_> {
     pub(crate) fn warn(&self, warning: Diagnostic) {
-        lock(&self.warnings).push(warning);
+        self.warnings.lock().push(warning);
     }
 
     pub(crate) fn note_probed_file(&self) {

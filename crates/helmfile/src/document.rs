@@ -52,7 +52,7 @@ impl<'a> Reader<'a> {
         self.open.push(source.path.clone());
         let mut environment = inherited.cloned().unwrap_or_else(|| Environment::new(name));
         let mut state = empty_state(source);
-        for part in source.parts() {
+        for part in source.parts()? {
             if let Some(overrides) = overrides {
                 environment = environment.overridden_by(overrides);
             }
@@ -88,7 +88,7 @@ impl<'a> Reader<'a> {
         )?;
         self.open.push(source.path.clone());
         let (mut base, mut environment) = (empty_state(&source), known.clone());
-        let mut parts = source.parts().into_iter().peekable();
+        let mut parts = source.parts()?.into_iter().peekable();
         while let Some(part) = parts.next() {
             let record = self.part(&part, &environment)?;
             // The values of the last part are loaded by the file that names this base.

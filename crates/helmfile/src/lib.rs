@@ -18,6 +18,7 @@ mod environment;
 mod hooks;
 mod host;
 mod limits;
+mod lines;
 mod loader;
 mod needs;
 mod options;

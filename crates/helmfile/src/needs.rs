@@ -1,8 +1,9 @@
 //! Links `needs` to releases, applies the needs policy, and works out helmfile's levels.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::context::Scope;
 use crate::diagnostic::closest;
@@ -17,6 +18,8 @@ pub(crate) struct Directory {
     releases: FxHashMap<String, Vec<(ReleaseKey, bool)>>,
     /// The needs of states with selected releases that were not known when last looked for.
     wanted: Vec<String>,
+    /// How often every id was searched for one that resembles an unknown need.
+    searches: Cell<usize>,
 }
 
 impl Directory {
@@ -60,7 +63,15 @@ impl Directory {
     }
 
     fn unknown(&self, need: &Item, by: &Release) -> Diagnostic {
-        let (id, ids) = (need.text(), || self.releases.keys().map(String::as_str));
+        const MOST_SEARCHES: usize = 20;
+        let may_search = self.searches.replace(self.searches.get() + 1) < MOST_SEARCHES;
+        let id = need.text();
+        let ids = || {
+            self.releases
+                .keys()
+                .map(String::as_str)
+                .take_while(|_| may_search)
+        };
         let namesake = ids()
             .filter(|other| other.rsplit('/').next() == id.rsplit('/').next())
             .min();
@@ -213,11 +224,10 @@ impl Graph<'_> {
     fn connect(&mut self) {
         for state in self.stage.iter_mut() {
             for (release, record) in state.releases.iter_mut().zip(&state.inner.releases) {
+                let mut seen = FxHashSet::default();
                 for item in record.list("needs") {
                     let found = self.directory.find(item.text(), state.index);
-                    if let Some(key) =
-                        found.filter(|key| release.needs.iter().all(|n| n.release != *key))
-                    {
+                    if let Some(key) = found.filter(|key| seen.insert(*key)) {
                         release.needs.push(Need {
                             release: key,
                             position: item.at.position(),

@@ -95,10 +95,7 @@ impl State {
 
     fn path_data(&self) -> Value {
         let hash = digest(&SHA1_FOR_LEGACY_USE_ONLY, self.path.as_os_str().as_bytes());
-        let hash: String = hash.as_ref()[..4]
-            .iter()
-            .map(|byte| format!("{byte:02x}"))
-            .collect();
+        let hash = data_encoding::HEXLOWER.encode(&hash.as_ref()[..4]);
         let text = |path: &std::path::Path| Value::from(path.display().to_string());
         data::structure(
             "state.state",

@@ -216,12 +216,6 @@ pub struct DiffOptions {
     pub suppress: bool,
     /// Lines that match one of these are hidden.
     pub suppress_line_regex: Vec<String>,
-    /// Whether to render without asking the cluster.
-    pub disable_validation: bool,
-    /// The same, but only while the release is not installed.
-    pub disable_validation_on_install: bool,
-    /// Whether to keep the cluster's version out of the rendering.
-    pub disable_detected_kube_version: bool,
 }
 
 /// A command to run on some events. [`State::render_hook`](crate::State::render_hook) gives its

@@ -1,9 +1,10 @@
 //! Keeps secrets out of diagnostics.
 
 use std::collections::BTreeSet;
-use std::sync::{LazyLock, PoisonError, RwLock};
+use std::sync::LazyLock;
 
 use davit_gocompat::{Data, Text};
+use parking_lot::RwLock;
 use regex::{Captures, Regex};
 
 use crate::Diagnostic;
@@ -22,7 +23,7 @@ impl Secrets {
             Data::Str(text) if data != public => {
                 let lines = text.lines().map(str::trim);
                 let lines = lines.filter(|line| line.len() >= SHORTEST_SECRET);
-                let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
+                let mut known = self.0.write();
                 known.extend(lines.map(Text::from));
             }
             Data::List(items) => {
@@ -41,13 +42,13 @@ impl Secrets {
     }
 
     pub(crate) fn occur_in(&self, text: &str) -> bool {
-        let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let known = self.0.read();
         known.iter().any(|secret| text.contains(&**secret))
     }
 
     /// Hides known secrets everywhere, and what looks like one in the quoted source line.
     pub(crate) fn hide(&self, diagnostic: &mut Diagnostic) {
-        let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let known = self.0.read();
         let mut longest_first: Vec<_> = known.iter().collect();
         longest_first.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         let Diagnostic {

@@ -1,70 +1,15 @@
 //! Users' files, the YAML made from them, and the way back from one to the other.
 
+use std::borrow::Cow;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use davit_gocompat::template::Piece;
 use davit_gocompat::{Text, text, yaml};
 
-use crate::{Diagnostic, Error, Position};
-
-/// Text with an index of its lines, built on first use.
-struct Lines {
-    text: Text,
-    starts: OnceLock<Vec<usize>>,
-    /// Whether columns are bytes, which spares counting along a very long line.
-    is_ascii: bool,
-}
-
-impl Lines {
-    fn new(text: Text) -> Self {
-        Self {
-            is_ascii: text.is_ascii(),
-            text,
-            starts: OnceLock::new(),
-        }
-    }
-
-    fn starts(&self) -> &[usize] {
-        self.starts.get_or_init(|| {
-            let later = self.text.match_indices('\n').map(|(offset, _)| offset + 1);
-            [0].into_iter().chain(later).collect()
-        })
-    }
-
-    fn line(&self, number: usize) -> Option<&str> {
-        let start = *self.starts().get(number.checked_sub(1)?)?;
-        let end = self
-            .starts()
-            .get(number)
-            .map_or(self.text.len(), |end| *end);
-        Some(self.text[start..end].trim_end_matches(['\n', '\r']))
-    }
-
-    fn offset(&self, position: yaml::Position) -> usize {
-        let Some(start) = self.starts().get(position.line.saturating_sub(1)) else {
-            return self.text.len();
-        };
-        if self.is_ascii {
-            return start + position.column.saturating_sub(1);
-        }
-        let mut offsets = self.text[*start..].char_indices().map(|(offset, _)| offset);
-        let offset = offsets.nth(position.column.saturating_sub(1));
-        offset.map_or(self.text.len(), |offset| start + offset)
-    }
-
-    fn position(&self, offset: usize) -> yaml::Position {
-        let offset = self.text.floor_char_boundary(offset);
-        let line = self.starts().partition_point(|start| *start <= offset);
-        let before = &self.text[self.starts()[line - 1]..offset];
-        let column = 1 + if self.is_ascii {
-            before.len()
-        } else {
-            before.chars().count()
-        };
-        yaml::Position { line, column }
-    }
-}
+use crate::context::Scope;
+use crate::lines::Lines;
+use crate::{Diagnostic, Error, Position, limits, paths};
 
 /// A file, or one part of a state file, as the user wrote it.
 pub(crate) struct Source {
@@ -98,7 +43,13 @@ impl Source {
 
     /// Reads a file. An error points at `named_at`, where the file is named.
     pub(crate) fn read(path: &Path, named_at: Option<&Loc>) -> Result<Arc<Self>, Error> {
-        match text::read(path) {
+        // A comment of a template may hold any bytes, and the YAML parser refuses those that get out.
+        let text = if paths::has_extension(path, "gotmpl") || paths::has_extension(path, "tpl") {
+            text::read_bytes(path).map(|content| Text::from(text::decode_any(&content)))
+        } else {
+            text::read(path).map(Text::from)
+        };
+        match text {
             Ok(text) => Ok(Self::new(path, text)),
             Err(error) => Err(Loc::maybe_says(named_at, error.to_string()).into()),
         }
@@ -120,15 +71,34 @@ impl Source {
 
     /// Cuts the text at each line that is exactly `---`. As in helmfile, the line break before
     /// the cut goes with it, and a `---` on the first line is no cut.
-    pub(crate) fn parts(&self) -> Vec<Arc<Self>> {
-        let mut lines_before = 0;
-        let part = |text: &str| {
-            let part = Self::build(self.path.clone(), text.into(), lines_before, false);
-            lines_before += text.matches('\n').count() + 2;
-            part
+    pub(crate) fn parts(self: &Arc<Self>) -> Result<Vec<Arc<Self>>, Error> {
+        let text = match self.text() {
+            text if text.contains('\r') => text.replace("\r\n", "\n").into(),
+            text if !text.contains("\n---\n") => return Ok(vec![self.clone()]),
+            text => Cow::Borrowed(&**text),
         };
-        let text = self.text().replace("\r\n", "\n");
-        text.split("\n---\n").map(part).collect()
+        let (mut parts, mut lines_before) = (Vec::new(), 0);
+        for part in text.split("\n---\n") {
+            if parts.len() == limits::PARTS {
+                let cut = yaml::Position {
+                    line: lines_before,
+                    column: 1,
+                };
+                let message = format!(
+                    "the file has more parts than the limit of {}",
+                    limits::PARTS
+                );
+                return Err(self.says(cut, message).into());
+            }
+            parts.push(Self::build(
+                self.path.clone(),
+                part.into(),
+                lines_before,
+                false,
+            ));
+            lines_before += part.matches('\n').count() + 2;
+        }
+        Ok(parts)
     }
 
     /// A diagnostic about a place in this text.
@@ -201,6 +171,13 @@ impl Document {
             diagnostic.notes.push(note);
         }
         self.with_template_hint(diagnostic).into()
+    }
+
+    pub(crate) fn warn_of_stray_mark(self: &Arc<Self>, scope: &Scope<'_>) {
+        if let Some(mark) = yaml::stray_mark(self.text()) {
+            let warning = self.at(mark.position).says(mark.problem);
+            scope.warn(warning.hint("save the file that it came from as UTF-8 without a mark"));
+        }
     }
 
     /// Explains the usual cause of a fault on a line that holds `{{` and was not rendered.

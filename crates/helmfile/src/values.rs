@@ -83,6 +83,7 @@ impl State {
                 // Only here can a fault in rendered text be traced to the line that caused it.
                 yaml::parse_outline(file.document.text(), Dialect::Helm, 0)
                     .map_err(|error| file.document.bad_yaml(&error))?;
+                file.document.warn_of_stray_mark(reader.scope);
             }
             Ok(Values {
                 layers: reader.layers(files),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base64::Engine;
-use davit_gocompat::template::{Dict, Fault, Object, Param, Value};
+use davit_gocompat::template::{Dict, Fault, Object, Param, Value, afford};
 use davit_gocompat::{Data, Map};
 
 use super::functions::to_yaml;
@@ -11,12 +11,13 @@ use crate::File;
 use crate::chart::base_name;
 use crate::glob::Glob;
 
-/// Some files of one chart. Nothing else can be reached through it.
+/// Some files of one chart, sorted by name. Nothing else can be reached through it.
 pub(super) struct Files(pub(super) Arc<[File]>);
 
 impl Files {
     fn get(&self, name: &str) -> Option<&File> {
-        self.0.iter().rfind(|file| &*file.name == name)
+        let index = self.0.binary_search_by(|file| (*file.name).cmp(name));
+        index.ok().map(|index| &self.0[index])
     }
 
     /// A YAML map from each file's base name to its content.
@@ -59,9 +60,12 @@ impl Object for Files {
             ),
             "Lines" => {
                 let text = self.get(argument).map(File::text).unwrap_or_default();
-                Value::strings(text.split_terminator('\n'))
+                let lines = || text.split_terminator('\n');
+                afford(lines().map(|line| 3 + line.len() / 16).sum())?;
+                Value::strings(lines())
             }
             "Glob" => {
+                afford(self.0.len())?;
                 // A pattern that does not parse matches every file.
                 let glob = Glob::files(argument);
                 let matching = self

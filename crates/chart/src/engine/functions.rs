@@ -77,7 +77,9 @@ impl Host for Functions<'_> {
                 )));
             }
             ("getHostByName", _) => "".into(),
-            (_, [Value::Str(text)]) if name.starts_with("from") => decode(name, text),
+            (_, [Value::Str(text)]) if name.starts_with("from") => {
+                Value::decoded(text, || Ok(decode(name, text)))?
+            }
             (_, [value]) => self.encode(name, &value.to_data()?)?.into(),
             _ => return Err(Fault::new(format!("wrong arguments for {name}"))),
         })

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
 use davit_gocompat::template::{self, Cause, Dict, Effects, MissingKey, Run, Set, Template, Value};
-use davit_gocompat::{Text, bytes, text};
+use davit_gocompat::{Text, text};
 
 use crate::chart::base_name;
 use crate::dependencies::Instance;
@@ -45,12 +45,7 @@ impl Source {
     }
 
     fn parse(&self, path: &str) -> Result<Template, template::Error> {
-        if let [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] = self.content[..]
-            && let Ok(text) = text::decode(self.content.to_vec())
-        {
-            return LIBRARY.parse(path, &text);
-        }
-        LIBRARY.parse(path, &bytes::to_text(&self.content))
+        LIBRARY.parse(path, &text::decode_any(&self.content))
     }
 }
 

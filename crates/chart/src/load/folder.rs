@@ -17,14 +17,7 @@ pub(super) fn read(root: &Path, budget: &mut Budget) -> Result<Vec<File>, LoadEr
     if !root.join("Chart.yaml").exists() {
         return Err(LoadError::NotAChart { path: root.into() });
     }
-    let path = root.join(".helmignore");
-    let text = if path.is_file() {
-        text::read(&path)
-    } else {
-        Ok(String::new())
-    };
-    let text = text.map_err(|error| LoadError::invalid(root.into(), error))?;
-    let rules = Rules::parse(&text).map_err(|problem| LoadError::invalid(path, problem))?;
+    let rules = ignore_rules(root)?;
     let mut walk = Walk {
         root,
         rules,
@@ -33,6 +26,24 @@ pub(super) fn read(root: &Path, budget: &mut Budget) -> Result<Vec<File>, LoadEr
     };
     walk.folder(root, "", 0)?;
     Ok(walk.files)
+}
+
+/// Like helm, this takes any bytes, and finds no rule in UTF-16.
+fn ignore_rules(root: &Path) -> Result<Rules, LoadError> {
+    let path = root.join(".helmignore");
+    let mut content = Vec::new();
+    if path.is_file() {
+        content =
+            text::read_bytes(&path).map_err(|error| LoadError::invalid(root.into(), error))?;
+    }
+    if text::is_utf16(&content) {
+        tracing::warn!(
+            "{} is UTF-16, in which helm finds no rule; save it as UTF-8",
+            path.display()
+        );
+        content.clear();
+    }
+    Rules::parse(&text::decode_any(&content)).map_err(|problem| LoadError::invalid(path, problem))
 }
 
 struct Walk<'a> {

@@ -1,29 +1,26 @@
-//! Makes a [`Chart`] of a folder, an archive, or files in memory.
+//! Makes a [`Chart`] of a folder or an archive.
 
 mod archive;
+mod budget;
+mod by_content;
 mod folder;
 mod ignore;
 
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
+
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use davit_gocompat::{text, yaml};
-use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::chart::Defaults;
 use crate::engine::Source;
 use crate::schema::Schema;
 use crate::{Chart, File, Metadata};
+use budget::Budget;
+use by_content::ByContent;
 
-/// The largest file of a chart. helm has the same limit.
-const MAX_FILE_SIZE: u64 = 5 << 20;
-/// The most that a chart and the archives inside it may unpack to.
-const MAX_CHART_SIZE: u64 = 200 << 20;
-/// The most files and folders in a chart and the archives inside it.
-const MAX_ENTRIES: u64 = 100_000;
 /// How deep subcharts may nest.
 const MAX_SUBCHART_DEPTH: usize = 16;
 
@@ -86,53 +83,10 @@ impl LoadError {
     }
 }
 
-/// What one chart, with every archive inside it, may still take.
-struct Budget {
-    bytes: u64,
-    entries: u64,
-}
-
-impl Budget {
-    fn new() -> Self {
-        Self {
-            bytes: MAX_CHART_SIZE,
-            entries: MAX_ENTRIES,
-        }
-    }
-
-    /// Counts a file or folder before it is read.
-    fn spend(&mut self, size: u64, path: impl FnOnce() -> PathBuf) -> Result<(), LoadError> {
-        let limit = if size > MAX_FILE_SIZE {
-            format!("{} MiB for a file of a chart", MAX_FILE_SIZE >> 20)
-        } else if size > self.bytes {
-            Self::size_limit()
-        } else if self.entries == 0 {
-            format!("{MAX_ENTRIES} files for a chart")
-        } else {
-            self.bytes -= size;
-            self.entries -= 1;
-            return Ok(());
-        };
-        Err(LoadError::Limit {
-            path: path(),
-            limit,
-        })
-    }
-
-    fn size_limit() -> String {
-        format!("{} MiB for an unpacked chart", MAX_CHART_SIZE >> 20)
-    }
-}
-
 /// Reads the files of a chart's folder, less those that `.helmignore` names, or of its archive.
 /// Archives under `charts/` stay packed.
 pub fn read_files(path: &Path) -> Result<Vec<File>, LoadError> {
     read_within(path, &mut Budget::new())
-}
-
-/// Unpacks a chart's `.tgz`, without its top folder. Errors call it `origin`.
-pub fn read_archive(bytes: &[u8], origin: &Path) -> Result<Vec<File>, LoadError> {
-    archive::read(bytes, origin, &mut Budget::new())
 }
 
 fn read_within(path: &Path, budget: &mut Budget) -> Result<Vec<File>, LoadError> {
@@ -144,32 +98,6 @@ fn read_within(path: &Path, budget: &mut Budget) -> Result<Vec<File>, LoadError>
     }
     let file = std::fs::File::open(path).map_err(LoadError::read(path))?;
     archive::read(file, path, budget)
-}
-
-/// Things made from a file, by the hash of its content and then the content itself.
-struct ByContent<T>(Mutex<FxHashMap<u64, Vec<Made<T>>>>);
-
-type Made<T> = (Arc<[u8]>, Arc<T>);
-
-impl<T> Default for ByContent<T> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<T> ByContent<T> {
-    /// `make` runs under the lock, so it must be cheap.
-    fn get_or(&self, content: &Arc<[u8]>, make: impl FnOnce() -> T) -> Arc<T> {
-        let hash = FxBuildHasher.hash_one(content);
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let alike = known.entry(hash).or_default();
-        if let Some((_, made)) = alike.iter().find(|(other, _)| other == content) {
-            return made.clone();
-        }
-        let made = Arc::new(make());
-        alike.push((content.clone(), made.clone()));
-        made
-    }
 }
 
 /// Loads charts, and lets them share equal templates, schemas and packed subcharts.
@@ -195,20 +123,6 @@ impl Loader {
         self.assemble(files, path, 0, &mut budget)
     }
 
-    /// Makes a chart of files in memory. Errors call it `origin`.
-    pub fn from_files(&self, files: Vec<File>, origin: &Path) -> Result<Chart, LoadError> {
-        if let Some(file) = files
-            .iter()
-            .find(|file| file.name.split('/').any(|part| matches!(part, "" | "..")))
-        {
-            return Err(LoadError::invalid(
-                origin.into(),
-                format!("{:?} is outside the chart", file.name),
-            ));
-        }
-        self.assemble(files, origin, 0, &mut Budget::new())
-    }
-
     fn assemble(
         &self,
         all: Vec<File>,
@@ -228,9 +142,7 @@ impl Loader {
             .partition(|file| file.name.starts_with("charts/") && !file.name.ends_with(".prov"));
         let find = |name: &str| own_files.iter().rfind(|file| &*file.name == name);
         let text_of = |name: &str| {
-            let decoded = find(name)
-                .map(|file| text::decode(file.data.to_vec()))
-                .transpose();
+            let decoded = find(name).map(|file| text::decode(&file.data)).transpose();
             decoded.map_err(|error| LoadError::invalid(origin.join(name), error))
         };
         let in_file = |name| move |error: yaml::Error| LoadError::invalid(origin.join(name), error);
@@ -250,6 +162,12 @@ impl Loader {
                 "Chart.yaml" | "Chart.lock" | "values.yaml" | "values.schema.json" => {}
                 "requirements.yaml" | "requirements.lock" if metadata.api_version != "v1" => {}
                 name if name.starts_with("templates/") => {
+                    if text::is_utf16(&file.data) {
+                        tracing::warn!(
+                            "{} is UTF-16, which helm cannot install from; save it as UTF-8",
+                            origin.join(name).display()
+                        );
+                    }
                     let source = self
                         .templates
                         .get_or(&file.data, || Source::new(file.data.clone()));
@@ -258,6 +176,10 @@ impl Loader {
                 _ => files.push(file.clone()),
             }
         }
+        // Of two entries of an archive with one name, the later counts.
+        files.reverse();
+        files.sort_by(|one, other| one.name.cmp(&other.name));
+        files.dedup_by(|one, other| one.name == other.name);
         let schema = find("values.schema.json").map(|file| {
             self.schemas
                 .get_or(&file.data, || Schema::new(file.data.clone()))

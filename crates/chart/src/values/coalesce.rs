@@ -5,6 +5,7 @@
 
 use davit_gocompat::template::{Dict, Value};
 use davit_gocompat::{Data, Map};
+use rustc_hash::FxHashSet;
 
 use crate::dependencies::Instance;
 use crate::{Helm, RenderError};
@@ -61,16 +62,18 @@ fn add_defaults(chart: &Instance, values: &Dict, nulls: Nulls, helm: &Helm) {
             .flatten()
             .unwrap_or_else(|| default.clone())
     };
+    let subcharts: FxHashSet<_> = chart
+        .subcharts
+        .iter()
+        .map(|subchart| subchart.name)
+        .collect();
     for (key, default) in chart.defaults.as_map().into_iter().flatten() {
         match (values.get(key), default) {
             (None, Data::Null) if cleans(nulls) => {}
             (None, _) => values.insert(key.clone(), Value::with_int64(prepared(default, nulls))),
             (Some(Value::Nil), _) if nulls == Nulls::Delete => drop(values.remove(key)),
             (Some(Value::Dict(given)), Data::Map(_)) => {
-                let is_subchart = chart
-                    .subcharts
-                    .iter()
-                    .any(|subchart| subchart.name == &**key);
+                let is_subchart = subcharts.contains(&**key);
                 let nulls = if is_subchart && helm.passes_nulls_to_subcharts() {
                     Nulls::Keep
                 } else {

@@ -74,8 +74,12 @@ fn document(text: &str, lines_before: usize) -> Result<Map, ParseError> {
 }
 
 /// The first place where [`parse`], like helm, drops something that the file says: a key that is
-/// repeated, text after the end of a document, or under helm 3 a second document. For a warning.
+/// repeated, text after the end of a document, a key behind a byte-order mark, or under helm 3 a
+/// second document. For a warning.
 pub fn first_loss(text: &str, helm: &Helm) -> Option<ParseError> {
+    if let Some(mark) = yaml::stray_mark(text) {
+        return Some(mark);
+    }
     // helmfile's dialect refuses the first two.
     let (position, problem) = match yaml::parse_nodes(text, Dialect::Helmfile) {
         Ok(documents) if !helm.is_4() => {

@@ -154,9 +154,12 @@ impl Parser<'_> {
         if !junk.is_empty() {
             return Err("only =, . or [ may follow an index".into());
         }
-        let earlier = list.get(index).cloned();
+        if stop.is_none() {
+            return Ok(Ending::CutShort);
+        }
+        // What is taken goes back below, unless it is null anyway.
+        let earlier = list.get_mut(index).map(std::mem::take);
         let (value, ending, keep) = match (stop, earlier) {
-            (None, _) => return Ok(Ending::CutShort),
             (Some('='), _) => (self.value()?.0, Ending::Whole, true),
             (Some('.'), earlier) => {
                 let existed = earlier.is_some();

@@ -2,9 +2,8 @@
 
 use std::io::Write;
 use std::os::unix::fs::symlink;
-use std::path::Path;
 
-use davit_chart::{Loader, RenderError, read_archive};
+use davit_chart::{LoadError, Loader, RenderError};
 
 use crate::support::{Fixture, PEERS, archive};
 
@@ -22,6 +21,13 @@ fn error_of(template: &str) -> RenderError {
     fixture
         .file("templates/a.yaml", format!("# first line\n{template}"))
         .render()
+        .unwrap_err()
+}
+
+fn error_of_archive(packed: &[u8]) -> LoadError {
+    let fixture = Fixture::new().file("bad.tgz", packed);
+    Loader::new()
+        .load(&fixture.path().join("bad.tgz"))
         .unwrap_err()
 }
 
@@ -57,6 +63,57 @@ fn endless_templates_meet_a_limit() {
         r#"{{ $s := "x" }}{{ range until 64 }}{{ $s = print $s $s }}{{ end }}"#,
     ] {
         assert_holds(error_of(template), &["app/templates/a.yaml:2", "limit"]);
+    }
+}
+
+#[test]
+fn decoded_documents_cannot_pile_up() {
+    let text = r#"{{ $text := print `#` (repeat 100000 ":") }}"#;
+    for function in [
+        "fromYaml",
+        "fromYamlArray",
+        "fromJson",
+        "fromJsonArray",
+        "fromToml",
+    ] {
+        let rounds = |body: &str| {
+            format!("{text}{{{{ $all := list }}}}{{{{ range 8 }}}}{{{{ {body} }}}}{{{{ end }}}}")
+        };
+        let kept = rounds(&format!("$all = append $all ({function} $text)"));
+        assert_holds(
+            error_of(&kept),
+            &["app/templates/a.yaml:2", "limit of 8000000 items"],
+        );
+        let dropped = rounds(&format!("$_ := {function} $text"));
+        Fixture::new()
+            .file("templates/a.yaml", dropped)
+            .render()
+            .unwrap();
+    }
+}
+
+#[test]
+fn a_releases_output_has_a_limit() {
+    let fixture = (0..3).fold(Fixture::new(), |fixture, index| {
+        fixture.file(
+            &format!("templates/{index}.yaml"),
+            r#"{{ repeat 45000000 " " }}"#,
+        )
+    });
+    assert_holds(
+        fixture.render().unwrap_err(),
+        &["app/templates/0.yaml", "limit of 128 MiB"],
+    );
+}
+
+#[test]
+fn a_folder_has_limits_of_size_and_depth() {
+    for (name, size, limit) in [
+        ("large".to_owned(), 6 << 20, "limit of 5 MiB"),
+        ("d/".repeat(70) + "deep", 0, "limit of 64 levels"),
+    ] {
+        let fixture = Fixture::new().file(&name, vec![0; size]);
+        assert_holds(Loader::new().load(&fixture.path()).unwrap_err(), &[limit]);
     }
 }
 
@@ -156,15 +213,12 @@ fn an_archive_cannot_reach_outside_its_folder() {
         "app\\..\\x",
         "app/c:/x",
     ] {
-        let error = read_archive(&archive(&[(path, b"")]), Path::new("bad.tgz")).unwrap_err();
+        let error = error_of_archive(&archive(&[(path, b"")]));
         assert_holds(error, &["bad.tgz", "outside the chart's folder"]);
     }
     let whole = archive(&[("app/a", &(0..=255).cycle().take(9000).collect::<Vec<u8>>())]);
     for broken in [&whole[..whole.len() / 2], b"name: app"] {
-        assert_holds(
-            read_archive(broken, Path::new("bad.tgz")).unwrap_err(),
-            &["cannot unpack bad.tgz"],
-        );
+        assert_holds(error_of_archive(broken), &["cannot unpack", "bad.tgz"]);
     }
 }
 
@@ -201,10 +255,7 @@ fn an_archive_cannot_unpack_without_end() {
             "limit of 1 MiB",
         ),
     ] {
-        assert_holds(
-            read_archive(&packed, Path::new("bomb.tgz")).unwrap_err(),
-            &["bomb.tgz", limit],
-        );
+        assert_holds(error_of_archive(&packed), &["bad.tgz", limit]);
     }
 
     let description: (_, &[u8]) = ("c/Chart.yaml", b"name: c\nversion: 1.0.0");

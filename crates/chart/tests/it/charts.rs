@@ -182,6 +182,7 @@ fn what_helm_drops_from_a_values_file_can_be_named() {
     let line = |text, helm| values::first_loss(text, helm).map(|loss| loss.position.line);
     assert_eq!(line("a:\n  b: 1\n  b: 2", helm4), Some(3));
     assert_eq!(line("  a: 1\nb: 2", helm4), Some(2));
+    assert_eq!(line("a: 1\n\u{feff}b: 2", helm4), Some(2));
     assert_eq!(
         [helm4, helm3].map(|helm| line("a: 1\n---\nb: 2", helm)),
         [None, Some(3)]

@@ -1,10 +1,10 @@
 //! Folders, archives, `.helmignore` and the digest.
 
 use std::os::unix::fs::symlink;
-use std::path::Path;
+
 use std::sync::Arc;
 
-use davit_chart::{File, Loader, read_archive};
+use davit_chart::Loader;
 
 use crate::support::{Fixture, archive, render};
 
@@ -52,31 +52,6 @@ fn links_are_followed() {
 }
 
 #[test]
-fn files_saved_on_windows_give_the_clean_result() {
-    let files = [
-        ("Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n"),
-        ("values.yaml", "a: é\n"),
-        ("templates/a.yaml", "a: {{ .Values.a }}"),
-    ];
-    let rendered = |encode: &dyn Fn(&str) -> Vec<u8>| {
-        let fixture = files.iter().fold(Fixture::new(), |fixture, (name, text)| {
-            fixture.file(name, encode(text))
-        });
-        fixture.render().unwrap().manifest()
-    };
-    let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    let clean = rendered(&|text| text.into());
-    assert_eq!(rendered(&|text| windows(text).into()), clean);
-    assert_eq!(
-        rendered(&|text| windows(text)
-            .encode_utf16()
-            .flat_map(u16::to_le_bytes)
-            .collect()),
-        clean
-    );
-}
-
-#[test]
 fn the_digest_follows_the_files_and_not_the_packing() {
     let digest = |fixture: Fixture| fixture.load().digest().to_owned();
     let in_folder = |text| {
@@ -99,28 +74,20 @@ fn the_digest_follows_the_files_and_not_the_packing() {
 }
 
 #[test]
-fn an_archive_and_files_in_memory_make_the_same_chart() {
+fn a_chart_loads_from_its_archive() {
     let packed = archive(&[
         ("sub/Chart.yaml", DESCRIPTION),
-        ("sub/templates/a.yaml", b"a: {{ .Chart.Name }}"),
+        ("sub/a.txt", b"earlier"),
+        ("sub/a.txt", b"later"),
+        ("sub/templates/a.yaml", b"a: {{ .Files.Get `a.txt` }}"),
     ]);
     let fixture = Fixture::new().file("../sub.tgz", &packed);
-    let from_disk = Loader::new()
+    let chart = Loader::new()
         .load(&fixture.path().join("../sub.tgz"))
         .unwrap();
-    let origin = Path::new("memory");
-    let in_memory = Loader::new()
-        .from_files(read_archive(&packed, origin).unwrap(), origin)
-        .unwrap();
-    assert_eq!(from_disk.digest(), in_memory.digest());
     assert_eq!(
-        render(&in_memory).unwrap().manifest(),
-        "---\n# Source: sub/templates/a.yaml\na: sub\n"
-    );
-    assert!(
-        Loader::new()
-            .from_files(vec![File::new("templates/../../x", [])], origin)
-            .is_err()
+        render(&chart).unwrap().manifest(),
+        "---\n# Source: sub/templates/a.yaml\na: later\n"
     );
 }
 

@@ -9,5 +9,6 @@ mod loading;
 mod output;
 mod post_render;
 mod random;
+mod saved;
 mod subcharts;
 mod support;

@@ -76,10 +76,9 @@ fn helm_4_pipes_annotated_objects_and_sorts_the_answer() {
         "{input}"
     );
 
-    let ours = rendered
-        .with_annotated(&answer(&input))
-        .unwrap()
-        .template_output(&options)
+    let edited = rendered.with_annotated(&answer(&input)).unwrap();
+    let ours = edited
+        .template_output_from(edited.manifest_with(&options), &options)
         .unwrap();
     assert_eq!(objects(&ours), objects(&printed));
     let sources = |text: &str| {

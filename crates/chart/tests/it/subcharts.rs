@@ -126,10 +126,6 @@ fn missing_dependencies_are_an_error_of_their_own() {
         fixture.render(),
         Err(RenderError::MissingDependencies { .. })
     ));
-    assert_eq!(
-        fixture.load().missing_dependencies()[0].repository,
-        "https://example.invalid"
-    );
 }
 
 #[test]

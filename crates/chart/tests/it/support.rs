@@ -10,7 +10,7 @@ use davit_chart::values::{self, Overrides, SetKind};
 use davit_chart::{
     Capabilities, Chart, Helm, Loader, OutputOptions, Release, RenderError, RenderOptions, Rendered,
 };
-use davit_gocompat::{Map, text};
+use davit_gocompat::{Map, bytes, text};
 use tempfile::TempDir;
 
 pub(crate) struct Peer {
@@ -171,9 +171,10 @@ impl Fixture {
         }
     }
 
-    fn ours(&self, helm: &Helm, flags: &[&str]) -> Result<String, Box<dyn Error>> {
+    pub(crate) fn ours(&self, helm: &Helm, flags: &[&str]) -> Result<String, Box<dyn Error>> {
         let (rendered, output) = self.render_with(helm, flags)?;
-        Ok(rendered.template_output(&output)?)
+        let printed = rendered.template_output_from(rendered.manifest_with(&output), &output)?;
+Ok(String::from_utf8_lossy(&bytes::from_text(&printed)).into_owned())
     }
 
     /// Renders with flags of `helm template`, each written as `--flag` or `--flag=value`.

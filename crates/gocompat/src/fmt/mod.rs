@@ -8,7 +8,7 @@ mod value;
 
 use std::fmt::Write;
 
-pub use printf::sprintf;
+pub(crate) use printf::sprintf;
 pub(crate) use quote::{is_printable, quote_char, write_quoted};
 
 use crate::Data;

@@ -9,7 +9,7 @@ use crate::template::{Fault, Value};
 const MAX_WIDTH: usize = 1_000_000;
 
 /// `fmt.Sprintf`. It fails only at a limit.
-pub fn sprintf(format: &str, args: &[Value]) -> Result<String, Fault> {
+pub(crate) fn sprintf(format: &str, args: &[Value]) -> Result<String, Fault> {
     let mut printf = Printf {
         rest: format,
         args,

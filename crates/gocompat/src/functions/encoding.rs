@@ -39,10 +39,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
 ];
 
 fn from_json(text: &str) -> Outcome {
-    crate::limits::afford(text.len() / 4)?;
-    json::parse(text)
-        .map(Value::from)
-        .map_err(|error| Fault::new(error.message))
+    Value::decoded(text, || {
+        json::parse(text)
+            .map(Value::from)
+            .map_err(|error| Fault::new(error.message))
+    })
 }
 
 fn to_json(value: &Value, style: Style<'_>) -> Outcome {

@@ -24,29 +24,42 @@ pub(crate) use paths::ENVIRONMENT;
 pub use regexp::regexp;
 
 use crate::template::{Cause, Fault, Function, Value};
-use crate::{Text, bytes};
+use crate::{Text, bytes, limits};
 
 type Outcome = Result<Value, Fault>;
 
-pub(crate) const STANDARD: &[&[Function]] = &[
-    builtin::FUNCTIONS,
-    case::FUNCTIONS,
-    compare::FUNCTIONS,
-    crypto::FUNCTIONS,
-    crypto::certificates::FUNCTIONS,
-    dates::FUNCTIONS,
-    dicts::FUNCTIONS,
-    encoding::FUNCTIONS,
-    lists::FUNCTIONS,
-    logic::FUNCTIONS,
-    numbers::FUNCTIONS,
-    paths::FUNCTIONS,
-    random::FUNCTIONS,
-    regexp::FUNCTIONS,
-    strings::FUNCTIONS,
-    url::FUNCTIONS,
-    versions::FUNCTIONS,
-];
+/// The functions, each with the speed at which its family reads text.
+pub(crate) fn standard() -> impl Iterator<Item = Function> {
+    const PASSES_ON: usize = limits::READ_BYTES_PER_STEP;
+    const SEARCHES: usize = 64;
+    const SCANS: usize = limits::BYTES_PER_STEP;
+    const PARSES: usize = 4;
+    let families = [
+        (builtin::FUNCTIONS, PASSES_ON),
+        (case::FUNCTIONS, PARSES),
+        (compare::FUNCTIONS, PASSES_ON),
+        (crypto::FUNCTIONS, SCANS),
+        (crypto::certificates::FUNCTIONS, SCANS),
+        (dates::FUNCTIONS, PARSES),
+        (dicts::FUNCTIONS, PASSES_ON),
+        (encoding::FUNCTIONS, SCANS),
+        (lists::FUNCTIONS, PASSES_ON),
+        (logic::FUNCTIONS, PASSES_ON),
+        (numbers::FUNCTIONS, SCANS),
+        (paths::FUNCTIONS, SCANS),
+        (random::FUNCTIONS, PARSES),
+        (regexp::FUNCTIONS, PASSES_ON),
+        (strings::FUNCTIONS, SEARCHES),
+        (url::FUNCTIONS, PARSES),
+        (versions::FUNCTIONS, PARSES),
+    ];
+    families.into_iter().flat_map(|(family, bytes_per_step)| {
+        family.iter().copied().map(move |mut function| {
+            function.signature.bytes_per_step = bytes_per_step;
+            function
+        })
+    })
+}
 
 /// Second names, each with the function that it stands for.
 pub(crate) const ALIASES: &[(&str, &str)] = &[

@@ -4,4 +4,4 @@ mod read;
 mod write;
 
 pub use read::{ParseError, parse};
-pub use write::{Style, UnsupportedNumber, encode, to_string, to_string_pretty, to_string_raw};
+pub use write::{Style, UnsupportedNumber, encode, to_string, to_string_pretty};

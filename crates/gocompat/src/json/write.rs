@@ -16,11 +16,6 @@ pub fn to_string(data: &Data) -> Result<String, UnsupportedNumber> {
     Writer::new(Style::Compact).finish(data)
 }
 
-/// As [`to_string`], but leaves `<`, `>` and `&` as they are.
-pub fn to_string_raw(data: &Data) -> Result<String, UnsupportedNumber> {
-    Writer::new(Style::Raw).finish(data)
-}
-
 /// `json.MarshalIndent` with no prefix.
 pub fn to_string_pretty(data: &Data, indent: &str) -> Result<String, UnsupportedNumber> {
     Writer::new(Style::Indented(indent)).finish(data)
@@ -31,7 +26,7 @@ pub fn to_string_pretty(data: &Data, indent: &str) -> Result<String, Unsupported
 pub enum Style<'a> {
     /// As [`to_string`].
     Compact,
-    /// As [`to_string_raw`].
+    /// As [`to_string`], but leaves `<`, `>` and `&` as they are.
     Raw,
     /// As [`to_string_pretty`].
     Indented(&'a str),

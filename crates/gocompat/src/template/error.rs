@@ -21,7 +21,7 @@ pub enum Cause {
     /// An expression or a function failed.
     #[error("{0}")]
     Evaluation(String),
-    /// One of the [`limits`](crate::limits) was passed.
+    /// A limit on size, depth or work was passed.
     #[error("{0}")]
     Limit(String),
     /// What a host's function gave to [`Fault::host`].

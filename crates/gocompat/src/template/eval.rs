@@ -1,12 +1,15 @@
 //! Evaluates pipelines: fields, methods and function calls.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::ast::{Operand, Pipeline, Term};
 use super::library::FunctionId;
 use super::run::{Dot, Frame};
 use super::{Args, Body, Cause, Error, Fault, MissingKey, Param, Run, Signature, Value};
-use crate::limits::{self, BYTES_PER_STEP, READ_BYTES_PER_STEP};
+use crate::limits::{self, BYTES_PER_STEP};
+
+const STEPS_PER_OBJECT: usize = 32;
 
 /// A result, where `None` is Go's "no value".
 type Evaluated = Result<Option<Value>, Error>;
@@ -322,7 +325,7 @@ impl Run<'_> {
             );
         }
         let read: usize = values.iter().filter_map(Value::as_str).map(str::len).sum();
-        limits::spend(1 + values.len() / 2 + read / READ_BYTES_PER_STEP);
+        limits::spend(1 + values.len() / 2 + read / signature.bytes_per_step);
         Ok(values)
     }
 
@@ -345,11 +348,15 @@ impl Run<'_> {
     }
 }
 
-/// Counts a string that a call has just made, which bounds the memory that strings can take.
+/// Counts a string or an object that a call has just made, which bounds the memory that they take.
 fn charge_for(value: &Value) {
-    if let Value::Str(text) = value
-        && Arc::strong_count(text) == 1
-    {
-        limits::spend(text.len() / BYTES_PER_STEP);
+    match value {
+        Value::Str(text) if Arc::strong_count(text) == 1 => {
+            limits::spend(text.len() / BYTES_PER_STEP);
+        }
+        Value::Object(object) if Rc::strong_count(object) == 1 => {
+            limits::spend(STEPS_PER_OBJECT);
+        }
+        _ => {}
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{Dict, Fault, List, MapType, Run, Value};
 use crate::Text;
+use crate::limits::READ_BYTES_PER_STEP;
 use crate::value::ListType;
 
 /// The Go type of a parameter. Arguments are checked by Go's rules before a call.
@@ -79,6 +80,8 @@ pub struct Signature {
     pub(super) name: &'static str,
     params: &'static [Param],
     rest: Option<Param>,
+    /// How many bytes of its string arguments the function reads in one step.
+    pub(crate) bytes_per_step: usize,
 }
 
 impl Signature {
@@ -88,6 +91,7 @@ impl Signature {
             name,
             params,
             rest: None,
+            bytes_per_step: READ_BYTES_PER_STEP,
         }
     }
 

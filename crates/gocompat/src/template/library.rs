@@ -1,7 +1,6 @@
 //! The functions that templates may name.
 
-use std::sync::{PoisonError, RwLock};
-
+use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
 use super::{Body, Error, Function, Signature, Template};
@@ -35,7 +34,7 @@ impl Library {
             by_name: FxHashMap::default(),
             cache: RwLock::default(),
         };
-        let library = empty.with_functions(functions::STANDARD.iter().copied().flatten().copied());
+        let library = empty.with_functions(functions::standard());
         functions::ALIASES
             .iter()
             .fold(library, |library, (alias, name)| {
@@ -88,17 +87,11 @@ impl Library {
     }
 
     pub(super) fn parse_cached(&self, name: &str, source: &str) -> Result<Template, Error> {
-        if let Some(template) = self
-            .cache
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .templates
-            .get(source)
-        {
+        if let Some(template) = self.cache.read().templates.get(source) {
             return Ok(template.clone());
         }
         let template = self.parse(name, source)?;
-        let mut cache = self.cache.write().unwrap_or_else(PoisonError::into_inner);
+        let mut cache = self.cache.write();
         if cache.bytes > CACHE_BYTES {
             *cache = Cache::default();
         }

@@ -36,4 +36,5 @@ pub use library::Library;
 pub use run::{Host, MissingKey, Piece, Run};
 pub use set::{Set, Template};
 
+pub use crate::limits::afford;
 pub use crate::value::{Dict, List, MapMethod, MapType, Object, Value};

@@ -4,7 +4,7 @@ use super::ast::{Choice, Node, Range, TemplateCall, Variable};
 use super::set::Entry;
 use super::{Cause, Effects, Error, Fault, Library, Recorder, Set, Value};
 use crate::fmt;
-use crate::limits::{self, MAX_CALL_DEPTH, MAX_RUN_DEPTH};
+use crate::limits::{self, MAX_CALL_DEPTH, MAX_RUN_DEPTH, Pace};
 use crate::value::Cycles;
 
 /// What reading a key that a map lacks gives.
@@ -47,7 +47,7 @@ pub struct Piece {
     pub is_literal: bool,
 }
 
-/// Renders that share [`limits`] and [`Effects`]: one release, or one state file.
+/// Renders that share limits and [`Effects`]: one release, or one state file.
 ///
 /// When the run is dropped, maps that its templates made to hold themselves are emptied.
 pub struct Run<'a> {
@@ -364,7 +364,9 @@ impl<'a> Run<'a> {
         let over = over.unwrap_or_default();
         let plain = over.plain();
         let mut ran = false;
-        for (key, element) in elements(&plain, range.key.is_some()).map_err(fail)? {
+        let mut rounds = elements(&plain, range.key.is_some()).map_err(fail)?;
+        let mut pace = Pace::new();
+        while let Some((key, element)) = rounds.next() {
             ran = true;
             limits::afford(1).map_err(fail)?;
             if let Some(variable) = range.key {
@@ -376,6 +378,7 @@ impl<'a> Run<'a> {
             if self.block(&range.body, frame, Some(&element), out)? == Flow::Break {
                 break;
             }
+            pace.end_round(|| rounds.size_hint().0).map_err(fail)?;
         }
         // In the `else` of an inner range, Go lets `continue` through to the outer one but not `break`.
         let continues = !ran && self.block(&range.otherwise, frame, dot, out)? == Flow::Continue;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::decoded::Held;
 use super::{IntType, Value};
 use crate::template::Fault;
 use crate::{Map, Text, limits};
@@ -14,6 +15,7 @@ pub(super) type Entries = FxHashMap<Text, Value>;
 
 /// The cost of an entry, which also bounds the memory that maps can take.
 const STEPS_PER_ENTRY: usize = 6;
+const STEPS_PER_MAP: usize = 6;
 
 /// A method of a named map type. It checks its own arguments.
 pub type MapMethod = fn(&Dict, &[Value]) -> Result<Value, Fault>;
@@ -69,6 +71,7 @@ pub(super) struct Shared {
     /// Whether a key of this very map was set or removed.
     pub(super) edited: Cell<bool>,
     nil: bool,
+    pub(super) held: Cell<Held>,
 }
 
 impl Shared {
@@ -110,6 +113,7 @@ impl Dict {
     }
 
     fn holding(entries: Entries) -> Self {
+        limits::spend(STEPS_PER_MAP);
         let mut shared = Shared::default();
         shared.entries = RefCell::new(entries);
         Self::of(shared)

@@ -1,14 +1,16 @@
 //! Go's slices. Only `sortAlpha` changes one in place, and only a `[]string`.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::decoded::Held;
 use super::{IntType, Value};
 use crate::{Data, limits};
 
 /// Items are cheap to copy, and their memory has a limit of its own.
 const ITEMS_PER_STEP: usize = 8;
+const STEPS_PER_LIST: usize = 8;
 
 /// The Go type of a [`List`].
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,6 +46,7 @@ pub(super) struct Shared {
     sorted: OnceCell<Vec<Value>>,
     list_type: ListType,
     nil: bool,
+    pub(super) held: Cell<Held>,
 }
 
 impl Drop for Shared {
@@ -57,7 +60,7 @@ impl Drop for Shared {
 
 fn accounted(items: Vec<Value>) -> Vec<Value> {
     limits::hold_items(items.len());
-    limits::spend(items.len() / ITEMS_PER_STEP + 2);
+    limits::spend(items.len() / ITEMS_PER_STEP + STEPS_PER_LIST);
     items
 }
 
@@ -69,6 +72,7 @@ impl List {
             sorted: OnceCell::new(),
             list_type,
             nil: false,
+            held: Cell::default(),
         }))
     }
 
@@ -80,6 +84,7 @@ impl List {
             sorted: OnceCell::new(),
             list_type,
             nil: true,
+            held: Cell::default(),
         }))
     }
 
@@ -91,6 +96,7 @@ impl List {
             sorted: OnceCell::new(),
             list_type: ListType::Any,
             nil: false,
+            held: Cell::default(),
         }))
     }
 

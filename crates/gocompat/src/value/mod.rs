@@ -1,6 +1,7 @@
 //! The values that a template works on.
 
 mod cycles;
+mod decoded;
 mod dict;
 mod list;
 mod object;
@@ -131,7 +132,7 @@ impl Value {
     }
 
     /// Whether this is `nil`. A nil map or slice is not.
-    pub fn is_nil(&self) -> bool {
+    pub(crate) fn is_nil(&self) -> bool {
         matches!(self, Self::Nil)
     }
 

@@ -10,6 +10,9 @@ use crate::limits::Walk;
 use crate::template::Fault;
 use crate::{Data, Map};
 
+/// About what even a small [`Map`] takes.
+const BYTES_PER_NEW_MAP: usize = 256;
+
 /// Counts shared data against the walk's limits, since an encoder is about to expand it.
 fn weigh(data: &Data, walk: &mut Walk) -> Result<(), Fault> {
     match data {
@@ -162,6 +165,7 @@ fn pack_dict(dict: &Dict, walk: &mut Walk) -> Result<Data, Fault> {
         .as_ref()
         .filter(|_| !dict.shared.edited.get())
     else {
+        walk.visit(BYTES_PER_NEW_MAP)?;
         let packed = entries
             .iter()
             .map(|(key, value)| Ok((key.clone(), value.pack(walk)?)));

@@ -4,6 +4,7 @@
 //! this follows those libraries where they part from the specification. The parser borrows from
 //! its input and builds the result in one pass, since every rendered manifest goes through it.
 
+mod bounds;
 mod cursor;
 mod data;
 mod merge;
@@ -11,6 +12,7 @@ mod node;
 mod order;
 mod parser;
 mod resolve;
+mod style;
 #[cfg(test)]
 mod tests;
 mod timestamp;
@@ -21,7 +23,7 @@ pub use node::{Entry, Kind, Node, Scalar};
 pub use resolve::float32_text;
 pub use writer::{Ordered, WriteError, ordered_to_string, to_string};
 
-use crate::Data;
+use crate::{Data, bytes, text};
 use data::DataBuilder;
 use node::NodeBuilder;
 use parser::Parser;
@@ -30,7 +32,11 @@ use parser::Parser;
 pub const MAX_DEPTH: usize = 256;
 
 /// How many nodes the aliases of one text may stand for. Each 32 bytes of a scalar count as one.
-pub const MAX_ALIASED_NODES: usize = 2_000_000;
+const MAX_ALIASED_NODES: usize = 2_000_000;
+/// How many nodes one text may have, counted in the same way.
+const MAX_NODES: usize = 10_000_000;
+/// How many names of anchors one text may have.
+const MAX_ANCHORS: usize = 100_000;
 
 /// Whose reading of YAML to follow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -84,18 +90,29 @@ pub struct Error {
 /// Reads the first document and, like Go's `Unmarshal`, does not look at what follows it.
 /// A text with no document gives [`Data::Null`].
 pub fn parse(text: &str, dialect: Dialect) -> Result<Data, Error> {
+    // A template has read a file in UTF-16, which Go's parser decodes.
+    if text.starts_with(|c| bytes::raw_byte(c).is_some())
+        && let content = bytes::from_text(text)
+        && text::is_utf16(&content)
+        && let Ok(decoded) = text::decode(content)
+    {
+        return parse(&decoded, dialect);
+    }
+    bounds::check(text, dialect, 1)?;
     let first = Parser::new(text, dialect, DataBuilder::whole(dialect))?.next_document()?;
     Ok(first.unwrap_or_default())
 }
 
 /// Reads every document. An empty one gives [`Data::Null`].
 pub fn parse_all(text: &str, dialect: Dialect) -> Result<Vec<Data>, Error> {
+    bounds::check(text, dialect, usize::MAX)?;
     Parser::new(text, dialect, DataBuilder::whole(dialect))?.all_documents()
 }
 
 /// Checks the first document as [`parse`] does, but need only keep its top `levels` of maps and
 /// lists. Deeper ones may come back empty, which is several times as fast.
 pub fn parse_outline(text: &str, dialect: Dialect, levels: usize) -> Result<Data, Error> {
+    bounds::check(text, dialect, 1)?;
     let mut parser = Parser::new(text, dialect, DataBuilder::outline(dialect, levels))?;
     let outline = parser.next_document()?;
     if parser.met_alias() {
@@ -106,10 +123,28 @@ pub fn parse_outline(text: &str, dialect: Dialect, levels: usize) -> Result<Data
 
 /// Reads the first document with positions, or `None` if the text has no document.
 pub fn parse_node(text: &str, dialect: Dialect) -> Result<Option<Node>, Error> {
+    bounds::check(text, dialect, 1)?;
     Parser::new(text, dialect, NodeBuilder::new(text, dialect))?.next_document()
 }
 
 /// Reads every document with positions. An empty one gives a null scalar.
 pub fn parse_nodes(text: &str, dialect: Dialect) -> Result<Vec<Node>, Error> {
+    bounds::check(text, dialect, usize::MAX)?;
     Parser::new(text, dialect, NodeBuilder::new(text, dialect))?.all_documents()
+}
+
+/// The first byte-order mark that starts a line inside a document, where joining files leaves one.
+/// Go takes it for a part of the key. For a warning.
+pub fn stray_mark(text: &str) -> Option<Error> {
+    let marks = memchr::memmem::find_iter(text.as_bytes(), "\u{feff}");
+    let before = marks.map(|at| &text[..at]).find(|before| {
+        before.trim_end_matches(' ').ends_with('\n') && !before.trim_end().ends_with("---")
+    })?;
+    Some(Error {
+        position: Position {
+            line: before.matches('\n').count() + 1,
+            column: before.len() - before.trim_end_matches(' ').len() + 1,
+        },
+        problem: "an invisible byte-order mark is read as a part of this line".into(),
+    })
 }

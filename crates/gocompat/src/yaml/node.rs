@@ -51,6 +51,8 @@ pub struct Entry {
     pub key: Text,
     /// The key as written, which is what a Go `map[string]T` receives from `yaml.v3`.
     pub key_text: Text,
+    /// Whether the key is a string, and not a number, a boolean or the like.
+    pub key_is_string: bool,
     /// Where the key starts.
     pub position: Position,
     /// The value.
@@ -221,11 +223,13 @@ impl Build for NodeBuilder {
                 let key = raw
                     .respelled_key(self.dialect)?
                     .unwrap_or_else(|| key_text.clone());
+                let key_is_string = matches!(raw.typed(self.dialect)?, None | Some(Data::Str(_)));
                 let position = self.position(raw.start);
                 map.add(
                     Entry {
                         key,
                         key_text,
+                        key_is_string,
                         position,
                         value,
                     },

@@ -1,6 +1,7 @@
 //! The natural order in which Go's YAML writes keys: `a2` before `a10`.
 
 use super::Dialect;
+use crate::Data;
 
 /// Sorts entries that come in byte order, which is nearly always right already.
 ///
@@ -24,6 +25,17 @@ pub(super) fn sort<T: Copy>(entries: &mut [(&str, T)], dialect: Dialect) {
         }
         entries[next] = left;
         next += 1;
+    }
+}
+
+/// What a key that is not a string is sorted by.
+pub(super) fn magnitude(key: &Data) -> f64 {
+    match key {
+        Data::Bool(flag) => (*flag).into(),
+        Data::Int(number) => *number as f64,
+        Data::Uint(number) => *number as f64,
+        Data::Float(number) => *number,
+        _ => f64::INFINITY,
     }
 }
 

@@ -185,6 +185,29 @@ fn bombs_meet_a_stated_limit() {
 }
 
 #[test]
+fn too_many_nodes_or_anchors_meet_a_stated_limit() {
+    // Aliases count as the nodes that they stand for, which spares the test a fifth of them.
+    let nodes = format!(
+        "- &a [{}]\n- [{}]\n{}",
+        "a,".repeat(999),
+        "*a,".repeat(1999),
+        "-\n".repeat(8_000_000)
+    );
+    assert!(read(&nodes, Helm).ends_with("limit of 10000000 nodes"));
+    let anchors: String = (0..100_001).map(|index| format!("- &a{index}\n")).collect();
+    let errors = [
+        parse_all(&anchors, Helm).err(),
+        parse_nodes(&anchors, Helm).err(),
+    ];
+    for error in errors {
+        assert_eq!(
+            error.unwrap().problem,
+            "the text is past the limit of 100000 anchors"
+        );
+    }
+}
+
+#[test]
 fn the_dialects_lay_out_output_differently() {
     let long = "word ".repeat(20) + "end";
     let text = format!(

@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 use super::cursor::{is_break, is_readable};
+use super::style::{Traits, is_printable};
 use super::tokens::NAMED_ESCAPES;
-use super::{Dialect, Style, order, resolve, timestamp};
+use super::{Dialect, Style, order, resolve};
 use crate::{Data, Text, bytes, fmt};
 
 /// The column after which `yaml.v2` breaks a scalar at the next space.
@@ -35,6 +36,8 @@ pub enum Ordered {
     List(Vec<Ordered>),
     /// A map, written in this order.
     Fields(Vec<(Text, Ordered)>),
+    /// A map whose keys are any scalars. Numbers and booleans come first, and then the sorted strings.
+    AnyKeys(Vec<(Data, Ordered)>),
 }
 
 /// Writes one document, with a final line break and no `---`.
@@ -63,6 +66,7 @@ enum Value<'a> {
     Data(&'a Data),
     List(&'a [Ordered]),
     Fields(&'a [(Text, Ordered)]),
+    AnyKeys(&'a [(Data, Ordered)]),
 }
 
 impl<'a> From<&'a Ordered> for Value<'a> {
@@ -71,6 +75,7 @@ impl<'a> From<&'a Ordered> for Value<'a> {
             Ordered::Data(data) => Self::Data(data),
             Ordered::List(items) => Self::List(items),
             Ordered::Fields(fields) => Self::Fields(fields),
+            Ordered::AnyKeys(entries) => Self::AnyKeys(entries),
         }
     }
 }
@@ -116,7 +121,21 @@ impl Writer {
                     .iter()
                     .map(|(key, value)| (&**key, value.into()))
                     .collect();
-                self.map(&entries, place)
+                self.map(&[], &entries, place)
+            }
+            Value::AnyKeys(entries) if !entries.is_empty() => {
+                let (mut bare, mut strings) = (Vec::new(), Vec::new());
+                for (key, value) in entries {
+                    match key.as_str() {
+                        Some(text) => strings.push((text, value.into())),
+                        None => bare.push((key, value.into())),
+                    }
+                }
+                bare.sort_by(|one, other| {
+                    order::magnitude(one.0).total_cmp(&order::magnitude(other.0))
+                });
+                order::sort(&mut strings, self.dialect);
+                self.map(&bare, &strings, place)
             }
             Value::Data(Data::Map(map)) if !map.is_empty() => {
                 let mut entries: Vec<_> = map
@@ -124,7 +143,7 @@ impl Writer {
                     .map(|(key, value)| (&**key, Value::Data(value)))
                     .collect();
                 order::sort(&mut entries, self.dialect);
-                self.map(&entries, place)
+                self.map(&[], &entries, place)
             }
             _ => {
                 if !matches!(place, Place::Root) {
@@ -148,10 +167,17 @@ impl Writer {
         Ok(())
     }
 
-    fn map(&mut self, entries: &[(&str, Value)], place: Place) -> Written {
+    /// Writes the entries whose keys are not strings, and then the others.
+    fn map(&mut self, bare: &[(&Data, Value)], entries: &[(&str, Value)], place: Place) -> Written {
         let indent = place.inner_indent();
-        for (index, (key, value)) in entries.iter().enumerate() {
+        for (index, (key, value)) in bare.iter().enumerate() {
             self.start_entry(index, indent, place);
+            self.leaf(Value::Data(key), indent)?;
+            self.out.push(':');
+            self.node(*value, Place::AfterKey(indent))?;
+        }
+        for (index, (key, value)) in entries.iter().enumerate() {
+            self.start_entry(bare.len() + index, indent, place);
             let traits = Traits::of(key);
             if key.len() <= MAX_SIMPLE_KEY && !traits.has_break {
                 self.styled(key, traits, None)?;
@@ -197,7 +223,7 @@ impl Writer {
         let through_json = self.dialect == Dialect::Helm;
         let word: Cow<str> = match value {
             Value::List(_) | Value::Data(Data::List(_)) => "[]".into(),
-            Value::Fields(_) | Value::Data(Data::Map(_)) => "{}".into(),
+            Value::Fields(_) | Value::AnyKeys(_) | Value::Data(Data::Map(_)) => "{}".into(),
             Value::Data(Data::Null) => "null".into(),
             Value::Data(Data::Bool(flag)) => if *flag { "true" } else { "false" }.into(),
             Value::Data(Data::Int(number)) => number.to_string().into(),
@@ -347,109 +373,6 @@ impl Writer {
             (None, code) => write!(self.out, "U{code:08X}"),
         };
     }
-}
-
-/// What in a string rules out a style.
-#[derive(Clone, Copy, Default)]
-struct Traits {
-    has_newline: bool,
-    has_break: bool,
-    has_special: bool,
-    has_tab: bool,
-    /// `: ` or ` #`, or a final colon.
-    has_indicator: bool,
-    space_before_break: bool,
-    space_after_break: bool,
-}
-
-impl Traits {
-    fn of(text: &str) -> Self {
-        let mut traits = Self {
-            has_indicator: text.ends_with(':'),
-            ..Self::default()
-        };
-        let bytes = text.as_bytes();
-        for (at, byte) in bytes.iter().enumerate() {
-            match byte {
-                b':' => traits.has_indicator |= bytes.get(at + 1) == Some(&b' '),
-                b'#' => traits.has_indicator |= bytes[..at].ends_with(b" "),
-                b'\t' => traits.has_tab = true,
-                b' '..=b'~' | 0x80..=0xBF => {}
-                _ => {
-                    let c = text[at..].chars().next().unwrap_or_default();
-                    traits.has_special |= !is_printable(c);
-                    if is_break(c) {
-                        traits.has_break = true;
-                        traits.has_newline |= c == '\n';
-                        traits.space_before_break |= bytes[..at].ends_with(b" ");
-                        traits.space_after_break |= bytes.get(at + c.len_utf8()) == Some(&b' ');
-                    }
-                }
-            }
-        }
-        traits
-    }
-
-    fn style(self, text: &str, dialect: Dialect) -> Style {
-        let tab_needs_escape = self.has_tab && !(self.has_newline && dialect == Dialect::Helmfile);
-        if self.has_special || self.space_before_break || tab_needs_escape {
-            Style::DoubleQuoted
-        } else if self.has_newline {
-            if text.ends_with(' ') {
-                Style::DoubleQuoted
-            } else {
-                Style::Literal
-            }
-        } else if self.space_after_break || reads_as_another_type(text) {
-            Style::DoubleQuoted
-        } else if self.has_break
-            || self.has_indicator
-            || text.ends_with(' ')
-            || starts_like_syntax(text)
-        {
-            Style::SingleQuoted
-        } else {
-            Style::Plain
-        }
-    }
-}
-
-/// Go leaves out tabs, and everything beyond the basic plane, such as emoji.
-fn is_printable(c: char) -> bool {
-    matches!(c, '\n' | ' '..='~' | '\u{A0}'..='\u{FEFE}' | '\u{FF00}'..='\u{FFFD}')
-}
-
-fn starts_like_syntax(text: &str) -> bool {
-    match text.as_bytes() {
-        [b'-', b'-', b'-', ..] | [b'.', b'.', b'.', ..] => true,
-        [b'-' | b'?' | b':'] | [b'-' | b'?' | b':', b' ', ..] => true,
-        [first, ..] => !first.is_ascii_alphanumeric() && b" #,[]{}&*!|>'\"%@`".contains(first),
-        [] => false,
-    }
-}
-
-fn reads_as_another_type(text: &str) -> bool {
-    resolve::plain(text, Dialect::Kubernetes).is_some()
-        || text.starts_with(|c: char| c.is_ascii_digit() || c == '+' || c == '-')
-            && (is_sexagesimal(text) || timestamp::parse(text).is_some())
-}
-
-/// Whether YAML 1.1 would read a number in base 60, such as `1:30`.
-fn is_sexagesimal(text: &str) -> bool {
-    let is_digits = |part: &str| {
-        part.bytes()
-            .all(|byte| byte.is_ascii_digit() || byte == b'_')
-    };
-    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-    whole.split_once(':').is_some_and(|(first, others)| {
-        first.starts_with(|c: char| c.is_ascii_digit())
-            && is_digits(first)
-            && is_digits(fraction)
-            && others
-                .split(':')
-                .all(|part| matches!(part.as_bytes(), [b'0'..=b'9'] | [b'0'..=b'5', b'0'..=b'9']))
-    })
 }
 
 /// JSON writes a whole float without a point, so it comes back as an integer if it fits one.

@@ -148,6 +148,18 @@ fn endless_work_stops() {
 }
 
 #[test]
+fn a_loop_of_slow_calls_stops_after_two_rounds() {
+    for call in [r#"bcrypt "a""#, r#"(genCA "a" 1).Key"#] {
+        assert_stops(
+            &format!("{{{{ range 2000 }}}}{{{{ {call} }}}}{{{{ end }}}}"),
+            "keys and password hashes than the limit of 1000",
+        );
+    }
+    let only_first = r#"{{ range 2000 }}{{ if eq . 0 }}{{ bcrypt "a" | len }}{{ end }}{{ end }}"#;
+    assert_eq!(render(only_first, &json("{}")).unwrap(), "60");
+}
+
+#[test]
 fn deep_json_stops() {
     assert!(
         davit_gocompat::json::parse(&"[".repeat(100_000))

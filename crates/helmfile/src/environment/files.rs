@@ -217,6 +217,7 @@ pub(crate) fn parse_map(document: &Arc<Document>, scope: &Scope<'_>) -> Result<D
         Ok(Data::Null) => Ok(Map::new().into()),
         Ok(map @ Data::Map(_)) => {
             warn_of_later_documents(document, scope);
+            document.warn_of_stray_mark(scope);
             Ok(map)
         }
         Ok(_) => Err(document

@@ -13,6 +13,7 @@ pub(crate) fn parse(typed: &[String], strings: &[String]) -> Result<Data, Error>
     static PAIR: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?:,|^)([^[:space:]=]+)=(['"][^'"]*['"]|[^,]+)"#).expect("a valid pattern")
     });
+    let mut items = 0;
     let mut lower = Data::from(Map::new());
     for argument in strings {
         let mut pairs = PAIR.captures_iter(argument).peekable();
@@ -21,7 +22,7 @@ pub(crate) fn parse(typed: &[String], strings: &[String]) -> Result<Data, Error>
             return Err(refusal("--state-values-set-string", "an entry has no `=`"));
         }
         for pair in pairs {
-            set(&mut lower, &pair[1], Data::from(&pair[2]))
+            set(&mut lower, &pair[1], Data::from(&pair[2]), &mut items)
                 .map_err(|cause| refusal("--state-values-set-string", &cause))?;
         }
     }
@@ -29,7 +30,7 @@ pub(crate) fn parse(typed: &[String], strings: &[String]) -> Result<Data, Error>
     for pair in typed.iter().flat_map(|argument| argument.split(',')) {
         pair.split_once('=')
             .ok_or_else(|| "an entry has no `=`".to_owned())
-            .and_then(|(key, value)| set(&mut upper, key, scalar(value)))
+            .and_then(|(key, value)| set(&mut upper, key, scalar(value), &mut items))
             .map_err(|cause| refusal("--state-values-set", &cause))?;
     }
     Ok(merged(&lower, &upper, Rule::Layers))
@@ -51,13 +52,17 @@ fn scalar(text: &str) -> Data {
     }
 }
 
-fn set(root: &mut Data, path: &str, value: Data) -> Result<(), String> {
+/// `made` counts the list items that indices have called into being.
+fn set(root: &mut Data, path: &str, value: Data, made: &mut usize) -> Result<(), String> {
     let steps = split_path(path);
     if steps.is_empty() {
         return Err("an entry has no key".to_owned());
     }
     if steps.len() > limits::SET_DEPTH {
-        return Err(format!("a key has more than {} levels", limits::SET_DEPTH));
+        return Err(format!(
+            "a key has more levels than the limit of {}",
+            limits::SET_DEPTH
+        ));
     }
     let clash = || format!("`{path}` lies under a value that an earlier entry set");
     let mut slot = root;
@@ -74,7 +79,7 @@ fn set(root: &mut Data, path: &str, value: Data) -> Result<(), String> {
         let Some(index) = index else { continue };
         if index > limits::SET_INDEX {
             return Err(format!(
-                "the index in `{path}` is over {}",
+                "the index in `{path}` is over the limit of {}",
                 limits::SET_INDEX
             ));
         }
@@ -84,6 +89,13 @@ fn set(root: &mut Data, path: &str, value: Data) -> Result<(), String> {
         let Data::List(items) = slot else {
             return Err(clash());
         };
+        *made += (index + 1).saturating_sub(items.len());
+        if *made > limits::SET_ITEMS {
+            return Err(format!(
+                "the indices make more items than the limit of {}",
+                limits::SET_ITEMS
+            ));
+        }
         let items = Arc::make_mut(items);
         items.resize(items.len().max(index + 1), Data::Null);
         slot = &mut items[index];
@@ -153,6 +165,7 @@ mod tests {
             "=hunter2",
             "a=1,a.b=hunter2",
             "l[99999999]=hunter2",
+            &format!("{}l=hunter2", "l[65535].".repeat(17)),
         ] {
             let message = json(bad, &[]);
             assert!(message.starts_with("bad --state-values-set"), "{message}");

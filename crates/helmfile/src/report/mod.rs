@@ -4,19 +4,18 @@
 
 mod build;
 mod table;
+mod values;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use davit_gocompat::{Data, Map, json};
 use unicode_width::UnicodeWidthStr;
 
 pub use build::{build, build_with_charts};
+pub use values::merged_values;
 
-use crate::environment::merge::{Rule, merge};
-use crate::environment::parse_map;
 use crate::needs::refuse_duplicates;
-use crate::source::{Document, Source};
+
 use crate::{Diagnostic, Error, Release, State};
 
 /// How to print.
@@ -146,41 +145,5 @@ pub fn environments(states: &[Arc<State>], format: Format) -> Result<String, Err
     Ok(match format {
         Format::Text => documents.join("---\n"),
         Format::Json => format!("[\n{}\n]\n", documents.join(",\n")),
-    })
-}
-
-/// What `write-values` writes: the release's values files and then `extra`, merged into one.
-///
-/// As in helmfile, the files are read as state values are, and `set` entries are left out.
-pub fn merged_values(state: &State, release: &Release, extra: &[PathBuf]) -> Result<String, Error> {
-    state.read_for(release, |reader| {
-        let scope = reader.scope;
-        let mut documents: Vec<_> = reader
-            .values_files()?
-            .into_iter()
-            .map(|file| file.document)
-            .collect();
-        for path in extra {
-            documents.push(Document::plain(Source::read(
-                &state.inner.work_dir.join(path),
-                None,
-            )?));
-        }
-        let mut values = Data::from(Map::new());
-        for document in &documents {
-            merge(&mut values, &parse_map(document, scope)?, Rule::Files);
-        }
-        let spec = state.spec_of(release);
-        if let Some(entry) = ["set", "setString", "env"]
-            .iter()
-            .find_map(|key| spec.list(key).first())
-        {
-            scope.warn(
-                entry
-                    .at
-                    .says("`write-values` leaves out `set` entries, as helmfile does"),
-            );
-        }
-        scope.cx.to_yaml(&values)
     })
 }

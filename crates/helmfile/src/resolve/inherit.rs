@@ -130,7 +130,9 @@ impl<'a> Templates<'a> {
             || descent.done.len() >= limits::INHERITED_TEMPLATES
         {
             let (depth, count) = (limits::NESTING, limits::INHERITED_TEMPLATES);
-            let message = format!("a release may inherit {count} templates, nested {depth} deep");
+            let message = format!(
+                "the release is past the limit of {count} inherited templates, nested {depth} deep"
+            );
             return Err(at.says(message).into());
         }
         let Some(template) = self.template(name, descent.pristine) else {

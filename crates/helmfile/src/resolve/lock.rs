@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use davit_gocompat::semver::{Range, Version};
-use davit_gocompat::yaml::{self, Dialect, Node};
+use davit_gocompat::yaml::{self, Dialect};
+use rustc_hash::FxHashMap;
 
 use crate::source::{Document, Source};
 use crate::spec::Record;
@@ -22,10 +23,11 @@ pub(super) fn path_for(state: &Record, path: &Path) -> PathBuf {
     paths::join(paths::parent(path), name)
 }
 
-/// The pinned charts, as pairs of name and version.
+/// The pinned charts.
 pub(super) struct Lock {
     name: String,
-    pins: Vec<(String, String)>,
+    /// The versions of each chart, in the order written.
+    pins: FxHashMap<String, Vec<String>>,
 }
 
 impl Lock {
@@ -39,25 +41,19 @@ impl Lock {
         let entries = root
             .as_ref()
             .and_then(|root| root.get("dependencies")?.as_list());
-        let pin = |entry: &Node| {
+        let mut pins = FxHashMap::<_, Vec<_>>::default();
+        for entry in entries.unwrap_or_default() {
             let text = |key| Some(entry.get(key)?.as_text()?.to_owned());
-            let incomplete = || {
-                document
+            let Some((name, version)) = text("name").zip(text("version")) else {
+                return Err(document
                     .at(entry.position)
                     .says("this entry lacks `name` or `version`")
+                    .into());
             };
-            text("name")
-                .zip(text("version"))
-                .ok_or_else(|| Error::from(incomplete()))
-        };
-        Ok(Some(Self {
-            name: path.file_name().unwrap_or_default().display().to_string(),
-            pins: entries
-                .unwrap_or_default()
-                .iter()
-                .map(pin)
-                .collect::<Result<_, _>>()?,
-        }))
+            pins.entry(name).or_default().push(version);
+        }
+        let name = path.file_name().unwrap_or_default().display().to_string();
+        Ok(Some(Self { name, pins }))
     }
 
     /// The first pinned version of `chart` that fits the release's range.
@@ -68,21 +64,22 @@ impl Lock {
                 .place_of("version")
                 .says(format!("bad version range `{wanted}`: {error}"))
         })?;
-        let fits = |version| Version::parse(version).is_ok_and(|version| range.matches(&version));
-        let pin = self
-            .pins
-            .iter()
-            .find(|(name, version)| name == chart && fits(version));
-        pin.map(|(_, version)| version.clone()).ok_or_else(|| {
-            let message = format!(
-                "{} pins no version of `{chart}` that fits `{wanted}`",
-                self.name
-            );
-            release
-                .place_of("chart")
-                .says(message)
-                .hint("run `davit deps`")
-                .into()
-        })
+        let fits =
+            |version: &str| Version::parse(version).is_ok_and(|version| range.matches(&version));
+        let mut versions = self.pins.get(chart).into_iter().flatten();
+        versions
+            .find(|version| fits(version))
+            .cloned()
+            .ok_or_else(|| {
+                let message = format!(
+                    "{} pins no version of `{chart}` that fits `{wanted}`",
+                    self.name
+                );
+                release
+                    .place_of("chart")
+                    .says(message)
+                    .hint("run `davit deps`")
+                    .into()
+            })
     }
 }

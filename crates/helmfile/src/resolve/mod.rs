@@ -12,6 +12,8 @@ use std::sync::Arc;
 use davit_gocompat::Data;
 use davit_gocompat::template::Value;
 
+use rustc_hash::FxHashMap;
+
 use inherit::Templates;
 use lock::Lock;
 use settings::Settings;
@@ -40,6 +42,8 @@ struct Surroundings<'a> {
     environment: &'a Environment,
     values: &'a Data,
     folder: &'a Path,
+    /// The first repository of each name.
+    repositories: FxHashMap<&'a str, &'a Record>,
     scope: &'a Scope<'a>,
 }
 
@@ -51,11 +55,7 @@ impl Surroundings<'_> {
     /// The repository that `repo/name` names, and the name.
     fn repository_of<'c>(&self, chart: &'c str) -> Option<(&Record, &'c str)> {
         let (prefix, name) = chart.split_once('/')?;
-        let mut repositories = self.state.records("repositories");
-        Some((
-            repositories.find(|repository| repository.text("name") == Some(prefix))?,
-            name,
-        ))
+        Some((*self.repositories.get(prefix)?, name))
     }
 }
 
@@ -108,11 +108,18 @@ pub(crate) fn state(
     let (folder, values) = (paths::parent(&path).to_owned(), environment.all_values());
     let written = spec.take_list("releases");
     let defaults = spec.record_or_empty("helmDefaults", &keys::DEFAULTS);
+    let mut repositories = FxHashMap::default();
+    for record in spec.records("repositories") {
+        if let Some(name) = record.text("name") {
+            repositories.entry(name).or_insert(record);
+        }
+    }
     let around = Surroundings {
         state: &spec,
         environment: &environment,
         values: &values,
         folder: &folder,
+        repositories,
         scope,
     };
     let lock_file = lock::path_for(&spec, &path);

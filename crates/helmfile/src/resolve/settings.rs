@@ -192,9 +192,6 @@ impl Settings<'_> {
         DiffOptions {
             suppress: self.release.is_on("suppressDiff"),
             suppress_line_regex: patterns,
-            disable_validation: self.flag("disableValidation"),
-            disable_validation_on_install: self.release.is_on("disableValidationOnInstall"),
-            disable_detected_kube_version: self.flag("disableAutoDetectedKubeVersionForDiff"),
         }
     }
 }

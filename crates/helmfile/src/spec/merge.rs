@@ -99,7 +99,8 @@ pub(crate) fn merge_base(base: &mut Record, mut over: Record, scope: &Scope<'_>)
 
 fn merge_environment(old: &mut Record, mut new: Record) {
     let mut values = [old.take_list("values"), new.take_list("values")];
-    let secrets = [old.take_list("secrets"), new.take_list("secrets")];
+    let mut secrets = old.take_list("secrets");
+    secrets.append(&mut new.take_list("secrets"));
     for (key, item) in new.entries {
         if key.counts(&item) {
             old.set(key.name, item);
@@ -108,6 +109,8 @@ fn merge_environment(old: &mut Record, mut new: Record) {
     if old.text("mergeStrategy") == Some("fallback") {
         values.reverse();
     }
-    old.set_list("values", values.concat());
-    old.set_list("secrets", secrets.concat());
+    let [mut values, mut later] = values;
+    values.append(&mut later);
+    old.set_list("values", values);
+    old.set_list("secrets", secrets);
 }

@@ -64,10 +64,11 @@ impl Host for Renderer<'_> {
                 secret @ S(_) => Ok(secret),
                 _ => Err(Fault::new("the secret is not a string")),
             },
-            ("fromYaml", [S(text)]) => match cx.caches.parse(text, cx.switches.dialect) {
-                Ok(data) => Ok(data.into()),
-                Err(error) => Err(Fault::new(format!("bad YAML at {error}"))),
-            },
+            ("fromYaml", [S(text)]) => Value::decoded(text, || {
+                let data = cx.caches.parse_generated(text, cx.switches.dialect);
+                data.map(Value::from)
+                    .map_err(|error| Fault::new(format!("bad YAML at {error}")))
+            }),
             ("get", [S(path), root]) => get(path, root).map_err(Miss::fault),
             ("get", [S(path), default, root]) => match get(path, root) {
                 Err(Miss::NoKey { .. }) => Ok(default.clone()),

@@ -168,7 +168,7 @@ impl Job {
         if self.call.at.is_some() || cx.options.file.as_deref() != Some(STDIN) {
             return Source::read(&self.path, self.call.at.as_ref());
         }
-        match text::decode(cx.options.stdin.clone().unwrap_or_default()) {
+        match text::decode(cx.options.stdin.as_deref().unwrap_or_default()) {
             Ok(text) => Ok(Source::new(&self.path, text)),
             Err(error) => Err(Diagnostic::new(format!("standard input: {error}")).into()),
         }

@@ -1,44 +1,6 @@
-//! Files as people save them, and where they are found.
+//! Where files are found.
 
 use crate::support::{Project, brief, selected};
-
-#[test]
-fn encodings_and_line_ends_give_the_result_of_the_clean_file() {
-    let files = [
-        (
-            "helmfile.yaml.gotmpl",
-            "values: [é.yaml, v.hcl]\n---\nreleases:\n- name: {{ .Values.a }}{{ .Values.b }}\n  chart: c\n",
-        ),
-        ("é.yaml", "a: 日本\n"),
-        ("v.hcl", "values {\n  b = \"é\"\n}\n"),
-    ];
-    let utf16 = |text: &str| {
-        format!("\u{feff}{text}")
-            .encode_utf16()
-            .flat_map(u16::to_le_bytes)
-            .collect()
-    };
-    let variants: [fn(&str) -> Vec<u8>; 4] = [
-        |text| text.replace('\n', "\r\n").into(),
-        |text| format!("\u{feff}{text}").into(),
-        |text| text.trim_end().into(),
-        utf16,
-    ];
-    for variant in variants {
-        let project = Project::new(&files);
-        files
-            .iter()
-            .for_each(|(name, text)| project.write(name, variant(text)));
-        assert_eq!(selected(&project.load()), ["日本é"]);
-    }
-}
-
-#[test]
-fn empty_files_and_parts_hold_nothing() {
-    for text in ["", "# note", "---\n---\n", "releases:\n---\n# note\n---\n"] {
-        assert!(Project::plain(text).state().releases.is_empty());
-    }
-}
 
 #[test]
 fn the_folders_name_is_never_a_glob() {

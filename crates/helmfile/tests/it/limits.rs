@@ -50,7 +50,7 @@ fn doubling_templates_stop_at_a_limit() {
         Project::plain(&text)
             .error()
             .message
-            .contains("may inherit 1000 templates")
+            .contains("limit of 1000 inherited templates")
     );
 }
 
@@ -80,6 +80,26 @@ fn endless_hcl_stops_at_a_limit() {
             project.error()
         );
     }
+}
+
+#[test]
+fn parts_and_the_size_of_hcl_have_a_limit() {
+    assert_eq!(
+        brief(&Project::plain(&"#\n---\n".repeat(1001)).error()),
+        "helmfile.yaml:2000: the file has more parts than the limit of 1000"
+    );
+    let project = Project::plain("values: [v.hcl]");
+    project.write("v.hcl", " ".repeat(2 << 20));
+    assert!(project.error().message.contains("limit of 1 MiB"));
+}
+
+#[test]
+fn decoded_documents_cannot_pile_up() {
+    let project = Project::templated(
+        "{{ $all := list }}{{ range $i := 8 }}\n\
+         {{ $all = print $i `: '` (repeat 100000 `:`) `'` | fromYaml | append $all }}{{ end }}",
+    );
+    assert!(project.error().message.contains("limit of 8000000 items"));
 }
 
 #[test]

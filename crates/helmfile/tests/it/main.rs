@@ -6,6 +6,7 @@ mod files;
 mod limits;
 mod order;
 mod releases;
+mod saved;
 mod stages;
 mod support;
 mod values;

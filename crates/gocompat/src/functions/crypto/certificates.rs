@@ -44,6 +44,7 @@ pub(in crate::functions) const FUNCTIONS: &[Function] = &[
 const MAX_CHAIN: usize = 100;
 
 fn read_key(pem: &str) -> Result<KeyPair, Fault> {
+    crate::limits::spend(super::STEPS_PER_KEY_USE);
     KeyPair::from_pem(pem).map_err(|_| Fault::new("cannot parse the private key"))
 }
 

@@ -12,7 +12,7 @@ use crate::template::{Object, Recorder, Value};
 const INNER_KEY: usize = 2;
 
 pub(super) fn rsa(size: RsaKeySize) -> Option<String> {
-    crate::limits::spend(super::STEPS_PER_SLOW_CALL);
+    crate::limits::spend_slow_call();
     let key = KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, size).ok()?;
     Some(der::pem(
         "RSA PRIVATE KEY",
@@ -23,6 +23,7 @@ pub(super) fn rsa(size: RsaKeySize) -> Option<String> {
 /// On its own, an elliptic key must name its curve, which PKCS #8 does outside it.
 fn ecdsa() -> Option<String> {
     const P256: &[u8] = &[0x06, 0x08, 0x2a, 0x86, 0x48, 0xce, 0x3d, 0x03, 0x01, 0x07];
+    crate::limits::spend(super::STEPS_PER_KEY_USE);
     let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).ok()?;
     let inner = der::member(key.serialized_der(), INNER_KEY)?;
     let members = [
@@ -53,7 +54,7 @@ fn ed25519() -> Option<String> {
 }
 
 fn dsa() -> Option<String> {
-    crate::limits::spend(super::STEPS_PER_SLOW_CALL);
+    crate::limits::spend_slow_call();
     Some(der::pem("DSA PRIVATE KEY", &dsa::generate()))
 }
 

@@ -1,9 +1,10 @@
 //! Maarten Billemont's Master Password algorithm, which is Sprig's `derivePassword`.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use aws_lc_rs::{digest, hmac};
+use parking_lot::Mutex;
 
 use crate::template::Fault;
 
@@ -52,14 +53,9 @@ fn master_key(password: &[u8], user: &[u8]) -> Option<[u8; 64]> {
     let id = digest::digest(&digest::SHA256, &[&salt, password].concat())
         .as_ref()
         .to_vec();
-    let slot = KEYS
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .entry(id)
-        .or_default()
-        .clone();
+    let slot = KEYS.lock().entry(id).or_default().clone();
     *slot.get_or_init(|| {
-        crate::limits::spend(super::STEPS_PER_SLOW_CALL);
+        crate::limits::spend_slow_call();
         let mut key = [0; 64];
         scrypt::scrypt(
             password,

@@ -18,8 +18,8 @@ use crate::template::Param::{Int, Str};
 use crate::template::{Fault, Function, Run};
 use crate::{Text, limits};
 
-/// What a call costs that takes a tenth of a second by design.
-const STEPS_PER_SLOW_CALL: usize = 20_000;
+/// What it costs to read and use a key, or to make an elliptic one.
+const STEPS_PER_KEY_USE: usize = 10_000;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("sha1sum", &[Str], |a, _| {
@@ -81,7 +81,7 @@ fn bcrypt(password: &[u8], run: &Run<'_>) -> Text {
         return format!("{FAILED}: bcrypt: password length exceeds {MAX_PASSWORD_BYTES} bytes")
             .into();
     }
-    limits::spend(STEPS_PER_SLOW_CALL);
+    limits::spend_slow_call();
     match bcrypt::hash_with_salt(password, COST, rand::random()) {
         Ok(hash) => run
             .recorder

@@ -2,8 +2,9 @@
 
 mod translate;
 
-use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+use std::sync::{Arc, LazyLock};
 
+use parking_lot::RwLock;
 use regex::{Captures, Regex, RegexBuilder};
 use rustc_hash::FxHashMap;
 
@@ -69,15 +70,11 @@ fn compile(args: Args<'_>) -> Result<Arc<Regex>, Fault> {
     type Cache = FxHashMap<Text, Result<Arc<Regex>, Cause>>;
     static CACHE: LazyLock<RwLock<Cache>> = LazyLock::new(RwLock::default);
     limits::spend(args.str(1).len() / limits::BYTES_PER_STEP);
-    let cached = CACHE
-        .read()
-        .unwrap_or_else(PoisonError::into_inner)
-        .get(args.str(0))
-        .cloned();
+    let cached = CACHE.read().get(args.str(0)).cloned();
     let compiled = cached.unwrap_or_else(|| {
         limits::spend(STEPS_PER_COMPILATION + args.str(0).len());
         let compiled = regexp(args.str(0)).map(Arc::new);
-        let mut cache = CACHE.write().unwrap_or_else(PoisonError::into_inner);
+        let mut cache = CACHE.write();
         if cache.len() >= CACHE_SIZE {
             cache.clear();
         }

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 use super::cursor::{Cursor, Fault, Mark, Scan};
 use super::resolve::{RawScalar, Tag};
-use super::{Dialect, Error, MAX_ALIASED_NODES, MAX_DEPTH, Style};
+use super::{Dialect, Error, MAX_ALIASED_NODES, MAX_ANCHORS, MAX_DEPTH, MAX_NODES, Style};
 
 /// The most characters between the start of a key and its colon.
 const MAX_IMPLICIT_KEY: usize = 1024;
@@ -232,15 +232,36 @@ impl<'a, B: Build> Parser<'a, B> {
         let (nodes, deepest) = (self.nodes, std::mem::replace(&mut self.deepest, self.depth));
         let item = Item::Collection(parse(self)?);
         self.depth -= 1;
-        self.nodes += 1;
+        self.count(1)?;
         if let Some(name) = properties.anchor {
-            self.remember(name, &item, self.nodes - nodes, self.deepest - self.depth);
+            self.remember(name, &item, self.nodes - nodes, self.deepest - self.depth)?;
         }
         self.deepest = self.deepest.max(deepest);
         Ok(item)
     }
 
-    fn remember(&mut self, name: &'a str, item: &Item<'a, B::Value>, nodes: usize, height: usize) {
+    #[inline]
+    fn count(&mut self, nodes: usize) -> Scan<()> {
+        self.nodes += nodes;
+        if self.nodes > MAX_NODES {
+            return self.past_limit("nodes", MAX_NODES);
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn past_limit(&self, what: &str, limit: usize) -> Scan<()> {
+        self.cursor
+            .fail(&format!("the text is past the limit of {limit} {what}"))
+    }
+
+    fn remember(
+        &mut self,
+        name: &'a str,
+        item: &Item<'a, B::Value>,
+        nodes: usize,
+        height: usize,
+    ) -> Scan<()> {
         let item = item.clone();
         self.anchors.insert(
             name,
@@ -250,6 +271,10 @@ impl<'a, B: Build> Parser<'a, B> {
                 height,
             },
         );
+        if self.anchors.len() > MAX_ANCHORS {
+            return self.past_limit("anchors", MAX_ANCHORS);
+        }
+        Ok(())
     }
 
     fn empty(&mut self, start: Mark, properties: Properties<'a>) -> Parsed<'a, B> {
@@ -264,7 +289,7 @@ impl<'a, B: Build> Parser<'a, B> {
         start: Mark,
         properties: Properties<'a>,
     ) -> Parsed<'a, B> {
-        self.nodes += weight(&text);
+        self.count(weight(&text))?;
         let scalar = RawScalar {
             text,
             style,
@@ -290,7 +315,7 @@ impl<'a, B: Build> Parser<'a, B> {
         scalar.tag = properties.tag.or(scalar.tag);
         let nodes = weight(&scalar.text);
         if let Some(name) = properties.anchor {
-            self.remember(name, &item, nodes, 0);
+            self.remember(name, &item, nodes, 0)?;
         }
         Ok(item)
     }

@@ -1,6 +1,7 @@
 //! HCL's functions on lists, sets and maps.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 
 use davit_gocompat::{Data, Map};
 
@@ -74,15 +75,17 @@ pub(super) fn call(name: &str, args: &[Data]) -> Checked<Option<Data>> {
         }
         ("reverselist", [items]) => from_items(list(items)?.iter().rev().cloned()),
         ("setintersection", [first, ..]) => {
-            let lists = lists()?;
+            let sets: Vec<_> = lists()?.into_iter().map(identities).collect();
             set(list(first)?
                 .iter()
-                .filter(|item| lists.iter().all(|other| other.contains(item))))
+                .filter(|item| sets.iter().all(|set| set.contains(&identity(item)))))
         }
         ("setproduct", [_, _, ..]) => product(&lists()?)?,
         ("setsubtract", [all, unwanted]) => {
-            let unwanted = list(unwanted)?;
-            set(list(all)?.iter().filter(|item| !unwanted.contains(item)))
+            let unwanted = identities(list(unwanted)?);
+            set(list(all)?
+                .iter()
+                .filter(|item| !unwanted.contains(&identity(item))))
         }
         ("setunion", [_, ..]) => set(lists()?.into_iter().flatten()),
         ("slice", [items, start, end]) => list(items)?
@@ -106,11 +109,20 @@ pub(super) fn call(name: &str, args: &[Data]) -> Checked<Option<Data>> {
     }))
 }
 
+/// What tells the members of a set apart.
+fn identity(item: &Data) -> String {
+    format!("{item:?}")
+}
+
+fn identities(items: &[Data]) -> BTreeSet<String> {
+    items.iter().map(identity).collect()
+}
+
 fn distinct<'a>(items: impl IntoIterator<Item = &'a Data>) -> Vec<Data> {
-    let mut seen = std::collections::BTreeSet::new();
+    let mut seen = BTreeSet::new();
     items
         .into_iter()
-        .filter(|item| seen.insert(format!("{item:?}")))
+        .filter(|item| seen.insert(identity(item)))
         .cloned()
         .collect()
 }

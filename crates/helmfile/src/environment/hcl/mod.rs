@@ -88,6 +88,13 @@ impl Fault {
 
 impl Variables {
     fn declare(&mut self, source: &Arc<Source>, file: usize) -> Result<(), Error> {
+        if source.text().len() > limits::HCL_BYTES {
+            let message = format!(
+                "the file is larger than the limit of {} MiB for HCL",
+                limits::HCL_BYTES >> 20
+            );
+            return Err(source.says(yaml::Position::default(), message).into());
+        }
         let document = Document::plain(source.with_text(&dedent_heredocs(source.text())));
         let at = |item: &dyn Span| document.at_offset(item.span().map_or(0, |span| span.start));
         if let Some(offset) = too_deep_at(document.text()) {

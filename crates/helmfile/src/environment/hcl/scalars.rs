@@ -62,10 +62,13 @@ fn textual(name: &str, args: &[Data]) -> Checked<Option<Data>> {
             .pop()
             .ok_or("the pattern does not match")?,
         ("regexall", [pattern, s]) => matches(pattern, s, usize::MAX)?.into(),
-        ("split", [separator, s]) => match (&*text(separator)?, text(s)?) {
-            ("", s) => from_items(s.chars().map(String::from)),
-            (separator, s) => from_items(s.split(separator)),
-        },
+        ("split", [separator, s]) => {
+            check_size(text(s)?.matches(&*text(separator)?).count())?;
+            match (&*text(separator)?, text(s)?) {
+                ("", s) => from_items(s.chars().map(String::from)),
+                (separator, s) => from_items(s.split(separator)),
+            }
+        }
         ("strlen", [s]) => from_count(text(s)?.chars().count()),
         ("strrev", [s]) => text(s)?.chars().rev().collect::<String>().into(),
         ("substr", [s, offset, length]) => {
