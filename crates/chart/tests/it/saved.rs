@@ -90,13 +90,13 @@ fn other_encodings_give_helms_result_or_the_clean_one_or_name_the_cause() {
             let theirs = fixture.theirs(peer, &FLAGS);
             let holds = match (&ours, &theirs) {
                 // `fromYaml` hands its error to the template, and ours is worded differently.
-(Ok(ours), Ok(theirs)) if theirs.contains("UTF-8 octet") => ours.contains("not UTF-8"),
-(ours, Ok(theirs)) => ours.as_ref() == Ok(theirs),
+                (Ok(ours), Ok(theirs)) if theirs.contains("UTF-8 octet") => {
+                    ours.contains("not UTF-8")
+                }
+                (ours, Ok(theirs)) => ours.as_ref() == Ok(theirs),
                 (Ok(ours), Err(_)) => ours.lines().eq(expected.lines()),
                 (Err(error), Err(_)) => {
-                    *encoding == "Latin-1"
-                        && error.contains(name)
-                        && error.contains("not UTF-8")
+                    *encoding == "Latin-1" && error.contains(name) && error.contains("not UTF-8")
                 }
             };
             if !holds {

@@ -174,7 +174,7 @@ impl Fixture {
     pub(crate) fn ours(&self, helm: &Helm, flags: &[&str]) -> Result<String, Box<dyn Error>> {
         let (rendered, output) = self.render_with(helm, flags)?;
         let printed = rendered.template_output_from(rendered.manifest_with(&output), &output)?;
-Ok(String::from_utf8_lossy(&bytes::from_text(&printed)).into_owned())
+        Ok(String::from_utf8_lossy(&bytes::from_text(&printed)).into_owned())
     }
 
     /// Renders with flags of `helm template`, each written as `--flag` or `--flag=value`.
