@@ -16,7 +16,8 @@ def cargo(*args: str) -> str:
 def notices(crate: Path) -> list[str]:
     """Also those in its folders, where a crate keeps the C library that it wraps."""
     files = (path for path in crate.rglob("*") if path.name.upper().startswith(NOTICE_NAMES))
-    return [path.read_text("utf-8", "replace").strip() for path in sorted(files) if path.is_file()]
+    texts = (path for path in sorted(files) if path.is_file() and path.suffix != ".rs")
+    return [path.read_text("utf-8", "replace").strip() for path in texts]
 
 
 def main(platform: str, packages: list[str]) -> None:
