@@ -48,7 +48,9 @@ impl Watch {
                 let causes = target.look(pause).await;
                 if causes != shown {
                     shown.clone_from(&causes);
-                    reporter.event(Event::Active(&id, &Activity::Waiting(causes)));
+                    // A terminal that is paused must not hold up the threads that renew Leases.
+                    let waiting = Activity::Waiting(causes);
+                    tokio::task::block_in_place(|| reporter.event(Event::Active(&id, &waiting)));
                 }
                 tokio::time::sleep(pause).await;
                 pause = pause.mul_f32(1.15).min(PAUSES.1);

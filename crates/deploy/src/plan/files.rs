@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use davit_gocompat::text;
 use davit_helmfile::Position;
+use davit_sources::Layout;
 use serde_json::Value;
 
 use super::object::{Object, Origin};
@@ -50,6 +51,12 @@ pub fn read_objects(path: &Path) -> Result<Vec<(Position, Value)>, Error> {
 pub(super) fn objects(path: &Path, namespace: &str) -> Result<Vec<Object>, Error> {
     if is_stdin(path) || !path.is_dir() {
         return parse::objects(&read_text(path)?, name(path), namespace);
+    }
+    if Layout::of(path) == Layout::Kustomization {
+        tracing::warn!(
+            "the kustomization in {} is not built, and its files are read as they are; pipe `kustomize build` to `-` instead",
+            path.display()
+        );
     }
     let mut files = Vec::new();
     list(path, &mut HashSet::new(), &mut files).map_err(|cause| Error::new(describe(&cause)))?;

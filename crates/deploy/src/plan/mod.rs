@@ -13,6 +13,7 @@ mod decide;
 mod demand;
 mod files;
 mod gather;
+mod json_limits;
 mod kinds;
 mod network;
 mod object;

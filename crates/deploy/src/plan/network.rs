@@ -10,8 +10,8 @@ use davit_cloud::{NetworkInterface, OutputError};
 use davit_helmfile::Position;
 
 use super::files::{name, read_text};
-use super::kinds;
 use super::world::World;
+use super::{json_limits, kinds};
 use crate::Error;
 
 /// What the user's files say of the account.
@@ -119,7 +119,9 @@ fn aws_output<T>(
     path: &Path,
     parse: fn(&str) -> Result<Vec<T>, OutputError>,
 ) -> Result<Vec<T>, Error> {
-    parse(&read_text(path)?).map_err(|error| {
+    let text = read_text(path)?;
+    json_limits::check(&text, name(path))?;
+    parse(&text).map_err(|error| {
         let position = Position {
             file: name(path).into(),
             line: u32::try_from(error.line).ok(),

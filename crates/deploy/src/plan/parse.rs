@@ -9,8 +9,19 @@ use davit_helmfile::Position;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::json_limits;
+use super::kinds::{self, Kind};
 use super::object::{Object, Origin};
 use crate::Error;
+
+/// With the workloads and the cluster's own kinds, all that a plan would miss if misspelt.
+const BOUNDS: [Kind; 5] = [
+    kinds::HPA,
+    kinds::LIMIT_RANGE,
+    kinds::QUOTA,
+    kinds::SCALED_OBJECT,
+    kinds::VOLUME_CLAIM,
+];
 
 /// Reads YAML documents, or JSON values in a row as kubectl and jq print them. Lists are unpacked,
 /// whether of `kind: List` or bare.
@@ -26,7 +37,11 @@ pub(super) fn objects(
         column: None,
     };
     // What is not JSON may be YAML in flow style, and otherwise gets that parser's message.
-    let (is_blank, found) = match json_values(text) {
+    let may_be_json = text.trim_start().starts_with(['{', '[']);
+    if may_be_json {
+        json_limits::check(text, &file)?;
+    }
+    let (is_blank, found) = match may_be_json.then(|| json_values(text)).flatten() {
         Some(found) => (false, found),
         None => {
             let documents = yaml::parse_nodes(text, Dialect::Kubernetes).map_err(|error| {
@@ -43,25 +58,58 @@ pub(super) fn objects(
         )));
     }
     let object = |(line, body): (usize, Value)| {
-        let has = |key: &str| body[key].as_str().is_some_and(|text| !text.is_empty());
-        let problem = if is_list(body["kind"].as_str()) && body["items"].is_object() {
-            "`items` must be a list"
-        } else if has("apiVersion") && has("kind") {
-            return Ok(Object::new(
-                body,
-                default_namespace,
-                Origin::File(place(line)),
-            ));
-        } else {
-            "this is no Kubernetes object: it needs `apiVersion` and `kind`"
-        };
-        Err(Error::at(&place(line), problem))
+        let object = Object::new(body, default_namespace, Origin::File(place(line)));
+        match flaw(&object) {
+            Some(problem) => Err(object.error(problem)),
+            None => Ok(object),
+        }
     };
     found
         .into_iter()
         .filter(|(_, body)| !body.is_null())
         .map(object)
         .collect()
+}
+
+/// What the API server would refuse, and a plan would otherwise pass over as some other kind.
+fn flaw(object: &Object) -> Option<String> {
+    let (kind, version) = (&object.kind, object.text("/apiVersion").unwrap_or_default());
+    if is_list(Some(kind)) && object.body["items"].is_object() {
+        return Some("`items` must be a list".to_owned());
+    }
+    if kind.is_empty() || version.is_empty() {
+        return Some("this is no Kubernetes object: it needs `apiVersion` and `kind`".to_owned());
+    }
+    if !kind
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+    {
+        return Some(format!(
+            "{kind:?} is no kind: that has only ASCII letters and digits"
+        ));
+    }
+    let mut known = kinds::WORKLOADS
+        .iter()
+        .chain(&kinds::CLUSTER_SCOPED)
+        .chain(&BOUNDS);
+    let &(group, name) = known.find(|(_, name)| name.eq_ignore_ascii_case(kind))?;
+    // Custom resources may reuse a name, but their groups have a dot.
+    if object.group.contains('.') && !object.group.eq_ignore_ascii_case(group) {
+        None
+    } else if kind != name {
+        Some(format!("there is no kind {kind}; did you mean {name}?"))
+    } else if object.group != group {
+        let home = if group.is_empty() {
+            "v1".to_owned()
+        } else {
+            format!("the group {group}")
+        };
+        Some(format!("{version} has no kind {name}: that is in {home}"))
+    } else if object.name.is_empty() {
+        Some(format!("{name}: metadata.name: is missing"))
+    } else {
+        None
+    }
 }
 
 fn is_list(kind: Option<&str>) -> bool {
@@ -124,9 +172,6 @@ fn yaml_values(documents: &[Node]) -> Vec<(usize, Value)> {
 
 /// `None` unless all of `text` is JSON. A snapshot can be large, and this is far lighter than YAML.
 fn json_values(text: &str) -> Option<Vec<(usize, Value)>> {
-    if !text.trim_start().starts_with(['{', '[']) {
-        return None;
-    }
     let mut reader = JsonReader {
         text,
         offset: 0,
@@ -148,7 +193,7 @@ struct JsonReader<'a> {
 }
 
 impl JsonReader<'_> {
-    /// Each level of lists is read anew, so deeper ones are left to the YAML parser and its limit.
+    /// Each level of lists is read anew, so deeper ones are left to the YAML parser.
     const DEEPEST_LIST: usize = 6;
 
     /// `json` is a slice of the text.

@@ -210,19 +210,45 @@ fn an_error_in_json_names_the_line_of_its_object() {
 }
 
 #[test]
+fn a_misspelt_kind_is_no_plan_without_its_pods() {
+    let inputs = Inputs::new();
+    let web =
+        |pointer, text: &str| with(workload("Deployment", "web", 1, "1"), pointer, text.into());
+    for (object, cause) in [
+        (web("/kind", "deployment"), "did you mean Deployment?"),
+        (web("/kind", "Deployment "), "is no kind"),
+        (
+            web("/apiVersion", "extensions/v1beta1"),
+            "that is in the group apps",
+        ),
+        (web("/apiVersion", "v1"), "that is in the group apps"),
+        (web("/metadata/name", ""), "metadata.name: is missing"),
+    ] {
+        inputs
+            .saved_as("manifests", yaml_of(&object))
+            .exits(1)
+            .says(cause);
+    }
+    inputs
+        .saved_as("manifests", yaml_of(&web("/apiVersion", "example.test/v1")))
+        .exits(0);
+}
+
+#[test]
 fn what_two_paths_lead_to_counts_once() {
     let inputs = Inputs::new();
     let folder = &inputs.folder;
     folder
         .write("tree/real/all.yaml", clean("manifests"))
-        .write("tree/empty.yaml", "# none\n");
+        .write("tree/kustomization.yaml", "# none\n");
     folder
         .link("tree/again.yaml", "real/all.yaml")
         .link("tree/real/loop", "..");
     inputs.assert_clean(
         inputs
             .run("manifests", "tree")
-            .says("empty.yaml holds no Kubernetes object"),
+            .says("kustomization.yaml holds no Kubernetes object")
+            .says("is not built"),
         "links",
     );
 
