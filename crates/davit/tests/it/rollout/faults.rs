@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::bed::{Bed, Running, SANDBOX, outcomes, stuck, until, until_pending};
 use super::gateway::Gateway;
-use crate::support::DAVIT;
+use crate::support::{DAVIT, Folder};
 
 #[test]
 fn ctrl_c_stops_helm_cleanly_starts_nothing_and_says_what_was_done() {
@@ -38,6 +38,21 @@ fn a_second_ctrl_c_ends_a_hook_that_ignores_the_first() {
     davit.signal(Signal::TERM);
     assert_eq!(outcomes(&davit.wait().exits(143)), ["web interrupted"]);
     assert!(bed.history("web").is_empty() && bed.leases().is_empty());
+}
+
+#[test]
+fn a_third_ctrl_c_ends_davit_whatever_it_waits_for() {
+    let folder = Folder::new();
+    let waits = r#"{{ exec "sh" (list "-c" "touch waits; exec sleep 600") }}"#;
+    folder.write("helmfile.yaml.gotmpl", waits);
+    let mut davit = Running::start(&mut folder.command(DAVIT, &["apply"]));
+    until("the template runs", || folder.path("waits").exists());
+    for answer in ["once more kills it", "once more ends davit"] {
+        davit.signal(Signal::TERM);
+        davit.until_it_says(answer);
+    }
+    davit.signal(Signal::TERM);
+    assert_eq!(davit.wait().code, None);
 }
 
 #[test]
