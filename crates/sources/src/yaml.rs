@@ -29,7 +29,7 @@ impl Fields for Node {
 }
 
 pub(crate) fn decode(bytes: &[u8]) -> Result<String, String> {
-    text::decode(bytes.to_vec()).map_err(|cause| cause.to_string())
+    text::decode(bytes).map_err(|cause| cause.to_string())
 }
 
 /// The first document. A text with none gives an empty list, which has no fields.

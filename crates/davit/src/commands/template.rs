@@ -3,6 +3,7 @@
 use clap::Args;
 use davit_chart::OutputOptions;
 use davit_deploy::render::TemplateOptions;
+use davit_gocompat::bytes;
 
 use crate::cli::{Globals, RenderFlags};
 use crate::exit::{Exit, Outcome};
@@ -67,7 +68,7 @@ pub(super) fn run(flags: Flags, globals: &Globals) -> Outcome {
     let project = globals.open(settings)?;
     project.template(&options, |text| {
         if printed.is_ok() {
-            printed = ui::print(text);
+            printed = ui::print(bytes::from_text(&text));
         }
     })?;
     printed?;

@@ -170,3 +170,28 @@ fn a_value_reaches_helm_as_it_was_written() {
         manifests
     );
 }
+
+#[test]
+fn a_definition_that_is_not_utf_8_is_printed_and_written_byte_for_byte() {
+    const DEFINITION: &[u8] = b"# caf\xE9\nkind: CustomResourceDefinition\n";
+    let folder = Folder::new();
+    folder
+        .chart("app", OBJECT)
+        .write("app/crds/a.yaml", DEFINITION);
+    release(&folder, "name: a, chart: ./app");
+    let holds_it = |bytes: &[u8]| {
+        bytes
+            .windows(DEFINITION.len())
+            .any(|part| part == DEFINITION)
+    };
+    for renderer in ["--renderer=native", "--renderer=helm"] {
+        let mut davit = folder.command(DAVIT, &["template", "--include-crds", renderer]);
+        assert!(holds_it(&davit.output().unwrap().stdout), "{renderer}");
+    }
+    folder
+        .davit(&["template", "--include-crds", "--output-dir-template=out"])
+        .exits(0);
+    assert!(holds_it(
+        &fs_err::read(folder.path("out/app/crds/a.yaml")).unwrap()
+    ));
+}

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use davit_chart::Chart;
-use davit_gocompat::Text;
+use davit_gocompat::{Text, bytes};
 use davit_helmfile::{Release, State};
 use davit_sources::OnceMap;
 
@@ -200,6 +200,6 @@ impl Project {
 /// Writes a file, and the folders above it.
 pub fn write_file(path: &Path, text: &str) -> Result<(), Error> {
     let made = path.parent().map_or(Ok(()), fs_err::create_dir_all);
-    made.and_then(|()| fs_err::write(path, text))
+    made.and_then(|()| fs_err::write(path, bytes::from_text(text)))
         .map_err(|cause| Error::new(cause.to_string()))
 }

@@ -71,9 +71,7 @@ impl Job<'_> {
             crds: rendered
                 .crds
                 .iter()
-                .map(|file| {
-                    text::decode(file.data.to_vec()).unwrap_or_else(|_| file.text().into_owned())
-                })
+                .map(|file| text::decode(&file.data).unwrap_or_else(|_| file.text().into_owned()))
                 .collect(),
             read_cluster: reads.lookup || reads.api_versions,
             generated: Some(

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use davit_exec::{Command, Helm, HelmFailure};
+use davit_gocompat::bytes;
 use davit_gocompat::yaml::{self, Dialect};
 
 use super::{Failed, Hook, Job, Rendered};
@@ -106,7 +107,7 @@ impl Job<'_> {
                 .with_inputs(command, self.state, self.prepared)?,
         );
         match Helm::run(command.args(["--", &release.id.name]).arg(self.chart)) {
-            Ok(output) => Ok(output.into_text()),
+            Ok(output) => Ok(bytes::to_text(&output.stdout).into_owned()),
             Err(cause) => Err(Failed {
                 read_cluster: cause.failure == HelmFailure::UnknownKind,
                 error: self.error(cause),
