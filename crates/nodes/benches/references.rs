@@ -12,7 +12,7 @@ mod fixture;
 #[expect(dead_code, reason = "the controller uses the rest")]
 mod index;
 #[path = "../tests/it/world/mod.rs"]
-#[expect(dead_code, unused_imports, reason = "the tests use the rest")]
+#[expect(dead_code, reason = "the tests use the rest")]
 mod world;
 
 use std::collections::HashMap;

@@ -37,6 +37,7 @@ pub(crate) struct Launchable {
     pub(crate) sizing: Pool,
     pub(crate) subnets: Vec<String>,
     pub(crate) security_groups: Vec<String>,
+    pub(crate) security_groups_hash: String,
     pub(crate) instance_profile: String,
     /// Ids, most preferred first, each with the machines that it suits.
     images: Vec<(String, Vec<Requirement>)>,
@@ -54,11 +55,6 @@ impl Launchable {
         self.images.iter().any(|(own, _)| own == id)
     }
 
-    pub(crate) fn security_groups_hash(&self) -> String {
-        let groups: BTreeSet<_> = self.security_groups.iter().collect();
-        format!("v1:{}", davit_api::digest(&groups))
-    }
-
     fn of(class: &EC2NodeClass, status: &EC2NodeClassStatus) -> Result<Self, davit_api::Error> {
         let object = EC2NodeClass {
             status: Some(status.clone()),
@@ -70,6 +66,11 @@ impl Launchable {
                 convert::requirements(&image.id, "requirements", &image.requirements)?,
             ))
         });
+        let groups: BTreeSet<_> = status
+            .security_groups
+            .iter()
+            .map(|group| &group.id)
+            .collect();
         Ok(Self {
             name: class.name_any(),
             hash: class.hash(),
@@ -85,6 +86,7 @@ impl Launchable {
                 .iter()
                 .map(|group| group.id.clone())
                 .collect(),
+            security_groups_hash: format!("v1:{}", davit_api::digest(&groups)),
             instance_profile: status.instance_profile.clone().unwrap_or_default(),
             images: images.collect::<Result<_, davit_api::Error>>()?,
             object,

@@ -36,7 +36,7 @@ pub(crate) use interruption::follow_queue;
 pub(crate) use record::Mark;
 pub(crate) use {
     budget::allowed,
-    drift::{drift, is_expired},
+    drift::{Standard, is_expired},
     keep::blocker,
 };
 

@@ -10,7 +10,7 @@ use davit_capacity::{CPU, CapacityType, Catalogue, Input, Labels, MEMORY, PodGro
 use jiff::Timestamp;
 
 use super::budget::Census;
-use super::drift::{drift, is_expired, is_fixed, pool_of};
+use super::drift::{Standard, is_expired, is_fixed, pool_of};
 use super::keep::{Keep, own_blocker, pod_blocker};
 use super::record::{Mark, Reason};
 use crate::Options;
@@ -133,6 +133,7 @@ impl Scene {
             .map(|(at, node)| (node.name.as_str(), at))
             .collect();
 
+        let standards = Standard::of_each(state);
         let (mut members, mut starting) = (Vec::new(), Vec::new());
         let mut replacements: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for record in state.claims.iter().filter(|record| !record.is_deleting()) {
@@ -155,6 +156,8 @@ impl Scene {
             }
             if let Some((node, place)) = node.zip(place) {
                 let mut member = Member::of(state, record, node, &input.catalogue, now);
+                member.drift =
+                    (standards.get(&member.pool)).and_then(|pool| pool.drift(state, record));
                 member.node = place;
                 if state.activity.arrivals.contains_key(&node.facts.name) {
                     member.mark.rest_until = Some(now + options.move_cooldown);
@@ -318,7 +321,7 @@ impl Member {
             is_spot: capacity_type(&facts.labels) == CapacityType::Spot,
             pods: pods.collect(),
             bound_pods: convert::group(bound.iter().map(|(_, pod)| pod.group.clone())),
-            drift: pool.and_then(|pool| drift(state, record, Some(pool))),
+            drift: None,
             is_expired: is_expired(claim, pool, now),
             is_ending: record.is_ending(),
             has_leaving_taint: facts.taints.iter().any(|own| own.key == taint::LEAVING),

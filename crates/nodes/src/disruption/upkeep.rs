@@ -1,5 +1,6 @@
 //! Keeps Nodes and claims true to the marks, and copies to the claims what a restart would lose.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use davit_api::names::{condition, taint};
@@ -10,7 +11,7 @@ use k8s_openapi::api::core::v1::Taint;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::carry::edit_mark;
-use super::drift::{drift, is_fixed, pool_of};
+use super::drift::{Standard, is_fixed, pool_of};
 use super::scene::load;
 use crate::cluster::{ClusterError, NodeEdit};
 use crate::context::Context;
@@ -96,8 +97,9 @@ struct StatusEdit {
 pub(super) async fn statuses(context: &Context) -> Result<(), ClusterError> {
     let edits: Vec<_> = {
         let state = context.state();
+        let standards = Standard::of_each(&state);
         standing(&state)
-            .filter_map(|(record, node)| status_edit(&state, record, node))
+            .filter_map(|(record, node)| status_edit(&state, &standards, record, node))
             .collect()
     };
     let written = edits.iter().map(|edit| {
@@ -126,7 +128,12 @@ pub(super) async fn statuses(context: &Context) -> Result<(), ClusterError> {
         .try_for_each(|outcome| outcome.map(drop))
 }
 
-fn status_edit(state: &State, record: &ClaimRecord, node: &NodeRecord) -> Option<StatusEdit> {
+fn status_edit(
+    state: &State,
+    standards: &BTreeMap<String, Standard>,
+    record: &ClaimRecord,
+    node: &NodeRecord,
+) -> Option<StatusEdit> {
     let claim = &record.claim;
     let pool = pool_of(state, claim).filter(|_| !is_fixed(state, record))?;
     // Until its class has been read, a claim would seem not to have drifted from it.
@@ -136,7 +143,9 @@ fn status_edit(state: &State, record: &ClaimRecord, node: &NodeRecord) -> Option
     let pod_event = (state.activity.by_node.get(&node.facts.name))
         .filter(|event| Some(**event) > stored && waits_for_quiet(pool))
         .and_then(|event| Timestamp::from_second((*event + EVENT_LEAD).as_second()).ok());
-    let drift = drift(state, record, Some(pool));
+    let drift = standards
+        .get(pool.metadata.name.as_ref()?)?
+        .drift(state, record);
     let said = status
         .conditions
         .get(condition::DRIFTED)

@@ -81,7 +81,7 @@ pub(super) async fn prepare(context: &Context, record: &ClaimRecord) -> Result<N
                 (annotation::CLASS_HASH.into(), class.hash.clone()),
                 (
                     annotation::SECURITY_GROUPS_HASH.into(),
-                    class.security_groups_hash(),
+                    class.security_groups_hash.clone(),
                 ),
             ]);
             if !claim

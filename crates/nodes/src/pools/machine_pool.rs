@@ -17,6 +17,7 @@ use super::write::{Part, edit, hold, is_held, release};
 use crate::MachinePoolMode;
 use crate::cluster::{ClusterError, Key, Kind, Target};
 use crate::context::Context;
+use crate::disruption::Standard;
 use crate::state::{State, Unready};
 
 struct Pass<'a> {
@@ -91,13 +92,14 @@ fn survey(context: &Context, pair: &Pair, wish: &Wish) -> Survey {
     let template = match wish {
         Wish::Keep(blueprint) => Some(Template {
             pool: &blueprint.pool,
+            standard: Standard::of(&blueprint.pool),
             replicas: blueprint.replicas as usize,
             zones: &blueprint.zones,
             min_ready: blueprint.min_ready,
         }),
         _ => None,
     };
-    let of = |key| Survey::of(&context.state(), key, template, context.now());
+    let of = |key| Survey::of(&context.state(), key, template.as_ref(), context.now());
     pair.key.as_ref().map(of).unwrap_or_default()
 }
 

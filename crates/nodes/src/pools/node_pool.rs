@@ -12,7 +12,7 @@ use super::survey::{Survey, Template};
 use super::wish::is_deleting;
 use crate::cluster::{ClusterError, Key, Kind, Target};
 use crate::context::Context;
-use crate::disruption::allowed;
+use crate::disruption::{Standard, allowed};
 use crate::state::State;
 
 /// Returns whether there is nothing left to do.
@@ -34,11 +34,12 @@ pub(super) async fn pass(
         }
         let template = Template {
             pool: &pool,
+            standard: Standard::of(&pool),
             replicas,
             zones: &[],
             min_ready: Duration::ZERO,
         };
-        let survey = Survey::of(&state, key, Some(template), now);
+        let survey = Survey::of(&state, key, Some(&template), now);
         let budget = match survey.counts().outdated {
             0 => 0,
             _ => allowed(&state, &pool, DisruptionReason::Drifted, now),

@@ -14,13 +14,13 @@ use super::roll::Member;
 use super::wish::is_deleting;
 use super::{machines, spread};
 use crate::cluster::Key;
-use crate::disruption::{blocker, drift, is_expired};
+use crate::disruption::{Standard, blocker, is_expired};
 use crate::state::{ClaimRecord, NodeRecord, State};
 
 /// What a pool's machines should be.
-#[derive(Clone, Copy)]
 pub(super) struct Template<'a> {
     pub(super) pool: &'a NodePool,
+    pub(super) standard: Standard,
     pub(super) replicas: usize,
     /// Its failure domains, sorted.
     pub(super) zones: &'a [String],
@@ -74,26 +74,20 @@ fn zone_of(claim: &NodeClaim) -> String {
     actual.or_else(planned).unwrap_or_default()
 }
 
-fn outdated(
-    state: &State,
-    record: &ClaimRecord,
-    pool: &NodePool,
-    now: Timestamp,
-) -> Option<String> {
-    let claim = &record.claim;
-    if claim.provider_id().is_none() {
-        let stored = claim.annotation(annotation::POOL_HASH)?;
-        return (stored != pool.hash()).then(|| "its pool changed before its launch".into());
+impl Template<'_> {
+    fn outdated(&self, state: &State, record: &ClaimRecord, now: Timestamp) -> Option<String> {
+        let claim = &record.claim;
+        (self.standard.other_template(claim))
+            .or_else(|| self.standard.drift(state, record))
+            .or_else(|| is_expired(claim, Some(self.pool), now).then(|| "it has expired".into()))
     }
-    drift(state, record, Some(pool))
-        .or_else(|| is_expired(claim, Some(pool), now).then(|| "it has expired".into()))
 }
 
 impl Survey {
     pub(super) fn of(
         state: &State,
         key: &Key,
-        template: Option<Template<'_>>,
+        template: Option<&Template<'_>>,
         now: Timestamp,
     ) -> Self {
         let records = state.claims.of_pool(key);
@@ -122,7 +116,7 @@ impl Survey {
         key: &Key,
         record: &ClaimRecord,
         provider_id: Option<String>,
-        template: Option<Template<'_>>,
+        template: Option<&Template<'_>>,
         now: Timestamp,
     ) {
         let (claim, index) = (&record.claim, &state.machine_pools);
@@ -142,7 +136,7 @@ impl Survey {
         self.members.push(Member {
             zone: zone_of(claim),
             created: claim.creation_timestamp().map_or(now, |time| time.0),
-            outdated: template.and_then(|template| outdated(state, record, template.pool, now)),
+            outdated: template.and_then(|template| template.outdated(state, record, now)),
             // Cluster API drains the Node of a deleted Machine before it deletes the DavitMachine.
             leaving: record.is_ending() || seen.dismissed || owner.is_some_and(|o| o.deleting),
             available: seen.is_ready()
@@ -160,7 +154,7 @@ impl Survey {
         self.seen.push(seen);
     }
 
-    fn spread_again(&mut self, template: Template<'_>) {
+    fn spread_again(&mut self, template: &Template<'_>) {
         let domains = template.zones.join(",");
         let is_movable = |at: usize| {
             let stored = self.seen[at].claim.annotation(annotation::FAILURE_DOMAINS);

@@ -74,14 +74,12 @@ impl MachinePools {
             }
             Object::MachinePool(pool) => {
                 self.wake_with_infrastructure(key);
-                if keep_later(&mut self.pools, key, *pool) {
-                    self.wake_with_infrastructure(key);
-                }
+                keep_later(&mut self.pools, key, *pool);
+                self.wake_with_infrastructure(key);
             }
             Object::DavitMachinePool(infrastructure) => {
-                if keep_later(&mut self.infrastructure, key, *infrastructure) {
-                    self.wake_users(key);
-                }
+                keep_later(&mut self.infrastructure, key, *infrastructure);
+                self.wake_users(key);
             }
             Object::DavitMachine(machine) => {
                 let pool = labelled_pool(&*machine);
