@@ -161,7 +161,7 @@ def faults(path: Path, tally: Counter[str]) -> Iterator[tuple[int, str | None]]:
 
 
 def main(names: list[str]) -> int:
-    patterns = ["*.md", "docs/*.md", "examples/*/*.md", "crates/*/data/*.md"]
+    patterns = ["*.md", "*/*.md", "examples/*/*.md", "crates/*/data/*.md"]
     paths = [Path(name) for name in names] or [p for pattern in patterns for p in sorted(ROOT.glob(pattern))]
     tally: Counter[str] = Counter()
     for path in paths:
