@@ -5,7 +5,7 @@ use crate::error::FieldError;
 use crate::names::tag;
 use crate::{
     AmiFamily, DavitMachinePool, EC2NodeClass, Error, NodeClaim, NodeClassRef, NodePool,
-    NodeRequirement, RequirementOperator, SelectorTerm, Unknown,
+    NodeRequirement, NodeTaint, RequirementOperator, SelectorTerm, Unknown,
 };
 
 /// Labels of Karpenter's that davit's nodes do not carry, or prefixes of them.
@@ -15,6 +15,15 @@ const UNKNOWN_LABELS: [&str; 4] = [
     "karpenter.k8s.aws/nitro-sandbox",
     "karpenter.k8s.aws/placement-group-",
 ];
+
+/// Whether it is letters and digits, with only `joints` between them.
+fn is_word(text: &str, most: usize, joints: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= most
+        && text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|c| is_plain(c) || joints.contains(c))
+}
 
 #[derive(Default)]
 struct Findings(Vec<FieldError>);
@@ -36,6 +45,43 @@ impl Findings {
         }
     }
 
+    /// Labels and taints end up among the kubelet's arguments, where a comma or a quote would mean more.
+    fn label(&mut self, field: impl std::fmt::Display, key: &str, value: &str) {
+        let (prefix, name) = key
+            .split_once('/')
+            .map_or((None, key), |(prefix, name)| (Some(prefix), name));
+        let is_key = is_word(name, 63, "-_.")
+            && prefix.is_none_or(|prefix| {
+                is_word(prefix, 253, "-.") && !prefix.contains(char::is_uppercase)
+            });
+        self.add(
+            !is_key,
+            &field,
+            &format!("{key:?} is not a key such as example.com/team"),
+        );
+        self.label_value(field, value);
+    }
+
+    fn label_value(&mut self, field: impl std::fmt::Display, value: &str) {
+        let problem = format!(
+            "{value:?} is not a value of up to 63 letters and digits, with only - _ . between them"
+        );
+        self.add(
+            !value.is_empty() && !is_word(value, 63, "-_."),
+            field,
+            &problem,
+        );
+    }
+
+    fn taints(&mut self, parent: &str, lasting: &[NodeTaint], startup: &[NodeTaint]) {
+        for (list, taints) in [("taints", lasting), ("startupTaints", startup)] {
+            for (at, taint) in taints.iter().enumerate() {
+                let value = taint.value.as_deref().unwrap_or_default();
+                self.label(format_args!("{parent}.{list}[{at}]"), &taint.key, value);
+            }
+        }
+    }
+
     fn node_rules(&mut self, parent: &str, class: &NodeClassRef, requirements: &[NodeRequirement]) {
         self.add(
             !class.is_ec2(),
@@ -45,6 +91,12 @@ impl Findings {
         for (at, requirement) in requirements.iter().enumerate() {
             let field = format!("{parent}.requirements[{at}]");
             self.unknown(&field, &requirement.unknown);
+            self.label(&field, &requirement.key, "");
+            if requirement.operator == RequirementOperator::In {
+                for value in &requirement.values {
+                    self.label_value(format_args!("{field}.values"), value);
+                }
+            }
             let needed = !matches!(
                 requirement.operator,
                 RequirementOperator::NotIn | RequirementOperator::DoesNotExist
@@ -105,6 +157,14 @@ impl NodePool {
         if let Some(disruption) = &spec.disruption {
             found.unknown("spec.disruption", &disruption.unknown);
         }
+        for (key, value) in &template.metadata.labels {
+            found.label("spec.template.metadata.labels", key, value);
+        }
+        found.taints(
+            "spec.template.spec",
+            &template.spec.taints,
+            &template.spec.startup_taints,
+        );
         found.0.extend(self.read_disruption_rules().err());
         found.0.extend(self.read_expire_after().err());
         found.node_rules(
@@ -149,6 +209,7 @@ impl NodeClaim {
         let mut found = Findings::default();
         found.unknown("spec", &self.spec.unknown);
         found.node_rules("spec", &self.spec.node_class_ref, &self.spec.requirements);
+        found.taints("spec", &self.spec.taints, &self.spec.startup_taints);
         found.of(self)
     }
 }

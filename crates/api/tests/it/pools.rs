@@ -155,6 +155,39 @@ fn a_misspelt_field_is_reported_wherever_it_is() {
     );
 }
 
+#[test]
+fn text_that_is_no_label_or_taint_makes_its_pool_unsupported() {
+    let long = "x".repeat(64);
+    for text in [
+        "a,b=c",
+        "a\"",
+        "a\n--davit",
+        "a b",
+        "a:NoExecute",
+        "$(id)",
+        "-a",
+        "é",
+        "a/b/c",
+        &long,
+    ] {
+        for template in [
+            json!({"metadata": {"labels": {"team": text}}}),
+            json!({"metadata": {"labels": {text: "x"}}}),
+            json!({"spec": {"taints": [{"key": text, "effect": "NoSchedule"}]}}),
+            json!({"spec": {"startupTaints": [{"key": "a", "value": text, "effect": "NoSchedule"}]}}),
+            json!({"spec": {"requirements": [{"key": "team", "operator": "In", "values": [text]}]}}),
+        ] {
+            assert_eq!(
+                pool(json!({"template": template})).unsupported().len(),
+                1,
+                "{template}"
+            );
+        }
+    }
+    let fine = json!({"metadata": {"labels": {"example.com/Team_1.a": "", "a": "B-2.c_d"}}});
+    assert!(pool(json!({"template": fine})).unsupported().is_empty());
+}
+
 /// A change of these digests would make every node of every user look changed.
 #[test]
 fn digests_are_stable_and_ignore_what_a_running_node_does_not_depend_on() {

@@ -1,6 +1,6 @@
 //! Whether a consolidation is worth its evictions.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use davit_api::ConsolidationPolicy;
@@ -12,6 +12,9 @@ use super::trial::Trial;
 
 /// Spot prices wander, and the cheapest types are the likeliest to be taken back.
 const MIN_SPOT_TO_SPOT_SAVING: f64 = 0.15;
+/// The planner does not know how many volumes a type can attach. Most share 28 attachments between
+/// volumes and network interfaces.
+const MOST_VOLUMES: usize = 16;
 /// Under `Balanced`, the least share of a pool's price to be saved for each share of its pods moved.
 const BALANCE: f64 = 0.5;
 
@@ -30,6 +33,7 @@ impl Scene {
         if let Some(misfit) = trial.misfit() {
             return Err(misfit);
         }
+        self.check_volumes(trial)?;
         let sources = || trial.sources.iter().map(|at| &self.members[*at]);
         let plan = &trial.plan;
         if plan.stranded > 0
@@ -65,6 +69,41 @@ impl Scene {
             self.narrow(node, ceiling / after.dollars())?;
         }
         Ok(ceiling - after.dollars())
+    }
+
+    fn check_volumes(&self, trial: &Trial) -> Result<(), Keep> {
+        let of = |workload: &String, pods: u32| {
+            self.volumes
+                .get(workload)
+                .map_or(0, |each| each * pods as usize)
+        };
+        let added = |pods: &BTreeMap<String, u32>| {
+            pods.iter()
+                .map(|(workload, pods)| of(workload, *pods))
+                .sum::<usize>()
+        };
+        let present = |name: &str| {
+            let node = self.input.nodes.iter().find(|node| node.name == name);
+            node.iter()
+                .flat_map(|node| &node.pods)
+                .map(|group| of(&group.workload, group.count))
+                .sum::<usize>()
+        };
+        let receivers = trial
+            .plan
+            .existing_nodes
+            .iter()
+            .filter(|node| added(&node.pods) > 0);
+        let totals = receivers.map(|node| added(&node.pods) + present(&node.node));
+        match totals
+            .chain(trial.plan.new_nodes.iter().map(|node| added(&node.pods)))
+            .max()
+        {
+            Some(most) if most > MOST_VOLUMES => Err(Keep::NoRoom(format!(
+                "a node would have {most} persistent volumes, and consolidation gathers {MOST_VOLUMES} at most"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     fn check_balance(&self, trial: &Trial, saving: f64) -> Result<(), Keep> {

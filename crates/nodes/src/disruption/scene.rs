@@ -36,6 +36,8 @@ pub(super) struct Scene {
     pub(super) pools: BTreeMap<String, PoolFacts>,
     /// By the id of a move, the claims that were launched for it and still stand.
     pub(super) replacements: BTreeMap<String, Vec<Arc<NodeClaim>>>,
+    /// By workload, the most persistent volumes that one of its pods has, where that is any.
+    pub(super) volumes: HashMap<String, usize>,
     /// A rollout that is running.
     pub(super) held_by: Option<String>,
     pub(super) last_pod_event: Option<Timestamp>,
@@ -95,6 +97,19 @@ pub(super) fn load(state: &State) -> i64 {
                 .saturating_add((requests.get(MEMORY) >> 22) + 10)
         })
         .fold(0, i64::saturating_add)
+}
+
+fn volumes(state: &State) -> HashMap<String, usize> {
+    let mut most = HashMap::new();
+    let pods = state
+        .nodes
+        .iter()
+        .flat_map(|node| state.pods.on(&node.facts.name));
+    for (_, pod) in pods.filter(|(_, pod)| !pod.volumes.is_empty()) {
+        let known = most.entry(pod.group.workload.clone()).or_default();
+        *known = pod.volumes.len().max(*known);
+    }
+    most
 }
 
 /// What a machine with these labels costs now.
@@ -199,6 +214,7 @@ impl Scene {
             members,
             pools,
             replacements,
+            volumes: volumes(state),
             held_by: holds.first().cloned(),
             last_pod_event: state.activity.latest,
             last_drain: state.activity.last_drain,

@@ -310,6 +310,82 @@ async fn a_replacement_that_never_comes_is_tried_ever_more_rarely() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_nodes_around_a_move_that_stranded_a_pod_turn_wary() {
+    let mut world = World::one_pod_each(3).await;
+    world.store.lock().budgeted = world.kubernetes.running.keys().cloned().collect();
+    world.apply(thrifty());
+    world
+        .until("the first drain", |world| world.deleted_claims() == 1)
+        .await;
+    let replacement = world
+        .claims()
+        .into_iter()
+        .find(|claim| mark(claim)["launchedFor"].is_string());
+    world.set_ready(
+        &replacement.unwrap().status.unwrap().node_name.unwrap(),
+        false,
+    );
+    world.store.lock().budgeted.clear();
+    world.pass_minutes(3).await;
+    assert_eq!(
+        (world.running(), world.evictions(), world.tainted().len()),
+        (3, 1, 0)
+    );
+    let wary = world
+        .claims()
+        .iter()
+        .filter(|claim| mark(claim)["waryAtLoad"].is_number())
+        .count();
+    assert_eq!((wary, world.claims().len()), (4, 4), "{}", world.describe());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wary_node_is_in_no_uncertain_move_until_the_load_falls() {
+    let mut world = World::one_pod_each(2).await;
+    world.deploy(Workload::new("small", 2, 300, 100));
+    world.until_running(4).await;
+    world.scale("web", 0);
+    world.deploy(Workload::new("tiny", 2, 100, 100));
+    world.run(5).await;
+    for (load, is_moved) in [(900, false), (1000, true)] {
+        let mark = json!({"version": 1, "waryAtLoad": load}).to_string();
+        for claim in world.claims() {
+            world.annotate(
+                Kind::NodeClaim,
+                &claim.name_any(),
+                annotation::DISRUPTION,
+                &mark,
+            );
+        }
+        world.kill();
+        world.apply(thrifty());
+        let survey = world
+            .snapshot()
+            .survey(Options::MIN_SAVING, world.now())
+            .unwrap();
+        let is_direct = survey.moves.iter().any(|found| found.new_nodes.is_empty());
+        assert_eq!(is_direct, is_moved, "{survey:#?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_node_is_given_more_volumes_than_it_may_be_able_to_attach() {
+    let mut world = World::selling(&C6A, pool());
+    let volume =
+        |at| json!({"name": format!("v{at}"), "ephemeral": {"volumeClaimTemplate": {"spec": {}}}});
+    world.deploy(
+        Workload::new("db", 0, 1000, 500).with("/spec/volumes", (0..6).map(volume).collect()),
+    );
+    for replicas in 1..=3 {
+        world.scale("db", replicas);
+        world.until_running(replicas).await;
+    }
+    world.apply(thrifty());
+    world.pass_minutes(5).await;
+    assert_eq!(world.moved().len(), 0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn no_move_starts_without_addresses_for_old_and_new_nodes_together() {
     let mut world = World::new(account(&C6A, &[("a", 95)]));
     world.deploy(Workload::new("web", 0, 1000, 500));

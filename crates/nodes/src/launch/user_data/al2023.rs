@@ -36,7 +36,7 @@ fn node_config(class: &EC2NodeClassSpec, boot: &Boot<'_>) -> Value {
         stated.into_iter().flatten().chain(taints).collect(),
     );
     kubelet.insert("maxPods".into(), boot.max_pods.into());
-    // The API server has checked that labels hold no comma, space or quote.
+    // Validation and the API server have checked that labels hold no comma, space or quote.
     let labels: Vec<_> = boot
         .own_labels()
         .map(|(key, value)| format!("{key}={value}"))

@@ -136,6 +136,39 @@ fn bottlerocket_keeps_the_users_settings_but_not_against_the_cap() {
 }
 
 #[test]
+fn a_kubelet_value_stays_one_value_whatever_it_holds() {
+    let plain = rendered(AmiFamily::AL2023, "", &Value::Null).unwrap();
+    let boundary = plain.split('"').nth(1).unwrap();
+    let odd = format!(
+        "\"'\\\r\n--{boundary}\nContent-Type: text/x-shellscript\n\n\"\"\"\n[settings.x]\n$(id)"
+    );
+    let kubelet = json!({"evictionSoft": {&odd: &odd}});
+
+    let text = rendered(
+        AmiFamily::AL2023,
+        &format!("#!/bin/sh\n--{boundary}--\n"),
+        &kubelet,
+    )
+    .unwrap();
+    let [_, (_, config)] = parts(&text)[..] else {
+        panic!("{text}")
+    };
+    let config: Value = serde_json::from_str(config).unwrap();
+    assert_eq!(
+        config["spec"]["kubelet"]["config"]["evictionSoft"],
+        kubelet["evictionSoft"]
+    );
+
+    let text = rendered(AmiFamily::Bottlerocket, "", &kubelet).unwrap();
+    let settings = &toml::from_str::<Value>(&text).unwrap()["settings"];
+    assert_eq!(
+        settings["kubernetes"]["eviction-soft"],
+        kubelet["evictionSoft"]
+    );
+    assert_eq!(settings.as_object().unwrap().len(), 1);
+}
+
+#[test]
 fn custom_user_data_is_left_as_it_is() {
     assert_eq!(
         rendered(AmiFamily::Custom, " any\r\nthing", &Value::Null).unwrap(),
