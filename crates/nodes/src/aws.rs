@@ -1,11 +1,12 @@
 //! Calls to AWS: paced below the documented rate limits, bounded in time, and measured.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use davit_cloud::{Cloud, CloudError, ErrorKind, Filter, Instance};
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::Metrics;
@@ -79,7 +80,7 @@ impl Aws {
     /// Changes the action's buckets, and returns how long until they are out of debt.
     fn draw(&self, action: &'static str, change: fn(f64) -> f64) -> Duration {
         let (limits, now) = (limits(action), Instant::now());
-        let mut all = self.buckets.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = self.buckets.lock();
         let full = || Buckets {
             tokens: limits.iter().map(|(burst, _)| *burst).collect(),
             at: now,

@@ -1,7 +1,7 @@
 //! What the controller's loops share. They all run in one task, and take turns at each `await`.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use davit_api::names::label;
@@ -9,6 +9,7 @@ use davit_api::{NodeClaim, NodeClaimStatus};
 use davit_cloud::Cloud;
 use jiff::Timestamp;
 use kube::ResourceExt;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use crate::aws::Aws;
@@ -63,7 +64,7 @@ impl Context {
 
     /// What is decided under one guard is atomic. A guard cannot be held across an `await`.
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     pub(crate) fn now(&self) -> Timestamp {
@@ -111,10 +112,7 @@ impl Context {
                 signal.notify_one();
             }
         }
-        self.woken_claims
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .extend(news.claims);
+        self.woken_claims.lock().extend(news.claims);
     }
 
     /// Has every claim that `concerns` picks looked at again, and the pods and statuses too.
@@ -136,12 +134,7 @@ impl Context {
     }
 
     pub(crate) fn take_woken_claims(&self) -> BTreeSet<String> {
-        std::mem::take(
-            &mut self
-                .woken_claims
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner),
-        )
+        std::mem::take(&mut self.woken_claims.lock())
     }
 
     pub(crate) fn note(&self, claim: &NodeClaim, change: impl FnOnce(&mut Notes)) {

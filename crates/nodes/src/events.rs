@@ -1,9 +1,9 @@
 //! Kubernetes events, sent in the background, at a bounded rate and without repeats.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -47,7 +47,7 @@ impl Events {
     }
 
     fn push(&self, event: Event) {
-        let mut queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut queue = self.queue.lock();
         let key = (event.target.uid.clone(), event.reason);
         let said = queue
             .recent
@@ -70,7 +70,7 @@ impl Events {
     }
 
     fn pop(&self) -> Option<Event> {
-        let mut queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut queue = self.queue.lock();
         let event = queue.waiting.pop_front();
         if event.is_none() {
             queue
@@ -86,7 +86,7 @@ impl Events {
             while let Some(event) = self.pop() {
                 if let Err(error) = cluster.record(&event).await {
                     tracing::debug!("cannot record an event on {}: {error}", event.target.key);
-                    let mut queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
+                    let mut queue = self.queue.lock();
                     queue.recent.remove(&(event.target.uid, event.reason));
                 }
                 tokio::time::sleep(PAUSE).await;

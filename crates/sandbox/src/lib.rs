@@ -27,7 +27,7 @@ mod simulated;
 mod start;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use davit_cloud::sim::{self, Simulator};
@@ -178,9 +178,4 @@ impl Sandbox {
     pub fn check(&self) -> Result<(), Error> {
         self.running.check()
     }
-}
-
-/// What this crate guards is valid after every single write, so a poisoned lock is usable.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -17,9 +17,10 @@ mod vpc;
 mod world;
 
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use davit_capacity::Cni;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 pub use cni::NoAddress;
@@ -176,7 +177,7 @@ impl Simulator {
     }
 
     fn read(&self) -> MutexGuard<'_, World> {
-        let mut world = self.world.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut world = self.world.lock();
         world.catch_up();
         world
     }

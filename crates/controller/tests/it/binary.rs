@@ -1,13 +1,14 @@
 //! The real binary, with its chart's arguments and rights, on a real control plane and moto.
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use davit_api::names::label;
 use davit_cloud::{Cloud, Filter, Instance, InstanceState};
 use davit_exec::{Command, Daemon, Scratch};
 use davit_sandbox::{Options, Sandbox};
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use crate::moto::{
@@ -28,7 +29,7 @@ struct Cluster {
 /// A cluster has one leader, so its tests take turns.
 fn cluster() -> MutexGuard<'static, Cluster> {
     static CLUSTER: LazyLock<Mutex<Cluster>> = LazyLock::new(|| Mutex::new(Cluster::start()));
-    CLUSTER.lock().unwrap_or_else(PoisonError::into_inner)
+    CLUSTER.lock()
 }
 
 struct Replica {

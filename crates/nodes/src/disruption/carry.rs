@@ -9,7 +9,7 @@ use kube::ResourceExt;
 
 use super::budget::allowed;
 use super::decide::Move;
-use super::drift::pool_of;
+use super::drift::node_pool;
 use super::keep::blocker;
 use super::record::{Leaving, Mark, Reason};
 use super::review::{CallOff, Step};
@@ -159,7 +159,7 @@ async fn drain(
         else {
             return Ok(());
         };
-        let budget = pool_of(&state, &record.claim).zip(reason.budgeted());
+        let budget = node_pool(&state, &record.claim).zip(reason.budgeted());
         if budget.is_some_and(|(pool, reason)| allowed(&state, pool, reason, now) == 0)
             || (!member.is_forced(reason) && blocker(&state, record, now).is_some())
         {

@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use crate::discovery::Launchable;
 use crate::state::{ClaimRecord, State};
 
-pub(super) fn pool_of<'a>(state: &'a State, claim: &NodeClaim) -> Option<&'a NodePool> {
+pub(super) fn node_pool<'a>(state: &'a State, claim: &NodeClaim) -> Option<&'a NodePool> {
     state
         .pools
         .get(claim.label(label::NODE_POOL)?)
@@ -19,9 +19,9 @@ pub(super) fn pool_of<'a>(state: &'a State, claim: &NodeClaim) -> Option<&'a Nod
 }
 
 /// Whether a pool of a fixed size keeps the claim, and alone replaces it.
-pub(crate) fn is_fixed(state: &State, record: &ClaimRecord) -> bool {
+pub(super) fn is_fixed(state: &State, record: &ClaimRecord) -> bool {
     record.claim.label(label::MACHINE_POOL).is_some()
-        || pool_of(state, &record.claim).is_some_and(|pool| pool.spec.replicas.is_some())
+        || node_pool(state, &record.claim).is_some_and(|pool| pool.spec.replicas.is_some())
 }
 
 /// What a pool launches now, worked out once for all its claims.

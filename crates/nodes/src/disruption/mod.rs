@@ -32,13 +32,11 @@ use self::keep::Keep;
 use self::scene::Scene;
 use crate::cluster::ClusterError;
 use crate::context::{Context, backoff, target, wait};
+pub(crate) use budget::allowed;
+pub(crate) use drift::{Standard, is_expired};
 pub(crate) use interruption::follow_queue;
+pub(crate) use keep::blocker;
 pub(crate) use record::Mark;
-pub(crate) use {
-    budget::allowed,
-    drift::{Standard, is_expired},
-    keep::blocker,
-};
 
 /// The least time between two passes.
 const REST: Duration = Duration::from_secs(2);

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use davit_api::names::{condition, label};
+use davit_api::names::condition;
 
 use crate::cluster::ClusterError;
 use crate::context::{Context, target};
-use crate::state::ClaimRecord;
+use crate::state::{ClaimRecord, pool_of};
 
 /// Repair stops while more than one in so many of a pool's nodes is not Ready: the cause is then
 /// likely to be outside the machines, and new ones would fail too.
@@ -21,8 +21,7 @@ pub(super) async fn repair(context: &Context) -> Result<(), ClusterError> {
         for record in state.claims.iter().filter(|_| state.is_whole()) {
             let claim = &record.claim;
             if claim.is(condition::INITIALIZED) && context.manages(claim) {
-                let pool = [label::NODE_POOL, label::MACHINE_POOL].map(|key| claim.label(key));
-                pools.entry(pool).or_default().push(record);
+                pools.entry(pool_of(claim)).or_default().push(record);
             }
         }
         for records in pools.values() {

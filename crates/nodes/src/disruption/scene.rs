@@ -10,7 +10,7 @@ use davit_capacity::{CPU, CapacityType, Catalogue, Input, Labels, MEMORY, PodGro
 use jiff::Timestamp;
 
 use super::budget::Census;
-use super::drift::{Standard, is_expired, is_fixed, pool_of};
+use super::drift::{Standard, is_expired, is_fixed, node_pool};
 use super::keep::{Keep, own_blocker, pod_blocker};
 use super::record::{Mark, Reason};
 use crate::Options;
@@ -186,7 +186,7 @@ impl Scene {
             let facts = pools
                 .entry(member.pool.clone())
                 .or_insert_with(|| PoolFacts {
-                    rules: pool_of(state, &member.claim).and_then(NodePool::disruption_rules),
+                    rules: node_pool(state, &member.claim).and_then(NodePool::disruption_rules),
                     census: Census::of(state, &member.pool),
                     price: Usd(0),
                     pods: 0,
@@ -327,7 +327,7 @@ impl Member {
             movable.iter().filter_map(|(_, pod)| pod.created).max(),
         ];
         let mut workloads = movable.iter().map(|(_, pod)| &pod.group.workload);
-        let pool = pool_of(state, claim);
+        let pool = node_pool(state, claim);
         Self {
             claim: Arc::clone(claim),
             mark: record.mark.clone(),
@@ -382,7 +382,7 @@ fn unfit(state: &State, record: &ClaimRecord, node: &NodeRecord) -> Option<Keep>
             Some(name) => format!("the machine pool {name}"),
             None => format!("NodePool {pool}"),
         }))
-    } else if pool_of(state, claim).is_some_and(is_unusable) {
+    } else if node_pool(state, claim).is_some_and(is_unusable) {
         Some(Keep::PoolUnusable(pool.to_owned()))
     } else if !claim.is(condition::INITIALIZED) {
         Some(Keep::Starting)

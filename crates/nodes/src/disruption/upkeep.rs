@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::Taint;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::carry::edit_mark;
-use super::drift::{Standard, is_fixed, pool_of};
+use super::drift::{Standard, is_fixed, node_pool};
 use super::scene::load;
 use crate::cluster::{ClusterError, NodeEdit};
 use crate::context::Context;
@@ -135,7 +135,7 @@ fn status_edit(
     node: &NodeRecord,
 ) -> Option<StatusEdit> {
     let claim = &record.claim;
-    let pool = pool_of(state, claim).filter(|_| !is_fixed(state, record))?;
+    let pool = node_pool(state, claim).filter(|_| !is_fixed(state, record))?;
     // Until its class has been read, a claim would seem not to have drifted from it.
     state.launchable(&claim.spec.node_class_ref.name).ok()?;
     let status = claim.status.as_ref()?;

@@ -6,10 +6,11 @@ mod flags;
 
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use davit_exec::{Command, Daemon, Scratch};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use parking_lot::Mutex;
 use rcgen::KeyPair;
 use serde_json::json;
 use tokio::net::TcpSocket;
@@ -18,7 +19,7 @@ pub use audit::AuditedRequest;
 pub use credentials::CONTEXT;
 pub(crate) use credentials::{Authority, User};
 
-use crate::{Error, Options, lock};
+use crate::{Error, Options};
 
 /// The user of the controller manager and the scheduler.
 const COMPONENTS: &str = "sandbox:components";
@@ -133,7 +134,7 @@ impl ControlPlane {
             davit_exec::Error::NotFound { .. } => Error::MissingProgram { program },
             other => Error::Start(other),
         })?;
-        lock(&self.programs).push((program, daemon));
+        self.programs.lock().push((program, daemon));
         Ok(())
     }
 
@@ -143,7 +144,7 @@ impl ControlPlane {
 
     /// Fails if a program has ended.
     pub(crate) fn check(&self) -> Result<(), Error> {
-        for (program, daemon) in lock(&self.programs).iter_mut() {
+        for (program, daemon) in self.programs.lock().iter_mut() {
             if let Some(status) = daemon.exited()? {
                 let log = last_lines(&self.log_of(program));
                 return Err(Error::Exited {

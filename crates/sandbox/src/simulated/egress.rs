@@ -24,7 +24,6 @@ use tokio_rustls::rustls::server::Acceptor;
 
 use super::Simulation;
 use crate::control_plane::Authority;
-use crate::lock;
 
 pub(super) async fn serve(
     simulation: Arc<Simulation>,
@@ -84,7 +83,7 @@ fn answer(simulation: &Simulation, uri: &Uri) -> (StatusCode, &'static str, Stri
     const TEXT: &str = "text/plain";
     match uri.path().split('/').skip(1).collect::<Vec<_>>()[..] {
         ["containerLogs", namespace, pod, container] => {
-            match lock(&simulation.logs).get(&(namespace.into(), pod.into())) {
+            match simulation.logs.lock().get(&(namespace.into(), pod.into())) {
                 Some(log) => (
                     StatusCode::OK,
                     TEXT,

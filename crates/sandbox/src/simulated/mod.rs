@@ -10,10 +10,11 @@ mod volumes;
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex};
 
 use davit_cloud::sim::Simulator;
+use parking_lot::Mutex;
 use tokio::net::UnixListener;
 
 pub use nodes::NodeSpec;

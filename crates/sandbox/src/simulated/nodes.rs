@@ -13,8 +13,8 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::{Host, Simulation};
+use crate::Error;
 use crate::api::{Change, Verb, items, now};
-use crate::{Error, lock};
 
 const NODES: &str = "/api/v1/nodes";
 
@@ -142,7 +142,7 @@ impl Simulation {
             &node.allocatable,
             address,
         );
-        lock(&self.hosts).insert(
+        self.hosts.lock().insert(
             node.name.clone(),
             Host {
                 instance_id: None,
@@ -171,7 +171,7 @@ impl Simulation {
             instance_id: Some(instance.id.clone()),
             address: machine.address,
         };
-        lock(&self.hosts).insert(node.name.clone(), host);
+        self.hosts.lock().insert(node.name.clone(), host);
         let manifest = node.manifest(&instance.provider_id(), &kubelet.capacity, machine.address);
         self.api.insist(Verb::Create, NODES, &manifest).await;
     }

@@ -17,7 +17,6 @@ use super::pod_status::{Facts, Stage, back_off_seconds};
 use super::script::{Outcome, Script};
 use super::{Host, Simulation};
 use crate::api::{Change, Verb, items, now, path_of};
-use crate::lock;
 
 const WHILE_GROWING: Duration = Duration::from_millis(100);
 const WHILE_STUCK: Duration = Duration::from_secs(1);
@@ -42,7 +41,7 @@ impl Drop for Tenant {
     fn drop(&mut self) {
         self.task.abort();
         self.pod.release_address();
-        lock(&self.pod.simulation.logs).remove(&self.pod.log_key());
+        self.pod.simulation.logs.lock().remove(&self.pod.log_key());
     }
 }
 
@@ -77,7 +76,7 @@ pub(super) async fn run(simulation: Arc<Simulation>) {
 impl Pod {
     fn new(simulation: &Arc<Simulation>, object: &DynamicObject) -> Self {
         let node = object.data["spec"]["nodeName"].as_str().unwrap_or_default();
-        let known = lock(&simulation.hosts).get(node).cloned();
+        let known = simulation.hosts.lock().get(node).cloned();
         Self {
             simulation: Arc::clone(simulation),
             uid: object.uid().unwrap_or_default(),
@@ -141,7 +140,10 @@ impl Pod {
                 .hold(&facts, "ImagePullBackOff", "Failed", &message)
                 .await;
         }
-        lock(&self.simulation.logs).insert(self.log_key(), script.log().into());
+        self.simulation
+            .logs
+            .lock()
+            .insert(self.log_key(), script.log().into());
         if !script.delay.is_zero() {
             tokio::join!(
                 self.report(&facts, Stage::Running { ready: false }),

@@ -7,13 +7,14 @@ mod machine_pools;
 mod machines;
 
 use std::path::Path;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use davit_cloud::{Subnet, sim};
 use davit_nodes::Error;
 use davit_sandbox::{Options, Sandbox};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -61,7 +62,7 @@ static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| {
 /// A cluster has one controller at a time, so the tests take turns.
 fn turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
-    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+    TURN.lock()
 }
 
 /// Dropping it is a kill.
