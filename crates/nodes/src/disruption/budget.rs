@@ -1,10 +1,11 @@
 //! How many nodes of a pool may be disrupted.
 
-use davit_api::names::{condition, label};
+use davit_api::names::condition;
 use davit_api::{DisruptionReason, NodePool};
 use jiff::Timestamp;
 
-use crate::state::{ClaimRecord, State};
+use crate::cluster::Key;
+use crate::state::{ClaimRecord, State, pool_of};
 
 /// A pool's nodes that have ever been able to take pods.
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,10 +19,17 @@ pub(super) struct Census {
 
 impl Census {
     pub(super) fn of(state: &State, pool: &str) -> Self {
-        let own = state.claims.iter().filter(|record| {
-            record.claim.label(label::NODE_POOL).unwrap_or_default() == pool
-                && record.claim.is(condition::INITIALIZED)
-        });
+        let without_pool = (pool
+            .is_empty()
+            .then(|| state.claims.iter())
+            .into_iter()
+            .flatten())
+        .filter(|record| pool_of(&record.claim).is_none());
+        let own = (state
+            .claims
+            .of_pool(&Key::new("", pool))
+            .chain(without_pool))
+        .filter(|record| record.claim.is(condition::INITIALIZED));
         let is_well = |record: &ClaimRecord| {
             let id = record.claim.provider_id().unwrap_or_default();
             !record.is_ending() && state.nodes.is_ready(id)

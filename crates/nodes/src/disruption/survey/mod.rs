@@ -1,26 +1,23 @@
 //! What the controller would do with a cluster's nodes, and why, for people and programs.
-//!
-//! The JSON form of [`Survey`] and [`Explanation`] is a contract: fields are only ever added.
+
+mod reading;
+mod reports;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use davit_api::convert::PodNetwork;
-use davit_api::inventory::{Prices, Published, Subnets};
 use davit_api::names::{condition, label};
-use davit_capacity::{Catalogue, Labels, NewNode, PODS, Resources, Usd};
+use davit_capacity::{Labels, PODS, Resources, Usd};
 use jiff::Timestamp;
 use kube::ResourceExt;
-use serde::Serialize;
 
+pub use self::reports::{Explanation, Fate, MoveReport, NodeReport, PodReport, Survey};
 use super::decide::{self, Decision, Search};
 use super::keep::Keep;
 pub use super::record::Reason;
 use super::scene::{Scene, capacity_type, price};
 use super::trial::{Means, Trial};
 use crate::Options;
-use crate::cluster::{ApiServer, Change, Cluster, ClusterError, Kind};
-use crate::discovery::{Network, Resolved};
+use crate::cluster::ClusterError;
 use crate::state::{ClaimRecord, NodeRecord, State};
 
 const SCHEMA_VERSION: u32 = 1;
@@ -50,212 +47,7 @@ pub enum SurveyError {
     NoSuchNode(String),
 }
 
-/// Every node, and what would be done next.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Survey {
-    /// The version of this form.
-    pub schema_version: u32,
-    /// What the nodes with a known price cost.
-    pub hourly_cost: Usd,
-    /// What removing the empty nodes and the best consolidation would save, once timers, budgets
-    /// and rollouts allow.
-    pub hourly_saving: Usd,
-    /// Where the prices come from.
-    pub price_source: String,
-    /// The Nodes, and the claims that have none yet.
-    pub nodes: Vec<NodeReport>,
-    /// The moves that would be started now.
-    pub moves: Vec<MoveReport>,
-    /// What qualifies the answer.
-    pub warnings: Vec<String>,
-}
-
-/// One node, and where its pods would go.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Explanation {
-    /// The version of this form.
-    pub schema_version: u32,
-    /// The node.
-    pub node: NodeReport,
-    /// The move that takes it away, now or once it may, or else what would happen if it alone went.
-    #[serde(rename = "move")]
-    pub way_out: Option<MoveReport>,
-    /// What qualifies the answer.
-    pub warnings: Vec<String>,
-}
-
-/// A node.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct NodeReport {
-    /// The Node's name, or its claim's until it has joined.
-    pub name: String,
-    /// Its NodeClaim.
-    pub claim: Option<String>,
-    /// Its NodePool or machine pool.
-    pub pool: Option<String>,
-    /// Its instance type.
-    pub instance_type: Option<String>,
-    /// Its zone.
-    pub zone: Option<String>,
-    /// `on-demand` or `spot`.
-    pub capacity_type: davit_capacity::CapacityType,
-    /// Its price, if known.
-    pub hourly_cost: Option<Usd>,
-    /// What its pods request, and their number.
-    pub requested: Resources,
-    /// What pods may use.
-    pub allocatable: Resources,
-    /// The addresses that the CNI takes for its present pods, if its type is known.
-    pub addresses: Option<u32>,
-    /// The addresses that its claim has reserved.
-    pub reserved: Option<u32>,
-    /// How it differs from what its pool would launch now.
-    pub drift: Option<String>,
-    /// What becomes of it.
-    pub fate: Fate,
-    /// Why, in one word: the move's reason, or the kind of thing that keeps it.
-    pub cause: &'static str,
-    /// Why, for people.
-    pub message: String,
-}
-
-/// What becomes of a node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Fate {
-    /// It stays.
-    Kept,
-    /// The next pass would start a move for it.
-    Due,
-    /// Its move has started, and waits for replacements or for its turn.
-    Leaving,
-    /// It is being drained and ended.
-    Draining,
-}
-
-/// Nodes that go together.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct MoveReport {
-    /// Why.
-    pub reason: Reason,
-    /// The nodes that go.
-    pub nodes: Vec<String>,
-    /// What they cost.
-    pub hourly_cost_before: Usd,
-    /// What the new nodes cost.
-    pub hourly_cost_after: Usd,
-    /// The nodes that are launched first.
-    pub new_nodes: Vec<NewNode>,
-    /// Where each pod is planned to go. kube-scheduler has the last word.
-    pub pods: Vec<PodReport>,
-}
-
-/// A pod of a move. With neither destination, it has no place.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct PodReport {
-    /// `namespace/name`.
-    pub pod: String,
-    /// The node that it is on.
-    pub from: String,
-    /// A node that exists.
-    pub to_node: Option<String>,
-    /// An index into the move's new nodes.
-    pub to_new_node: Option<usize>,
-}
-
 impl Snapshot {
-    /// Reads a cluster. It needs the right to list what the controller watches, and no AWS credentials.
-    pub async fn read(client: kube::Client) -> Result<Self, SurveyError> {
-        let (cluster, mut snapshot) = (ApiServer::new(client), Self::default());
-        for kind in Kind::ALL.iter().filter(|kind| !kind.is_of_machine_pools()) {
-            match cluster.list(*kind, |change| snapshot.apply(change)).await {
-                Ok(()) | Err(ClusterError::NotFound) => {}
-                Err(cause) => return Err(SurveyError::Read(format!("{kind:?} objects"), cause)),
-            }
-        }
-        match cluster.holds().await {
-            Ok(holds) => snapshot.holds = holds,
-            Err(cause) => snapshot.warnings.push(format!(
-                "Running rollouts are not taken into account: {cause}"
-            )),
-        }
-        let mut pod_networks = Vec::new();
-        if snapshot.state.networking().0.is_custom() {
-            let listed = cluster.pod_networks().await;
-            pod_networks = listed.map_err(|cause| SurveyError::Read("ENIConfigs".into(), cause))?;
-        }
-        snapshot.complete(
-            published(&cluster).await?,
-            published(&cluster).await?,
-            pod_networks,
-        );
-        Ok(snapshot)
-    }
-
-    /// A cluster of these objects, with what its controller has published.
-    pub fn of(
-        objects: impl IntoIterator<Item = crate::cluster::Object>,
-        subnets: Option<Subnets>,
-        prices: Option<Prices>,
-    ) -> Self {
-        let mut snapshot = Self::default();
-        objects
-            .into_iter()
-            .for_each(|object| snapshot.apply(Change::Applied(object)));
-        snapshot.complete(subnets, prices, Vec::new());
-        snapshot
-    }
-
-    fn apply(&mut self, change: Change) {
-        self.state.apply(change, Timestamp::UNIX_EPOCH);
-    }
-
-    /// Fills in from statuses and the inventory what the controller learns from AWS.
-    fn complete(
-        &mut self,
-        subnets: Option<Subnets>,
-        prices: Option<Prices>,
-        pod_networks: Vec<PodNetwork>,
-    ) {
-        Kind::ALL
-            .iter()
-            .for_each(|kind| self.apply(Change::Listed(*kind)));
-        let state = &mut self.state;
-        if subnets.is_none() && state.claims.iter().next().is_some() {
-            self.warnings.push(
-                "davit's controller has published nothing here, so subnets are not taken into account, and it will make none of these moves".into(),
-            );
-        }
-        let embedded = Catalogue::embedded();
-        state.catalogue = Some(prices.as_ref().map_or(embedded.clone(), |prices| {
-            Arc::new(prices.catalogue(&embedded))
-        }));
-        state.learned = prices.map(|prices| prices.learned).unwrap_or_default();
-        state.resolved = (state.classes.iter())
-            .map(|(name, class)| (name.clone(), Arc::new(Resolved::from_status(class))))
-            .collect();
-        state.network = Some(Arc::new(Network::from_published(
-            state,
-            subnets.unwrap_or_default(),
-            pod_networks,
-        )));
-        let claims: Vec<_> = state
-            .claims
-            .iter()
-            .map(|record| Arc::clone(&record.claim))
-            .collect();
-        for claim in claims {
-            if let Some(notes) = state.claims.notes(&claim) {
-                notes.looked_up = true;
-            }
-        }
-    }
-
     fn scene(&self, min_saving: f64, now: Timestamp) -> Result<Scene, SurveyError> {
         let mut options = Options::new("");
         options.min_saving = min_saving;
@@ -439,14 +231,6 @@ impl Snapshot {
             cause: "",
             message: String::new(),
         }
-    }
-}
-
-async fn published<T: Published>(cluster: &ApiServer) -> Result<Option<T>, SurveyError> {
-    match cluster.published(T::NAME).await {
-        Ok(map) => Ok(Some(T::from_config_map(&map)?)),
-        Err(ClusterError::NotFound) => Ok(None),
-        Err(cause) => Err(SurveyError::Read(format!("ConfigMap {}", T::NAME), cause)),
     }
 }
 
