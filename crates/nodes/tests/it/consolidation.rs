@@ -11,6 +11,8 @@ use serde_json::json;
 use crate::world::moves::{C6A, mark, pool_with};
 use crate::world::{Workload, World, account, one_of, pool, with};
 
+type Setup = fn(&mut World);
+
 fn thrifty() -> serde_json::Value {
     pool_with(json!({}))
 }
@@ -146,7 +148,6 @@ async fn consolidate_after_counts_from_the_last_pod_even_across_a_restart() {
 
 #[tokio::test(start_paused = true)]
 async fn each_thing_that_should_keep_nodes_does_and_is_named() {
-    type Setup = fn(&mut World);
     fn all_pods(world: &mut World, pointer: &str, value: serde_json::Value) {
         world.scale("web", 0);
         world.deploy(Workload::new("web", 3, 1000, 500).with(pointer, value));
@@ -253,7 +254,7 @@ async fn nothing_moves_while_a_rollout_runs() {
 
 #[tokio::test(start_paused = true)]
 async fn a_move_is_called_off_when_its_grounds_change_while_the_replacement_boots() {
-    let changes: [(&str, fn(&mut World)); 4] = [
+    let changes: [(&str, Setup); 4] = [
         ("no longer fit", |world| world.scale("web", 5)),
         ("do-not-disrupt", |world| {
             world.annotate(
@@ -321,15 +322,19 @@ async fn the_nodes_around_a_move_that_stranded_a_pod_turn_wary() {
         .claims()
         .into_iter()
         .find(|claim| mark(claim)["launchedFor"].is_string());
-    world.set_ready(
-        &replacement.unwrap().status.unwrap().node_name.unwrap(),
-        false,
-    );
+    let replacement = replacement.unwrap().status.unwrap().node_name.unwrap();
+    world.taint(&replacement, "closed");
     world.store.lock().budgeted.clear();
-    world.pass_minutes(3).await;
+    world
+        .until("it is called off", |world| {
+            !world.events("DisruptionCalledOff").is_empty()
+        })
+        .await;
+    world.until_running(3).await;
+    world.run(5).await;
     assert_eq!(
-        (world.running(), world.evictions(), world.tainted().len()),
-        (3, 1, 0)
+        (world.running(), world.evictions(), world.tainted()),
+        (3, 1, vec![replacement])
     );
     let wary = world
         .claims()

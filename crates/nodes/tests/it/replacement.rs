@@ -1,8 +1,7 @@
 //! Replacing nodes that have drifted or expired.
 
 use davit_api::names::{annotation, condition, taint};
-use davit_nodes::cluster::{Kind, Object};
-use k8s_openapi::api::core::v1::Taint;
+use davit_nodes::cluster::Kind;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -187,17 +186,7 @@ async fn nodes_taken_over_from_karpenter_have_not_drifted_and_lose_a_stale_taint
                 Some(theirs.map(|(key, value)| (key.into(), value.into())).into());
         });
     }
-    world.edit(Kind::Node, &world.nodes()[0].name_any(), |node| {
-        let Object::Node(node) = node else {
-            unreachable!()
-        };
-        let stale = Taint {
-            key: taint::DISRUPTED.into(),
-            effect: "NoSchedule".into(),
-            ..Taint::default()
-        };
-        node.spec.as_mut().unwrap().taints = Some(vec![stale]);
-    });
+    world.taint(&world.nodes()[0].name_any(), taint::DISRUPTED);
     world.restart();
     world.pass_minutes(10).await;
     assert_eq!((world.moved().len(), world.tainted().len()), (0, 0));

@@ -9,7 +9,7 @@ use davit_nodes::Options;
 use davit_nodes::cluster::{Kind, Object};
 use davit_nodes::survey::{Explanation, Snapshot};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, Taint};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -88,6 +88,20 @@ impl World {
         self.edit(kind, name, |object| {
             let annotations = metadata(object).annotations.get_or_insert_default();
             annotations.insert(key.into(), value.into());
+        });
+    }
+
+    pub(crate) fn taint(&self, node: &str, key: &str) {
+        self.edit(Kind::Node, node, |object| {
+            let Object::Node(node) = object else {
+                unreachable!()
+            };
+            let taint = Taint {
+                key: key.into(),
+                effect: "NoSchedule".into(),
+                ..Taint::default()
+            };
+            node.spec.as_mut().unwrap().taints = Some(vec![taint]);
         });
     }
 
