@@ -36,12 +36,12 @@ fn ignore_rules(root: &Path) -> Result<Rules, LoadError> {
         content =
             text::read_bytes(&path).map_err(|error| LoadError::invalid(root.into(), error))?;
     }
+    let path_shown = path.display();
     if text::is_utf16(&content) {
-        tracing::warn!(
-            "{} is UTF-16, in which helm finds no rule; save it as UTF-8",
-            path.display()
-        );
+        tracing::warn!("{path_shown} is UTF-16, in which helm finds no rule; save it as UTF-8");
         content.clear();
+    } else if content.trim_ascii().contains(&b'\r') && !content.contains(&b'\n') {
+        tracing::warn!("{path_shown} ends its lines with CR alone, so helm takes it for one line");
     }
     Rules::parse(&text::decode_any(&content)).map_err(|problem| LoadError::invalid(path, problem))
 }

@@ -31,6 +31,7 @@ fn helmignore_follows_helm_and_not_git() {
         "# note\r\n *.bak \r\ndocs/\r\n/top",
         "\u{feff}docs/*.txt\nx/?.[a-c]\n[^a-s]op",
         "![^d]*",
+        "# note\r*.bak\r",
     ] {
         fixture = fixture.file(".helmignore", rules);
         fixture.agrees(&[]);

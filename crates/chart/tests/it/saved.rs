@@ -144,6 +144,31 @@ fn files_that_hold_nothing_give_helms_result() {
 }
 
 #[test]
+fn a_file_that_helm_loses_or_cannot_install_gets_a_warning() {
+    for (name, content, warning) in [
+        (".helmignore", utf16("*.bak"), ".helmignore is UTF-16"),
+        (
+            ".helmignore",
+            "a\rb\r".into(),
+            ".helmignore ends its lines with CR",
+        ),
+        (
+            "templates/a.yaml",
+            utf16("a: 1"),
+            "templates/a.yaml is UTF-16",
+        ),
+    ] {
+        let fixture = Fixture::new().file(name, content);
+        let log = fixture.path().with_file_name("log");
+        let subscriber =
+            tracing_subscriber::fmt().with_writer(std::fs::File::create(&log).unwrap());
+        tracing::subscriber::with_default(subscriber.finish(), || fixture.load());
+        let logged = std::fs::read_to_string(log).unwrap();
+        assert!(logged.contains(warning), "{logged}");
+    }
+}
+
+#[test]
 fn joined_files_keep_the_second_ones_mark_as_in_helm() {
     let fixture = Fixture::new().echo(".", "app", "", "\u{feff}a: 1\n\u{feff}b: 2\n");
     fixture.agrees(&[]);
