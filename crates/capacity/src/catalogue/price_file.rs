@@ -48,6 +48,7 @@ impl PriceList {
             .replace('\r', "\n");
         let mut layout = None;
         let mut prices = BTreeMap::new();
+        let mut marks = DecimalMarks::default();
         for (index, line) in text.lines().enumerate() {
             let fail = |cause| PriceFileError::Row {
                 line: index + 1,
@@ -64,9 +65,11 @@ impl PriceList {
                 layout = Layout::of_first_row(line).map_err(fail)?;
             }
             let Some(layout) = &layout else { continue };
-            let Some((name, price)) = layout.read(line).map_err(fail)? else {
+            let Some((name, cell)) = layout.read(line).map_err(fail)? else {
                 continue;
             };
+            let price = dollars(&cell).map_err(fail)?;
+            marks.note(index + 1, &cell)?;
             if let Some(earlier) = prices.insert(name.clone(), price).filter(|p| *p != price) {
                 return Err(fail(format!(
                     "{name} costs {price} here and {earlier} further up"
@@ -129,7 +132,8 @@ impl Layout {
         Ok(None)
     }
 
-    fn read(&self, line: &str) -> Result<Option<(String, Usd)>, String> {
+    /// The type and the price cell of a row that has both.
+    fn read(&self, line: &str) -> Result<Option<(String, String)>, String> {
         let row = cells(line, self.delimiter);
         if row.iter().all(String::is_empty) {
             return Ok(None);
@@ -147,8 +151,43 @@ impl Layout {
         match row.get(self.price).map(String::as_str) {
             None => Err(format!("{name} has no price cell")),
             Some("") => Ok(None),
-            Some(price) => Ok(Some((name.to_lowercase(), dollars(price)?))),
+            Some(price) => Ok(Some((name.to_lowercase(), price.to_owned()))),
         }
+    }
+}
+
+/// Finds prices such as `1,250` in a file whose other prices have a decimal point, and the reverse.
+#[derive(Default)]
+struct DecimalMarks {
+    /// For the point and the comma: the first line that has it.
+    used: [Option<usize>; 2],
+    /// For each: the first line where it could as well group thousands, with that price.
+    doubtful: [Option<(usize, String)>; 2],
+}
+
+impl DecimalMarks {
+    fn note(&mut self, line: usize, cell: &str) -> Result<(), PriceFileError> {
+        const NAMES: [&str; 2] = ["point", "comma"];
+        let number = cell.trim_matches(|c: char| !c.is_ascii_digit() && c != '.' && c != ',');
+        let Some((whole, fraction)) = number.split_once(['.', ',']) else {
+            return Ok(());
+        };
+        let mark = usize::from(number.contains(','));
+        self.used[mark].get_or_insert(line);
+        if (1..=3).contains(&whole.len()) && !whole.starts_with('0') && fraction.len() == 3 {
+            self.doubtful[mark].get_or_insert_with(|| (line, cell.to_owned()));
+        }
+        for (own, other) in [(0, 1), (1, 0)] {
+            if let (Some((line, cell)), Some(witness)) = (&self.doubtful[own], self.used[other]) {
+                let cause = format!(
+                    "{cell:?} is ambiguous: line {witness} has a decimal {}, so this {} may group \
+                     thousands; use one decimal mark throughout",
+                    NAMES[other], NAMES[own]
+                );
+                return Err(PriceFileError::Row { line: *line, cause });
+            }
+        }
+        Ok(())
     }
 }
 

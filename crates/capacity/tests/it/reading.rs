@@ -131,7 +131,7 @@ fn price_lists_are_read_however_they_were_saved() {
         "\u{feff}instance_type,usd_per_hour\r\nc6a.large,0.0765\r\n\r\n,\r\nm5.large,1.096",
         "c6a.large,0.0765\rm5.large,1.096\rt3.nano,\r",
         "sep=;\nEC2 prices, by type;\n\ninstance_type;usd_per_hour\nc6a.large;0,0765\nm5.large;1,096\n",
-        "\"Instance Type\",\"USD per hour\",\n\"c6a.large\",\"0,0765\",\n M5.large , $1.096 ,\n",
+        "\"Instance Type\",\"USD per hour\",\n\"c6a.large\",\"0,0765\",\n M5.large , $1.0960 ,\n",
         "# July\nregion\tusd_per_hour\tinstance_type\nus\t7.65E-02\tc6a.large\nus\t1.096 USD\tm5.large\n",
     ] {
         assert_eq!(PriceList::parse(text).as_ref(), Ok(&expected), "{text:?}");
@@ -149,6 +149,14 @@ fn an_ambiguous_price_list_names_the_line_and_the_cause() {
         (
             "m5.large,0.1\nm5.large,0.2",
             "line 3: m5.large costs $0.2000 here and $0.1000 further up",
+        ),
+        (
+            "m5.large,\"1,250\"\nc5.large,0.5",
+            "line 2: \"1,250\" is ambiguous: line 3 has a decimal point",
+        ),
+        (
+            "c5.large,\"0,5\"\nm5.large,$1.250",
+            "line 3: \"$1.250\" is ambiguous: line 2 has a decimal comma",
         ),
         ("large,0.1", "line 2: \"large\" is not an instance type"),
         ("", "no prices found"),
