@@ -1,5 +1,6 @@
 //! Time, peak memory and cost on the workload of Karpenter's scheduling benchmark, beside our
-//! rendition of Karpenter's method. Linux only, since it reads `/proc`.
+//! rendition of Karpenter's method; then the time of a small plan in clusters of several sizes.
+//! Linux only, since it reads `/proc`.
 //!
 //! Each measurement runs in a process of its own, so that peak memory is its own. Times are the
 //! thread's CPU time, the least of a few runs. Both sides start from groups of equal pods.
@@ -13,7 +14,9 @@ mod workload;
 use std::error::Error;
 use std::process::Command;
 
-use davit_capacity::{Input, Options, check, plan};
+use davit_capacity::{
+    CPU, Input, MEMORY, Node, Options, PODS, Pod, PodGroup, Pool, Resources, check, keys, plan,
+};
 
 type Fallible<T> = Result<T, Box<dyn Error>>;
 
@@ -62,6 +65,9 @@ fn main() -> Fallible<()> {
             );
             steepest = steepest.max(time).max(memory);
         }
+    }
+    for nodes in [0, 500, 5000] {
+        small_plan(nodes)?;
     }
     if speed < 20.0 || saving < 0.0 || steepest > 15.0 {
         return Err("a target is missed: 20 times as fast, no dearer, and at most 15 times for ten times the pods".into());
@@ -127,6 +133,46 @@ fn measure(method: &str, pods: usize) -> Fallible<()> {
     println!(
         "{method:<10}{pods:>8}{seconds:>10.3}{mib:>10.1}{nodes:>8}{:>11.1}{bound:>11}",
         cost.dollars()
+    );
+    Ok(())
+}
+
+/// What the controller mostly plans: ten pods, which find no room on the present nodes and may have
+/// any type of the catalogue.
+fn small_plan(nodes: usize) -> Fallible<()> {
+    let group = |index: usize, count, cpu| {
+        let requests = Resources::default().with(CPU, cpu).with(MEMORY, 1 << 30);
+        PodGroup::new(
+            format!("workload-{index}"),
+            count,
+            Pod {
+                requests,
+                ..Pod::default()
+            },
+        )
+    };
+    let running: Vec<_> = (0..1000).map(|index| group(index, 1, 390)).collect();
+    let node = |index: usize| Node {
+        name: format!("node-{index}"),
+        labels: [(keys::ZONE.to_owned(), "us-east-1a".to_owned())].into(),
+        allocatable: [(CPU, 4000), (MEMORY, 16 << 30), (PODS, 58)]
+            .into_iter()
+            .collect(),
+        pods: running[index % 100 * 10..][..10].to_vec(),
+        ..Node::default()
+    };
+    let input = Input {
+        pods: (0..5).map(|index| group(index, 2, 250 << index)).collect(),
+        nodes: (0..nodes).map(node).collect(),
+        pools: vec![Pool::new("default")],
+        options: Options { allowance: false },
+        ..Input::default()
+    };
+    let (plan, seconds, _) = timed(|| plan(&input))?;
+    let launched = plan?.new_nodes.len();
+    println!(
+        "10 pods beside {nodes} full nodes: {:.1} ms for {launched} new ones",
+        1e3 * seconds
     );
     Ok(())
 }

@@ -1,12 +1,26 @@
 //! Small sets of indexes.
 
+use smallvec::{SmallVec, smallvec};
+
 /// A set of indexes below a fixed size. Only sets of one size may be combined or compared.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct BitSet(Vec<u64>);
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct BitSet(SmallVec<[u64; 2]>);
+
+impl Clone for BitSet {
+    /// Copies in one piece, where the derived clone goes item by item.
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
+    }
+}
 
 impl BitSet {
     pub(crate) fn empty(size: usize) -> Self {
-        Self(vec![0; size.div_ceil(64)])
+        Self(smallvec![0; size.div_ceil(64)])
+    }
+
+    pub(crate) fn full(size: usize) -> Self {
+        let word = |at: usize| u64::MAX >> (64 * (at + 1)).saturating_sub(size);
+        Self((0..size.div_ceil(64)).map(word).collect())
     }
 
     pub(crate) fn from_fn(size: usize, mut member: impl FnMut(usize) -> bool) -> Self {
@@ -33,9 +47,10 @@ impl BitSet {
     }
 
     pub(crate) fn retain(&mut self, mut keep: impl FnMut(usize) -> bool) {
-        let dropped: Vec<_> = self.iter().filter(|index| !keep(*index)).collect();
-        for index in dropped {
-            self.0[index / 64] &= !(1 << (index % 64));
+        for (at, word) in self.0.iter_mut().enumerate() {
+            for bit in ones(*word).filter(|bit| !keep(at * 64 + bit)) {
+                *word &= !(1 << bit);
+            }
         }
     }
 
@@ -55,10 +70,16 @@ impl BitSet {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = usize> {
-        self.0.iter().enumerate().flat_map(|(at, word)| {
-            std::iter::successors(Some(*word), |word| Some(word & word.wrapping_sub(1)))
-                .take_while(|word| *word != 0)
-                .map(move |word| at * 64 + word.trailing_zeros() as usize)
-        })
+        let words = self.0.iter().enumerate();
+        words.flat_map(|(at, word)| ones(*word).map(move |bit| at * 64 + bit))
     }
+}
+
+/// The positions of the bits that are set.
+fn ones(mut word: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (word != 0).then(|| word.trailing_zeros() as usize);
+        word &= word.wrapping_sub(1);
+        lowest
+    })
 }

@@ -15,6 +15,10 @@ impl Dice {
         (self.roll() % bound as u64) as usize
     }
 
+    pub(crate) fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())]
+    }
+
     /// At least zero and less than one.
     pub(crate) fn fraction(&mut self) -> f64 {
         (self.roll() >> 11) as f64 / (1_u64 << 53) as f64

@@ -4,6 +4,8 @@
 //! and puts a limit on the counters of its own rules. Pods may share a place as long as no count
 //! there passes the lowest limit there, which makes every rule symmetric and free of order.
 
+use smallvec::SmallVec;
+
 pub(crate) const NO_LIMIT: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -14,6 +16,11 @@ pub(crate) struct Mark {
 }
 
 impl Mark {
+    /// What a place holds that nothing has marked.
+    pub(crate) fn blank(counter: usize) -> Self {
+        Self::limit(counter, NO_LIMIT)
+    }
+
     pub(crate) fn count(counter: usize) -> Self {
         Self {
             counter,
@@ -49,14 +56,21 @@ impl Mark {
 }
 
 /// The marks of a pod, or the sum of those in one place. Ordered by counter.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Marks(Vec<Mark>);
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Marks(SmallVec<[Mark; 2]>);
+
+impl Clone for Marks {
+    /// Copies in one piece, where the derived clone goes item by item.
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
+    }
+}
 
 impl Marks {
     pub(crate) fn get(&self, counter: usize) -> Mark {
         match self.0.binary_search_by_key(&counter, |mark| mark.counter) {
             Ok(at) => self.0[at],
-            Err(_) => Mark::limit(counter, NO_LIMIT),
+            Err(_) => Mark::blank(counter),
         }
     }
 
@@ -65,7 +79,7 @@ impl Marks {
             .0
             .binary_search_by_key(&mark.counter, |mark| mark.counter)
             .unwrap_or_else(|at| {
-                self.0.insert(at, Mark::limit(mark.counter, NO_LIMIT));
+                self.0.insert(at, Mark::blank(mark.counter));
                 at
             });
         self.0[at].absorb(mark, times);
@@ -85,6 +99,16 @@ impl Marks {
             )
         };
         self.iter().map(room).min().unwrap_or(u32::MAX)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Becomes a copy of `other`, and keeps its memory.
+    pub(crate) fn reset_to(&mut self, other: &Self) {
+        self.0.clear();
+        self.0.extend_from_slice(&other.0);
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = Mark> {

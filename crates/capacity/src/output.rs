@@ -78,8 +78,7 @@ pub struct NewNode {
     pub reserved_prefixes: u32,
     /// Whether it is there only as allowance. Such a node has no planned pods.
     pub allowance: bool,
-    /// The part of its price that is allowance: all of it, or what a larger type than its planned
-    /// pods need costs more.
+    /// The part of its price that is allowance: all of it, or a part of what it has to spare.
     pub allowance_hourly_cost: Usd,
     /// The planned pods by workload, without DaemonSets.
     pub pods: BTreeMap<String, u32>,
@@ -153,7 +152,7 @@ pub struct SubnetUse {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Unplaced {
-    /// The workload, or `NodePool/NAME` for a fixed pool.
+    /// The workload, or for a fixed pool `NodePool/NAME` (`MachinePool/NAME` if it is anonymous).
     pub workload: String,
     /// An index into [`Input::pods`](crate::Input::pods); `None` for a DaemonSet or a fixed pool.
     #[serde(skip)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::resources::{GIB, MIB};
 use crate::{
-    CPU, Cni, EPHEMERAL_STORAGE, InstanceType, Labels, MEMORY, PODS, QuantityError, Requirement,
+    CPU, Cni, EPHEMERAL_STORAGE, InstanceType, Labels, MEMORY, QuantityError, Requirement,
     Resources, Taint, keys, parse_quantity,
 };
 
@@ -122,6 +122,16 @@ impl Pool {
         (!self.anonymous).then_some(&self.name)
     }
 
+    /// Its name among the unplaced, where it lacks nodes.
+    pub(crate) fn workload(&self) -> String {
+        let kind = if self.anonymous {
+            "MachinePool"
+        } else {
+            "NodePool"
+        };
+        format!("{kind}/{}", self.name)
+    }
+
     /// Whether a node with these labels is one of its own.
     pub(crate) fn owns(&self, labels: &Labels) -> bool {
         let has = |(key, value)| labels.get(key) == Some(value);
@@ -146,12 +156,7 @@ impl Pool {
             _ => self.disk.unwrap_or(20 * GIB),
         };
         let memory = instance.usable_memory();
-        let capacity = instance
-            .devices()
-            .with(CPU, i64::from(instance.vcpus) * 1000)
-            .with(MEMORY, memory)
-            .with(EPHEMERAL_STORAGE, disk)
-            .with(PODS, pods.into());
+        let cpu = i64::from(instance.vcpus) * 1000;
 
         // Amazon Linux reserves memory for the pods that the interfaces could serve, whatever
         // maxPods says.
@@ -165,23 +170,22 @@ impl Pool {
             .eviction_disk
             .unwrap_or(Threshold::Percent(10.0))
             .of(disk);
-        let mut allocatable = capacity.clone();
-        for (name, default, eviction) in [
-            (CPU, reserved_cpu(instance.vcpus), 0),
-            (
-                MEMORY,
-                (255 + 11 * i64::from(sized_for)) * MIB,
-                eviction_memory,
-            ),
-            (EPHEMERAL_STORAGE, GIB, eviction_disk),
-        ] {
+        let left = |name: &str, all: i64, default: i64, eviction: i64| {
             let kept = kubelet.kube_reserved.stated(name).unwrap_or(default);
             let kept = kept.saturating_add(kubelet.system_reserved.get(name));
-            let left = capacity
-                .get(name)
-                .saturating_sub(kept.saturating_add(eviction));
-            allocatable.set(name, left.max(0));
-        }
+            all.saturating_sub(kept.saturating_add(eviction)).max(0)
+        };
+        let reserved_memory = (255 + 11 * i64::from(sized_for)) * MIB;
+        let mut capacity = Resources::of_node(cpu, memory, disk, pods.into());
+        let mut allocatable = Resources::of_node(
+            left(CPU, cpu, reserved_cpu(instance.vcpus), 0),
+            left(MEMORY, memory, reserved_memory, eviction_memory),
+            left(EPHEMERAL_STORAGE, disk, GIB, eviction_disk),
+            pods.into(),
+        );
+        let devices = instance.devices();
+        capacity.add(&devices, 1);
+        allocatable.add(&devices, 1);
         for (name, amount) in self
             .learned
             .get(&instance.name)

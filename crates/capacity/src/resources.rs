@@ -36,6 +36,17 @@ impl Resources {
             .collect()
     }
 
+    /// What every node has.
+    pub(crate) fn of_node(cpu: i64, memory: i64, disk: i64, pods: i64) -> Self {
+        let by_name = [
+            (CPU, cpu),
+            (EPHEMERAL_STORAGE, disk),
+            (MEMORY, memory),
+            (PODS, pods),
+        ];
+        Self(by_name.map(|(name, amount)| (name.into(), amount)).into())
+    }
+
     /// The amount, or zero.
     pub fn get(&self, name: &str) -> i64 {
         self.stated(name).unwrap_or(0)
@@ -71,8 +82,13 @@ impl Resources {
     /// Adds `other`, `times` over. A negative `times` subtracts. Sums saturate.
     pub fn add(&mut self, other: &Self, times: i64) {
         for (name, amount) in other.iter() {
-            let sum = self.get(name).saturating_add(amount.saturating_mul(times));
-            self.set(name, sum);
+            let more = amount.saturating_mul(times);
+            // The common names are all one static text each.
+            let same = |own: &str| std::ptr::eq(own, name) || own == name;
+            match self.0.iter_mut().find(|entry| same(&entry.0)) {
+                Some(entry) => entry.1 = entry.1.saturating_add(more),
+                None => self.set(name, more),
+            }
         }
     }
 

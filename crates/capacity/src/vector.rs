@@ -9,6 +9,8 @@ pub(crate) const BYTES: usize = 1;
 pub(crate) const SLOTS: usize = 2;
 /// Pods that need an address of their own.
 pub(crate) const ADDRESSES: usize = 3;
+/// The first of the extended resources.
+pub(crate) const EXTENDED: usize = STANDARD.len();
 pub(crate) const WIDTH: usize = 12;
 const STANDARD: [&str; 5] = [CPU, MEMORY, PODS, "pod addresses", EPHEMERAL_STORAGE];
 pub(crate) const MAX_EXTENDED: usize = WIDTH - STANDARD.len();
@@ -19,16 +21,16 @@ pub(crate) struct Vector(pub(crate) [f64; WIDTH]);
 
 impl Vector {
     pub(crate) fn fits(&self, room: &Self) -> bool {
-        self.0.iter().zip(&room.0).all(|(need, room)| need <= room)
+        // Without a branch, all dimensions are compared at once.
+        let pairs = self.0.iter().zip(&room.0);
+        pairs.fold(true, |fits, (need, room)| fits & (need <= room))
     }
 
     /// How many times this fits into `room`.
     pub(crate) fn times_in(&self, room: &Self) -> u32 {
         let asked = self.0.iter().zip(&room.0).filter(|(need, _)| **need > 0.0);
-        asked
-            .map(|(need, room)| (room / need) as u32)
-            .min()
-            .unwrap_or(u32::MAX)
+        let times = asked.map(|(need, room)| room / need);
+        times.fold(f64::INFINITY, f64::min) as u32
     }
 
     /// The largest part that this takes of any dimension of `room`.

@@ -5,6 +5,7 @@
 
 mod launches;
 mod scheduling;
+mod subnets;
 
 use std::collections::BTreeMap;
 

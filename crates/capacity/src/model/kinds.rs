@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::counters::{Counters, Presence, Role, Rule};
+use super::counters::{Counting, Presence, Role, Rule, Rules};
+use super::rules::Counters;
 use super::sites::Admission;
 use crate::Pod;
 use crate::bits::BitSet;
@@ -33,15 +34,20 @@ impl Kind {
     pub(crate) fn size(&self) -> f64 {
         self.need[CORES] + self.need[BYTES] / 8e6
     }
+
+    /// Whether its pods need no company, and count in no wide domain.
+    pub(crate) fn is_loose(&self) -> bool {
+        self.company.is_empty() && self.marks.wide.is_empty()
+    }
 }
 
 /// A group of waiting pods.
 pub(crate) struct Group {
     /// Its kinds, from the one with all preferences to the one with none.
     pub(crate) kinds: Range<usize>,
-    pub(crate) rules: Vec<Rule>,
+    pub(crate) rules: Rules,
     /// The counters that count its pods.
-    pub(crate) counting: Vec<usize>,
+    pub(crate) counting: Counting,
 }
 
 impl Group {
@@ -56,18 +62,19 @@ enum Wish {
     Rule(Rule),
 }
 
-/// The kinds of one group, the most demanding first.
-pub(super) fn ladder<'a>(
+/// Adds the kinds of one group, the most demanding first.
+pub(super) fn add_ladder<'a>(
+    kinds: &mut Vec<Kind>,
     (index, group): (usize, &Group),
     (pod, need): (&'a Pod, Vector),
     counters: &Counters<'a>,
     admission: &mut Admission<'_, 'a>,
-) -> Vec<Kind> {
+) {
     let admitted = admission.admitted(pod);
     let is_soft = |counter: usize| counters.counters[counter].soft;
     let kind = |wishes: &[(i32, Wish)], counting: &[usize]| {
         let mut sites = admitted.clone();
-        let mut rules: Vec<Rule> = group
+        let mut rules: Rules = group
             .rules
             .iter()
             .copied()
@@ -84,7 +91,7 @@ pub(super) fn ladder<'a>(
             |rules: &[Rule], counter: usize| rules.iter().any(|rule| rule.counter == counter);
         let heeded =
             |counter: &usize| follows(&rules, *counter) || !follows(&group.rules, *counter);
-        let counting: Vec<usize> = counting.iter().copied().filter(heeded).collect();
+        let counting: Counting = counting.iter().copied().filter(heeded).collect();
         let mut company = Vec::new();
         for rule in &rules {
             let counter = counters.counters[rule.counter];
@@ -121,13 +128,12 @@ pub(super) fn ladder<'a>(
             .map(|wish| i64::from(wish.0))
             .sum::<i64>()
     });
-    let mut kinds: Vec<Kind> = choices
+    let wishful = choices
         .into_iter()
-        .map(|choice| kind(&wishes[choice], &group.counting))
-        .collect();
-    kinds.retain(|kind| !kind.sites.is_empty());
+        .map(|choice| kind(&wishes[choice], &group.counting));
+    kinds.extend(wishful.filter(|kind| !kind.sites.is_empty()));
     // The last kind does not yield to other pods' preferences either.
-    let strictly_counting: Vec<usize> = group
+    let strictly_counting: Counting = group
         .counting
         .iter()
         .copied()
@@ -137,7 +143,6 @@ pub(super) fn ladder<'a>(
         kinds.push(kind(&[], &group.counting));
     }
     kinds.push(kind(&[], &strictly_counting));
-    kinds
 }
 
 /// The pod's preferences with their weights, the heaviest first.
@@ -153,12 +158,14 @@ fn wishes<'a>(
         .iter()
         .map(|p| (p.weight, admission.matching(|site| site.matches(&p.term))));
     // kube-scheduler weighs taints half as much again as node affinity.
-    let untainted = (
-        150,
-        admission.matching(|site| site.discouragements(pod) == 0),
-    );
+    let untainted = admission.discourages.then(|| {
+        (
+            150,
+            admission.matching(|site| site.discouragements(pod) == 0),
+        )
+    });
     let of_sites = preferred
-        .chain([untainted])
+        .chain(untainted)
         .filter_map(|(weight, mut sites)| {
             sites.intersect(admitted);
             (!sites.is_empty() && sites != *admitted).then_some((weight, Wish::Sites(sites)))

@@ -5,6 +5,7 @@ mod kinds;
 mod locations;
 mod occupants;
 mod offers;
+mod rules;
 mod sites;
 
 use std::cmp::Reverse;
@@ -15,12 +16,12 @@ use crate::bits::BitSet;
 use crate::marks::Marks;
 use crate::vector::Dimensions;
 use crate::{Input, PlanError, Pool};
-use counters::Counters;
 use locations::Mentions;
 use occupants::Census;
+use rules::Counters;
 use sites::Admission;
 
-pub(crate) use counters::{Counter, Presence, Role, View};
+pub(crate) use counters::{Counter, Presence, Role, Rule, View};
 pub(crate) use kinds::{Company, Group, Kind};
 pub(crate) use locations::Location;
 pub(crate) use occupants::{Existing, Occupants};
@@ -142,12 +143,18 @@ impl<'a> Model<'a> {
                 if offers.is_empty() {
                     return Err("none of its instance types is offered in its zones".to_owned());
                 }
-                self.offers.extend(offers);
+                if self.offers.is_empty() {
+                    self.offers = offers;
+                } else {
+                    self.offers.extend(offers);
+                }
                 Ok(())
             });
             self.barren.push(added.err());
         }
-        self.offers.sort_by_cached_key(Offer::price_order);
+        if !self.offers.is_sorted_by_key(Offer::price_order) {
+            self.offers.sort_by_cached_key(Offer::price_order);
+        }
     }
 
     fn add_pods(&mut self, node_sites: Vec<usize>) {
@@ -161,6 +168,8 @@ impl<'a> Model<'a> {
             .map(|group| counters.rules(&group.pod, &mut admission))
             .collect();
 
+        self.kinds.reserve(rules.len());
+        self.groups.reserve(rules.len());
         for (index, (waiting, rules)) in input.pods.iter().zip(rules).enumerate() {
             let first = self.kinds.len();
             let mut group = Group {
@@ -169,12 +178,13 @@ impl<'a> Model<'a> {
                 counting: counters.counting(&waiting.pod),
             };
             let pod = (&*waiting.pod, self.dimensions.need(&waiting.pod));
-            self.kinds.extend(kinds::ladder(
+            kinds::add_ladder(
+                &mut self.kinds,
                 (index, &group),
                 pod,
                 &counters,
                 &mut admission,
-            ));
+            );
             group.kinds.end = self.kinds.len();
             self.groups.push(group);
         }
@@ -277,6 +287,7 @@ impl<'a> Model<'a> {
             .collect();
         let mut depth = vec![0; self.groups.len()];
         for _ in 0..DEEPEST_AFFINITY {
+            let mut deepened = false;
             let mut after = vec![0; self.counters.len()];
             for group in order.iter().copied() {
                 for counter in self.groups[group]
@@ -288,10 +299,12 @@ impl<'a> Model<'a> {
                 }
             }
             for group in order.iter().copied() {
-                depth[group] = wanted(group)
-                    .map(|counter| after[counter])
-                    .max()
-                    .unwrap_or(0);
+                let below = wanted(group).map(|counter| after[counter]).max();
+                deepened |= below > Some(depth[group]);
+                depth[group] = below.unwrap_or(0);
+            }
+            if !deepened {
+                break;
             }
         }
         order.sort_by_cached_key(|group| {

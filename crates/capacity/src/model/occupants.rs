@@ -2,23 +2,23 @@
 
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::counters::{Counters, Presence, Rule};
+use super::counters::{Presence, Rules};
 use super::locations;
+use super::rules::Counters;
 use super::sites::Admission;
 use crate::bits::BitSet;
 use crate::vector::{ADDRESSES, Dimensions, SLOTS, Vector};
-use crate::{Input, InstanceType, Node, PODS, Pod, Resources, keys};
+use crate::{Input, InstanceType, Node, Pod, keys};
 
 /// Pods that the plan does not move.
 #[derive(Clone, Default)]
 pub(crate) struct Occupants {
     pub(crate) need: Vector,
-    pub(crate) requested: Resources,
     pub(crate) marks: Presence,
-    /// The names of the DaemonSets that the plan adds.
-    pub(crate) daemon_sets: Arc<Vec<String>>,
+    /// The DaemonSets among them that the plan adds, by index.
+    pub(crate) daemon_sets: Vec<usize>,
 }
 
 impl Occupants {
@@ -30,12 +30,9 @@ impl Occupants {
         (self.need[SLOTS] - self.need[ADDRESSES]) as u32
     }
 
-    fn add(&mut self, pod: &Pod, known: &Known, count: u32) {
+    fn add(&mut self, known: &Known, count: u32) {
         self.need.add(&known.need, count.into());
         self.marks.add(&known.marks, count);
-        let pods = self.requested.get(PODS) + i64::from(count);
-        self.requested.add(&pod.requests, count.into());
-        self.requested.set(PODS, pods);
     }
 }
 
@@ -65,7 +62,7 @@ struct Known {
 }
 
 /// The standing rules of running pods and DaemonSets, by the address of the shared pod.
-pub(super) type StandingRules<'a> = FxHashMap<*const Pod, (&'a Pod, Vec<Rule>)>;
+pub(super) type StandingRules<'a> = FxHashMap<*const Pod, (&'a Pod, Rules)>;
 
 pub(super) fn standing_rules<'a>(
     input: &'a Input,
@@ -130,12 +127,12 @@ impl<'a> Census<'a> {
 
     pub(super) fn new_node(&self, site: usize) -> Occupants {
         let mut occupants = Occupants::default();
-        for daemons in self
-            .daemons_at(site)
-            .map(|index| &self.input.daemon_sets[index])
-        {
-            occupants.add(&daemons.pod, &self.known[&Arc::as_ptr(&daemons.pod)], 1);
-            Arc::make_mut(&mut occupants.daemon_sets).push(daemons.workload.clone());
+        for index in self.daemons_at(site) {
+            occupants.add(
+                &self.known[&Arc::as_ptr(&self.input.daemon_sets[index].pod)],
+                1,
+            );
+            occupants.daemon_sets.push(index);
         }
         occupants
     }
@@ -149,11 +146,7 @@ impl<'a> Census<'a> {
         let input = self.input;
         let mut occupants = Occupants::default();
         for group in node.pods.iter().filter(|group| group.count > 0) {
-            occupants.add(
-                &group.pod,
-                &self.known[&Arc::as_ptr(&group.pod)],
-                group.count,
-            );
+            occupants.add(&self.known[&Arc::as_ptr(&group.pod)], group.count);
         }
         let served = occupants.need[ADDRESSES] as u32;
         // A node that serves more pods than its type allows has another network than we assume.
@@ -170,22 +163,22 @@ impl<'a> Census<'a> {
             allocatable.zip(&occupants.need, |all, used| (all - used).max(0.0))
         };
 
-        let running: FxHashSet<&str> = node
-            .pods
-            .iter()
-            .map(|group| group.workload.as_str())
-            .collect();
         let mut crowded_out = Vec::new();
         for index in self.daemons_at(site).filter(|_| !node.unschedulable) {
             let daemons = &input.daemon_sets[index];
             let known = &self.known[&Arc::as_ptr(&daemons.pod)];
-            if running.contains(daemons.workload.as_str()) {
+            if node
+                .pods
+                .iter()
+                .any(|group| group.workload == daemons.workload)
+            {
                 continue;
             }
             if known.need.fits(&room(&occupants))
                 && known.marks.node.room(&occupants.marks.node, &[]) > 0
             {
-                occupants.add(&daemons.pod, known, 1);
+                occupants.add(known, 1);
+                occupants.daemon_sets.push(index);
             } else {
                 crowded_out.push(index);
             }

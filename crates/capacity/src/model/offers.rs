@@ -34,9 +34,13 @@ impl Offer<'_> {
     }
 
     /// Cheapest first, and unknown prices last.
-    pub(crate) fn price_order(&self) -> (bool, Option<Usd>, u32) {
-        (self.price.is_none(), self.price, self.instance.vcpus)
+    pub(crate) fn price_order(&self) -> (u64, u32) {
+        price_order(self.instance, self.price)
     }
+}
+
+fn price_order(instance: &InstanceType, price: Option<Usd>) -> (u64, u32) {
+    (price.map_or(u64::MAX, |price| price.0), instance.vcpus)
 }
 
 /// The types that meet the pool's requirements, or why there are none.
@@ -60,6 +64,8 @@ pub(super) fn types_of<'a>(input: &'a Input, pool: &Pool) -> Result<Vec<&'a Inst
     {
         types.retain(|instance| instance.label(key).is_none_or(|own| own == *value));
     }
+    // Offers then come out by price, unless spot prices are known.
+    types.sort_by_cached_key(|instance| price_order(instance, instance.on_demand));
     Ok(types)
 }
 
@@ -74,14 +80,19 @@ pub(super) fn of_pool<'a>(
     let pool = &input.pools[locations[first].pool];
     let mut looks = FxHashMap::default();
     let mut known_sites = FxHashMap::default();
-    let mut offers = Vec::new();
+    let mut offers = Vec::with_capacity(types.len() * (locations.len() - first));
+    let mut tested = Vec::new();
     for instance in types.iter().copied() {
-        let tested: Vec<_> = mentions
-            .keys()
-            .map(|key| instance.label(keys::canonical(key)))
-            .collect();
-        let next = looks.len();
-        let look = *looks.entry(tested.clone()).or_insert(next);
+        tested.clear();
+        tested.extend(
+            mentions
+                .keys()
+                .map(|key| instance.label(keys::canonical(key))),
+        );
+        let look = looks.get(&tested).copied().unwrap_or(looks.len());
+        if look == looks.len() {
+            looks.insert(tested.clone(), look);
+        }
         let size = Rc::new(pool.node_size(instance, &input.cni));
         let mut room = dimensions.vector(&size.allocatable);
         room[ADDRESSES] = input.cni.pod_addresses(instance).into();

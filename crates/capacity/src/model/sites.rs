@@ -93,6 +93,11 @@ impl<'a> Site<'a> {
             .find(|taint| taint.effect != Effect::PreferNoSchedule)
     }
 
+    pub(crate) fn is_discouraging(&self) -> bool {
+        let mut taints = self.taints.iter();
+        taints.any(|taint| taint.effect == Effect::PreferNoSchedule)
+    }
+
     /// How many taints ask the pod to go elsewhere.
     pub(crate) fn discouragements(&self, pod: &Pod) -> usize {
         self.untolerated(pod)
@@ -141,6 +146,7 @@ pub(super) fn mentions(input: &Input) -> Mentions<'_> {
             .flat_map(|group| &group.pod.anti_affinity)
             .map(|term| term.topology_key.as_str()),
     );
+    topology_keys.dedup();
     // Every node is its own hostname domain, which needs no label.
     for key in topology_keys
         .into_iter()
@@ -154,6 +160,8 @@ pub(super) fn mentions(input: &Input) -> Mentions<'_> {
 /// Which sites suit a pod. Many pods share their selectors and tolerations, so answers are kept.
 pub(super) struct Admission<'s, 'a> {
     pub(super) sites: &'s [Site<'a>],
+    /// Whether any site has a `PreferNoSchedule` taint.
+    pub(super) discourages: bool,
     selected: FxHashMap<(&'a Labels, &'a [NodeTerm]), BitSet>,
     tolerated: FxHashMap<&'a [Toleration], BitSet>,
 }
@@ -162,6 +170,7 @@ impl<'s, 'a> Admission<'s, 'a> {
     pub(super) fn new(sites: &'s [Site<'a>]) -> Self {
         Self {
             sites,
+            discourages: sites.iter().any(Site::is_discouraging),
             selected: FxHashMap::default(),
             tolerated: FxHashMap::default(),
         }

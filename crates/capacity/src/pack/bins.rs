@@ -1,10 +1,19 @@
 //! Which bins are worth trying.
 
+use std::cmp::Reverse;
+
 use super::{Bin, Item};
 use crate::vector::{Vector, WIDTH};
 
 /// With more bins than this, the heuristics try only a spread of sizes.
 const MANY: usize = 96;
+
+/// Bins that take the same items.
+struct Line<'a> {
+    /// One such bin, with the most room that any has in each dimension.
+    envelope: Bin<'a>,
+    rooms: Vec<Vector>,
+}
 
 /// The bins that no cheaper one can stand in for, by cost, and the dimensions that can run out.
 pub(super) fn worthwhile<'a>(items: &[Item], mut bins: Vec<Bin<'a>>) -> (Vec<Bin<'a>>, Vec<usize>) {
@@ -13,19 +22,34 @@ pub(super) fn worthwhile<'a>(items: &[Item], mut bins: Vec<Bin<'a>>) -> (Vec<Bin
         total.add(&item.need, f64::from(item.count));
     }
     // Among equally dear bins the widest comes first, so that it can stand in for the rest.
-    bins.sort_by(|a, b| {
-        a.cost
-            .total_cmp(&b.cost)
-            .then(b.accepts.len().cmp(&a.accepts.len()))
-    });
+    bins.sort_by_cached_key(|bin| (bin.cost.to_bits(), Reverse(bin.accepts.len())));
     let mut kept: Vec<Bin<'a>> = Vec::new();
+    let mut lines: Vec<Line<'a>> = Vec::new();
     for mut bin in bins {
         // Room beyond the whole demand is no advantage.
         bin.room = bin.room.zip(&total, f64::min);
-        let covers = |cheaper: &Bin<'_>| bin.room.fits(&cheaper.room) && stands_in(cheaper, &bin);
-        if !kept.iter().rev().any(covers) {
-            kept.push(bin);
+        let covers = |line: &Line<'_>| {
+            bin.room.fits(&line.envelope.room)
+                && stands_in(&line.envelope, &bin)
+                && line.rooms.iter().rev().any(|room| bin.room.fits(room))
+        };
+        if lines.iter().any(covers) {
+            continue;
         }
+        let alike = |line: &&mut Line<'_>| {
+            (line.envelope.accepts, line.envelope.marks) == (bin.accepts, bin.marks)
+        };
+        match lines.iter_mut().find(alike) {
+            Some(line) => {
+                line.envelope.room = line.envelope.room.zip(&bin.room, f64::max);
+                line.rooms.push(bin.room);
+            }
+            None => lines.push(Line {
+                envelope: bin.clone(),
+                rooms: vec![bin.room],
+            }),
+        }
+        kept.push(bin);
     }
     let is_tight = |at: &usize| kept.iter().any(|bin| bin.room[*at] < total[*at]);
     let tight = (0..WIDTH).filter(is_tight).collect();

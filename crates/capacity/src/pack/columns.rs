@@ -2,7 +2,7 @@
 
 use super::fill::{Heap, Taste};
 use super::simplex::{Column, Cover};
-use super::{Contents, Load, Problem, bins, greedy, knapsack, worth};
+use super::{Contents, Load, Problem, greedy, knapsack, worth};
 
 const MOST_ITEMS: usize = 128;
 /// With fewer bins than this, rounding loses what the relaxation gains.
@@ -23,7 +23,7 @@ pub(super) fn solve(problem: &Problem<'_>, start: &[Load], values: &[f64]) -> Op
         return None;
     }
     let stop = problem.work.get() + WORK;
-    let bins = bins::spread_of_sizes(&problem.bins);
+    let bins = &problem.assortment;
     let mut left = vec![0; problem.items.len()];
     for load in start {
         load.contents
@@ -35,7 +35,7 @@ pub(super) fn solve(problem: &Problem<'_>, start: &[Load], values: &[f64]) -> Op
     let (mut loads, mut relaxed_cost) = (Vec::new(), None);
     while problem.work.get() < stop && left.iter().any(|count| *count > 0) {
         let mut relaxation = Relaxation::new(problem, &left, &known)?;
-        let finished = relaxation.generate(&bins, values, &mut guide, stop);
+        let finished = relaxation.generate(bins, values, &mut guide, stop);
         let mut mix = relaxation.mix();
         let cost = relaxation
             .cover
@@ -70,7 +70,7 @@ pub(super) fn solve(problem: &Problem<'_>, start: &[Load], values: &[f64]) -> Op
         known = mix.into_iter().map(|(contents, _)| contents).collect();
     }
     let rest: Contents = left.into_iter().enumerate().collect();
-    loads.extend(greedy::pass(problem, &rest, &guide, &bins, Taste::Leaning));
+    loads.extend(greedy::pass(problem, &rest, &guide, bins, Taste::Leaning));
     Some(Rounded {
         loads,
         relaxed_cost: relaxed_cost.unwrap_or(0.0),

@@ -1,13 +1,17 @@
 //! Fills one bin with the most valuable items that go together.
 
+use std::cell::RefMut;
+
 use rustc_hash::FxHashMap;
 
+use super::slate::Slate;
 use super::{Bin, Contents, Problem, worth};
-use crate::marks::Marks;
 use crate::vector::{Vector, WIDTH};
 
 /// The most shapes that one fill compares. Beyond that it takes an even sample.
-const SAMPLE: usize = 256;
+pub(super) const SAMPLE: usize = 256;
+/// Most problems have no more tight dimensions than this, and ranking is unrolled for them.
+const USUAL_WIDTH: usize = 4;
 
 /// How a fill ranks the items that fit.
 #[derive(Clone, Copy)]
@@ -54,14 +58,18 @@ pub(super) struct Heap<'a> {
     /// Items with what is left of them.
     stock: Contents,
     shapes: Vec<Shape>,
+    /// By index into `stock`.
+    shape_of: Vec<usize>,
+    /// The shapes of which something is left, the most valuable first.
+    live: Vec<usize>,
     /// The need of all that is left.
     pub(super) need: Vector,
 }
 
 /// A bin being filled. Its contents index [`Heap::stock`].
-struct Filling {
+struct Filling<'a> {
     free: Vector,
-    marks: Marks,
+    marks: RefMut<'a, Slate>,
     taken: Contents,
 }
 
@@ -74,11 +82,12 @@ impl<'a> Heap<'a> {
         let mut stock: Contents = demand.iter().copied().filter(|entry| entry.1 > 0).collect();
         stock.sort_unstable();
         let mut shapes: Vec<Shape> = Vec::new();
+        let mut shape_of = Vec::with_capacity(stock.len());
         let mut known = FxHashMap::default();
         for (slot, (index, _)) in stock.iter().enumerate() {
             let (item, value) = (&problem.items[*index], values[*index]);
             let at = *known
-                .entry((item.need.key(), item.class, value.to_bits()))
+                .entry((item.shape, value.to_bits()))
                 .or_insert(shapes.len());
             if at == shapes.len() {
                 let need =
@@ -91,6 +100,7 @@ impl<'a> Heap<'a> {
                 });
             }
             shapes[at].members.push(slot);
+            shape_of.push(at);
         }
         // Items that set limits are the hardest to combine, so they are tried first.
         let tolerant = |slot: &usize| {
@@ -103,20 +113,23 @@ impl<'a> Heap<'a> {
         };
         shapes
             .iter_mut()
-            .for_each(|shape| shape.members.sort_by_key(tolerant));
-        shapes.sort_by(|a, b| b.value.total_cmp(&a.value));
-        problem.spend(8 * stock.len());
+            .for_each(|shape| shape.members.sort_by_cached_key(tolerant));
+        let mut live: Vec<usize> = (0..shapes.len()).collect();
+        live.sort_by(|a, b| shapes[*b].value.total_cmp(&shapes[*a].value));
+        problem.spend(32 * stock.len());
         Self {
             problem,
             values,
             need: problem.need(&stock),
             stock,
             shapes,
+            shape_of,
+            live,
         }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.shapes.is_empty()
+        self.live.is_empty()
     }
 
     pub(super) fn left(&self) -> Contents {
@@ -149,29 +162,31 @@ impl<'a> Heap<'a> {
             if self.stock[slot].1 > 0 {
                 continue;
             }
-            let value = self.values[*item];
-            let first = self.shapes.partition_point(|shape| shape.value > value);
-            let holds = |shape: &Shape| shape.class == entry.class && shape.members.contains(&slot);
-            if let Some(offset) = self.shapes[first..].iter().position(holds) {
-                self.shapes[first + offset]
-                    .members
-                    .retain(|member| *member != slot);
-                if self.shapes[first + offset].members.is_empty() {
-                    self.shapes.remove(first + offset);
-                }
+            let shape = self.shape_of[slot];
+            let members = &mut self.shapes[shape].members;
+            members.retain(|member| *member != slot);
+            if members.is_empty() {
+                self.live.retain(|other| *other != shape);
             }
         }
     }
 
     /// Good contents for `bin`; empty only if nothing fits.
     pub(super) fn fill(&self, bin: &Bin<'_>, taste: Taste) -> Contents {
-        let mut filling = Filling {
-            free: bin.room,
-            marks: bin.marks.clone(),
-            taken: Vec::new(),
-        };
+        let mut filling = self.start(bin);
         self.top_up(bin, &mut filling, taste, None);
         self.contents(filling)
+    }
+
+    /// Contents of the same shapes as an earlier fill of `bin`, out of the items that are left.
+    /// They are worth as much, and take no ranking.
+    pub(super) fn refill(&self, bin: &Bin<'_>, earlier: &[(usize, u32)]) -> Option<Contents> {
+        let mut filling = self.start(bin);
+        for (item, count) in earlier {
+            let shape = &self.shapes[self.shape_of[self.slot(*item)]];
+            self.take_from(shape, *count, &mut filling, None)?;
+        }
+        Some(self.contents(filling)).filter(|contents| !contents.is_empty())
     }
 
     /// Improves `contents` by taking a few of one item out and filling the gap with others.
@@ -179,11 +194,7 @@ impl<'a> Heap<'a> {
         let mut position = 0;
         while let Some((dropped, present)) = contents.get(position).copied() {
             let better = (1..=present.min(3)).find_map(|fewer| {
-                let mut filling = Filling {
-                    free: bin.room,
-                    marks: bin.marks.clone(),
-                    taken: Vec::new(),
-                };
+                let mut filling = self.start(bin);
                 for (item, count) in &contents {
                     let count = if *item == dropped {
                         count - fewer
@@ -205,7 +216,17 @@ impl<'a> Heap<'a> {
         contents
     }
 
-    fn contents(&self, filling: Filling) -> Contents {
+    fn start(&self, bin: &Bin<'_>) -> Filling<'a> {
+        let mut marks = self.problem.slate();
+        marks.add(bin.marks, 1);
+        Filling {
+            free: bin.room,
+            marks,
+            taken: Vec::new(),
+        }
+    }
+
+    fn contents(&self, filling: Filling<'_>) -> Contents {
         let mut contents = filling.taken;
         contents
             .iter_mut()
@@ -213,10 +234,11 @@ impl<'a> Heap<'a> {
         contents
     }
 
-    fn take(&self, filling: &mut Filling, slot: usize, count: u32) {
+    fn take(&self, filling: &mut Filling<'_>, slot: usize, count: u32) {
         if count == 0 {
             return;
         }
+        self.problem.spend(12);
         let item = &self.problem.items[self.stock[slot].0];
         filling.free.add(&item.need, -f64::from(count));
         filling.marks.add(&item.marks, count);
@@ -226,18 +248,23 @@ impl<'a> Heap<'a> {
         }
     }
 
-    fn top_up(&self, bin: &Bin<'_>, filling: &mut Filling, taste: Taste, barred: Option<usize>) {
-        let tight = &self.problem.tight;
-        let fits = |shape: &&Shape| {
-            bin.accepts.contains(shape.class)
-                && tight
-                    .iter()
-                    .zip(&shape.need)
-                    .all(|(at, need)| *need <= filling.free[*at])
-        };
-        let mut open: Vec<&Shape> = self.shapes.iter().filter(fits).collect();
-        self.problem.spend(4 + self.shapes.len() / 2);
+    fn top_up(
+        &self,
+        bin: &Bin<'_>,
+        filling: &mut Filling<'_>,
+        taste: Taste,
+        barred: Option<usize>,
+    ) {
+        let shapes = self.live.iter().map(|shape| &self.shapes[*shape]);
+        let mut open: Vec<&Shape> = Vec::with_capacity(self.live.len());
+        open.extend(shapes.filter(|shape| bin.accepts.contains(shape.class)));
+        self.problem.spend(8 + self.live.len() / 2);
         let mut passed_over = Vec::new();
+        if open.len() > SAMPLE {
+            let tight = &self.problem.tight;
+            let fits = |(at, need): (&usize, &f64)| *need <= filling.free[*at];
+            open.retain(|shape| tight.iter().zip(&shape.need).all(fits));
+        }
         if open.len() > SAMPLE {
             let stride = open.len().div_ceil(SAMPLE);
             let sample = open.iter().copied().step_by(stride).collect();
@@ -251,7 +278,10 @@ impl<'a> Heap<'a> {
                 open = std::mem::take(&mut passed_over);
                 continue;
             };
-            if !self.take_from(open[best], filling, barred) {
+            // Half of what fits leaves room for a complement.
+            let need = &self.problem.items[self.stock[open[best].members[0]].0].need;
+            let wanted = (need.times_in(&filling.free) / 2).max(1);
+            if self.take_from(open[best], wanted, filling, barred) != Some(true) {
                 open.remove(best);
             }
         }
@@ -267,13 +297,16 @@ impl<'a> Heap<'a> {
         self.problem.spend(4 + open.len());
         let (mut kept, mut best, mut best_rank) = (0, None, -1.0);
         open.retain(|shape| {
-            let mut share = 1e-12;
-            for n in 0..width {
-                if shape.need[n] > room[n] {
-                    return false;
-                }
+            let (mut share, mut fits) = (1e-12, true);
+            let mut measure = |n: usize| {
                 let part = shape.need[n] * inverse[n];
                 share = if part > share { part } else { share };
+                fits &= shape.need[n] <= room[n];
+            };
+            (0..USUAL_WIDTH).for_each(&mut measure);
+            (USUAL_WIDTH..width).for_each(&mut measure);
+            if !fits {
+                return false;
             }
             let rank = taste.rank(shape.value, share);
             if rank > best_rank {
@@ -285,11 +318,16 @@ impl<'a> Heap<'a> {
         best
     }
 
-    /// Takes up to half of what fits of `shape`, which leaves room for a complement. Returns
-    /// whether the shape may have more to give.
-    fn take_from(&self, shape: &Shape, filling: &mut Filling, barred: Option<usize>) -> bool {
+    /// Takes `wanted` of a shape, which must fit, and returns whether it may have more to give.
+    /// `None` if it gave less.
+    fn take_from(
+        &self,
+        shape: &Shape,
+        mut wanted: u32,
+        filling: &mut Filling<'_>,
+        barred: Option<usize>,
+    ) -> Option<bool> {
         let item = |slot: usize| &self.problem.items[self.stock[slot].0];
-        let mut wanted = (item(shape.members[0]).need.times_in(&filling.free) / 2).max(1);
         for slot in shape
             .members
             .iter()
@@ -297,7 +335,7 @@ impl<'a> Heap<'a> {
             .filter(|slot| Some(*slot) != barred)
         {
             self.problem.spend(2);
-            let allowed = item(slot).marks.room(&filling.marks, &[]);
+            let allowed = filling.marks.room(&item(slot).marks);
             if allowed == 0 {
                 continue;
             }
@@ -307,9 +345,9 @@ impl<'a> Heap<'a> {
             self.take(filling, slot, count);
             wanted -= count;
             if wanted == 0 {
-                return count < left.min(allowed) || shape.members.last() != Some(&slot);
+                return Some(count < left.min(allowed) || shape.members.last() != Some(&slot));
             }
         }
-        false
+        None
     }
 }

@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Problem;
 use super::simplex::{Column, Cover};
+use super::{Bin, Problem};
 use crate::vector::{Vector, WIDTH};
 
 /// Prices for each dimension at which no bin's room is worth more than its cost, and `demand` is
@@ -61,18 +61,17 @@ pub(super) fn values(problem: &Problem<'_>) -> (Vec<f64>, f64) {
     let prices = resource_prices(&total, &bins);
     let mut known = FxHashMap::default();
     let values = problem.items.iter().map(|item| {
-        *known
-            .entry((item.need.key(), item.class))
-            .or_insert_with(|| {
-                // A dimension that is free on average still costs an item that has much of it.
-                let alone = problem
-                    .bins
-                    .iter()
-                    .filter(|bin| bin.accepts.contains(item.class) && item.need.fits(&bin.room))
-                    .map(|bin| bin.cost * item.need.share_of(&bin.room))
-                    .reduce(f64::min);
-                0.8 * item.need.dot(&prices) + 0.2 * alone.unwrap_or(0.0)
-            })
+        *known.entry(item.shape).or_insert_with(|| {
+            // A dimension that is free on average still costs an item that has much of it.
+            let share = |bin: &Bin<'_>| {
+                (bin.accepts.contains(item.class) && item.need.fits(&bin.room))
+                    .then(|| bin.cost * item.need.share_of(&bin.room))
+            };
+            let assorted = problem.assortment.iter().map(|bin| &problem.bins[*bin]);
+            let alone = assorted.filter_map(share).reduce(f64::min);
+            let alone = alone.or_else(|| problem.bins.iter().find_map(share));
+            0.8 * item.need.dot(&prices) + 0.2 * alone.unwrap_or(0.0)
+        })
     });
     (values.collect(), total.dot(&prices))
 }

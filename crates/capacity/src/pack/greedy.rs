@@ -4,12 +4,12 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
 
-use super::fill::{Heap, Taste};
-use super::{Contents, GOOD_ENOUGH, Load, Problem, bins, cost, worth};
-use crate::marks::Mark;
+use super::fill::{Heap, SAMPLE, Taste};
+use super::{Contents, Effort, GOOD_ENOUGH, Item, Load, Problem, cost, worth};
+use crate::marks::{Mark, NO_LIMIT};
 
-/// No further pass starts after this many steps.
-const WORK: u64 = 2_000_000;
+/// After the first two, no pass starts that would be likely to end beyond this many steps.
+const WORK: u64 = 1_200_000;
 const PASSES: usize = 12;
 /// A bin is taken without looking at the others again if it is this close to their last rating.
 const NEAR_BEST: f64 = 0.995;
@@ -22,17 +22,13 @@ pub(super) fn best_of_passes(
     values: &[f64],
     bound: f64,
 ) -> Vec<Load> {
-    let bins = bins::spread_of_sizes(&problem.bins);
     // With resources alone, the bound is near enough to tell when more passes would pay.
-    let plain = problem
-        .items
-        .iter()
-        .all(|item| item.marks.iter().next().is_none());
+    let plain = problem.items.iter().all(|item| item.marks.is_empty());
     let start = problem.work.get();
     let stop = |cost: f64| {
         start
             + problem.allowed(if plain && cost > 1.02 * bound {
-                30 * WORK
+                50 * WORK
             } else {
                 WORK
             })
@@ -43,15 +39,29 @@ pub(super) fn best_of_passes(
     }
     let mut best: Option<Vec<Load>> = None;
     for number in 0..PASSES {
-        let (line, round) = (number % lines.len(), number / lines.len());
-        let loads = pass(problem, demand, &lines[line], &bins, Taste::ALL[round % 4]);
-        correct(&mut lines[line], &loads);
+        // Each line of values gets two passes in a row, since the corrected one is mostly better.
+        let (line, round) = (
+            number / 2 % lines.len(),
+            number / (2 * lines.len()) * 2 + number % 2,
+        );
+        let before = problem.work.get();
+        let loads = pass(
+            problem,
+            demand,
+            &lines[line],
+            &problem.assortment,
+            Taste::ALL[round % 4],
+        );
+        correct(problem, &mut lines[line], &loads);
         let cheapest = best
             .take()
             .filter(|best| cost(best) <= cost(&loads))
             .unwrap_or(loads);
-        let done =
-            cost(&cheapest) <= bound * GOOD_ENOUGH || problem.work.get() > stop(cost(&cheapest));
+        let next_end = 2 * problem.work.get() - before;
+        let may_stop =
+            number > 0 || problem.effort == Effort::Quick || next_end - start > 10 * WORK;
+        let done = cost(&cheapest) <= bound * GOOD_ENOUGH
+            || (may_stop && next_end > stop(cost(&cheapest)));
         best = Some(cheapest);
         if done {
             break;
@@ -63,7 +73,7 @@ pub(super) fn best_of_passes(
 /// Values in which items that force many bins, by keeping their like away, are worth a bin of their
 /// own. The other items then fill those bins instead of opening new ones.
 fn favour_loners(problem: &Problem<'_>, values: &[f64]) -> Option<Vec<f64>> {
-    let lonely = |mark: &Mark| mark.count > 0 && mark.limit < u32::MAX;
+    let lonely = |mark: &Mark| mark.count > 0 && mark.limit != NO_LIMIT;
     let mut forced: FxHashMap<usize, f64> = FxHashMap::default();
     for item in problem.items {
         for mark in item.marks.iter().filter(lonely) {
@@ -98,18 +108,34 @@ fn favour_loners(problem: &Problem<'_>, values: &[f64]) -> Option<Vec<f64>> {
     Some(raised.collect())
 }
 
-/// Moves each value halfway to what the item really cost in `loads`.
-fn correct(values: &mut [f64], loads: &[Load]) {
+/// Moves each value halfway to what the item really cost in `loads`. Among many items, those of one
+/// shape keep one value, so that fills still rank them once.
+fn correct(problem: &Problem<'_>, values: &mut [f64], loads: &[Load]) {
+    let mut known = FxHashMap::default();
+    let account = |(index, item): (usize, &Item)| {
+        if problem.items.len() <= SAMPLE {
+            return index;
+        }
+        let limits = item.marks.iter().any(|mark| mark.limit != NO_LIMIT);
+        *known
+            .entry((item.shape, values[index].to_bits(), limits))
+            .or_insert(index)
+    };
+    let accounts: Vec<usize> = problem.items.iter().enumerate().map(account).collect();
     let mut paid = vec![(0.0, 0.0); values.len()];
     for load in loads {
         let markup = load.cost / worth(&load.contents, values).max(f64::MIN_POSITIVE);
         for (item, count) in &load.contents {
             let pieces = f64::from(*count) * f64::from(load.copies);
-            paid[*item] = (paid[*item].0 + markup * pieces, paid[*item].1 + pieces);
+            let paid = &mut paid[accounts[*item]];
+            *paid = (paid.0 + markup * pieces, paid.1 + pieces);
         }
     }
-    for (value, (markups, pieces)) in values.iter_mut().zip(paid).filter(|(_, paid)| paid.1 > 0.0) {
-        *value *= (1.0 + (markups / pieces).min(3.0)) / 2.0;
+    for (value, account) in values.iter_mut().zip(accounts) {
+        let (markups, pieces) = paid[account];
+        if pieces > 0.0 {
+            *value *= (1.0 + (markups / pieces).min(3.0)) / 2.0;
+        }
     }
 }
 
@@ -128,10 +154,9 @@ pub(super) fn pass(
     let mut shortcut: Option<(f64, usize, Load)> = None;
     // A bin's rating only falls as items run out, so stale ratings are upper bounds. Ratings are
     // not negative, which makes their bits order as they do.
-    let unrated = |bin: usize| (f64::INFINITY.to_bits(), bin);
-    let mut ratings: BinaryHeap<_> = bins.iter().copied().map(unrated).collect();
-    let mut last_fill = vec![Contents::new(); problem.bins.len()];
-    let (mut widened, mut changed) = (false, true);
+    let unrated = |bin: &usize| (f64::INFINITY.to_bits(), *bin, Contents::new());
+    let mut ratings: BinaryHeap<_> = bins.iter().map(unrated).collect();
+    let (mut widenings, mut changed) = (0, true);
     while !heap.is_empty() {
         if std::mem::take(&mut changed) && heap.need.fits(&largest) {
             let contents = heap.left();
@@ -148,29 +173,32 @@ pub(super) fn pass(
                 ));
             }
         }
-        let Some((_, index)) = ratings.pop() else {
-            if std::mem::replace(&mut widened, true) {
-                break;
+        let Some((_, index, mut contents)) = ratings.pop() else {
+            widenings += 1;
+            match widenings {
+                1 => ratings.extend(problem.assortment.iter().map(unrated)),
+                2 => ratings.extend((0..problem.bins.len()).map(|bin| unrated(&bin))),
+                _ => break,
             }
-            ratings.extend((0..problem.bins.len()).map(unrated));
             continue;
         };
         let bin = &problem.bins[index];
-        if heap.copies(&last_fill[index]) == 0 {
-            last_fill[index] = heap.fill(bin, taste);
+        if heap.copies(&contents) == 0 {
+            contents = heap
+                .refill(bin, &contents)
+                .unwrap_or_else(|| heap.fill(bin, taste));
         }
-        let contents = &last_fill[index];
         if contents.is_empty() {
             continue;
         }
-        let rating = worth(contents, values) / bin.cost;
+        let rating = worth(&contents, values) / bin.cost;
         if ratings
             .peek()
             .is_none_or(|next| rating >= f64::from_bits(next.0) * NEAR_BEST)
         {
-            let copies = heap.copies(contents);
-            let cost = problem.cheapest(contents).unwrap_or(bin.cost);
-            heap.remove(contents, copies);
+            let copies = heap.copies(&contents);
+            let cost = problem.cheapest(&contents).unwrap_or(bin.cost);
+            heap.remove(&contents, copies);
             spent += cost * f64::from(copies);
             loads.push(Load {
                 contents: contents.clone(),
@@ -179,7 +207,7 @@ pub(super) fn pass(
             });
             changed = true;
         }
-        ratings.push((rating.to_bits(), index));
+        ratings.push((rating.to_bits(), index, contents));
     }
     if let Some((_, kept, last)) = shortcut.filter(|shortcut| shortcut.0 < spent) {
         loads.truncate(kept);

@@ -1,8 +1,10 @@
 //! The most valuable contents for one bin, by branch and bound. It is exact for bins that hold a
 //! few items, which is where a greedy fill misses the most.
 
+use std::cell::RefMut;
+
+use super::slate::Slate;
 use super::{Bin, Contents, Problem};
-use crate::marks::Marks;
 use crate::vector::Vector;
 
 /// The search gives up after this many branches, with the best that it has found.
@@ -23,6 +25,7 @@ struct Search<'a> {
     /// The most value for their bulk first.
     candidates: Vec<Candidate>,
     taken: Contents,
+    marks: RefMut<'a, Slate>,
     best: Option<Contents>,
     to_beat: f64,
     branches: usize,
@@ -65,11 +68,13 @@ pub(super) fn better_than(
         problem,
         candidates,
         taken: Vec::new(),
+        marks: problem.slate(),
         best: None,
         to_beat,
         branches: 0,
     };
-    search.extend(0, (bin.room, problem.tight.len() as f64), bin.marks, 0.0);
+    search.marks.add(bin.marks, 1);
+    search.extend(0, (bin.room, problem.tight.len() as f64), 0.0);
     problem.spend(3 * search.branches + 4 * demand.len());
     search.best.map(|mut contents| {
         contents.sort_unstable();
@@ -79,7 +84,7 @@ pub(super) fn better_than(
 
 impl Search<'_> {
     /// Tries to add candidates from `first` on to a bin with this much free room and bulk.
-    fn extend(&mut self, first: usize, (free, bulk): (Vector, f64), marks: &Marks, worth: f64) {
+    fn extend(&mut self, first: usize, (free, bulk): (Vector, f64), worth: f64) {
         if worth > self.to_beat {
             (self.to_beat, self.best) = (worth, Some(self.taken.clone()));
         }
@@ -103,20 +108,20 @@ impl Search<'_> {
             }
             let most = available
                 .min(item.need.times_in(&free))
-                .min(item.marks.room(marks, &[]));
+                .min(self.marks.room(&item.marks));
             for count in (1..=most).rev().take(BRANCHES) {
                 self.branches += 1;
-                let (mut free, mut marks, times) = (free, marks.clone(), f64::from(count));
+                let (mut free, marks, times) = (free, self.marks.state(), f64::from(count));
                 free.add(&item.need, -times);
-                marks.add(&item.marks, count);
+                self.marks.add(&item.marks, count);
                 self.taken.push((index, count));
                 self.extend(
                     position + 1,
                     (free, bulk - own_bulk * times),
-                    &marks,
                     worth + value * times,
                 );
                 self.taken.pop();
+                self.marks.rewind(marks);
             }
         }
     }

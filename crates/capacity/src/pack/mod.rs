@@ -14,12 +14,14 @@ mod greedy;
 mod knapsack;
 mod search;
 mod simplex;
+mod slate;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell, RefMut};
 
 use crate::bits::BitSet;
 use crate::marks::Marks;
 use crate::vector::Vector;
+use slate::Slate;
 
 pub(crate) use fluid::resource_prices;
 
@@ -34,6 +36,8 @@ pub(crate) struct Item {
     pub(crate) marks: Marks,
     /// Which bins take it: see [`Bin::accepts`].
     pub(crate) class: usize,
+    /// Equal for items of the same need and class.
+    pub(crate) shape: usize,
     pub(crate) count: u32,
 }
 
@@ -71,6 +75,8 @@ struct Problem<'a> {
     items: &'a [Item],
     /// Ordered by cost, without those that another makes pointless.
     bins: Vec<Bin<'a>>,
+    /// The bins that the heuristics try.
+    assortment: Vec<usize>,
     /// By bin: the most room in each dimension that it or a cheaper one has.
     reach: Vec<Vector>,
     /// The dimensions in which some bin can run out.
@@ -78,6 +84,7 @@ struct Problem<'a> {
     effort: Effort,
     /// Steps taken so far.
     work: Cell<u64>,
+    slate: RefCell<Slate>,
 }
 
 /// Packs every item that some bin can hold.
@@ -88,8 +95,12 @@ pub(crate) fn pack(items: &[Item], bins: Vec<Bin<'_>>, effort: Effort) -> Vec<Lo
         Some(*most)
     });
     let reach = reach.collect();
+    let marks = items.iter().map(|item| &item.marks);
+    let slate = Slate::new(marks.chain(bins.iter().map(|bin| bin.marks)));
     let problem = Problem {
         items,
+        slate: RefCell::new(slate),
+        assortment: bins::spread_of_sizes(&bins),
         bins,
         reach,
         tight,
@@ -142,6 +153,13 @@ impl Problem<'_> {
         self.work.set(self.work.get() + steps as u64);
     }
 
+    /// The one slate, wiped. It must be dropped before it is asked for again.
+    fn slate(&self) -> RefMut<'_, Slate> {
+        let mut slate = self.slate.borrow_mut();
+        slate.rewind(0);
+        slate
+    }
+
     fn need(&self, contents: &[(usize, u32)]) -> Vector {
         let mut need = Vector::default();
         for (item, count) in contents {
@@ -152,9 +170,14 @@ impl Problem<'_> {
 
     /// The cost of the cheapest bin that holds all of `contents`.
     fn cheapest(&self, contents: &[(usize, u32)]) -> Option<f64> {
-        let mut marks = Marks::default();
+        let mut slate = self.slate();
         for (item, count) in contents {
-            marks.add(&self.items[*item].marks, *count);
+            self.spend(4);
+            let marks = &self.items[*item].marks;
+            if slate.room(marks) < *count {
+                return None;
+            }
+            slate.add(marks, *count);
         }
         let need = self.need(contents);
         let first = self
@@ -166,9 +189,9 @@ impl Problem<'_> {
                 && contents
                     .iter()
                     .all(|(item, _)| bin.accepts.contains(self.items[*item].class))
-                && marks.room(bin.marks, &[]) > 0
+                && slate.goes_with(bin.marks)
         });
-        self.spend(2 * contents.len() + found.unwrap_or(self.bins.len()) / 2);
+        self.spend(8 + found.unwrap_or(self.bins.len()) - first);
         found.map(|bin| self.bins[bin].cost)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::fill::Taste;
-use super::{Contents, Load, Problem, bins, cost, exact, greedy, worth};
+use super::{Contents, Load, Problem, cost, exact, greedy, worth};
 use crate::dice::Dice;
 
 const WORK: u64 = 4_000_000;
@@ -11,6 +11,10 @@ const WORK: u64 = 4_000_000;
 const EXACT_WORK: u64 = 20_000;
 /// The search ends after this many tries in a row without a gain, and sooner with few loads.
 const PATIENCE: usize = 300;
+/// One try moves a few bins, so the more there are, the less it can gain. With more than this
+/// many, the search gives up sooner in proportion, unless it gains [`WORTHWHILE`] of the cost.
+const FEW_BINS: u64 = 30;
+const WORTHWHILE: f64 = 0.001;
 /// How many loads the search looks at.
 const FOCUS: usize = 96;
 
@@ -24,14 +28,17 @@ pub(super) fn improve(
     let waste = |load: &Load| load.cost - worth(&load.contents, values);
     let most_wasteful_first = |a: &Load, b: &Load| waste(b).total_cmp(&waste(a));
     let mut total = cost(&loads);
+    let count: u64 = loads.iter().map(|load| u64::from(load.copies)).sum();
+    let credit = problem.allowed(WORK) * FEW_BINS / count.clamp(FEW_BINS, 40 * FEW_BINS);
+    let (mut milestone, mut deadline) = (total, problem.work.get() + credit);
     loads.sort_by(most_wasteful_first);
     let settled = loads.split_off(loads.len().min(FOCUS));
-    let bins = bins::spread_of_sizes(&problem.bins);
+    let bins = &problem.assortment;
     let stop = problem.work.get() + problem.allowed(WORK);
     let mut dice = Dice(1);
     let mut shaken = values.to_vec();
     let (mut misses, patience) = (0, PATIENCE.min(40 * loads.len()));
-    while total > target && misses < patience && problem.work.get() < stop {
+    while total > target && misses < patience && problem.work.get() < stop.min(deadline) {
         let picked = pick(&mut loads, &mut dice);
         let mut pooled = BTreeMap::new();
         for (item, count) in picked.iter().flat_map(|load| &load.contents) {
@@ -61,6 +68,9 @@ pub(super) fn improve(
         // An equally dear packing is taken too: it moves the slack to where it may add up.
         let kept = if gain > -1e-9 { repacked } else { picked };
         total -= before - cost(&kept);
+        if total < milestone * (1.0 - WORTHWHILE) {
+            (milestone, deadline) = (total, problem.work.get() + credit);
+        }
         for load in kept {
             match loads.iter_mut().find(|same| same.contents == load.contents) {
                 Some(same) => same.copies += load.copies,

@@ -3,13 +3,15 @@
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use super::launch::Parcel;
+use super::batch::Parcel;
 use super::layout::Layout;
 use super::stock::{Stock, Stocked};
 use crate::bits::BitSet;
 use crate::marks::{Mark, Marks, NO_LIMIT};
 use crate::model::{Kind, Model, Role};
+use crate::vector::Vector;
 
 /// Sites that are all the same to a kind's wide counters.
 struct Cell {
@@ -27,7 +29,8 @@ pub(super) struct Cells {
 }
 
 /// A kind's sites, the views of its wide counters, and the wide company that it needs.
-type CellsKey = (BitSet, Vec<usize>, Vec<usize>);
+type CellsKey = (BitSet, Indexes, Indexes);
+type Indexes = SmallVec<[usize; 2]>;
 
 impl Cells {
     fn of(&mut self, model: &Model<'_>, kind: &Kind) -> Rc<[Cell]> {
@@ -43,7 +46,7 @@ impl Cells {
             .iter()
             .map(|mark| mark.counter)
             .chain(company());
-        let mut views: Vec<usize> = counters
+        let mut views: Indexes = counters
             .map(|counter| model.counters[counter].view)
             .collect();
         views.sort_unstable();
@@ -81,9 +84,8 @@ impl Cells {
 /// A cell while one kind chooses.
 struct Choice<'c> {
     cell: &'c Cell,
-    /// Its nodes that had room for one pod at the start, and how many of them are used up.
-    berths: Vec<usize>,
-    passed: usize,
+    /// Its first node that may have room.
+    berth: Option<usize>,
     /// The best new node that it can get.
     offer: Option<&'c Stocked>,
     /// Pods that wait for new nodes here.
@@ -151,9 +153,14 @@ impl Layout<'_> {
             .copied()
             .filter(|_| stock.is_some());
         let cells = cells.of(model, kind);
-        let mut choices: Vec<Choice<'_>> = cells
+        let mut choices: SmallVec<[Choice<'_>; 4]> = cells
             .iter()
-            .map(|cell| self.choice(kind, cell, stock))
+            .map(|cell| Choice {
+                cell,
+                berth: None,
+                offer: stock.and_then(|stock| stock.best(&cell.sites, &kind.need)),
+                pending: 0,
+            })
             .collect();
         if let Some(whim) = whim {
             // The first few whims are the rotations, each way round.
@@ -169,17 +176,18 @@ impl Layout<'_> {
         let founding = |c: &crate::model::Company| {
             model.counters[c.counter].per_node && c.own && self.tallies[c.counter].total == 0
         };
-        if kind.company.iter().any(founding) && choices.iter().any(|choice| choice.offer.is_some())
-        {
-            choices.iter_mut().for_each(|c| {
-                c.berths
-                    .retain(|b| kind.need.times_in(&self.berths[*b].free) >= wanted)
-            });
+        let together = kind.company.iter().any(founding)
+            && choices.iter().any(|choice| choice.offer.is_some());
+        let mut need = Vector::default();
+        need.add(&kind.need, if together { wanted.into() } else { 1.0 });
+        for choice in &mut choices {
+            choice.berth = self.next_with_room(choice.cell, &need, 0);
         }
         if stock.is_none() {
             self.raise_floors(&kind.marks.node);
         }
-        let mut marks: Vec<(Mark, u32)> = kind.marks.wide.iter().map(|mark| (mark, 0)).collect();
+        let mut marks: SmallVec<[(Mark, u32); 4]> =
+            kind.marks.wide.iter().map(|mark| (mark, 0)).collect();
         let one_by_one = marks
             .iter()
             .any(|(mark, _)| mark.count > 0 && model.counters[mark.counter].role != Role::Affinity);
@@ -187,25 +195,30 @@ impl Layout<'_> {
         while left > 0 {
             marks
                 .iter_mut()
-                .for_each(|(mark, floor)| *floor = self.floor(mark.counter));
+                .for_each(|(mark, floor)| *floor = self.tallies.floor(mark.counter));
             let Some(choice) = self.best_choice(kind, &marks, &mut choices) else {
                 if stock.is_none() && self.raise_floors(&kind.marks.node) {
-                    choices.iter_mut().for_each(|choice| choice.passed = 0);
+                    for choice in &mut choices {
+                        choice.berth = self.next_with_room(choice.cell, &need, 0);
+                    }
                     continue;
                 }
                 break;
             };
             let most = if one_by_one { 1 } else { left };
-            let placed = match choice.berths.get(choice.passed) {
-                Some(berth) => self.seat(*berth, kind_index, most),
+            let placed = match choice.berth {
+                Some(berth) => self.seat(berth, kind_index, most),
                 None => {
                     choice.pending += most;
                     most
                 }
             };
-            choice.passed += usize::from(placed < most);
+            if let Some(berth) = choice.berth.filter(|_| placed < most) {
+                choice.berth = self.next_with_room(choice.cell, &need, berth + 1);
+            }
             if placed > 0 {
-                self.tally(&kind.marks.wide, choice.cell.site, placed);
+                self.tallies
+                    .add_wide(&kind.marks.wide, choice.cell.site, placed);
                 left -= placed;
             }
         }
@@ -218,19 +231,12 @@ impl Layout<'_> {
         wanted - left
     }
 
-    fn choice<'c>(&self, kind: &Kind, cell: &'c Cell, stock: Option<&'c Stock>) -> Choice<'c> {
-        let has_room = |index: &usize| {
+    /// The first node of a cell, from the index `first` on, that has room for `need`.
+    fn next_with_room(&self, cell: &Cell, need: &Vector, first: usize) -> Option<usize> {
+        (first..self.berths.len()).find(|index| {
             let berth = &self.berths[*index];
-            cell.sites.contains(berth.site) && kind.need.fits(&berth.free) && self.is_open(*index)
-        };
-        let berths = (0..self.berths.len()).filter(has_room).collect();
-        Choice {
-            cell,
-            berths,
-            passed: 0,
-            offer: stock.and_then(|stock| stock.best(&cell.sites, &kind.need)),
-            pending: 0,
-        }
+            need.fits(&berth.free) && cell.sites.contains(berth.site) && self.is_open(*index)
+        })
     }
 
     /// The cell for the next pod: one with a present node, else the emptiest, else the cheapest,
@@ -249,11 +255,11 @@ impl Layout<'_> {
                 .company
                 .iter()
                 .filter(|company| !model.counters[company.counter].per_node);
-            (choice.passed < choice.berths.len() || choice.offer.is_some())
+            (choice.berth.is_some() || choice.offer.is_some())
                 && marks
                     .iter()
-                    .all(|(mark, floor)| self.admits(*mark, *floor, site))
-                && wide.all(|company| self.has_company(*company, site, &nothing))
+                    .all(|(mark, floor)| self.tallies.admits(*mark, *floor, site))
+                && wide.all(|company| self.tallies.has_company(*company, site, &nothing))
         });
         possible.min_by_key(|choice| {
             let spreads = marks
@@ -266,9 +272,7 @@ impl Layout<'_> {
                 let weight = if mark.limit == NO_LIMIT { 1 } else { 4 };
                 Some(weight * u64::from(present.count.saturating_sub(*floor)))
             });
-            let launch = choice
-                .offer
-                .filter(|_| choice.passed >= choice.berths.len());
+            let launch = choice.offer.filter(|_| choice.berth.is_none());
             (
                 launch.map(|offer| offer.tier.cramped),
                 crowd.sum::<u64>(),

@@ -1,11 +1,12 @@
 //! A lower bound on the cost of the new nodes.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::layout::{Layout, Purpose};
 use crate::Usd;
 use crate::bits::BitSet;
 use crate::marks::{Mark, Marks, NO_LIMIT};
+use crate::model::Model;
 use crate::pack::resource_prices;
 use crate::vector::Vector;
 
@@ -27,14 +28,6 @@ pub(super) fn lower_bound(layout: &Layout<'_>) -> Usd {
             _ => {}
         }
     }
-    let priced = |site: usize| {
-        let offers = model.site_offers[site]
-            .iter()
-            .map(|offer| &model.offers[*offer]);
-        let offers = offers.filter(|offer| !offer.blocked && Vector::default().fits(&offer.room));
-        offers.filter_map(|offer| Some((offer.room, offer.price?.dollars())))
-    };
-
     let mut demand = Vector::default();
     let mut sites = BitSet::empty(model.sites.len());
     let mut marks = Marks::default();
@@ -62,26 +55,55 @@ pub(super) fn lower_bound(layout: &Layout<'_>) -> Usd {
             .or_insert((group, 0))
             .1 += count;
     }
-    let mut seen = FxHashSet::default();
-    let bins: Vec<_> = sites
+    let mut worthwhile = vec![Vec::new(); model.sites.len()];
+    sites
         .iter()
-        .flat_map(priced)
-        .filter(|(room, cost)| *cost > 0.0 && seen.insert((room.key(), cost.to_bits())))
-        .collect();
+        .for_each(|site| worthwhile[site] = frontier(model, site, &demand));
+    let mut bins = worthwhile.concat();
+    bins.retain(|(_, cost)| *cost > 0.0);
     let by_resources = demand.dot(&resource_prices(&demand, &bins));
     let cheapest = bins.iter().map(|bin| bin.1).reduce(f64::min).unwrap_or(0.0);
     let by_nodes = cheapest * f64::from(marks.iter().map(|mark| mark.count).max().unwrap_or(0));
-    let by_group = alike.into_values().filter_map(|(group, count)| {
+    let mut dollars = by_resources.max(by_nodes);
+    for (group, count) in alike.into_values() {
         let kind = model.strict(group);
-        let offers = kind
-            .sites
-            .iter()
-            .flat_map(priced)
-            .filter(|(room, _)| kind.need.fits(room));
-        let each =
-            offers.map(|(room, cost)| cost / f64::from(kind.need.times_in(&room).min(count)));
-        Some(each.reduce(f64::min)? * f64::from(count))
-    });
-    let dollars = by_group.fold(by_resources.max(by_nodes), f64::max);
+        let offers = kind.sites.iter().flat_map(|site| &worthwhile[site]);
+        let costs = offers
+            .filter(|(room, _)| kind.need.fits(room))
+            .map(|(room, cost)| {
+                cost / f64::from(kind.need.times_in(room).min(count)) * f64::from(count)
+            });
+        // The first cost below the bound shows that this group cannot raise it.
+        let least = costs
+            .map(|cost| (cost > dollars).then_some(cost))
+            .try_fold(f64::INFINITY, |least, cost| Some(least.min(cost?)));
+        dollars = least.filter(|least| least.is_finite()).unwrap_or(dollars);
+    }
     fixed + Usd((dollars * 1e6 + 1e-3) as u64)
+}
+
+/// The room for `demand` and the price of each offer at a site that has more than any cheaper one.
+fn frontier(model: &Model<'_>, site: usize, demand: &Vector) -> Vec<(Vector, f64)> {
+    let mut kept: Vec<(Vector, f64)> = Vec::new();
+    let mut most = Vector::default();
+    for offer in model.site_offers[site]
+        .iter()
+        .map(|offer| &model.offers[*offer])
+    {
+        let Some(price) = offer
+            .price
+            .filter(|_| !offer.blocked && Vector::default().fits(&offer.room))
+        else {
+            continue;
+        };
+        let room = offer.room.zip(demand, f64::min);
+        if !room.fits(&most) || !kept.iter().rev().any(|(cheaper, _)| room.fits(cheaper)) {
+            most = most.zip(&room, f64::max);
+            kept.push((room, price.dollars()));
+        }
+        if room == *demand {
+            break;
+        }
+    }
+    kept
 }

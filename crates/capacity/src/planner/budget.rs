@@ -80,6 +80,14 @@ impl Room {
             .for_each(|(at, taken)| self.0[at] = self.0[at].less(taken));
     }
 
+    pub(super) fn take_if_afforded(&mut self, draw: Draw) -> bool {
+        let afforded = self.affords(draw);
+        if afforded {
+            self.take(draw);
+        }
+        afforded
+    }
+
     /// Addresses left where the pods of such a node get theirs.
     pub(super) fn for_pods(&self, draw: Draw) -> u32 {
         let left = |(at, taken): (usize, Addresses)| match taken.prefixes {
@@ -139,13 +147,11 @@ impl Budget {
     }
 
     /// Counts a node against its pool's limits. Its addresses are taken apart.
-    pub(super) fn count(&mut self, model: &Model<'_>, offer: &Offer<'_>, nodes: i64) {
+    pub(super) fn count(&mut self, model: &Model<'_>, offer: &Offer<'_>) {
         let limits = &mut self.limits[model.locations[offer.location].pool];
-        *limits = limits
-            .iter()
-            .map(|(name, left)| (name, left.saturating_sub(nodes * counted(offer, name))))
-            .collect();
-        self.nodes_left = self.nodes_left.saturating_add_signed(-nodes as isize);
+        let left = |(name, left): (_, i64)| (name, left.saturating_sub(counted(offer, name)));
+        *limits = limits.iter().map(left).collect();
+        self.nodes_left = self.nodes_left.saturating_sub(1);
     }
 }
 

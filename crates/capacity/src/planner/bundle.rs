@@ -1,10 +1,10 @@
 //! Ties pods that must share a node into parcels that the packer cannot split.
 
+use super::batch::Parcel;
 use super::budget::largest;
-use super::launch::Parcel;
 use super::layout::Layout;
 use super::stock::Stock;
-use crate::model::{Company, Model};
+use crate::model::{Company, Counter, Model, Role};
 
 /// Joins each parcel whose pods need company on their node to parcels that give it. Also returns the
 /// kinds of the pods for which there was none.
@@ -14,6 +14,10 @@ pub(super) fn bundle(
     parcels: Vec<Parcel>,
 ) -> (Vec<Parcel>, Vec<usize>) {
     let model = layout.model;
+    let ties = |counter: &Counter| counter.per_node && counter.role == Role::Affinity;
+    if !model.counters.iter().any(ties) {
+        return (parcels, Vec::new());
+    }
     let mut bundled: Vec<Parcel> = Vec::new();
     let mut lonely = Vec::new();
     for mut parcel in parcels {

@@ -46,6 +46,12 @@ impl Layout<'_> {
         };
         let extra = |cap: &Cap, pods| draw(cap, pods).beyond(draw(cap, cap.max_pods));
         let mut room = self.budget.room.clone();
+        let mut extras = caps.iter().map(|cap| extra(cap, cap.full));
+        if extras.all(|extra| room.take_if_afforded(extra)) {
+            caps.iter_mut().for_each(|cap| cap.max_pods = cap.full);
+            return caps;
+        }
+        room.clone_from(&self.budget.room);
         for cap in &mut caps {
             let roomy = (cap.max_pods + cap.max_pods / 2 + 1).min(cap.full);
             let pods = largest(cap.max_pods, roomy, |pods| room.affords(extra(cap, pods)));
@@ -56,8 +62,7 @@ impl Layout<'_> {
         order.sort_by_cached_key(|index| extra(&caps[*index], caps[*index].full).total());
         for index in order {
             let cap = &mut caps[index];
-            if room.affords(extra(cap, cap.full)) {
-                room.take(extra(cap, cap.full));
+            if room.take_if_afforded(extra(cap, cap.full)) {
                 cap.max_pods = cap.full;
             } else {
                 cap.max_pods =

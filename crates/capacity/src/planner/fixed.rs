@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use super::budget::{Draw, largest};
 use super::layout::{Launch, Layout, Purpose, full_pods};
 use super::stock::{Stock, Stocked};
-use super::strategy::Strategy;
 use crate::vector::SLOTS;
-use crate::{NODES, Pool, keys};
+use crate::{NODES, Pool, Usd, keys};
 
 /// How many nodes a pool is short of its replicas.
 pub(super) fn shortage(pool: &Pool) -> u32 {
@@ -38,9 +37,7 @@ impl Layout<'_> {
             {
                 *nodes.entry(zone).or_default() += 1;
             }
-            let stock = Stock::of(self, &Strategy::default(), |offer| {
-                model.locations[offer.location].pool == index
-            });
+            let stock = Stock::of_pool(self, index);
             let mut offers: Vec<Vec<&Stocked>> = vec![Vec::new(); model.locations.len()];
             for entry in stock
                 .by_site
@@ -107,7 +104,7 @@ impl Layout<'_> {
                 subnet,
                 purpose: Purpose::FixedPool,
                 least_pods,
-                tight_offer: None,
+                allowance: Usd(0),
             },
         ))
     }

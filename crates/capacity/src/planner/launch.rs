@@ -1,187 +1,20 @@
 //! Finds new nodes for the pods that need them: packs, then gives each node a subnet.
 
 use std::cmp::Reverse;
-use std::collections::VecDeque;
 
-use rustc_hash::FxHashMap;
-
+use super::batch::{Batch, Parcel};
 use super::budget::Draw;
 use super::layout::{Launch, Layout, Purpose, full_pods};
 use super::stock::{Stock, Stocked, Tier};
 use super::strategy::Strategy;
+use crate::Usd;
 use crate::bits::BitSet;
-use crate::marks::{Mark, Marks, NO_LIMIT};
-use crate::model::Model;
-use crate::pack::{self, Bin, Effort, Item, Load};
-use crate::vector::{SLOTS, Vector};
-
-/// Equal sets of pods that each go on a new node at one of `sites`. Most sets are a single pod.
-#[derive(Clone)]
-pub(super) struct Parcel {
-    /// Kinds with their counts.
-    pub(super) members: Vec<(usize, u32)>,
-    pub(super) need: Vector,
-    pub(super) marks: Marks,
-    pub(super) sites: BitSet,
-    pub(super) count: u32,
-}
-
-impl Parcel {
-    pub(super) fn new(model: &Model<'_>, kind_index: usize, count: u32, sites: &BitSet) -> Self {
-        let kind = &model.kinds[kind_index];
-        Self {
-            members: vec![(kind_index, 1)],
-            need: kind.need,
-            marks: kind.marks.node.clone(),
-            sites: sites.clone(),
-            count,
-        }
-    }
-}
-
-/// Parcels as the packer sees them: those that it cannot tell apart are one item.
-struct Batch {
-    items: Vec<Item>,
-    /// By item: the parcels that it stands for.
-    queues: Vec<VecDeque<usize>>,
-    /// By class: its sites.
-    classes: Vec<BitSet>,
-    /// By counter: whether any limit on it can be reached.
-    binding: Vec<bool>,
-}
-
-impl Batch {
-    fn new(model: &Model<'_>, parcels: &[Parcel], chosen: &[usize]) -> Self {
-        let mut all: Vec<Mark> = (0..model.counters.len())
-            .map(|counter| Mark::limit(counter, NO_LIMIT))
-            .collect();
-        for parcel in chosen.iter().map(|index| &parcels[*index]) {
-            parcel
-                .marks
-                .iter()
-                .for_each(|mark| all[mark.counter].absorb(mark, parcel.count));
-        }
-        for mark in model
-            .daemons
-            .iter()
-            .flat_map(|daemons| daemons.marks.node.iter())
-        {
-            all[mark.counter].absorb(mark, 1);
-        }
-        let binding = all.iter().map(|mark| mark.count > mark.limit).collect();
-        let mut batch = Self {
-            items: Vec::new(),
-            queues: Vec::new(),
-            classes: Vec::new(),
-            binding,
-        };
-        let (mut known_classes, mut known_items) = (FxHashMap::default(), FxHashMap::default());
-        for index in chosen.iter().copied() {
-            let parcel = &parcels[index];
-            let class = *known_classes.entry(&parcel.sites).or_insert_with(|| {
-                batch.classes.push(parcel.sites.clone());
-                batch.classes.len() - 1
-            });
-            let marks = batch.binding(&parcel.marks);
-            let item = *known_items
-                .entry((parcel.need.key(), class, marks))
-                .or_insert_with_key(|key| {
-                    batch.items.push(Item {
-                        need: parcel.need,
-                        marks: key.2.clone(),
-                        class,
-                        count: 0,
-                    });
-                    batch.queues.push(VecDeque::new());
-                    batch.items.len() - 1
-                });
-            batch.items[item].count += parcel.count;
-            batch.queues[item].push_back(index);
-        }
-        batch
-    }
-
-    fn binding(&self, marks: &Marks) -> Marks {
-        marks
-            .iter()
-            .filter(|mark| self.binding[mark.counter])
-            .collect()
-    }
-
-    fn pack(&self, model: &Model<'_>, stock: &Stock, tier: Tier, effort: Effort) -> Vec<Load> {
-        let accepted = |site: usize| {
-            BitSet::from_fn(self.classes.len(), |class| {
-                self.classes[class].contains(site)
-            })
-        };
-        let sites = (0..model.sites.len()).map(|site| {
-            (
-                accepted(site),
-                self.binding(&model.daemons[site].marks.node),
-            )
-        });
-        let sites: Vec<_> = sites.collect();
-        let mut bins = Vec::new();
-        for ((accepts, marks), entries) in sites
-            .iter()
-            .zip(&stock.by_site)
-            .filter(|(site, _)| !site.0.is_empty())
-        {
-            let entries = entries.iter().filter(|entry| entry.tier == tier);
-            bins.extend(entries.map(|entry| Bin {
-                room: entry.room,
-                marks,
-                accepts,
-                cost: entry.cost,
-            }));
-        }
-        pack::pack(&self.items, bins, effort)
-    }
-
-    /// The sites that can take a load, and its need.
-    fn demands(&self, model: &Model<'_>, load: &Load) -> (BitSet, Vector) {
-        let mut sites = self.classes[self.items[load.contents[0].0].class].clone();
-        let (mut need, mut marks) = (Vector::default(), Marks::default());
-        for (item, count) in load
-            .contents
-            .iter()
-            .map(|(item, count)| (&self.items[*item], *count))
-        {
-            sites.intersect(&self.classes[item.class]);
-            need.add(&item.need, count.into());
-            marks.add(&item.marks, count);
-        }
-        sites.retain(|site| marks.room(&model.daemons[site].marks.node, &[]) > 0);
-        (sites, need)
-    }
-
-    /// Takes one bin's worth out of the parcels.
-    fn withdraw(&mut self, load: &Load, parcels: &mut [Parcel], shares: &mut Vec<(usize, u32)>) {
-        shares.clear();
-        for (item, mut wanted) in load.contents.iter().copied() {
-            while let Some(parcel) = self.queues[item]
-                .front()
-                .map(|at| &mut parcels[*at])
-                .filter(|_| wanted > 0)
-            {
-                let taken = wanted.min(parcel.count);
-                shares.extend(
-                    parcel
-                        .members
-                        .iter()
-                        .map(|(kind, count)| (*kind, count * taken)),
-                );
-                (parcel.count, wanted) = (parcel.count - taken, wanted - taken);
-                if parcel.count == 0 {
-                    self.queues[item].pop_front();
-                }
-            }
-        }
-    }
-}
+use crate::marks::NO_LIMIT;
+use crate::pack::Effort;
+use crate::vector::SLOTS;
 
 /// What decides between equally dear places for a node.
-struct Leanings {
+pub(super) struct Leanings {
     /// By site: whether a node there adds an empty domain to a spread that pods rely on.
     disturbs: Vec<bool>,
     /// By location.
@@ -204,11 +37,12 @@ impl Layout<'_> {
             let mut turns = Vec::new();
             parcels.retain(|parcel| {
                 let best = stock.best(&parcel.sites, &parcel.need);
-                let priority = model.input.pods[model.kinds[parcel.members[0].0].group]
-                    .pod
-                    .priority;
-                turns
-                    .extend(best.map(|best| (strategy.by_priority.then_some(priority), best.tier)));
+                let priority = || {
+                    model.input.pods[model.kinds[parcel.members[0].0].group]
+                        .pod
+                        .priority
+                };
+                turns.extend(best.map(|best| (strategy.by_priority.then(priority), best.tier)));
                 starved.extend(best.is_none().then(|| parcel.sites.clone()));
                 best.is_some()
             });
@@ -232,7 +66,7 @@ impl Layout<'_> {
             if parcels.is_empty() || self.berths.len() == first {
                 return starved;
             }
-            stock = Stock::new(self, strategy);
+            stock = stock.renewed(self, strategy);
         }
     }
 
@@ -264,6 +98,8 @@ impl Layout<'_> {
         loads.sort_by_cached_key(|((sites, need), load)| {
             (sites.len(), Reverse((need[SLOTS] / load.cost).to_bits()))
         });
+        let nodes: usize = loads.iter().map(|(_, load)| load.copies as usize).sum();
+        self.berths.reserve(nodes.min(self.budget.nodes_left));
         let mut leanings = self.leanings();
         let mut shares = Vec::new();
         for ((sites, need), load) in loads {
@@ -286,9 +122,10 @@ impl Layout<'_> {
         }
     }
 
-    fn leanings(&self) -> Leanings {
+    pub(super) fn leanings(&self) -> Leanings {
         let model = self.model;
-        let relied_on = self.tallies.iter().enumerate().filter(|(counter, tally)| {
+        let tallies = (0..model.counters.len()).map(|counter| (counter, &self.tallies[counter]));
+        let relied_on = tallies.filter(|(counter, tally)| {
             model.counters[*counter].is_spread()
                 && tally.domains.iter().any(|mark| mark.limit != NO_LIMIT)
         });
@@ -308,7 +145,12 @@ impl Layout<'_> {
 
     /// Where a node with this many planned pods is best put: in a subnet that can serve it in full,
     /// else in the roomiest.
-    fn best_launch(&self, offers: &[&Stocked], pods: u32, leanings: &Leanings) -> Option<Launch> {
+    pub(super) fn best_launch(
+        &self,
+        offers: &[&Stocked],
+        pods: u32,
+        leanings: &Leanings,
+    ) -> Option<Launch> {
         let (model, budget) = (self.model, &self.budget);
         let places = offers.iter().flat_map(|entry| {
             let offer = &model.offers[entry.offer];
@@ -335,7 +177,7 @@ impl Layout<'_> {
                         subnet: *subnet,
                         purpose: Purpose::Pods,
                         least_pods: 0,
-                        tight_offer: None,
+                        allowance: Usd(0),
                     },
                 ))
             })

@@ -1,16 +1,19 @@
 //! A plan in the making: nodes, the pods on them, and the counts and budgets that follow.
 
 use super::budget::{Budget, Draw, largest};
+use super::tallies::Tallies;
 use crate::Usd;
 use crate::bits::BitSet;
-use crate::marks::{Mark, Marks, NO_LIMIT};
-use crate::model::{Company, Kind, Model, Occupants, Offer, Role};
+use crate::marks::Marks;
+use crate::model::{Kind, Model, Occupants, Offer};
 use crate::vector::{ADDRESSES, SLOTS, Vector};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
+    /// The cheapest node for its planned pods.
     Pods,
     FixedPool,
+    /// Chosen for its size, with or without planned pods.
     Allowance,
 }
 
@@ -22,8 +25,8 @@ pub(super) struct Launch {
     pub(super) purpose: Purpose,
     /// Its `maxPods` is at least this, whatever is planned on it.
     pub(super) least_pods: u32,
-    /// The offer that was enough for its planned pods, where the allowance chose a larger one.
-    pub(super) tight_offer: Option<usize>,
+    /// The part of its price that is allowance.
+    pub(super) allowance: Usd,
 }
 
 /// A node of the plan. The input's nodes come first, under their own indexes.
@@ -40,24 +43,13 @@ pub(super) struct Berth {
     pub(super) addressed: u32,
 }
 
-/// One counter over all nodes.
-#[derive(Clone, Default)]
-pub(super) struct Tally {
-    /// By domain. Empty for a counter that counts on each node.
-    pub(super) domains: Vec<Mark>,
-    /// By domain: whether it has, or is to get, a node.
-    pub(super) open: Vec<bool>,
-    pub(super) total: u32,
-}
-
 #[derive(Clone)]
 pub(super) struct Layout<'m> {
     pub(super) model: &'m Model<'m>,
     pub(super) berths: Vec<Berth>,
     /// By group: pods that have no place yet.
     pub(super) waiting: Vec<u32>,
-    /// By counter.
-    pub(super) tallies: Vec<Tally>,
+    pub(super) tallies: Tallies<'m>,
     /// By counter, for spreads over single nodes: the count of the emptiest node. It stays zero
     /// while empty nodes may still be added.
     pub(super) floors: Vec<u32>,
@@ -74,7 +66,7 @@ impl<'m> Layout<'m> {
             model,
             berths: berths.collect(),
             waiting: Vec::new(),
-            tallies: Vec::new(),
+            tallies: Tallies::new(model, &BitSet::empty(model.sites.len())),
             floors: Vec::new(),
             budget: Budget::new(model),
         };
@@ -92,6 +84,12 @@ impl<'m> Layout<'m> {
             .iter()
             .enumerate()
             .filter_map(|(index, berth)| Some((index, berth.launch?)))
+    }
+
+    /// The new nodes, but for those of fixed pools.
+    pub(super) fn growth(&self) -> impl Iterator<Item = (usize, Launch)> {
+        self.launches()
+            .filter(|(_, launch)| launch.purpose != Purpose::FixedPool)
     }
 
     /// What the new nodes with a known price cost.
@@ -127,97 +125,37 @@ impl<'m> Layout<'m> {
     /// Derives everything else from the nodes and their pods.
     pub(super) fn recount(&mut self) {
         let model = self.model;
-        let sites = self.sites_in_use();
-        let present = model.views.iter().map(|view| {
-            let mut present = vec![false; view.size];
-            sites
-                .iter()
-                .filter_map(|site| view.domain[site])
-                .for_each(|domain| present[domain] = true);
-            present
-        });
-        let present: Vec<_> = present.collect();
-        let tallies = model.counters.iter().enumerate().map(|(index, counter)| {
-            let open = if counter.per_node {
-                Vec::new()
-            } else {
-                present[counter.view].clone()
-            };
-            Tally {
-                domains: vec![Mark::limit(index, NO_LIMIT); open.len()],
-                open,
-                total: 0,
-            }
-        });
-        self.tallies = tallies.collect();
+        self.tallies = Tallies::new(model, &self.sites_in_use());
         self.floors = vec![0; model.counters.len()];
         self.waiting = model.input.pods.iter().map(|group| group.count).collect();
         self.budget = Budget::new(model);
         for index in 0..self.berths.len() {
-            let site = self.berths[index].site;
-            self.tally(&self.occupants(index).marks.wide, site, 1);
-            for mark in self.berths[index].marks.iter() {
-                self.tallies[mark.counter].total =
-                    self.tallies[mark.counter].total.saturating_add(mark.count);
-            }
-            for share in 0..self.berths[index].shares.len() {
-                let (kind, count) = self.berths[index].shares[share];
-                self.tally(&model.kinds[kind].marks.wide, site, count);
-                self.waiting[model.kinds[kind].group] -= count;
+            let (berth, occupants) = (&self.berths[index], self.occupants(index));
+            self.tallies.add_wide(&occupants.marks.wide, berth.site, 1);
+            self.tallies.add_on_node(&berth.marks, 1);
+            for (kind, count) in berth
+                .shares
+                .iter()
+                .map(|(kind, count)| (&model.kinds[*kind], *count))
+            {
+                self.tallies.add_wide(&kind.marks.wide, berth.site, count);
+                self.waiting[kind.group] -= count;
             }
             self.charge(index);
         }
     }
 
-    /// Counts pods in the wide domains of a site.
-    pub(super) fn tally(&mut self, marks: &Marks, site: usize, times: u32) {
-        for mark in marks.iter() {
-            if let Some(domain) = self.model.domain(mark.counter, site) {
-                let tally = &mut self.tallies[mark.counter];
-                tally.domains[domain].absorb(mark, times);
-                tally.total = tally.total.saturating_add(mark.count.saturating_mul(times));
-            }
-        }
-    }
-
-    /// A counter's sum in the domain of a node.
-    pub(super) fn present(&self, counter: usize, berth: usize) -> Option<Mark> {
-        if self.model.counters[counter].per_node {
-            return Some(self.berths[berth].marks.get(counter));
-        }
-        Some(self.tallies[counter].domains[self.model.domain(counter, self.berths[berth].site)?])
-    }
-
     /// The count from which a counter's limits are measured.
     pub(super) fn floor(&self, counter: usize) -> u32 {
-        let Role::Spread { min_domains } = self.model.counters[counter].role else {
-            return 0;
-        };
-        let least = |counts: &mut dyn Iterator<Item = u32>| {
-            let (domains, least) =
-                counts.fold((0, u32::MAX), |(n, least), count| (n + 1, least.min(count)));
-            if domains < min_domains.max(1) {
-                0
-            } else {
-                least
-            }
-        };
-        if self.model.counters[counter].per_node {
-            let counted = self
-                .berths
-                .iter()
-                .filter(|berth| self.model.domain(counter, berth.site).is_some());
-            return least(&mut counted.map(|berth| berth.marks.get(counter).count));
+        let model = self.model;
+        if !model.counters[counter].per_node {
+            return self.tallies.floor(counter);
         }
-        let tally = &self.tallies[counter];
-        least(
-            &mut tally
-                .domains
-                .iter()
-                .zip(&tally.open)
-                .filter(|(_, open)| **open)
-                .map(|(mark, _)| mark.count),
-        )
+        let counted = self
+            .berths
+            .iter()
+            .filter(|berth| model.domain(counter, berth.site).is_some());
+        model.counters[counter].floor(counted.map(|berth| berth.marks.get(counter).count))
     }
 
     /// Measures spreads over single nodes against the present nodes. Returns whether any rose.
@@ -231,34 +169,6 @@ impl<'m> Layout<'m> {
             raised |= floor > std::mem::replace(&mut self.floors[mark.counter], floor);
         }
         raised
-    }
-
-    /// Whether one more pod with this mark may go to a site's wide domain.
-    pub(super) fn admits(&self, mark: Mark, floor: u32, site: usize) -> bool {
-        let Some(domain) = self.model.domain(mark.counter, site) else {
-            return true;
-        };
-        let tally = &self.tallies[mark.counter];
-        // A domain that is not counted on would become the emptiest for the pods placed so far.
-        let uncounted = mark.limit != NO_LIMIT
-            && self.model.counters[mark.counter].is_spread()
-            && !tally.open[domain];
-        !uncounted && mark.room(tally.domains[domain], floor) > 0
-    }
-
-    /// Whether a pod has the company that it asks for at this site, on a node with these marks.
-    pub(super) fn has_company(&self, company: Company, site: usize, on_node: &Marks) -> bool {
-        let tally = &self.tallies[company.counter];
-        let near = match self.model.counters[company.counter].per_node {
-            true => on_node.get(company.counter).count,
-            false => self
-                .model
-                .domain(company.counter, site)
-                .map_or(0, |domain| tally.domains[domain].count),
-        };
-        near > 0
-            || self.model.daemons_count(company.counter, site)
-            || (company.own && tally.total == 0)
     }
 
     /// The least that a node must reserve once it has more pods, of which `addressed` need an address.
@@ -301,17 +211,14 @@ impl<'m> Layout<'m> {
             launch.subnet,
             full_pods(self.model, offer, 0),
         ));
-        self.budget.count(self.model, offer, 1);
+        self.budget.count(self.model, offer);
     }
 
     /// Adds a new node with these pods. The caller has made sure that it is affordable.
     pub(super) fn add_node(&mut self, launch: Launch, shares: &[(usize, u32)]) {
         self.berths.push(self.furnished(None, Some(launch), shares));
         let index = self.berths.len() - 1;
-        for mark in self.berths[index].marks.iter() {
-            self.tallies[mark.counter].total =
-                self.tallies[mark.counter].total.saturating_add(mark.count);
-        }
+        self.tallies.add_on_node(&self.berths[index].marks, 1);
         self.charge(index);
     }
 
@@ -338,13 +245,9 @@ impl<'m> Layout<'m> {
             }
             (None, None) => unreachable!("a node is either in the input or launched"),
         };
+        berth.shares.reserve_exact(shares.len());
         for (kind, count) in shares.iter().filter(|share| share.1 > 0) {
-            berth.hold(
-                *kind,
-                &model.kinds[*kind],
-                *count,
-                &model.kinds[*kind].marks.node,
-            );
+            berth.hold(*kind, &model.kinds[*kind], *count);
         }
         berth
     }
@@ -359,7 +262,7 @@ impl<'m> Layout<'m> {
             .iter()
             .filter(|company| model.counters[company.counter].per_node);
         if !kind.need.fits(&berth.free)
-            || !on_node.all(|c| self.has_company(*c, berth.site, &berth.marks))
+            || !on_node.all(|c| self.tallies.has_company(*c, berth.site, &berth.marks))
         {
             return 0;
         }
@@ -378,19 +281,10 @@ impl<'m> Layout<'m> {
         if count > 0 {
             let growth = growth(count);
             self.budget.room.take(growth);
-            self.place(index, kind_index, count, &kind.marks.node);
+            self.berths[index].hold(kind_index, kind, count);
+            self.tallies.add_on_node(&kind.marks.node, count);
         }
         count
-    }
-
-    /// Puts pods on a node without any check. Each leaves `marks` there.
-    pub(super) fn place(&mut self, index: usize, kind_index: usize, count: u32, marks: &Marks) {
-        self.berths[index].hold(kind_index, &self.model.kinds[kind_index], count, marks);
-        for mark in marks.iter() {
-            self.tallies[mark.counter].total = self.tallies[mark.counter]
-                .total
-                .saturating_add(mark.count * count);
-        }
     }
 }
 
@@ -407,9 +301,9 @@ impl Berth {
         }
     }
 
-    fn hold(&mut self, kind_index: usize, kind: &Kind, count: u32, marks: &Marks) {
+    fn hold(&mut self, kind_index: usize, kind: &Kind, count: u32) {
         self.free.add(&kind.need, -f64::from(count));
-        self.marks.add(marks, count);
+        self.marks.add(&kind.marks.node, count);
         self.planned += count;
         self.addressed += count * kind.need[ADDRESSES] as u32;
         match self

@@ -1,12 +1,14 @@
 //! From the compiled input to the plan.
 //!
-//! `strategy` drives the steps: `assign` gives pods their zones and present nodes, `launch` packs the
-//! rest onto new nodes, `repair` takes back what no longer holds. Then `allowance` pads for
-//! kube-scheduler, and `report` writes the result down.
+//! `strategy` chooses among attempts. In each `attempt`, `assign` gives pods their zones and present
+//! nodes, `launch` packs the rest onto new nodes, and `repair` takes back what no longer holds. Then
+//! `allowance` pads for kube-scheduler, and `report` writes the result down.
 
 mod allowance;
 mod alternatives;
 mod assign;
+mod attempt;
+mod batch;
 mod bound;
 mod budget;
 mod bundle;
@@ -21,6 +23,7 @@ mod scheduler;
 mod squeeze;
 mod stock;
 mod strategy;
+mod tallies;
 mod warnings;
 
 use crate::model::Model;
@@ -45,10 +48,11 @@ pub fn plan(input: &Input) -> Result<Plan, PlanError> {
     let model = Model::new(input)?;
     let mut layout = strategy::solve(&model);
     let unplaced = explain::unplaced(&layout);
+    let lower_bound = bound::lower_bound(&layout);
     let stranded = if input.options.allowance {
         allowance::pad(&mut layout)
     } else {
         0
     };
-    Ok(report::report(&layout, unplaced, stranded))
+    Ok(report::report(&layout, unplaced, lower_bound, stranded))
 }

@@ -53,7 +53,10 @@ impl Layout<'_> {
                     if mark.limit == NO_LIMIT && model.counters[mark.counter].is_spread() {
                         continue;
                     }
-                    let Some(present) = self.present(mark.counter, index) else {
+                    let Some(present) =
+                        self.tallies
+                            .around(mark.counter, site, &self.berths[index].marks)
+                    else {
                         continue;
                     };
                     let held = if model.counters[mark.counter].is_spread() {
@@ -118,7 +121,13 @@ impl Layout<'_> {
         let mut expected = Vec::new();
         for (index, berth) in self.berths.iter().enumerate() {
             arrive(&mut arrived, &self.occupants(index).marks, index);
-            expected.extend(berth.shares.iter().map(|(kind, _)| (index, *kind)));
+            for (kind, _) in &berth.shares {
+                if model.kinds[*kind].company.is_empty() {
+                    arrive(&mut arrived, &model.kinds[*kind].marks, index);
+                } else {
+                    expected.push((index, *kind));
+                }
+            }
         }
         let required = |kind: usize| {
             model.kinds[kind]

@@ -8,13 +8,18 @@ use rustc_hash::FxHashMap;
 use super::alternatives::Alternatives;
 use super::budget::Draw;
 use super::caps::Cap;
-use super::layout::{Layout, Purpose};
-use super::{bound, warnings};
+use super::layout::{Berth, Layout, Purpose};
+use super::warnings;
 use crate::vector::ADDRESSES;
 use crate::{Labels, NewNode, PODS, Placement, Plan, Resources, Share, SubnetUse, Unplaced, Usd};
 
 /// `stranded` is how many pods kube-scheduler may leave waiting in spite of the allowance.
-pub(super) fn report(layout: &Layout<'_>, unplaced: Vec<Unplaced>, stranded: u32) -> Plan {
+pub(super) fn report(
+    layout: &Layout<'_>,
+    unplaced: Vec<Unplaced>,
+    lower_bound: Usd,
+    stranded: u32,
+) -> Plan {
     let input = layout.model.input;
     let subnets = input.subnets.iter().map(|subnet| SubnetUse {
         id: subnet.id.clone(),
@@ -28,15 +33,34 @@ pub(super) fn report(layout: &Layout<'_>, unplaced: Vec<Unplaced>, stranded: u32
         subnets: subnets.collect(),
         alternatives: Alternatives::new(layout),
         labels: FxHashMap::default(),
+        daemon_sets: FxHashMap::default(),
     };
     let existing_nodes = (0..input.nodes.len())
         .filter_map(|index| writer.placement(index))
         .collect();
-    let new_nodes: Vec<NewNode> = layout
-        .caps()
-        .iter()
-        .map(|cap| writer.new_node(cap))
-        .collect();
+    let caps = layout.caps();
+    let mut new_nodes: Vec<NewNode> = Vec::with_capacity(caps.len());
+    for cap in &caps {
+        // Nodes with the same pods come in a row.
+        let is_twin = |other: &Berth| {
+            let berth = &layout.berths[cap.berth];
+            other.shares == berth.shares
+                && layout.model.daemons[other.site].daemon_sets
+                    == layout.model.daemons[berth.site].daemon_sets
+        };
+        let pods = match new_nodes
+            .last()
+            .filter(|_| is_twin(&layout.berths[cap.berth - 1]))
+        {
+            Some(twin) => (
+                twin.pods.clone(),
+                twin.shares.clone(),
+                twin.requested.clone(),
+            ),
+            None => writer.pods(cap.berth),
+        };
+        new_nodes.push(writer.new_node(cap, pods));
+    }
     let mut plan = Plan {
         fits: unplaced.is_empty(),
         hourly_cost: layout.cost(),
@@ -44,7 +68,7 @@ pub(super) fn report(layout: &Layout<'_>, unplaced: Vec<Unplaced>, stranded: u32
             .iter()
             .map(|node| node.allowance_hourly_cost)
             .sum(),
-        lower_bound_hourly_cost: bound::lower_bound(layout),
+        lower_bound_hourly_cost: lower_bound,
         unpriced_nodes: new_nodes
             .iter()
             .filter(|node| node.hourly_cost.is_none())
@@ -61,12 +85,17 @@ pub(super) fn report(layout: &Layout<'_>, unplaced: Vec<Unplaced>, stranded: u32
     plan
 }
 
+/// A node's planned pods by workload and by group, and what all its pods request.
+type Pods = (BTreeMap<String, u32>, Vec<Share>, Resources);
+
 struct Writer<'l, 'm> {
     layout: &'l Layout<'m>,
     subnets: Vec<SubnetUse>,
     alternatives: Alternatives<'l, 'm>,
     /// By offer.
     labels: FxHashMap<usize, Arc<Labels>>,
+    /// By site.
+    daemon_sets: FxHashMap<usize, Arc<Vec<String>>>,
 }
 
 impl Writer<'_, '_> {
@@ -86,7 +115,7 @@ impl Writer<'_, '_> {
         })
     }
 
-    fn new_node(&mut self, cap: &Cap) -> NewNode {
+    fn new_node(&mut self, cap: &Cap, (pods, shares, requested): Pods) -> NewNode {
         let model = self.layout.model;
         let (input, offer) = (model.input, &model.offers[cap.launch.offer]);
         let (location, daemons) = (&model.locations[offer.location], &model.daemons[offer.site]);
@@ -101,20 +130,18 @@ impl Writer<'_, '_> {
             Arc::new(labels)
         });
         let labels = Arc::clone(labels);
+        let daemon_sets = self.daemon_sets.entry(offer.site).or_insert_with(|| {
+            let name = |index: &usize| input.daemon_sets[*index].workload.clone();
+            Arc::new(daemons.daemon_sets.iter().map(name).collect())
+        });
+        let daemon_sets = Arc::clone(daemon_sets);
         let pod_subnet = match &input.cni {
             crate::Cni::Vpc(vpc) if vpc.custom_networking => {
                 vpc.pod_subnets.get(&location.zone).cloned()
             }
             _ => None,
         };
-        let (pods, shares, requested) = self.pods(cap.berth);
-        let allowance = cap.launch.purpose == Purpose::Allowance;
-        let price = |offer: usize| model.offers[offer].price.unwrap_or_default().0;
-        let tight_price = if allowance {
-            0
-        } else {
-            price(cap.launch.tight_offer.unwrap_or(cap.launch.offer))
-        };
+        let allowance = cap.launch.purpose == Purpose::Allowance && shares.is_empty();
         NewNode {
             pool: model.pool(offer).name.clone(),
             instance_type: offer.instance.name.clone(),
@@ -132,10 +159,10 @@ impl Writer<'_, '_> {
             reserved: reserved.total(),
             reserved_prefixes: reserved.prefixes(),
             allowance,
-            allowance_hourly_cost: Usd(price(cap.launch.offer).saturating_sub(tight_price)),
+            allowance_hourly_cost: cap.launch.allowance,
             pods,
             shares,
-            daemon_sets: Arc::clone(&daemons.daemon_sets),
+            daemon_sets,
             requested,
             allocatable: offer
                 .size
@@ -157,12 +184,22 @@ impl Writer<'_, '_> {
         }
     }
 
-    /// A node's planned pods by workload and by group, and what all its pods request.
-    fn pods(&self, index: usize) -> (BTreeMap<String, u32>, Vec<Share>, Resources) {
+    fn pods(&self, index: usize) -> Pods {
         let (model, berth) = (self.layout.model, &self.layout.berths[index]);
         let occupants = self.layout.occupants(index);
-        let (mut pods, mut requested) = (BTreeMap::new(), occupants.requested.clone());
-        let mut shares: Vec<Share> = Vec::new();
+        let (mut pods, mut requested) = (BTreeMap::new(), Resources::default());
+        let running = model
+            .input
+            .nodes
+            .get(index)
+            .map_or(&[][..], |node| &node.pods);
+        for group in running.iter().filter(|group| group.count > 0) {
+            requested.add(&group.pod.requests, group.count.into());
+        }
+        for daemons in &occupants.daemon_sets {
+            requested.add(&model.input.daemon_sets[*daemons].pod.requests, 1);
+        }
+        let mut shares: Vec<Share> = Vec::with_capacity(berth.shares.len());
         for (group, count) in berth
             .shares
             .iter()

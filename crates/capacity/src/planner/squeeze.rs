@@ -3,14 +3,12 @@
 //! First fit wastes a little, and that little must not cost a node: when a plan is made again while
 //! its nodes boot, the pods have to be found to fit.
 
-use super::launch::Parcel;
+use super::batch::Parcel;
 use super::layout::Layout;
 use crate::dice::Dice;
 use crate::model::{Kind, Model, Role};
 use crate::vector::{Vector, WIDTH};
 
-/// Swaps that one search may consider.
-const WORK: usize = 1_000_000;
 /// Swaps that it may make for each node.
 const SWAPS: usize = 200;
 
@@ -58,23 +56,22 @@ impl Layout<'_> {
                     .existing
                     .iter()
                     .any(|node| kind.sites.contains(node.site) && kind.need.fits(&node.room));
-                (could_fit && kind.company.is_empty() && kind.marks.wide.iter().next().is_none())
-                    .then(|| {
-                        Parcel::new(
-                            model,
-                            model.groups[*group].strict(),
-                            self.waiting[*group],
-                            &kind.sites,
-                        )
-                    })
+                (could_fit && kind.is_loose()).then(|| {
+                    Parcel::new(
+                        model,
+                        model.groups[*group].strict(),
+                        self.waiting[*group],
+                        &kind.sites,
+                    )
+                })
             });
         loose.collect()
     }
 
-    /// This layout with all of `parcels` seated, if a short search finds one. A pod takes the place
-    /// of the lightest pods that make room for it, and pods grow heavier each time that they wait, so
+    /// This layout with all of `parcels` seated, if a search of `most_work` swaps finds one. A pod
+    /// takes the place of the lightest pods that make room for it, and pods grow heavier each time that they wait, so
     /// that the search does not go round in circles. Counts and budgets are stale afterwards.
-    pub(super) fn squeezed(&self, parcels: &[Parcel]) -> Option<Self> {
+    pub(super) fn squeezed(&self, parcels: &[Parcel], most_work: usize) -> Option<Self> {
         let model = self.model;
         let open: Vec<usize> = (0..self.berths.len())
             .filter(|berth| self.is_open(*berth))
@@ -105,7 +102,8 @@ impl Layout<'_> {
             else {
                 return Some(layout);
             };
-            let kind = Some(parcel.members[0].0).filter(|kind| movable[*kind] && work < WORK)?;
+            let kind =
+                Some(parcel.members[0].0).filter(|kind| movable[*kind] && work < most_work)?;
             let mut cheapest: Option<(f64, usize, usize, u32)> = None;
             for index in open
                 .iter()

@@ -7,8 +7,8 @@ use super::layout::{Layout, full_pods};
 use super::strategy::Strategy;
 use crate::CapacityType;
 use crate::bits::BitSet;
-use crate::model::{Model, Offer};
-use crate::vector::{SLOTS, Vector};
+use crate::model::{Location, Model, Offer};
+use crate::vector::{SLOTS, Vector, WIDTH};
 
 /// Dollars added to each node's price, so that of equally dear plans the one with fewer nodes wins.
 const NODE_NUDGE: f64 = 2e-5;
@@ -45,65 +45,78 @@ impl Stocked {
 pub(super) struct Stock {
     /// By site, ordered by rank.
     pub(super) by_site: Vec<Vec<Stocked>>,
+    /// It lacks the offers that are dearer than one which holds all of this.
+    demand: Vector,
 }
 
 impl Stock {
-    /// The offers of the pools that grow with demand.
+    /// The offers of the pools that grow with demand, for the pods that wait.
     pub(super) fn new(layout: &Layout<'_>, strategy: &Strategy) -> Self {
         let model = layout.model;
-        let on_demand = |offer: &Offer<'_>| model.pool(offer).replicas.is_none();
-        Self::of(layout, strategy, on_demand)
+        let mut demand = Vector::default();
+        for (group, count) in layout.waiting.iter().enumerate() {
+            demand.add(&model.strict(group).need, (*count).into());
+        }
+        let grows = |pool: usize| model.input.pools[pool].replicas.is_none();
+        Self::of(layout, strategy, grows, demand)
     }
 
-    pub(super) fn of(
+    /// Every offer of one pool.
+    pub(super) fn of_pool(layout: &Layout<'_>, pool: usize) -> Self {
+        let endless = Vector([f64::INFINITY; WIDTH]);
+        Self::of(layout, &Strategy::default(), |other| other == pool, endless)
+    }
+
+    /// The offers that can still be afforded, for no more than the same demand.
+    pub(super) fn renewed(&self, layout: &Layout<'_>, strategy: &Strategy) -> Self {
+        let grows = |pool: usize| layout.model.input.pools[pool].replicas.is_none();
+        Self::of(layout, strategy, grows, self.demand)
+    }
+
+    fn of(
         layout: &Layout<'_>,
         strategy: &Strategy,
-        wanted: impl Fn(&Offer<'_>) -> bool,
+        wanted: impl Fn(usize) -> bool,
+        demand: Vector,
     ) -> Self {
-        let (model, budget) = (layout.model, &layout.budget);
+        let model = layout.model;
         let mut roomiest = vec![0; model.input.pools.len()];
-        let mut stocked = Vec::new();
-        for (index, offer) in model.offers.iter().enumerate() {
-            let location = &model.locations[offer.location];
-            let shunned = strategy.shunned_zones.contains(&location.zone);
-            if offer.blocked || shunned || !wanted(offer) || !budget.allows(model, offer) {
-                continue;
+        let by_site = model.sites.iter().enumerate().map(|(index, site)| {
+            let location = site.location.map(|location| &model.locations[location]);
+            let open =
+                |at: &&Location| wanted(at.pool) && !strategy.shunned_zones.contains(&at.zone);
+            let Some(location) = location.filter(open) else {
+                return Vec::new();
+            };
+            let entries = affordable(layout, strategy, index, &demand);
+            let addresses = entries.iter().map(|entry| entry.addresses);
+            roomiest[location.pool] = addresses.fold(roomiest[location.pool], u32::max);
+            entries
+        });
+        let mut by_site: Vec<Vec<Stocked>> = by_site.collect();
+        for entries in &mut by_site {
+            for entry in entries.iter_mut() {
+                let pool = model.locations[model.offers[entry.offer].location].pool;
+                entry.tier.cramped &= entry.addresses < roomiest[pool] / 2;
             }
-            let Some((slots, addresses, capped)) = affordable_slots(model, budget, offer) else {
-                continue;
-            };
-            let mut room = offer.usable;
-            room[SLOTS] = room[SLOTS].min(slots.into());
-            roomiest[location.pool] = roomiest[location.pool].max(addresses);
-            let tier = Tier {
-                cramped: capped || addresses < FEW_ADDRESSES,
-                weight: Reverse(model.pool(offer).weight),
-                unpriced: offer.price.is_none(),
-                exotic: offer.is_exotic(),
-            };
-            let mut entry = Stocked {
-                offer: index,
-                room,
-                tier,
-                cost: cost(model, offer),
-                addresses,
-            };
-            if let Some(typical) = &strategy.thrift {
-                entry.cost = scarcity(model, budget, &entry, typical) + 1e-4 * entry.cost;
+            if !entries.is_sorted_by_key(Stocked::rank) {
+                entries.sort_by_cached_key(Stocked::rank);
             }
-            stocked.push(entry);
         }
-        let mut by_site: Vec<Vec<Stocked>> = model.sites.iter().map(|_| Vec::new()).collect();
-        for mut entry in stocked {
-            let offer = &model.offers[entry.offer];
-            entry.tier.cramped &=
-                entry.addresses < roomiest[model.locations[offer.location].pool] / 2;
-            by_site[offer.site].push(entry);
+        Self { by_site, demand }
+    }
+
+    /// No offer at all.
+    pub(super) fn empty(model: &Model<'_>) -> Self {
+        Self {
+            by_site: model.sites.iter().map(|_| Vec::new()).collect(),
+            demand: Vector::default(),
         }
-        by_site
-            .iter_mut()
-            .for_each(|entries| entries.sort_by_key(Stocked::rank));
-        Self { by_site }
+    }
+
+    pub(super) fn get(&self, model: &Model<'_>, offer: usize) -> Option<&Stocked> {
+        let mut entries = self.by_site[model.offers[offer].site].iter();
+        entries.find(|entry| entry.offer == offer)
     }
 
     /// The best offer at each of these sites that has room for `need`.
@@ -118,6 +131,50 @@ impl Stock {
     pub(super) fn best(&self, sites: &BitSet, need: &Vector) -> Option<&Stocked> {
         self.fitting(sites, need).min_by_key(|entry| entry.rank())
     }
+}
+
+/// A site's offers that the budget allows, up to the first plain one that holds all of `demand`.
+fn affordable(
+    layout: &Layout<'_>,
+    strategy: &Strategy,
+    site: usize,
+    demand: &Vector,
+) -> Vec<Stocked> {
+    let (model, budget) = (layout.model, &layout.budget);
+    let mut entries = Vec::new();
+    for index in model.site_offers[site].iter().copied() {
+        let offer = &model.offers[index];
+        if offer.blocked || !budget.allows(model, offer) {
+            continue;
+        }
+        let Some((slots, addresses, capped)) = affordable_slots(model, budget, offer) else {
+            continue;
+        };
+        let mut room = offer.usable;
+        room[SLOTS] = room[SLOTS].min(slots.into());
+        let tier = Tier {
+            cramped: capped || addresses < FEW_ADDRESSES,
+            weight: Reverse(model.pool(offer).weight),
+            unpriced: offer.price.is_none(),
+            exotic: offer.is_exotic(),
+        };
+        let mut entry = Stocked {
+            offer: index,
+            room,
+            tier,
+            cost: cost(model, offer),
+            addresses,
+        };
+        if let Some(typical) = &strategy.thrift {
+            entry.cost = scarcity(model, budget, &entry, typical) + 1e-4 * entry.cost;
+        }
+        entries.push(entry);
+        let by_price = strategy.thrift.is_none() && !(tier.cramped || tier.unpriced || tier.exotic);
+        if by_price && demand.fits(&room) {
+            break;
+        }
+    }
+    entries
 }
 
 /// In the offer's roomiest subnet: the planned pods that it can serve, its addresses, and whether
@@ -152,7 +209,8 @@ fn affordable_slots(
         .max()
 }
 
-fn cost(model: &Model<'_>, offer: &Offer<'_>) -> f64 {
+/// What a node counts for when plans are compared.
+pub(super) fn cost(model: &Model<'_>, offer: &Offer<'_>) -> f64 {
     // Unpriced types are only ever compared with each other, so their size stands in.
     let size = f64::from(offer.instance.vcpus) + f64::from(offer.instance.memory_mib) / 8192.0;
     let dollars = offer.price.map_or(size / 30.0, crate::Usd::dollars);

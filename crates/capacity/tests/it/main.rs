@@ -5,6 +5,7 @@
 )]
 
 mod addresses;
+mod allowance;
 mod constraints;
 mod limits;
 mod optimality;

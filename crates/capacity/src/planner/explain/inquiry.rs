@@ -284,7 +284,7 @@ impl<'m> Inquiry<'_, 'm> {
             .kind
             .company
             .iter()
-            .find(|company| !layout.has_company(**company, site, on_node))?;
+            .find(|company| !layout.tallies.has_company(**company, site, on_node))?;
         Some(match layout.tallies[lonely.counter].total {
             0 => obstacle(
                 Cause::Topology,

@@ -70,10 +70,11 @@ pub(super) fn unplaced(layout: &Layout<'_>) -> Vec<Unplaced> {
         fix,
     };
     let mut by_pool: Vec<Vec<&Offer<'_>>> = vec![Vec::new(); input.pools.len()];
-    model
-        .offers
-        .iter()
-        .for_each(|offer| by_pool[model.locations[offer.location].pool].push(offer));
+    if !layout.is_complete() || input.pools.iter().any(|pool| shortage(pool) > 0) {
+        for offer in &model.offers {
+            by_pool[model.locations[offer.location].pool].push(offer);
+        }
+    }
     let mut unplaced = Vec::new();
 
     for (group, count) in layout
@@ -146,12 +147,7 @@ pub(super) fn unplaced(layout: &Layout<'_>) -> Vec<Unplaced> {
                 |obstacle| obstacle,
                 |offers| out_of_budget(layout, pool, offers),
             );
-            unplaced.push(entry(
-                format!("NodePool/{}", pool.name),
-                None,
-                missing,
-                obstacle,
-            ));
+            unplaced.push(entry(pool.workload(), None, missing, obstacle));
         }
     }
     unplaced

@@ -1,0 +1,47 @@
+//! Orders in which pods may reach kube-scheduler.
+
+use std::cmp::Reverse;
+
+use crate::dice::Dice;
+use crate::model::Model;
+
+/// In one of this many orders, workloads arrive interleaved rather than one after another.
+const INTERLEAVED: u64 = 4;
+/// Into how many batches an interleaved workload is cut.
+const SLICES: u32 = 8;
+
+pub(in crate::planner) struct Arrivals {
+    /// Groups with counts.
+    pub(super) batches: Vec<(usize, u32)>,
+    /// For the ties between nodes.
+    pub(super) seed: u64,
+}
+
+impl Arrivals {
+    /// One of an endless series of orders for these groups with their counts. Pods of a higher
+    /// priority always come first.
+    ///
+    /// What comes last decides the most, so the groups take turns at that, and a few orders in a row
+    /// are a fair sample.
+    pub(in crate::planner) fn new(model: &Model<'_>, groups: &[(usize, u32)], number: u64) -> Self {
+        let mut dice = Dice(number);
+        let mut batches = groups.to_vec();
+        if number % INTERLEAVED == INTERLEAVED - 1 {
+            let slices = groups.iter().flat_map(|(group, count)| {
+                let slices = SLICES.min(*count);
+                (0..slices).map(move |slice| (*group, (count + slice) / slices))
+            });
+            batches = slices.collect();
+            dice.shuffle(&mut batches);
+        } else {
+            let last = (number - number / INTERLEAVED) as usize % groups.len();
+            batches.swap(last, groups.len() - 1);
+            dice.shuffle(&mut batches[..groups.len() - 1]);
+        }
+        batches.sort_by_key(|(group, _)| Reverse(model.input.pods[*group].pod.priority));
+        Self {
+            batches,
+            seed: number,
+        }
+    }
+}

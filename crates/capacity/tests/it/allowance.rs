@@ -1,0 +1,115 @@
+//! Room for kube-scheduler's own placement. The sandbox's tests put it before the real scheduler.
+
+use std::collections::BTreeSet;
+
+use davit_capacity::{Input, Plan, Pod, PodGroup, Pool, Usd, Weighted, keys};
+
+use crate::support::mixes::Mixer;
+use crate::support::{checked, families, group, input, labels, node, pod, term, types};
+
+fn padded(mut input: Input) -> Plan {
+    input.options.allowance = true;
+    checked(&input)
+}
+
+fn workloads(seed: u64, count: u32, most: u32) -> Vec<PodGroup> {
+    let mut mixer = Mixer::new(seed);
+    let workload = |index| {
+        group(
+            mixer.between(1, most),
+            mixer.constrained_pod(&format!("app-{index}")),
+        )
+    };
+    (0..count).map(workload).collect()
+}
+
+#[test]
+fn the_allowance_is_what_a_plan_costs_beyond_the_tight_one() {
+    // From plans whose nodes are reshaped to those that are simulated in a narrow window.
+    for (seed, count, most) in [
+        (0, 4, 12),
+        (1, 6, 12),
+        (2, 10, 20),
+        (3, 40, 100),
+        (4, 150, 150),
+    ] {
+        let input = input(
+            families(&["c6a", "m6a", "r6a"]),
+            workloads(seed, count, most),
+        );
+        let (tight, padded) = (checked(&input), padded(input));
+        assert!(padded.allowance_hourly_cost > Usd(0), "seed {seed}");
+        assert_eq!(
+            padded.hourly_cost,
+            tight.hourly_cost + padded.allowance_hourly_cost,
+            "seed {seed}"
+        );
+        for node in &padded.new_nodes {
+            assert!(Some(node.allowance_hourly_cost) <= node.hourly_cost);
+            assert!(!node.allowance || Some(node.allowance_hourly_cost) == node.hourly_cost);
+        }
+    }
+}
+
+#[test]
+fn pods_that_prefer_to_be_apart_stay_apart() {
+    for seed in 0..4 {
+        let shy = Pod {
+            preferred_anti_affinity: vec![Weighted {
+                weight: 100,
+                term: term("shy", keys::HOSTNAME),
+            }],
+            ..pod("shy", 100, 128)
+        };
+        let mut pods = workloads(seed, 5, 10);
+        pods.push(group(12, shy));
+        let plan = padded(input(families(&["c6a", "m6a", "r6a"]), pods));
+        let counts: BTreeSet<_> = plan
+            .new_nodes
+            .iter()
+            .filter_map(|node| node.pods.get("shy"))
+            .collect();
+        assert_eq!(counts, [&1].into(), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_heavy_pool_is_not_traded_for_a_cheaper_one() {
+    let of_heavy = |plan: &Plan| -> Usd {
+        let own = plan.new_nodes.iter().filter(|node| node.pool == "heavy");
+        own.filter_map(|node| node.hourly_cost).sum()
+    };
+    for seed in 0..4 {
+        let heavy = Pool {
+            name: "heavy".to_owned(),
+            weight: 10,
+            ..types(&["r6a.xlarge"])
+        };
+        let tied = Pod {
+            node_selector: labels(&[(keys::NODE_POOL, "general")]),
+            ..pod("tied", 500, 512)
+        };
+        let mut input = input(families(&["c6a", "m6a"]), workloads(seed, 5, 10));
+        input.pools.push(heavy);
+        input.pods.push(group(3, tied));
+        assert!(
+            of_heavy(&checked(&input)) <= of_heavy(&padded(input)),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn pods_that_fit_on_the_present_nodes_only_if_packed_get_a_warning_and_no_node() {
+    let pods = vec![
+        group(8, pod("web", 1000, 64)),
+        group(2, pod("db", 4000, 64)),
+    ];
+    let mut input = input(families(&["c6a"]), pods);
+    input.nodes = ["a", "b", "c", "d"].map(|name| node(name, 'a', 4)).into();
+    let plan = padded(input.clone());
+    assert!(plan.new_nodes.is_empty() && (1..=2).contains(&plan.stranded));
+    assert!(plan.warnings[0].starts_with("kube-scheduler places pods its own way"));
+    input.nodes = ["a", "b", "c", "d"].map(|name| node(name, 'a', 8)).into();
+    assert_eq!(padded(input).stranded, 0);
+}
