@@ -77,13 +77,14 @@ mod tests {
             .default_value("a")
             .env("TOOL_OUTPUT");
         let quiet = Arg::new("quiet").long("quiet").global(true);
+        let folder = Arg::new("folder").long("folder").global(true);
         let clean = Command::new("clean")
             .about("Empty it")
             .arg(format)
             .arg(Arg::new("old").long("old").hide(true));
         let tool = Command::new("tool")
             .arg(quiet.action(ArgAction::SetTrue))
-            .subcommand(Command::new("cache").subcommand(clean))
+            .subcommand(Command::new("cache").arg(folder).subcommand(clean))
             .subcommand(Command::new("secret").hide(true));
         let appendix = Appendix {
             variables: &[("A, B", "two things")],
@@ -105,7 +106,9 @@ mod tests {
     #[test]
     fn a_global_flag_is_listed_once_and_a_hidden_one_never() {
         let page = file("doc/davit/tool.md").unwrap();
-        assert_eq!(page.matches("--quiet").count(), 1, "{page}");
+        for flag in ["--quiet", "--folder"] {
+            assert_eq!(page.matches(flag).count(), 1, "{page}");
+        }
         assert!(
             !page.contains("--old") && !page.contains("secret"),
             "{page}"

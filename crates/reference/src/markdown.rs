@@ -21,12 +21,7 @@ pub(crate) fn page(root: &Command, appendix: Appendix) -> String {
     };
     parts.push(heading.to_owned());
     parts.extend(options(root.get_arguments()));
-    for command in commands {
-        parts.push(format!("## {}", full_name(command)));
-        parts.push(introduction(command));
-        let own = command.get_arguments().filter(|arg| !arg.is_global_set());
-        parts.extend(options(own));
-    }
+    sections(root, &mut parts);
     for (heading, columns, rows) in [
         ("## Environment", ["Variable", "Effect"], appendix.variables),
         ("## Exit codes", ["Code", "Meaning"], appendix.exit_codes),
@@ -36,6 +31,21 @@ pub(crate) fn page(root: &Command, appendix: Appendix) -> String {
         parts.extend(table(columns, rows));
     }
     parts.join("\n\n") + "\n"
+}
+
+/// A global flag is listed once, with the command that declares it.
+fn sections(parent: &Command, parts: &mut Vec<String>) {
+    let is_inherited = |arg: &Arg| {
+        (parent.get_arguments())
+            .any(|above| above.is_global_set() && above.get_id() == arg.get_id())
+    };
+    for command in parent.get_subcommands().filter(|c| !c.is_hide_set()) {
+        parts.push(format!("## {}", full_name(command)));
+        parts.push(introduction(command));
+        let own = command.get_arguments().filter(|arg| !is_inherited(arg));
+        parts.extend(options(own));
+        sections(command, parts);
+    }
 }
 
 fn full_name(command: &Command) -> &str {
