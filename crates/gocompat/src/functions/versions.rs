@@ -19,6 +19,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
 ];
 
 fn parse(text: &str) -> Result<Version, Fault> {
+    const STEPS_PER_VERSION: usize = 8;
+    crate::limits::spend(STEPS_PER_VERSION);
     Version::parse(text).map_err(|error| Fault::new(error.to_string()))
 }
 

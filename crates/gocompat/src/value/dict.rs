@@ -15,7 +15,8 @@ pub(super) type Entries = FxHashMap<Text, Value>;
 
 /// The cost of an entry, which also bounds the memory that maps can take.
 const STEPS_PER_ENTRY: usize = 6;
-const STEPS_PER_MAP: usize = 6;
+/// With the stack that freeing it takes, if it lies deep inside others.
+const STEPS_PER_MAP: usize = 18;
 
 /// A method of a named map type. It checks its own arguments.
 pub type MapMethod = fn(&Dict, &[Value]) -> Result<Value, Fault>;

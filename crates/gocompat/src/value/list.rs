@@ -10,7 +10,8 @@ use crate::{Data, limits};
 
 /// Items are cheap to copy, and their memory has a limit of its own.
 const ITEMS_PER_STEP: usize = 8;
-const STEPS_PER_LIST: usize = 8;
+/// With the stack that freeing it takes, if it lies deep inside others.
+const STEPS_PER_LIST: usize = 16;
 
 /// The Go type of a [`List`].
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -12,6 +12,7 @@ use crate::{Data, Map};
 
 /// About what even a small [`Map`] takes.
 const BYTES_PER_NEW_MAP: usize = 256;
+const STEPS_PER_COPY: usize = 8;
 
 /// Counts shared data against the walk's limits, since an encoder is about to expand it.
 fn weigh(data: &Data, walk: &mut Walk) -> Result<(), Fault> {
@@ -103,6 +104,7 @@ impl Value {
                 })?,
             }),
             Self::Dict(dict) if !dict.is_nil() => {
+                crate::limits::spend(STEPS_PER_COPY);
                 let copy = match dict.unread() {
                     Some((map, ints)) => Dict::over(map.clone(), *ints),
                     None => walk.descend(|walk| {

@@ -25,6 +25,7 @@ struct Nothing;
 
 impl Build for Nothing {
     type Value = ();
+    const READS_ENTRIES: bool = false;
 
     fn scalar(&mut self, _: &RawScalar, _: usize) -> Scan<()> {
         Ok(())

@@ -24,7 +24,7 @@ pub(crate) const CASES: &[Case] = &[
     ("aliases in values", "2000000 nodes", |p| p.values(alias_bomb())),
     ("aliases in a state file", "2000000 nodes", |p| p.state(alias_bomb())),
     ("aliases in a manifest", "2000000 nodes", |p| p.template(alias_bomb())),
-    ("merge keys", "2000000 nodes", |p| p.values("a0: &a0 {}\n".to_owned() + &each(5000, "a@+: &a@+ {<<: *a@, k@: 1}\n"))),
+    ("a chain of merge keys", "256 levels", |p| p.values("a0: &a0 {}\n".to_owned() + &each(5000, "a@+: &a@+ {<<: *a@, k@: 1}\n"))),
 
     ("many parts", "limit of 1000", |p| p.state("\n---\n".repeat(20 * MIB))),
     ("a cycle of sub-helmfiles", "cycle", |p| p.state("helmfiles: ['*.gotmpl']")),
@@ -66,7 +66,7 @@ pub(crate) const CASES: &[Case] = &[
     ("a map filled with certificates", STEPS, |p| endless(p, r#"$_ := set $m (toString $i) (genCA "a" 1)"#)),
     ("a map filled by fromYaml", ITEMS, |p| endless(p, "$_ := set $m (toString $i) (fromYaml $s)")),
     ("a map filled by fromYaml in a state file", ITEMS, |p| p.state(looping("$_ := set $m (toString $i) (fromYaml (print $s `i: ` $i))"))),
-    ("one large fromJson", ITEMS, |p| p.template(r#"{{ print "[" (repeat 7000000 `{"a":1},`) "1]" | fromJsonArray }}"#)),
+    ("one large fromJson", STEPS, |p| p.template(r#"{{ print "[" (repeat 7000000 `{"a":1},`) "1]" | fromJsonArray }}"#)),
     ("a loop of fromYaml", STEPS, |p| endless(p, "$_ := fromYaml $s")),
     ("a loop of toYaml", STEPS, |p| endless(p, "$_ := toYaml $.Values")),
     ("a loop of toJson", STEPS, |p| endless(p, "$_ := toJson $.Values")),

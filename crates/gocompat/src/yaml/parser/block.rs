@@ -123,7 +123,9 @@ impl<'a, B: Build> Parser<'a, B> {
                 (key, self.block_node(indent, true)?)
             };
             let value = self.value(item)?;
-            self.entries.push((key, value));
+            if B::READS_ENTRIES {
+                self.entries.push((key, value));
+            }
             if self.block_ends(indent) {
                 return self
                     .builder

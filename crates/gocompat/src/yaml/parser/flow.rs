@@ -78,7 +78,9 @@ impl<'a, B: Build> Parser<'a, B> {
             self.empty(start, Properties::default())?
         };
         let value = self.value(item)?;
-        self.entries.push((key, value));
+        if B::READS_ENTRIES || in_list {
+            self.entries.push((key, value));
+        }
         if in_list {
             let entry = self.entries.drain(self.entries.len() - 1..);
             self.items.push(self.builder.map(entry, start, self.depth)?);

@@ -22,6 +22,8 @@ const MAX_IMPLICIT_KEY: usize = 1024;
 /// Makes a tree from the bottom up. `depth` counts the collections around the thing being made.
 pub(super) trait Build {
     type Value: Clone;
+    /// Whether [`Build::map`] needs the entries, which take much room in a long map.
+    const READS_ENTRIES: bool = true;
 
     fn scalar(&mut self, scalar: &RawScalar, depth: usize) -> Scan<Self::Value>;
     fn list(&mut self, items: Drain<Self::Value>, start: Mark, depth: usize) -> Self::Value;
