@@ -122,6 +122,8 @@ fn run(folder: &Path) -> Outcome<Cost> {
 /// Renders a project, and prints what that took and the error, if any.
 fn report(folder: &str) -> Outcome {
     let error = project::render(Path::new(folder)).err();
+    // The kernel brings the time of a running thread up to date only at a tick, or when it sleeps.
+    std::thread::sleep(std::time::Duration::from_millis(1));
     let mut nanoseconds = 0.0;
     for thread in fs_err::read_dir("/proc/self/task")? {
         nanoseconds += number_after("", &thread?.path().join("schedstat"))?;
