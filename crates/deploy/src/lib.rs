@@ -13,8 +13,10 @@ pub mod provision;
 pub mod render;
 mod settings;
 pub mod sources;
+mod words;
 
 pub use cluster::Cluster;
 pub use error::{Error, describe};
 pub use project::Project;
 pub use settings::{Renderer, Settings};
+pub use words::some_of;

@@ -17,3 +17,4 @@ pub mod yaml;
 
 pub use data::{Data, Map, Text};
 pub use functions::regexp;
+pub use strconv::parse_bool;

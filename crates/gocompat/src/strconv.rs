@@ -1,4 +1,4 @@
-//! Numbers and string literals as Go's `strconv` reads them.
+//! Numbers, booleans and string literals as Go's `strconv` reads them.
 
 use crate::bytes;
 
@@ -150,4 +150,13 @@ pub(crate) fn unquote_char(inner: &str) -> Option<u32> {
         Unit::Byte(byte) => byte.into(),
     };
     chars.next().is_none().then_some(code)
+}
+
+/// Go's spellings of a boolean, as flags and variables take them.
+pub fn parse_bool(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
+        "0" | "f" | "F" | "false" | "FALSE" | "False" => Some(false),
+        _ => None,
+    }
 }

@@ -65,7 +65,7 @@ impl Context {
             *option = given.find(|value| !value.is_empty());
         }
         options.chart = options.chart.filter(|chart| !chart.is_empty());
-        let is_on = |name| matches!(variable(name), "1" | "t" | "T" | "true" | "True" | "TRUE");
+        let is_on = |name| davit_gocompat::parse_bool(variable(name)) == Some(true);
         let switches = Switches {
             dialect: match variable("HELMFILE_GO_YAML_V3") {
                 "false" => Dialect::Kubernetes,

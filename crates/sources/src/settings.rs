@@ -21,10 +21,7 @@ impl Environment {
     }
 
     pub(crate) fn is_on(&self, name: &str) -> bool {
-        matches!(
-            self.get(name),
-            Some("1" | "t" | "T" | "true" | "TRUE" | "True")
-        )
+        self.get(name).and_then(davit_gocompat::parse_bool) == Some(true)
     }
 
     fn path(&self, name: &str) -> Option<PathBuf> {

@@ -28,7 +28,10 @@ pub(super) fn normalize(root: &Command, args: Vec<OsString>) -> Vec<OsString> {
         let (name, value) = text
             .split_once('=')
             .map_or((text, None), |(n, v)| (n, Some(v)));
-        match (find_flag(&scopes, name), value.map(switch_value)) {
+        match (
+            find_flag(&scopes, name),
+            value.map(davit_gocompat::parse_bool),
+        ) {
             (Some(flag), Some(Some(true))) if is_switch(flag) => line.push(name.into()),
             (Some(flag), Some(Some(false))) if is_switch(flag) => {
                 line.retain(|earlier| earlier != name);
@@ -91,15 +94,6 @@ fn needs_value(flag: &Arg) -> bool {
         .get_num_args()
         .is_some_and(|range| range.min_values() == 0);
     flag.get_action().takes_values() && !optional
-}
-
-/// Go's spellings of a boolean.
-pub(super) fn switch_value(text: &str) -> Option<bool> {
-    match text {
-        "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
-        "0" | "f" | "F" | "false" | "FALSE" | "False" => Some(false),
-        _ => None,
-    }
 }
 
 #[cfg(test)]

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 use davit_deploy::{Project, Renderer, Settings};
+use davit_gocompat::parse_bool;
 use davit_helmfile::LoadOptions;
 use tracing::level_filters::LevelFilter;
 
-use super::cobra::switch_value;
 use crate::exit::Failure;
 use crate::ui;
 
@@ -303,7 +303,7 @@ impl Globals {
     }
 
     fn switch(&self, name: &str) -> bool {
-        self.variable(name).and_then(switch_value) == Some(true)
+        self.variable(name).and_then(parse_bool) == Some(true)
     }
 }
 

@@ -137,7 +137,6 @@ fn override_identity(settings: &Settings, config: &mut Config) -> Result<(), Err
         config.root_cert = Some(blocks.into_iter().map(pem::Pem::into_contents).collect());
     }
     let insecure = settings.variable("HELM_KUBEINSECURE_SKIP_TLS_VERIFY");
-    config.accept_invalid_certs |=
-        matches!(insecure, Some("1" | "t" | "T" | "true" | "TRUE" | "True"));
+    config.accept_invalid_certs |= insecure.and_then(davit_gocompat::parse_bool) == Some(true);
     Ok(())
 }

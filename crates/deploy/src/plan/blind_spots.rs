@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::demand::Demand;
 use super::kinds;
-use super::network::some_of;
 use super::object::Object;
 use super::world::World;
+use crate::words::some_of;
 
 /// Fields by which a custom resource shows that its operator makes pods.
 const POD_FIELDS: [&str; 10] = [

@@ -7,13 +7,14 @@ use jiff::Timestamp;
 
 use super::blind_spots;
 use super::demand::{Demand, Stage};
-use super::network::{Account, some_of};
+use super::network::Account;
 use super::object::Object;
 use super::report::{ReleaseRow, Report, Steady, cost_by_workload};
 use super::snapshot::Snapshot;
 use super::supply::Supply;
 use super::world::{PlannedRelease, World};
 use crate::Error;
+use crate::words::some_of;
 
 /// Everything that a plan is made from.
 #[derive(Default)]

@@ -9,13 +9,14 @@ use davit_rollout::manifest::Manifest;
 use jiff::Timestamp;
 
 use super::decide::{Decision, Situation, decide};
-use super::network::{Account, some_of};
+use super::network::Account;
 use super::object::{Object, Origin};
 use super::report::{Change, Report};
 use super::snapshot::Snapshot;
 use super::world::PlannedRelease;
 use super::{files, kinds};
 use crate::apply::{self, Action};
+use crate::words::some_of;
 use crate::{Cluster, Error, Project};
 
 /// The flags of `davit plan`.

@@ -13,6 +13,7 @@ use super::files::{name, read_text};
 use super::world::World;
 use super::{json_limits, kinds};
 use crate::Error;
+use crate::words::some_of;
 
 /// What the user's files say of the account.
 #[derive(Clone, Default)]
@@ -95,17 +96,6 @@ pub fn read_subnets(path: &Path) -> Result<Vec<davit_cloud::Subnet>, Error> {
         )));
     }
     Ok(subnets)
-}
-
-/// The first few names of a list.
-pub(super) fn some_of(names: &[String]) -> String {
-    const SHOWN: usize = 6;
-    match names.split_at_checked(SHOWN) {
-        Some((shown, rest)) if !rest.is_empty() => {
-            format!("{} and {} more", shown.join(", "), rest.len())
-        }
-        _ => names.join(", "),
-    }
 }
 
 pub(super) fn published<T: Published>(world: &World<'_>) -> Result<Option<T>, Error> {

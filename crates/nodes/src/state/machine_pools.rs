@@ -7,7 +7,7 @@ use davit_api::names::{capi, label};
 use davit_api::{DavitMachine, DavitMachinePool, Machine, MachinePool, NodeClaim};
 use kube::{Resource, ResourceExt};
 
-use super::{is_later, unlink};
+use super::{keep_later, unlink};
 use crate::cluster::{Key, Kind, Object, Target};
 
 /// What one pass of the pool engine is about.
@@ -53,17 +53,6 @@ pub(crate) struct MachinePools {
 fn labelled_pool(object: &impl Resource) -> Option<Key> {
     let name = object.labels().get(capi::POOL_NAME)?;
     Some(Key::new(&object.namespace()?, name))
-}
-
-/// Keeps the later of the two. Returns whether that is the new one.
-fn keep_later<K: Resource>(objects: &mut BTreeMap<Key, Arc<K>>, key: &Key, object: K) -> bool {
-    let version = |object: &K| object.resource_version().unwrap_or_default();
-    let known = objects.get(key);
-    let is_news = known.is_none_or(|known| is_later(&version(&object), &version(known)));
-    if is_news {
-        objects.insert(key.clone(), Arc::new(object));
-    }
-    is_news
 }
 
 impl MachinePools {

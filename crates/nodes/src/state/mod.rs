@@ -4,6 +4,7 @@ mod activity;
 mod claims;
 mod machine_pools;
 mod nodes;
+mod objects;
 mod pods;
 mod views;
 
@@ -14,7 +15,6 @@ use activity::Activity;
 pub(crate) use claims::{ClaimRecord, Claims, Notes};
 use davit_api::convert::{ContainerDefaults, PodBudget, Storage};
 use davit_api::inventory::Learned;
-use davit_api::presence::{is_running_cluster_api, is_running_karpenter};
 use davit_api::{EC2NodeClass, NodePool};
 use davit_capacity::{Catalogue, Labels};
 use jiff::Timestamp;
@@ -202,7 +202,6 @@ impl State {
                 .objects()
                 .map(|claim| named(claim.name_any()))
                 .collect(),
-
             _ => self.names.get(&kind).cloned().unwrap_or_default(),
         };
         keys.extend(
@@ -214,203 +213,6 @@ impl State {
         keys
     }
 
-    fn insert(
-        &mut self,
-        key: &Key,
-        object: Object,
-        now: Timestamp,
-        news: &mut News,
-    ) -> Result<(), davit_api::Error> {
-        let name = &key.name;
-        match object {
-            Object::Pod(pod) => {
-                let pod = self.pods.apply(key, &pod);
-                if pod.began_waiting {
-                    self.last_new_pod = Some(now);
-                }
-                news.provision = pod.changed;
-                if self.listed.contains(&Kind::Pod) {
-                    self.activity.see_pod(&pod, now);
-                }
-                self.wake_drain(pod.node.as_deref(), news);
-            }
-            Object::Node(node) => self.insert_node(NodeRecord::of(*node)?, news),
-            Object::NodeClaim(claim) => {
-                if self.claims.insert(ClaimRecord::of(*claim)?) {
-                    news.claims.push(name.clone());
-                    (news.provision, news.report) = (true, true);
-                }
-            }
-            Object::Deployment(deployment) => {
-                self.names
-                    .entry(Kind::Deployment)
-                    .or_default()
-                    .insert(key.clone());
-                self.activity.see_deployment(key, Some(&deployment));
-                let runs = is_running_cluster_api(&deployment);
-                self.see_cluster_api(key, runs, news);
-                news.presence = if is_running_karpenter(&deployment) {
-                    self.rivals.insert(key.clone())
-                } else {
-                    self.rivals.remove(key)
-                };
-            }
-            other => {
-                self.names
-                    .entry(other.target().kind)
-                    .or_default()
-                    .insert(key.clone());
-                if other.target().kind.is_of_machine_pools() {
-                    self.machine_pools.insert(key, other);
-                    news.pools = true;
-                } else {
-                    news.provision = true;
-                    self.insert_setting(key, other, news)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn insert_setting(
-        &mut self,
-        key: &Key,
-        object: Object,
-        news: &mut News,
-    ) -> Result<(), davit_api::Error> {
-        let name = key.name.clone();
-        match object {
-            Object::NodePool(pool) => {
-                news.report = replace_older(&mut self.pools, *pool);
-                news.provision = news.report;
-                self.machine_pools.wake(key.clone());
-            }
-            Object::EC2NodeClass(class) => {
-                news.discovery = replace_older(&mut self.classes, *class);
-                news.report = news.discovery;
-            }
-            Object::DaemonSet(set) => {
-                let template = set.spec.template;
-                news.discovery = self.daemon_sets.get(key) != Some(&template);
-                self.daemon_sets.insert(key.clone(), template);
-            }
-            Object::Namespace(namespace) => drop(
-                self.namespaces
-                    .insert(name, namespace.metadata.labels.unwrap_or_default()),
-            ),
-            Object::LimitRange(range) => drop(
-                self.container_defaults
-                    .insert(key.clone(), ContainerDefaults::of(&range)),
-            ),
-            Object::PersistentVolume(volume) => self.storage.add_volume(&volume)?,
-            Object::PersistentVolumeClaim(claim) => {
-                self.storage.add_claim(&key.namespace, &name, &claim)
-            }
-            Object::PodDisruptionBudget(budget) => {
-                let budgets = self.pod_budgets.entry(key.namespace.clone()).or_default();
-                budgets.insert(name, PodBudget::of(&budget)?);
-            }
-            Object::StorageClass(class) => self.storage.add_class(&class),
-            Object::VolumeAttachment(attachment) => {
-                drop(self.attachments.insert(name, attachment.spec.node_name))
-            }
-            Object::Pod(_)
-            | Object::Node(_)
-            | Object::NodeClaim(_)
-            | Object::Deployment(_)
-            | Object::MachinePool(_)
-            | Object::DavitMachinePool(_)
-            | Object::DavitMachine(_)
-            | Object::Machine(_) => {}
-        }
-        Ok(())
-    }
-
-    fn insert_node(&mut self, record: NodeRecord, news: &mut News) {
-        let known = self.nodes.get(&record.facts.name);
-        if known.is_some_and(|known| !is_later(&record.version, &known.version)) {
-            return;
-        }
-        // Most changes to a Node are heartbeats.
-        let same = known.is_some_and(|known| {
-            known.facts == record.facts
-                && known.protected == record.protected
-                && known.edit() == record.edit()
-        });
-        if !same {
-            self.wake_owner(&record, news);
-        }
-        if let Some(replaced) = self.nodes.insert(record).filter(|_| !same) {
-            self.wake_owner(&replaced, news);
-        }
-    }
-
-    fn remove(&mut self, kind: Kind, key: &Key, now: Timestamp, news: &mut News) {
-        let name = &key.name;
-        unlink(&mut self.names, &kind, key);
-        self.unreadable.remove(&(kind, key.clone()));
-        news.provision = true;
-        match kind {
-            Kind::Pod => {
-                let pod = self.pods.remove(key);
-                self.activity.see_pod(&pod, now);
-                self.wake_drain(pod.node.as_deref(), news);
-            }
-            Kind::Node => {
-                self.activity.by_node.remove(name);
-                if let Some(node) = self.nodes.remove(name) {
-                    self.wake_owner(&node, news);
-                }
-            }
-            Kind::NodeClaim => {
-                let removed = self.claims.remove(name);
-                if let Some(pool) = removed.and_then(|record| pool_of(&record.claim)) {
-                    self.machine_pools.wake(pool);
-                }
-                news.report = true;
-                news.discovery |= self
-                    .classes
-                    .values()
-                    .any(|class| class.metadata.deletion_timestamp.is_some());
-            }
-            Kind::NodePool => {
-                self.pools.remove(name);
-                self.joins.remove(name);
-                news.report = true;
-            }
-            Kind::EC2NodeClass => {
-                self.classes.remove(name);
-                self.resolved.remove(name);
-                self.learned.remove(name);
-                news.report = true;
-            }
-            Kind::DaemonSet => news.discovery |= self.daemon_sets.remove(key).is_some(),
-            Kind::Deployment => {
-                self.activity.see_deployment(key, None);
-                self.see_cluster_api(key, false, news);
-                news.presence |= self.rivals.remove(key);
-            }
-            Kind::MachinePool | Kind::DavitMachinePool | Kind::DavitMachine | Kind::Machine => {
-                self.machine_pools.remove(kind, key);
-                news.pools = true;
-            }
-            Kind::PodDisruptionBudget => {
-                if let Some(budgets) = self.pod_budgets.get_mut(&key.namespace) {
-                    budgets.remove(name);
-                }
-            }
-            Kind::Namespace => drop(self.namespaces.remove(name)),
-            Kind::LimitRange => drop(self.container_defaults.remove(key)),
-            Kind::PersistentVolume => self.storage.remove_volume(name),
-            Kind::PersistentVolumeClaim => self.storage.remove_claim(&key.namespace, name),
-            Kind::StorageClass => self.storage.remove_class(name),
-            Kind::VolumeAttachment => {
-                let node = self.attachments.remove(name);
-                self.wake_drain(node.as_deref(), news);
-            }
-        }
-    }
-
     pub(crate) fn owner_of(&self, node: &NodeRecord) -> Option<&ClaimRecord> {
         self.claims.of_machine(node.facts.provider_id.as_deref()?)
     }
@@ -418,21 +220,6 @@ impl State {
     pub(crate) fn nodes_of(&self, record: &ClaimRecord) -> impl Iterator<Item = &NodeRecord> {
         self.nodes
             .of_machine(record.claim.provider_id().unwrap_or_default())
-    }
-
-    fn wake_owner(&self, node: &NodeRecord, news: &mut News) {
-        news.claims
-            .extend(self.owner_of(node).map(|record| record.claim.name_any()));
-        (news.provision, news.report) = (true, true);
-    }
-
-    fn wake_drain(&self, node: Option<&str>, news: &mut News) {
-        let owner = node.and_then(|name| self.owner_of(self.nodes.get(name)?));
-        news.claims.extend(
-            owner
-                .filter(|record| record.is_deleting())
-                .map(|record| record.claim.name_any()),
-        );
     }
 }
 
@@ -442,13 +229,17 @@ fn is_later(version: &str, than: &str) -> bool {
     (version.len(), version) > (than.len(), than)
 }
 
-fn replace_older<K: kube::Resource>(objects: &mut BTreeMap<String, Arc<K>>, object: K) -> bool {
+/// Keeps the later of the two. Returns whether that is the new one.
+fn keep_later<N: Ord + Clone, K: kube::Resource>(
+    objects: &mut BTreeMap<N, Arc<K>>,
+    name: &N,
+    object: K,
+) -> bool {
     let version = |object: &K| object.resource_version().unwrap_or_default();
-    let is_news = objects
-        .get(&object.name_any())
-        .is_none_or(|known| is_later(&version(&object), &version(known)));
+    let is_news =
+        (objects.get(name)).is_none_or(|known| is_later(&version(&object), &version(known)));
     if is_news {
-        objects.insert(object.name_any(), Arc::new(object));
+        objects.insert(name.clone(), Arc::new(object));
     }
     is_news
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use davit_deploy::apply::{Activity, Event, NodeProgress, NodeState, Outcome};
+use davit_deploy::some_of;
 use davit_rollout::causes::Cause;
 
 pub(super) use self::live::Live;
@@ -99,18 +100,6 @@ fn node_text(node: &NodeProgress) -> String {
         state
     } else {
         format!("{state} ({})", facts.join(", "))
-    }
-}
-
-/// The first few names, and how many more there are.
-fn some_of<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    const SHOWN: usize = 4;
-    let names: Vec<&str> = names.collect();
-    match names.split_at_checked(SHOWN) {
-        Some((first, rest)) if !rest.is_empty() => {
-            format!("{} and {} more", first.join(", "), rest.len())
-        }
-        _ => names.join(", "),
     }
 }
 

@@ -1,0 +1,223 @@
+//! What each kind of object changes in the state as it comes and goes, and whom that concerns.
+
+use davit_api::convert::{ContainerDefaults, PodBudget};
+use davit_api::presence::{is_running_cluster_api, is_running_karpenter};
+use jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::{ClaimRecord, News, NodeRecord, State, is_later, keep_later, pool_of, unlink};
+use crate::cluster::{Key, Kind, Object};
+
+impl State {
+    pub(super) fn insert(
+        &mut self,
+        key: &Key,
+        object: Object,
+        now: Timestamp,
+        news: &mut News,
+    ) -> Result<(), davit_api::Error> {
+        let name = &key.name;
+        match object {
+            Object::Pod(pod) => {
+                let pod = self.pods.apply(key, &pod);
+                if pod.began_waiting {
+                    self.last_new_pod = Some(now);
+                }
+                news.provision = pod.changed;
+                if self.listed.contains(&Kind::Pod) {
+                    self.activity.see_pod(&pod, now);
+                }
+                self.wake_drain(pod.node.as_deref(), news);
+            }
+            Object::Node(node) => self.insert_node(NodeRecord::of(*node)?, news),
+            Object::NodeClaim(claim) => {
+                if self.claims.insert(ClaimRecord::of(*claim)?) {
+                    news.claims.push(name.clone());
+                    (news.provision, news.report) = (true, true);
+                }
+            }
+            Object::Deployment(deployment) => {
+                self.names
+                    .entry(Kind::Deployment)
+                    .or_default()
+                    .insert(key.clone());
+                self.activity.see_deployment(key, Some(&deployment));
+                let runs = is_running_cluster_api(&deployment);
+                self.see_cluster_api(key, runs, news);
+                news.presence = if is_running_karpenter(&deployment) {
+                    self.rivals.insert(key.clone())
+                } else {
+                    self.rivals.remove(key)
+                };
+            }
+            other => {
+                self.names
+                    .entry(other.target().kind)
+                    .or_default()
+                    .insert(key.clone());
+                if other.target().kind.is_of_machine_pools() {
+                    self.machine_pools.insert(key, other);
+                    news.pools = true;
+                } else {
+                    news.provision = true;
+                    self.insert_setting(key, other, news)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn insert_setting(
+        &mut self,
+        key: &Key,
+        object: Object,
+        news: &mut News,
+    ) -> Result<(), davit_api::Error> {
+        let name = key.name.clone();
+        match object {
+            Object::NodePool(pool) => {
+                news.report = keep_later(&mut self.pools, &name, *pool);
+                news.provision = news.report;
+                self.machine_pools.wake(key.clone());
+            }
+            Object::EC2NodeClass(class) => {
+                news.discovery = keep_later(&mut self.classes, &name, *class);
+                news.report = news.discovery;
+            }
+            Object::DaemonSet(set) => {
+                let template = set.spec.template;
+                news.discovery = self.daemon_sets.get(key) != Some(&template);
+                self.daemon_sets.insert(key.clone(), template);
+            }
+            Object::Namespace(namespace) => drop(
+                self.namespaces
+                    .insert(name, namespace.metadata.labels.unwrap_or_default()),
+            ),
+            Object::LimitRange(range) => drop(
+                self.container_defaults
+                    .insert(key.clone(), ContainerDefaults::of(&range)),
+            ),
+            Object::PersistentVolume(volume) => self.storage.add_volume(&volume)?,
+            Object::PersistentVolumeClaim(claim) => {
+                self.storage.add_claim(&key.namespace, &name, &claim)
+            }
+            Object::PodDisruptionBudget(budget) => {
+                let budgets = self.pod_budgets.entry(key.namespace.clone()).or_default();
+                budgets.insert(name, PodBudget::of(&budget)?);
+            }
+            Object::StorageClass(class) => self.storage.add_class(&class),
+            Object::VolumeAttachment(attachment) => {
+                drop(self.attachments.insert(name, attachment.spec.node_name))
+            }
+            Object::Pod(_)
+            | Object::Node(_)
+            | Object::NodeClaim(_)
+            | Object::Deployment(_)
+            | Object::MachinePool(_)
+            | Object::DavitMachinePool(_)
+            | Object::DavitMachine(_)
+            | Object::Machine(_) => {}
+        }
+        Ok(())
+    }
+
+    fn insert_node(&mut self, record: NodeRecord, news: &mut News) {
+        let known = self.nodes.get(&record.facts.name);
+        if known.is_some_and(|known| !is_later(&record.version, &known.version)) {
+            return;
+        }
+        // Most changes to a Node are heartbeats.
+        let same = known.is_some_and(|known| {
+            known.facts == record.facts
+                && known.protected == record.protected
+                && known.edit() == record.edit()
+        });
+        if !same {
+            self.wake_owner(&record, news);
+        }
+        if let Some(replaced) = self.nodes.insert(record).filter(|_| !same) {
+            self.wake_owner(&replaced, news);
+        }
+    }
+
+    pub(super) fn remove(&mut self, kind: Kind, key: &Key, now: Timestamp, news: &mut News) {
+        let name = &key.name;
+        unlink(&mut self.names, &kind, key);
+        self.unreadable.remove(&(kind, key.clone()));
+        news.provision = true;
+        match kind {
+            Kind::Pod => {
+                let pod = self.pods.remove(key);
+                self.activity.see_pod(&pod, now);
+                self.wake_drain(pod.node.as_deref(), news);
+            }
+            Kind::Node => {
+                self.activity.by_node.remove(name);
+                if let Some(node) = self.nodes.remove(name) {
+                    self.wake_owner(&node, news);
+                }
+            }
+            Kind::NodeClaim => {
+                let removed = self.claims.remove(name);
+                if let Some(pool) = removed.and_then(|record| pool_of(&record.claim)) {
+                    self.machine_pools.wake(pool);
+                }
+                news.report = true;
+                news.discovery |= self
+                    .classes
+                    .values()
+                    .any(|class| class.metadata.deletion_timestamp.is_some());
+            }
+            Kind::NodePool => {
+                self.pools.remove(name);
+                self.joins.remove(name);
+                news.report = true;
+            }
+            Kind::EC2NodeClass => {
+                self.classes.remove(name);
+                self.resolved.remove(name);
+                self.learned.remove(name);
+                news.report = true;
+            }
+            Kind::DaemonSet => news.discovery |= self.daemon_sets.remove(key).is_some(),
+            Kind::Deployment => {
+                self.activity.see_deployment(key, None);
+                self.see_cluster_api(key, false, news);
+                news.presence |= self.rivals.remove(key);
+            }
+            Kind::MachinePool | Kind::DavitMachinePool | Kind::DavitMachine | Kind::Machine => {
+                self.machine_pools.remove(kind, key);
+                news.pools = true;
+            }
+            Kind::PodDisruptionBudget => {
+                if let Some(budgets) = self.pod_budgets.get_mut(&key.namespace) {
+                    budgets.remove(name);
+                }
+            }
+            Kind::Namespace => drop(self.namespaces.remove(name)),
+            Kind::LimitRange => drop(self.container_defaults.remove(key)),
+            Kind::PersistentVolume => self.storage.remove_volume(name),
+            Kind::PersistentVolumeClaim => self.storage.remove_claim(&key.namespace, name),
+            Kind::StorageClass => self.storage.remove_class(name),
+            Kind::VolumeAttachment => {
+                let node = self.attachments.remove(name);
+                self.wake_drain(node.as_deref(), news);
+            }
+        }
+    }
+
+    fn wake_owner(&self, node: &NodeRecord, news: &mut News) {
+        news.claims
+            .extend(self.owner_of(node).map(|record| record.claim.name_any()));
+        (news.provision, news.report) = (true, true);
+    }
+
+    fn wake_drain(&self, node: Option<&str>, news: &mut News) {
+        let owner = node.and_then(|name| self.owner_of(self.nodes.get(name)?));
+        news.claims.extend(
+            owner
+                .filter(|record| record.is_deleting())
+                .map(|record| record.claim.name_any()),
+        );
+    }
+}
