@@ -75,7 +75,18 @@ async fn what_is_not_supported_or_not_found_makes_the_pool_not_ready_and_is_name
             with(class(), "/spec/subnetSelectorTerms", json!([{}])),
             "would select everything",
         ),
-        (with(pool(), "/spec/replicas", json!(3)), "spec.replicas"),
+        (
+            with(pool(), "/spec/replicas", json!(10_001)),
+            "spec.replicas",
+        ),
+        (
+            with(
+                with(pool(), "/spec/replicas", json!(0)),
+                "/spec/weight",
+                json!(5),
+            ),
+            "spec.weight: has no meaning",
+        ),
         (
             with(pool(), "/spec/limits/cpu", json!("lots")),
             "spec.limits.cpu",
