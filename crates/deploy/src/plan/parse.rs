@@ -91,7 +91,8 @@ fn flaw(object: &Object) -> Option<String> {
     let mut known = kinds::WORKLOADS
         .iter()
         .chain(&kinds::CLUSTER_SCOPED)
-        .chain(&BOUNDS);
+        .chain(&BOUNDS)
+        .chain(&[kinds::MACHINE_POOL, kinds::MACHINE_POOL_INFRASTRUCTURE]);
     let &(group, name) = known.find(|(_, name)| name.eq_ignore_ascii_case(kind))?;
     // Custom resources may reuse a name, but their groups have a dot.
     if object.group.contains('.') && !object.group.eq_ignore_ascii_case(group) {

@@ -63,6 +63,11 @@ fn a_fault_in_a_pool_names_the_object_and_the_field() {
             "DavitMachinePool default/system: spec.strategy.maxSurge",
         ),
         (
+            "kind: MachinePool",
+            "kind: machinepool",
+            "did you mean MachinePool?",
+        ),
+        (
             "operator: In",
             "operator: Within",
             "spec.requirements[0].operator",
