@@ -29,7 +29,8 @@ use world::World;
 const POOLS: [usize; 3] = [10, 100, 1000];
 const CLUSTERS: [usize; 3] = [100, 1000, 10_000];
 const SAMPLES: usize = 7;
-const PASSES: usize = 41;
+const PASSES: usize = 10;
+const ROUNDS: usize = 8;
 /// What deeper trees and the machine's noise may add, in a cluster up to 100 times as large.
 const MOST_GROWTH: f64 = 2.0;
 
@@ -165,8 +166,13 @@ async fn pass(world: &World, object: &Object) -> f64 {
 async fn measure(world: &World, own: &Object) -> (f64, f64, usize) {
     tokio::time::sleep(Duration::from_mins(1)).await;
     let requests = world.store.lock().writes;
-    let alone = pass(world, &Object::MachinePool(Box::new(world.pool()))).await;
-    let cold = pass(world, own).await;
+    let (mut alone, mut cold) = (f64::INFINITY, f64::INFINITY);
+    // The samples of one round are so close in real time that one disturbance spoils them all.
+    for _ in 0..ROUNDS {
+        alone = alone.min(pass(world, &Object::MachinePool(Box::new(world.pool()))).await);
+        cold = cold.min(pass(world, own).await);
+        std::thread::sleep(Duration::from_millis(100));
+    }
     tokio::time::sleep(Duration::from_mins(10)).await;
     (alone, cold, world.store.lock().writes - requests)
 }

@@ -272,7 +272,7 @@ impl Pass<'_> {
 
     /// The list goes before the count: Cluster API ignores an empty list beside a count above zero.
     async fn tell(&self, report: &Report<'_>) -> Result<(), ClusterError> {
-        let (context, ids) = (self.context, self.survey.provider_ids());
+        let (context, survey) = (self.context, &self.survey);
         if let Some(twins) = self.survey.twins() {
             self.warn("MultipleNodesFound", &twins);
         }
@@ -280,20 +280,32 @@ impl Pass<'_> {
             (context.metrics.pools).set(key, report.desired, &report.counts);
         }
         if let Some(own) = self.infrastructure() {
-            let list = |own: &mut DavitMachinePool| own.spec.provider_id_list.clone_from(&ids);
-            edit(context, own, Part::Body, list).await?;
+            if !survey.is_listed_as(&own.spec.provider_id_list) {
+                let list =
+                    |own: &mut DavitMachinePool| own.spec.provider_id_list = survey.provider_ids();
+                edit(context, own, Part::Body, list).await?;
+            }
             let status = Some(report.of_infrastructure(own, !self.is_standalone));
-            edit(context, own, Part::Status, |own| own.status = status).await?;
+            if status != own.status {
+                edit(context, own, Part::Status, |own| own.status = status).await?;
+            }
         } else if let Some(Fault(reason, message)) = &report.fault
             && !self.pool().is_some_and(is_deleting)
         {
             self.warn(reason, message);
         }
         if let Some(pool) = self.pool().filter(|_| self.is_standalone) {
-            let list = |pool: &mut MachinePool| pool.spec.provider_id_list = ids;
-            edit(context, pool, Part::Body, list).await?;
-            let status = Some(report.of_pool(pool, self.infrastructure()));
-            edit(context, pool, Part::Status, |pool| pool.status = status).await?;
+            if !survey.is_listed_as(&pool.spec.provider_id_list) {
+                let list =
+                    |pool: &mut MachinePool| pool.spec.provider_id_list = survey.provider_ids();
+                edit(context, pool, Part::Body, list).await?;
+            }
+            if let Some(status) = report.news_for_pool(pool, self.infrastructure()) {
+                edit(context, pool, Part::Status, |pool| {
+                    pool.status = Some(status)
+                })
+                .await?;
+            }
         }
         Ok(())
     }

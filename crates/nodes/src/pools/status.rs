@@ -135,7 +135,41 @@ impl Report<'_> {
         }
     }
 
-    pub(super) fn of_pool(
+    /// `None` if the pool says all this already. A steady pool's long lists are never copied.
+    pub(super) fn news_for_pool(
+        &self,
+        pool: &MachinePool,
+        infrastructure: Option<&DavitMachinePool>,
+    ) -> Option<MachinePoolStatus> {
+        let status = self.without_references(pool, infrastructure);
+        let is_told = pool.status.as_ref().is_some_and(|old| {
+            let told = old
+                .node_refs
+                .iter()
+                .map(|node| node.name.as_deref().zip(node.uid.as_deref()));
+            let rest = MachinePoolStatus {
+                node_refs: Vec::new(),
+                phase: old.phase.clone(),
+                initialization: old.initialization.clone(),
+                conditions: old.conditions.clone(),
+                ..*old
+            };
+            rest == status && told.eq(self.survey.nodes().map(Some))
+        });
+        let reference = |(name, uid): (&str, &str)| ObjectReference {
+            api_version: Some("v1".into()),
+            kind: Some("Node".into()),
+            name: Some(name.into()),
+            uid: Some(uid.into()),
+            ..ObjectReference::default()
+        };
+        (!is_told).then(|| MachinePoolStatus {
+            node_refs: self.survey.nodes().map(reference).collect(),
+            ..status
+        })
+    }
+
+    fn without_references(
         &self,
         pool: &MachinePool,
         infrastructure: Option<&DavitMachinePool>,
@@ -161,15 +195,8 @@ impl Report<'_> {
         self.shared(&mut conditions);
         conditions.observe(pool.metadata.generation);
         let provisioned = self.is_provisioned(infrastructure);
-        let reference = |(name, uid): (&str, &str)| ObjectReference {
-            api_version: Some("v1".into()),
-            kind: Some("Node".into()),
-            name: Some(name.into()),
-            uid: Some(uid.into()),
-            ..ObjectReference::default()
-        };
         MachinePoolStatus {
-            node_refs: self.survey.nodes().map(reference).collect(),
+            node_refs: Vec::new(),
             replicas: count(counts.instances),
             ready_replicas: count(counts.ready),
             available_replicas: count(counts.available),

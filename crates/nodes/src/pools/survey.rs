@@ -206,6 +206,14 @@ impl Survey {
         ids.flatten().collect()
     }
 
+    pub(super) fn is_listed_as(&self, listed: &[String]) -> bool {
+        let ids = self
+            .seen
+            .iter()
+            .filter_map(|seen| seen.provider_id.as_ref());
+        ids.eq(listed)
+    }
+
     /// The name and the UID of each machine's Node.
     pub(super) fn nodes(&self) -> impl Iterator<Item = (&str, &str)> {
         let nodes = self.seen.iter().filter_map(Seen::node);
