@@ -63,11 +63,6 @@ fn a_fault_in_a_pool_names_the_object_and_the_field() {
             "DavitMachinePool default/system: spec.strategy.maxSurge",
         ),
         (
-            "kind: MachinePool",
-            "kind: machinepool",
-            "did you mean MachinePool?",
-        ),
-        (
             "operator: In",
             "operator: Within",
             "spec.requirements[0].operator",
@@ -141,4 +136,15 @@ fn the_definition_of_machine_pool_is_left_to_cluster_api_where_it_runs() {
         .exits(0)
         .stdout;
     assert!(!beside.contains(name) && beside.contains("name: davitmachinepools."));
+}
+
+#[test]
+fn a_misspelt_kind_in_a_file_of_pools_is_refused() {
+    let folder = Folder::new();
+    folder.write(
+        "pool.yaml",
+        example().replace("kind: MachinePool", "kind: machinepool"),
+    );
+    let ran = folder.davit(&["plan", "--offline", "--manifests", "pool.yaml"]);
+    ran.exits(1).says("did you mean MachinePool?");
 }
