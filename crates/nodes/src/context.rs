@@ -13,7 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use crate::aws::Aws;
-use crate::cluster::{Cluster, ClusterError, Kind, NodeEdit, Target, Write};
+use crate::cluster::{Change, Cluster, ClusterError, Kind, NodeEdit, Target, Write};
 use crate::events::Events;
 use crate::state::{News, NodeRecord, Notes, State};
 use crate::{Metrics, Options};
@@ -145,6 +145,15 @@ impl Context {
     pub(crate) async fn write(&self, write: Write<'_>) -> Result<(), ClusterError> {
         let stored = self.cluster.write(write).await?;
         let news = self.state().absorb(stored, self.now());
+        self.spread(news);
+        Ok(())
+    }
+
+    /// Creates a claim, and takes it into the state at once.
+    pub(crate) async fn create_claim(&self, claim: &NodeClaim) -> Result<(), ClusterError> {
+        let stored = self.cluster.create_claim(claim).await?;
+        self.metrics.claim_created(claim);
+        let news = self.state().apply(Change::Applied(stored), self.now());
         self.spread(news);
         Ok(())
     }

@@ -11,7 +11,7 @@ use futures::StreamExt;
 use kube::ResourceExt;
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::{Change, ClusterError, Key, Target};
+use crate::cluster::{ClusterError, Key, Target};
 use crate::context::{Context, backoff, target, wait};
 use crate::state::{PodRecord, State, Unready};
 use crate::{ledger, lifecycle};
@@ -292,14 +292,8 @@ fn explain_unplaced(context: &Context, problem: &Problem, plan: &Plan) {
 /// A claim keeps its name through repeats, so a lost reply cannot make two of it.
 pub(crate) async fn create(context: &Context, claim: NodeClaim) {
     for attempt in 1..=CREATE_ATTEMPTS {
-        match context.cluster.create_claim(&claim).await {
-            Ok(stored) => {
-                context.metrics.claim_created(&claim);
-                let news = context
-                    .state()
-                    .apply(Change::Applied(stored), context.now());
-                return context.spread(news);
-            }
+        match context.create_claim(&claim).await {
+            Ok(()) => return,
             Err(ClusterError::Conflict) => break,
             Err(error) => tracing::warn!("cannot create NodeClaim {}: {error}", target(&claim).key),
         }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use davit_api::NodePool;
 use davit_api::inventory::SubnetRecord;
 use davit_api::names::label;
-use davit_api::{NodeClaim, NodePool};
 use davit_capacity::{self as capacity, Input, Pool, Resources};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
@@ -14,7 +14,7 @@ use kube::ResourceExt;
 use super::roll::{self, Goal};
 use super::survey::Survey;
 use super::{CONCURRENT_REQUESTS, spread};
-use crate::cluster::{Change, ClusterError, Key, Target};
+use crate::cluster::{ClusterError, Key, Target};
 use crate::context::Context;
 use crate::ledger;
 use crate::provision::name_claim;
@@ -176,7 +176,12 @@ async fn launch(
         if claim.machine_pool().is_some() {
             claim.labels_mut().remove(label::NODE_POOL);
         }
-        create(context, claim)
+        async move {
+            context
+                .create_claim(&claim)
+                .await
+                .map_err(|error| (claim.name_any(), error))
+        }
     });
     let claims: Vec<_> = claims.collect();
     let outcomes = stream::iter(claims).buffer_unordered(CONCURRENT_REQUESTS);
@@ -189,13 +194,4 @@ async fn launch(
         memory.retry_at = now + SHORTFALL_PAUSE;
         (context.events).warn(source.target.clone(), "FailedScaleUp", shortfall);
     }
-}
-
-async fn create(context: &Context, claim: NodeClaim) -> Result<(), (String, ClusterError)> {
-    let stored = context.cluster.create_claim(&claim).await;
-    let stored = stored.map_err(|error| (claim.name_any(), error))?;
-    context.metrics.claim_created(&claim);
-    let news = (context.state()).apply(Change::Applied(stored), context.now());
-    context.spread(news);
-    Ok(())
 }
