@@ -8,10 +8,10 @@ use davit_api::names::NAMESPACE;
 use davit_api::{DavitMachine, NodeClaim};
 use futures::stream::{self, BoxStream, StreamExt};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
 use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, GetParams, GroupVersionKind, ListParams, Patch,
-    PatchParams, PostParams, Preconditions,
+    ApiResource, DeleteParams, DynamicObject, GetParams, GroupVersionKind, ListParams, ObjectList,
+    Patch, PatchParams, PostParams, Preconditions,
 };
 use kube::core::Request;
 use kube::runtime::{WatchStreamExt, watcher};
@@ -366,6 +366,13 @@ impl Cluster for ApiServer {
         self.send(pods.create_subresource("eviction", &pod.key.name, &PostParams::default(), body))
             .await
             .map(drop)
+    }
+
+    async fn pods_on(&self, node: &str) -> Result<Vec<Pod>, ClusterError> {
+        let bound = ListParams::default().fields(&format!("spec.nodeName={node}"));
+        let list = self.send(core("Pod", "").list(&bound)).await?;
+        let list: ObjectList<Pod> = serde_json::from_value(list).map_err(failed)?;
+        Ok(list.items)
     }
 
     async fn pod_networks(&self) -> Result<Vec<PodNetwork>, ClusterError> {

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use davit_api::names::{condition, finalizer, label, taint};
-use davit_api::{ConditionStatus, NodeClaim};
+use davit_api::{ConditionStatus, NodeClaim, convert};
 use davit_cloud::{ErrorKind, InstanceState};
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -12,11 +12,11 @@ use k8s_openapi::api::core::v1::Taint;
 use kube::ResourceExt;
 
 use super::{Next, drain};
-use crate::cluster::{ClusterError, Target};
+use crate::cluster::{ClusterError, Key, Target};
 use crate::context::{Context, target};
 use crate::error::Setback;
 use crate::launch::find_instances;
-use crate::state::{ClaimRecord, NodeRecord};
+use crate::state::{ClaimRecord, NodeRecord, PodRecord};
 
 const POLL: Duration = Duration::from_secs(5);
 /// How long a drained node waits for its volumes to be detached.
@@ -231,7 +231,7 @@ async fn empty(
         context.edit_node(node, &edit).await?;
         return Ok(Some(Next::OnChange));
     }
-    let (drain, attached) = {
+    let (mut drain, attached) = {
         let state = context.state();
         let pods = nodes
             .iter()
@@ -242,6 +242,9 @@ async fn empty(
             .filter(|name| nodes.iter().any(|node| node.facts.name == **name));
         (drain::decide(pods, deadline, now), attached.count())
     };
+    if drain.remaining == 0 && !claim.is(condition::DRAINED) {
+        drain = drain_as_it_is(context, nodes, deadline).await?;
+    }
     let poll = Next::At(deadline.map_or(now + POLL, |deadline| deadline.min(now + POLL)));
     if drain.remaining > 0 {
         if record
@@ -289,6 +292,23 @@ async fn empty(
     });
     let must_wait = edited.await? || (!is_detached && now < drained_at + VOLUME_WAIT);
     Ok(must_wait.then_some(poll))
+}
+
+/// Asks the API server, since the watch of pods may lag behind those of claims and Nodes. A pod that
+/// it has yet to show would end with its machine, whatever its disruption budget says.
+async fn drain_as_it_is(
+    context: &Context,
+    nodes: &[NodeRecord],
+    deadline: Option<Timestamp>,
+) -> Result<drain::Drain, ClusterError> {
+    let mut pods = Vec::new();
+    for node in nodes {
+        let bound = context.cluster.pods_on(&node.facts.name).await?;
+        let running = bound.iter().filter(|pod| !convert::is_finished(pod));
+        pods.extend(running.map(|pod| (Key::of(&pod.metadata), PodRecord::of(pod))));
+    }
+    let pods = pods.iter().map(|(key, pod)| (key, pod));
+    Ok(drain::decide(pods, deadline, context.now()))
 }
 
 /// Returns what keeps a pod from going, if anything does.

@@ -52,7 +52,7 @@ pub(crate) struct PodRecord {
 }
 
 impl PodRecord {
-    fn of(pod: &Pod) -> Self {
+    pub(crate) fn of(pod: &Pod) -> Self {
         let (spec, status) = (pod.spec.as_ref(), pod.status.as_ref());
         let converted = convert::live_pod(pod, &Storage::default())
             .inspect_err(|error| tracing::warn!("{error}; the pod is left out of plans"));

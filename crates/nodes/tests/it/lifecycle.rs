@@ -140,6 +140,31 @@ async fn a_budget_holds_the_drain_and_the_instance_for_as_long_as_it_forbids() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_pod_that_the_watch_has_not_shown_yet_holds_the_drain_like_any_other() {
+    let kept = json!({"karpenter.sh/do-not-disrupt": "true"});
+    for (annotations, is_budgeted, stays) in [
+        (json!({}), true, true),
+        (kept, false, true),
+        (json!({}), false, false),
+    ] {
+        let mut world = loaded(claim("one"), Vec::new(), 0).await;
+        world.until_ready(1).await;
+        world.store.lock().trouble.stalled = Some(Kind::Pod);
+        world.deploy(Workload::new("db", 1, 10, 10).with("/metadata/annotations", annotations));
+        world.until_running(1).await;
+        if is_budgeted {
+            world.store.lock().budgeted.insert("db-1".into());
+        }
+        world.delete(Kind::NodeClaim, "one");
+        world.run(60).await;
+        assert_eq!(
+            (world.instances().len(), world.evictions()),
+            (stays.into(), (!stays).into())
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_protected_pod_stays_until_its_time_is_up_or_the_grace_period_needs_it_gone() {
     for (annotation, grace, stays) in [("true", Some("10m"), 560), ("5m", None, 240)] {
         let protected = Workload::new("job", 1, 10, 10).with(

@@ -52,6 +52,7 @@ fn random_world(seed: u64, rng: &mut ChaCha8Rng) -> (World, Cni) {
     world.store.lock().trouble = Trouble {
         failures: 0.03,
         watch_lag: seconds(rng, 2.0),
+        stalled: None,
     };
     world.options.read_lag = Duration::from_secs(10);
     world.options.registration_timeout = Duration::from_secs(45);

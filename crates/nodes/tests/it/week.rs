@@ -68,6 +68,7 @@ impl Week {
         world.store.lock().trouble = Trouble {
             failures: 0.01,
             watch_lag: Duration::from_secs(1),
+            stalled: None,
         };
         world.kubernetes.spreads = true;
         world.options.interruption_queue = Some("notices".into());

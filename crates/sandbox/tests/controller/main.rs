@@ -179,11 +179,20 @@ fn eventually<T>(what: &str, mut ask: impl FnMut() -> Option<T>) -> T {
         }
         assert!(
             Instant::now() < deadline,
-            "waited in vain until {what}; claims: {}",
-            get(CLAIMS)["items"]
+            "waited in vain until {what}\n{}",
+            whole_cluster()
         );
         std::thread::sleep(Duration::from_millis(200));
     }
+}
+
+/// What it takes to tell why a wait was in vain.
+fn whole_cluster() -> String {
+    let mut kubectl = std::process::Command::new("kubectl");
+    let listed = kubectl
+        .args(["get", "nodeclaims,nodes,pods,events", "--output=yaml"])
+        .env("KUBECONFIG", SANDBOX.kubeconfig());
+    String::from_utf8_lossy(&listed.output().unwrap().stdout).into_owned()
 }
 
 fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
@@ -272,13 +281,11 @@ fn claim(name: &str, test: &str) -> Value {
 fn pod(name: &str, test: &str, memory: &str) -> Value {
     let container =
         json!({"name": "main", "image": "none", "resources": {"requests": {"memory": memory}}});
-    let mut pod = object(
-        "v1",
-        "Pod",
-        name,
-        test,
-        &json!({"nodeSelector": {"test": test}, "containers": [container]}),
-    );
+    // A simulated node takes pods within milliseconds of losing this taint. The controller manager
+    // may not have seen it go by then, and would delete them, and nothing makes a bare pod again.
+    let tolerated = json!([{"key": "karpenter.sh/unregistered", "operator": "Exists"}]);
+    let spec = json!({"nodeSelector": {"test": test}, "tolerations": tolerated, "containers": [container]});
+    let mut pod = object("v1", "Pod", name, test, &spec);
     pod["metadata"]["namespace"] = "default".into();
     pod
 }

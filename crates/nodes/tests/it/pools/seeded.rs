@@ -31,6 +31,7 @@ fn troubled(seed: u64, rng: &mut ChaCha8Rng) -> World {
     world.store.lock().trouble = Trouble {
         failures: 0.04,
         watch_lag: Duration::from_millis(rng.random_range(0..2000)),
+        stalled: None,
     };
     world
 }

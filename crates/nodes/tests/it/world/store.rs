@@ -14,7 +14,7 @@ use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::stream::{self, BoxStream};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
@@ -33,6 +33,8 @@ pub(crate) struct Trouble {
     pub(crate) failures: f64,
     /// The most that a change takes to reach a watch.
     pub(crate) watch_lag: Duration,
+    /// A kind whose changes take an hour more.
+    pub(crate) stalled: Option<Kind>,
 }
 
 pub(crate) struct Objects {
@@ -149,7 +151,8 @@ impl Objects {
     }
 
     pub(crate) fn tell(&mut self, kind: Kind, change: &Change) {
-        let arrives = Instant::now() + self.trouble.watch_lag.mul_f64(self.rng.random());
+        let stall = Duration::from_hours((self.trouble.stalled == Some(kind)).into());
+        let arrives = Instant::now() + stall + self.trouble.watch_lag.mul_f64(self.rng.random());
         self.watches.retain(|(watched, watch)| {
             *watched != kind || watch.unbounded_send((arrives, change.clone())).is_ok()
         });
@@ -442,6 +445,17 @@ impl Cluster for Store {
             }
             objects.evicted.push(pod.key.name.clone());
             objects.delete(pod)
+        })
+        .await
+    }
+
+    async fn pods_on(&self, node: &str) -> Result<Vec<Pod>, ClusterError> {
+        let is_bound = |pod: &&Pod| pod.spec.as_ref().unwrap().node_name.as_deref() == Some(node);
+        self.request(|objects| {
+            Ok(super::kubernetes::pods(objects)
+                .filter(is_bound)
+                .cloned()
+                .collect())
         })
         .await
     }
