@@ -93,3 +93,26 @@ fn a_second_ctrl_c_kills_a_rollback_and_the_next_run_recovers_unasked() {
     assert_eq!(bed.history("web").last().unwrap(), "deployed");
     assert!(bed.leases().is_empty());
 }
+
+#[test]
+fn a_success_that_helm_never_recorded_is_a_failure_and_the_next_run_finishes_it() {
+    // It exits 0 and leaves its revision pending, as helm does if its last write is lost.
+    const FORGETFUL: &str = r#"#!/bin/sh
+case "$*" in *--dry-run*) exec helm "$@" ;; upgrade*) ;; *) exec helm "$@" ;; esac
+helm "$@" --wait --set pod.delay=3600 &
+until helm list --namespace unrecorded --pending --short | grep -q web; do
+  kill -0 $! || exit 1
+  sleep 0.1
+done
+kill -KILL $!
+"#;
+    let mut bed = Bed::new("unrecorded");
+    bed.helm = bed.folder.script("forgetful", FORGETFUL);
+    bed.releases(json!([{"name": "web"}]))
+        .davit(&["apply"])
+        .exits(1)
+        .says("could not record");
+    bed.helm = "helm".into();
+    bed.davit(&["apply"]).exits(0).says("recovering revision");
+    assert_eq!(bed.history("web").last().unwrap(), "deployed");
+}
