@@ -3,7 +3,9 @@
 
 mod binary;
 mod calls;
+mod cluster;
 mod moto;
+mod provision;
 mod replies;
 mod server;
 

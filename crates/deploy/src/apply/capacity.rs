@@ -28,8 +28,8 @@ pub trait Capacity: Sync {
         false
     }
 
-    /// Judges the stage. It must change nothing, and warns through `tracing`.
-    fn check(&self, _forecast: &Forecast) -> Result<(), Refusal> {
+    /// Judges the stage. It must change no release and no node, and warns through `tracing`.
+    fn check(&self, _forecast: &Forecast, _stop: &Stop) -> Result<(), Refusal> {
         Ok(())
     }
 

@@ -100,6 +100,11 @@ impl Change {
         &self.subject.id
     }
 
+    /// Whether helm would only pretend to write it.
+    pub(crate) fn is_rehearsal(&self) -> bool {
+        self.subject.is_rehearsal
+    }
+
     /// Its state file.
     pub fn state(&self) -> &Arc<State> {
         &self.subject.state

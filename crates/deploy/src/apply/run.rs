@@ -14,7 +14,7 @@ use super::order::Schedule;
 use super::rollout::{Rollout, untouched};
 use super::site::Sites;
 use super::stage::{Stage, Stages};
-use super::{Capacity, Forecast, Options, Outcome, Reporter, Summary};
+use super::{Capacity, Change, Forecast, Options, Outcome, Reporter, Summary};
 use crate::{Error, Project};
 
 /// Stops a run from outside. Clones are the same brake.
@@ -156,7 +156,7 @@ impl Run<'_> {
     }
 
     fn clear_to_write(&self, forecast: &Forecast, summary: &mut Summary) -> bool {
-        summary.refusal = self.capacity.check(forecast).err();
+        summary.refusal = self.capacity.check(forecast, &self.brake.work).err();
         if summary.refusal.is_some() || self.brake.is_pulled() {
             return false;
         }
@@ -167,11 +167,7 @@ impl Run<'_> {
         if summary.declined || !summary.errors.is_empty() || self.brake.is_pulled() {
             return false;
         }
-        if !forecast
-            .changes
-            .iter()
-            .any(|change| change.subject.is_rehearsal)
-        {
+        if !forecast.changes.iter().any(Change::is_rehearsal) {
             summary.refusal = self.capacity.provide(forecast, self.reporter).err();
         }
         summary.refusal.is_none()

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use davit_capacity::{Input, Plan, Usd};
 use jiff::Timestamp;
 
-use super::blind_spots;
 use super::demand::{Demand, Stage};
 use super::network::Account;
 use super::object::Object;
@@ -13,6 +12,7 @@ use super::report::{ReleaseRow, Report, Steady, cost_by_workload};
 use super::snapshot::Snapshot;
 use super::supply::Supply;
 use super::world::{PlannedRelease, World};
+use super::{blind_spots, kinds};
 use crate::Error;
 use crate::words::some_of;
 
@@ -38,6 +38,8 @@ pub(crate) struct Decision {
     pub(crate) input: Input,
     /// For each pool, the indices of the releases that declare it or its class.
     pub(crate) declared_by: BTreeMap<String, Vec<usize>>,
+    /// Whether there is a NodePool at all, even one that the plan left out as not Ready.
+    pub(crate) has_node_pools: bool,
 }
 
 pub(crate) fn decide(situation: &Situation) -> Result<Decision, Error> {
@@ -126,6 +128,7 @@ pub(crate) fn decide(situation: &Situation) -> Result<Decision, Error> {
         report,
         input,
         declared_by: supply.declared_by,
+        has_node_pools: world.after(kinds::NODE_POOL).next().is_some(),
     })
 }
 

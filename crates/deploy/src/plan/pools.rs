@@ -1,12 +1,12 @@
 //! NodePools and MachinePools, as the planner needs them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use davit_api::inventory::{Prices, SubnetRecord};
 use davit_api::{
     Blueprint, DavitMachinePool, EC2NodeClass, MachinePool, NodeClaim, NodePool, convert,
 };
-use davit_capacity::{NODES, Pool};
+use davit_capacity::{NODES, Pool, Requirement, keys};
 
 use super::kinds;
 use super::object::{Object, Origin};
@@ -172,16 +172,34 @@ impl<'a> Pools<'a> {
         Ok((found, class))
     }
 
+    /// The zones in which a controller has found subnets for a class, if it still selects the same.
+    fn known_zones(&self, class: &'a Object) -> Option<Requirement> {
+        const SELECTOR: &str = "/spec/subnetSelectorTerms";
+        let live = self.world.live_twin(class);
+        let resolved = live.filter(|live| live.get(SELECTOR) == class.get(SELECTOR));
+        let subnets = resolved
+            .unwrap_or(class)
+            .get("/status/subnets")?
+            .as_array()?;
+        let zones: BTreeSet<_> = (subnets.iter())
+            .filter_map(|subnet| subnet["zone"].as_str())
+            .collect();
+        (!zones.is_empty()).then(|| Requirement::one_of(keys::ZONE, zones))
+    }
+
     fn add(
         &mut self,
         mut pool: Pool,
         object: &Object,
-        class_object: &Object,
+        class_object: &'a Object,
         class: &EC2NodeClass,
     ) -> Result<(), Error> {
         if pool.subnets.is_empty() && !self.subnets.is_empty() {
             let problem = format!("selects none of the {} known subnets", self.subnets.len());
             return Err(class_object.invalid("/spec/subnetSelectorTerms", &problem));
+        }
+        if self.subnets.is_empty() {
+            pool.requirements.extend(self.known_zones(class_object));
         }
         self.warn_of_unsupported(class.unsupported());
         let present = pool.in_use.get(NODES);

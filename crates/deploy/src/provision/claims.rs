@@ -9,7 +9,7 @@ use davit_api::hold::Hold;
 use davit_api::names::{condition, label};
 use davit_api::{NodeClaim, NodePool, node_claim};
 use davit_capacity::{Input, NewNode};
-use davit_exec::{Scratch, Stop};
+use davit_exec::Stop;
 use davit_helmfile::Diagnostic;
 use davit_rollout::ReleaseId;
 use futures_util::StreamExt;
@@ -17,7 +17,7 @@ use kube::api::{ListParams, PostParams};
 use kube::{Api, ResourceExt};
 
 use super::REASONS_SHOWN;
-use super::launcher::{Launcher, OwnController};
+use super::launcher::OwnController;
 use crate::apply::{Event, NodeProgress, NodeState, Reporter};
 use crate::plan::Decision;
 use crate::{Cluster, Error, describe};
@@ -69,12 +69,10 @@ impl Batch {
 impl Launch {
     pub(super) fn start(
         cluster: Arc<Cluster>,
-        launcher: &Launcher,
-        scratch: &Scratch,
+        controller: Option<OwnController>,
         reporter: &Arc<dyn Reporter>,
     ) -> Result<Self, Error> {
-        let run = format!("{:016x}", rand::random::<u64>());
-        let controller = launcher.start(&run, &cluster, scratch)?;
+        let run = (controller.as_ref()).map_or_else(super::new_run, |own| own.run.clone());
         let hold = cluster
             .runtime
             .block_on(Hold::take(cluster.client.clone(), &run));
@@ -357,7 +355,7 @@ impl Follower {
         if let Err(cause) = self.cluster.runtime.block_on(self.hold.release()) {
             tracing::warn!("{}; it will run out by itself", describe(&cause));
         }
-        self.controller.into_iter().for_each(OwnController::stop);
+        drop(self.controller);
         let missing = self
             .nodes
             .into_values()

@@ -25,7 +25,7 @@ impl Holds {
         {
             let cluster = change.cluster();
             self.0.entry(cluster.server.clone()).or_insert_with(|| {
-                let run = format!("{:016x}", rand::random::<u64>());
+                let run = super::new_run();
                 let taking = Hold::take_if_controlled(cluster.client.clone(), &run);
                 let hold = patiently(cluster, taking).inspect_err(|cause| {
                     tracing::warn!("nodes may be consolidated during this rollout: {cause}")

@@ -4,12 +4,14 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use davit_api::inventory::{Published, Subnets};
 use davit_api::names::{CONTROLLER_LEASE, NAMESPACE};
 use davit_api::presence::{RUN_IDENTITY_PREFIX, is_running_karpenter, lease_holder};
-use davit_exec::{Command, Daemon, Scratch, find_program};
+use davit_exec::{Command, Daemon, Scratch, Stop, find_program};
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube::api::ListParams;
 
@@ -19,6 +21,7 @@ use crate::{Cluster, Error, Project, describe};
 const CONTROLLER: &str = "davit-controller";
 /// Longer than the Lease of a killed controller lasts.
 const START_WAIT: Duration = Duration::from_mins(2);
+const POLL: Duration = Duration::from_millis(200);
 
 pub(super) enum Launcher {
     /// davit's controller or Karpenter runs in the cluster.
@@ -29,6 +32,7 @@ pub(super) enum Launcher {
 
 /// A `davit-controller` that launches one run's claims and nothing else.
 pub(super) struct OwnController {
+    pub(super) run: String,
     process: Daemon,
     log: PathBuf,
 }
@@ -78,12 +82,13 @@ impl Launcher {
         Ok(Self::Own(program, args))
     }
 
-    /// Returns once a controller of our own is at work, so that one that cannot is known before the first write.
+    /// Returns once a controller of our own has published what AWS says now. So one that cannot work
+    /// is known before the first write, and a plan need not guess the zones or trust old counts.
     pub(super) fn start(
         &self,
-        run: &str,
         cluster: &Cluster,
         scratch: &Scratch,
+        stop: &Stop,
     ) -> Result<Option<OwnController>, Error> {
         let Self::Own(program, args) = self else {
             return Ok(None);
@@ -101,33 +106,47 @@ impl Launcher {
             .append(true)
             .open(&log)
             .map_err(|cause| failed(&cause))?;
+        let (run, started) = (super::new_run(), Timestamp::now());
         let command = Command::new(program)
             .arg(format!("--only-run={run}"))
             .args(args);
         let process = command
             .daemon(file.into())
             .map_err(|cause| failed(&cause))?;
-        let mut controller = OwnController { process, log };
+        let mut controller = OwnController { run, process, log };
         let deadline = Instant::now() + START_WAIT;
         loop {
             if let Some(cause) = controller.failure() {
                 return Err(Error::new(cause));
             }
-            match cluster.runtime.block_on(leader(&cluster.client)) {
-                Ok(Some(leader))
-                    if leader.starts_with(RUN_IDENTITY_PREFIX) && leader.contains(run) =>
-                {
-                    return Ok(Some(controller));
-                }
-                _ if Instant::now() > deadline => {
-                    return Err(failed(
-                        &"it did not get the Lease, which another run may hold",
-                    ));
-                }
-                _ => std::thread::sleep(Duration::from_millis(200)),
+            if stop.is_stopped() {
+                return Err(failed(&"the run was interrupted"));
+            }
+            let lack = lack(&cluster.client, &controller.run, started);
+            match cluster.runtime.block_on(lack) {
+                Ok(None) => return Ok(Some(controller)),
+                _ if Instant::now() < deadline => std::thread::sleep(POLL),
+                Ok(Some(lack)) => return Err(failed(&controller.with_last_line(lack))),
+                Err(cause) => return Err(failed(&describe(&cause))),
             }
         }
     }
+}
+
+/// What the controller of `run` has yet to do before a plan can rest on it.
+async fn lack(
+    client: &kube::Client,
+    run: &str,
+    started: Timestamp,
+) -> Result<Option<&'static str>, kube::Error> {
+    if leader(client).await? != Some(format!("{RUN_IDENTITY_PREFIX}{run}")) {
+        return Ok(Some("it did not get the Lease, which another run may hold"));
+    }
+    let maps = Api::<ConfigMap>::namespaced(client.clone(), NAMESPACE);
+    let published = maps.get_opt(Subnets::NAME).await?;
+    let subnets = published.and_then(|map| Subnets::from_config_map(&map).ok());
+    let is_fresh = subnets.is_some_and(|subnets| subnets.observed_at >= started);
+    Ok((!is_fresh).then_some("it did not publish the subnets"))
 }
 
 async fn leader(client: &kube::Client) -> Result<Option<String>, kube::Error> {
@@ -164,8 +183,18 @@ impl OwnController {
         ))
     }
 
+    fn with_last_line(&self, problem: &str) -> String {
+        let log = fs_err::read_to_string(&self.log).unwrap_or_default();
+        match log.lines().next_back() {
+            Some(line) => format!("{problem}. Its log ends: {line}"),
+            None => problem.to_owned(),
+        }
+    }
+}
+
+impl Drop for OwnController {
     /// Lets it give up its Lease.
-    pub(super) fn stop(mut self) {
+    fn drop(&mut self) {
         if let Err(cause) = self.process.terminate() {
             tracing::warn!("cannot stop {CONTROLLER}: {cause}");
         }

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use self::claims::Launch;
 use self::holds::Holds;
-use self::launcher::Launcher;
+use self::launcher::{Launcher, OwnController};
 use crate::apply::{Capacity, Change, Finished, Forecast, Refusal, Reporter};
 use crate::plan::{Decision, Report, Situation};
 use crate::{Cluster, Error, Project};
@@ -61,7 +61,7 @@ struct Approved {
     decision: Decision,
     /// The releases that the decision's indices stand for.
     releases: Vec<(davit_rollout::ReleaseId, bool)>,
-    launcher: Launcher,
+    controller: Option<OwnController>,
 }
 
 impl<'a> Provisioner<'a> {
@@ -101,20 +101,43 @@ impl<'a> Provisioner<'a> {
         }
     }
 
-    fn require(&self, changes: &[&Change], situation: Situation) -> Result<(), Refusal> {
+    /// Makes sure that someone launches claims in the cluster of `changes`.
+    fn engage(&self, changes: &[&Change], stop: &Stop) -> Result<Option<OwnController>, Error> {
         let cluster = changes[0].cluster();
-        let decision = situation.decide_for(cluster).map_err(Refusal::Failed)?;
-        let report = &decision.report;
-        if !report.plan.fits {
-            return Err(Refusal::DoesNotFit(
-                misfit(report, "the releases do not fit").into(),
-            ));
+        if self.progress.lock().launches.contains_key(&cluster.server) {
+            return Ok(None);
         }
+        let folder = self.options.program_folder.as_deref();
+        let launcher = Launcher::find(self.project, changes[0], folder)?;
+        if changes.iter().any(|change| change.is_rehearsal()) {
+            return Ok(None);
+        }
+        launcher.start(cluster, self.project.scratch(), stop)
+    }
+
+    fn require(&self, changes: &[&Change], stop: &Stop) -> Result<(), Refusal> {
+        let cluster = changes[0].cluster();
+        let decide = || Situation::of_changes(changes).decide_for(cluster);
+        let (mut decision, mut controller) = (decide(), Ok(None));
+        // Even a plan that failed may only have lacked what a controller publishes.
+        if self.options.provision && decision.as_ref().map_or(true, calls_for_nodes) {
+            controller = self.engage(changes, stop);
+            if matches!(controller, Ok(Some(_))) {
+                decision = decide();
+            }
+        }
+        let decision = decision.map_err(Refusal::Failed)?;
+        let report = &decision.report;
         report
             .plan
             .warnings
             .iter()
             .for_each(|warning| tracing::warn!("{warning}"));
+        if !report.plan.fits {
+            return Err(Refusal::DoesNotFit(
+                misfit(report, "the releases do not fit").into(),
+            ));
+        }
         if report.plan.new_nodes.is_empty() {
             return Ok(());
         }
@@ -123,16 +146,6 @@ impl<'a> Provisioner<'a> {
         within_budget(report, progress.hourly_cost, self.options.max_hourly_cost)?;
         tracing::info!("This needs {}.", new_nodes(report));
         if self.options.provision {
-            let launcher = if progress.launches.contains_key(&cluster.server) {
-                Launcher::InCluster
-            } else {
-                Launcher::find(
-                    self.project,
-                    changes[0],
-                    self.options.program_folder.as_deref(),
-                )
-                .map_err(Refusal::Failed)?
-            };
             let releases = changes
                 .iter()
                 .map(|change| (change.id().clone(), change.action.writes()))
@@ -141,7 +154,7 @@ impl<'a> Provisioner<'a> {
                 cluster: Arc::clone(cluster),
                 decision,
                 releases,
-                launcher,
+                controller: controller.map_err(Refusal::Failed)?,
             });
         }
         Ok(())
@@ -153,7 +166,7 @@ impl Capacity for Provisioner<'_> {
         self.options.provision
     }
 
-    fn check(&self, forecast: &Forecast) -> Result<(), Refusal> {
+    fn check(&self, forecast: &Forecast, stop: &Stop) -> Result<(), Refusal> {
         let mut by_cluster: BTreeMap<&str, Vec<&Change>> = BTreeMap::new();
         for change in &forecast.changes {
             by_cluster
@@ -162,10 +175,12 @@ impl Capacity for Provisioner<'_> {
                 .push(change);
         }
         for changes in by_cluster.into_values() {
-            let situation = Situation::of_changes(&changes);
             if self.is_asked() {
-                self.require(&changes, situation)?;
-            } else if situation.changes_pods() {
+                self.require(&changes, stop)?;
+                continue;
+            }
+            let situation = Situation::of_changes(&changes);
+            if situation.changes_pods() {
                 self.advise(changes[0].cluster(), situation);
             }
         }
@@ -179,15 +194,13 @@ impl Capacity for Provisioner<'_> {
             cluster,
             decision,
             releases,
-            launcher,
+            controller,
         } in std::mem::take(&mut progress.approved)
         {
             let launch = match progress.launches.entry(cluster.server.clone()) {
                 std::collections::btree_map::Entry::Occupied(launch) => launch.into_mut(),
-                std::collections::btree_map::Entry::Vacant(slot) => slot.insert(
-                    Launch::start(cluster, &launcher, self.project.scratch(), reporter)
-                        .map_err(Refusal::Failed)?,
-                ),
+                std::collections::btree_map::Entry::Vacant(slot) => slot
+                    .insert(Launch::start(cluster, controller, reporter).map_err(Refusal::Failed)?),
             };
             launch.order(decision, &releases).map_err(Refusal::Failed)?;
         }
@@ -209,6 +222,16 @@ impl Capacity for Provisioner<'_> {
         holds.release();
         Error::collect(launches.into_values().map(|launch| launch.finish(stop))).map(drop)
     }
+}
+
+/// A name that no other run has.
+fn new_run() -> String {
+    format!("{:016x}", rand::random::<u64>())
+}
+
+fn calls_for_nodes(decision: &Decision) -> bool {
+    let plan = &decision.report.plan;
+    !plan.new_nodes.is_empty() || (!plan.fits && decision.has_node_pools)
 }
 
 fn new_nodes(report: &Report) -> String {

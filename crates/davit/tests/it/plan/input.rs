@@ -1,5 +1,7 @@
 //! The files that a plan reads.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::{Plan, capacity, run, with, workload};
@@ -131,6 +133,38 @@ fn a_selector_that_matches_no_subnet_is_an_error() {
     ran.exits(1)
         .says("capacity.yaml:")
         .says("spec.subnetSelectorTerms: selects none of the 3 known subnets");
+}
+
+#[test]
+fn without_subnet_data_a_plan_keeps_to_the_zones_that_a_controller_found_for_the_class() {
+    let found =
+        json!([{"id": "subnet-1", "zone": "us-east-1d"}, {"id": "subnet-2", "zone": "us-east-1f"}]);
+    let class = with(capacity("c6a").remove(1), "/status/subnets", found);
+    let spread = json!([{
+        "maxSkew": 1, "topologyKey": "topology.kubernetes.io/zone", "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": {"matchLabels": {"app": "web"}},
+    }]);
+    let web = [with(
+        workload("Deployment", "web", 6, "1"),
+        "/spec/template/spec/topologySpreadConstraints",
+        spread,
+    )];
+    let zones = |live: Value| -> BTreeSet<String> {
+        let plan = Plan::of(&web, &[live]);
+        let nodes = plan.list("newNodes").iter();
+        nodes
+            .map(|node| node["zone"].as_str().unwrap()[9..].to_owned())
+            .collect()
+    };
+    assert_eq!(Vec::from_iter(zones(class.clone())), ["d", "f"]);
+
+    // The deploy changes the selector, so the status says nothing of what it will select.
+    let earlier = with(
+        class,
+        "/spec/subnetSelectorTerms",
+        json!([{"id": "subnet-1"}]),
+    );
+    assert_eq!(Vec::from_iter(zones(earlier)), ["a", "b", "c"]);
 }
 
 #[test]
