@@ -4,7 +4,7 @@
 //! its nodes boot, the pods have to be found to fit.
 
 use super::batch::Parcel;
-use super::layout::Layout;
+use super::layout::{Berth, Layout};
 use crate::dice::Dice;
 use crate::model::{Kind, Model, Role};
 use crate::vector::{Vector, WIDTH};
@@ -68,14 +68,23 @@ impl Layout<'_> {
         loose.collect()
     }
 
+    /// The open nodes, but for those whose sliver of room is too small for any pod. In a full
+    /// cluster the slivers add up to room that no search can find.
+    fn berths_in_play(&self) -> Vec<usize> {
+        let needs = self.model.kinds.iter().map(|kind| &kind.need);
+        let least = needs.fold(Vector([f64::INFINITY; WIDTH]), |a, b| a.zip(b, f64::min));
+        let can_hold = |berth: &Berth| !berth.shares.is_empty() || least.fits(&berth.free);
+        (0..self.berths.len())
+            .filter(|index| self.is_open(*index) && can_hold(&self.berths[*index]))
+            .collect()
+    }
+
     /// This layout with all of `parcels` seated, if a search of `most_work` swaps finds one. A pod
     /// takes the place of the lightest pods that make room for it, and pods grow heavier each time that they wait, so
     /// that the search does not go round in circles. Counts and budgets are stale afterwards.
     pub(super) fn squeezed(&self, parcels: &[Parcel], most_work: usize) -> Option<Self> {
         let model = self.model;
-        let open: Vec<usize> = (0..self.berths.len())
-            .filter(|berth| self.is_open(*berth))
-            .collect();
+        let open = self.berths_in_play();
         let (mut wanted, mut free) = (Vector::default(), Vector::default());
         parcels
             .iter()
