@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use davit_capacity::{Input, Plan, Pod, PodGroup, Pool, Usd, Weighted, keys};
+use davit_capacity::{Input, Plan, Pod, PodGroup, Pool, Spread, Usd, Weighted, keys};
 
 use crate::support::mixes::Mixer;
-use crate::support::{checked, families, group, input, labels, node, pod, term, types};
+use crate::support::{app, checked, families, group, input, labels, node, pod, term, types};
 
 fn padded(mut input: Input) -> Plan {
     input.options.allowance = true;
@@ -49,6 +49,31 @@ fn the_allowance_is_what_a_plan_costs_beyond_the_tight_one() {
             assert!(!node.allowance || Some(node.allowance_hourly_cost) == node.hourly_cost);
         }
     }
+}
+
+#[test]
+fn a_full_zone_does_not_make_a_large_plan_pay_for_room_in_the_others() {
+    const PODS: u32 = 3000;
+    const MIXES: u32 = 14;
+    let allowance = |seed: u32| {
+        let mut mixer = Mixer::new(seed.into());
+        let (mut left, mut pods) = (PODS, Vec::new());
+        while left > 0 {
+            let most = PODS / mixer.pick(&[1, 3, 10, 30]);
+            let (count, name) = (mixer.between(1, most).min(left), format!("a{}", pods.len()));
+            let mut pod = mixer.plain_pod(&name);
+            pod.spread_by_default = true;
+            pod.spread
+                .extend(mixer.one_in(2).then(|| Spread::new(keys::ZONE, app(&name))));
+            pods.push(group(count, pod));
+            left -= count;
+        }
+        let plan = padded(input(families(&["c6a", "m6a", "r6a"]), pods));
+        let allowance = plan.allowance_hourly_cost.dollars();
+        allowance / (plan.hourly_cost.dollars() - allowance)
+    };
+    let mean = (0..MIXES).map(allowance).sum::<f64>() / f64::from(MIXES);
+    assert!(mean <= 0.12, "{mean}");
 }
 
 #[test]

@@ -3,7 +3,9 @@
 use std::ops::RangeInclusive;
 
 use super::judge::Judge;
+use super::reshape::MOST_RESHAPED_PODS;
 use crate::bits::BitSet;
+use crate::model::Model;
 use crate::pack::Effort;
 use crate::planner::assign::Cells;
 use crate::planner::bundle::bundle;
@@ -19,25 +21,62 @@ const PODS: usize = 60_000;
 
 /// Adds nodes for as long as they save more than they cost.
 pub(super) fn add_nodes<'m>(layout: &mut Layout<'m>, judge: &mut Judge<'m>) {
+    let model = layout.model;
     let mut tries = (PODS / judge.pods()).clamp(*TRIES.start(), *TRIES.end());
+    // A small plan is reshaped afterwards, which finds the right zones by itself.
+    let mut aimed_tries = if judge.pods() > MOST_RESHAPED_PODS {
+        tries
+    } else {
+        0
+    };
     // One in this many of the nodes is tried. Each round saves less than the one before.
     let mut strides = [1, 2];
     while tries > 0 && judge.stranded() > 0.0 {
-        let nodes = nodes_for(layout, judge.bad_outcome());
+        let outcome = judge.bad_outcome();
+        let full = full_sites(model, &outcome);
+        let nodes = nodes_for(layout, outcome);
+        let is_aimed = |launch: &&Launch| full.contains(model.offers[launch.offer].site);
+        if aimed_tries > 0 && (1..nodes.len()).contains(&nodes.iter().filter(is_aimed).count()) {
+            aimed_tries -= 1;
+            if let Some(padded) = better_with(layout, nodes.iter().filter(is_aimed), judge) {
+                *layout = padded;
+                continue;
+            }
+        }
         let mut strides_left = strides.into_iter().take(tries.min(nodes.len()));
         let won = strides_left.find_map(|stride| {
             tries -= 1;
-            let mut padded = layout.clone();
-            nodes
-                .iter()
-                .step_by(stride)
-                .for_each(|launch| padded.add_node(*launch, &[]));
-            // An empty node can upset a spread of the planned pods.
-            (padded.repair().is_empty() && judge.challenge(&padded)).then_some(padded)
+            better_with(layout, nodes.iter().step_by(stride), judge)
         });
         let Some(padded) = won else { return };
         (*layout, strides) = (padded, [2, 4]);
     }
+}
+
+fn better_with<'a, 'm>(
+    layout: &Layout<'m>,
+    nodes: impl Iterator<Item = &'a Launch>,
+    judge: &mut Judge<'m>,
+) -> Option<Layout<'m>> {
+    let mut padded = layout.clone();
+    nodes.for_each(|launch| padded.add_node(*launch, &[]));
+    // An empty node can upset a spread of the planned pods.
+    (padded.repair().is_empty() && judge.challenge(&padded)).then_some(padded)
+}
+
+/// The sites at which stranded pods lack nothing but room. One full zone holds up a spread in all
+/// zones, and room in the others is of no help.
+fn full_sites(model: &Model<'_>, outcome: &Outcome<'_>) -> BitSet {
+    let tallies = &outcome.tallies;
+    let stranded = (0..outcome.waiting.len()).filter(|group| outcome.waiting[*group] > 0);
+    let kinds: Vec<_> = stranded.map(|group| model.strict(group)).collect();
+    BitSet::from_fn(model.sites.len(), |site| {
+        kinds.iter().any(|kind| {
+            let mut marks = kind.marks.wide.iter();
+            kind.sites.contains(site)
+                && marks.all(|mark| tallies.admits(mark, tallies.floor(mark.counter), site))
+        })
+    })
 }
 
 /// The nodes that would take the stranded pods, as far as they can be afforded together.

@@ -10,6 +10,10 @@ use crate::planner::stock::cost;
 /// The most orders of arrival that a set of nodes is judged by, and the most pods in them all.
 const ORDERS: usize = 32;
 const PODS: usize = 10_000;
+/// Fewer orders than this often miss the workload that must not come last, so a large plan may
+/// simulate more pods to get them.
+const FAIR_ORDERS: usize = 10;
+const MOST_PODS: usize = 36_000;
 /// A challenger gets at least this many orders.
 const FEWEST_ORDERS: usize = 4;
 
@@ -69,7 +73,8 @@ impl<'m> Judge<'m> {
     }
 
     fn draw_orders(&mut self) {
-        let orders = (PODS / self.pods()).clamp(1, ORDERS) as u64;
+        let fair = (MOST_PODS / self.pods()).clamp(1, FAIR_ORDERS);
+        let orders = (PODS / self.pods()).clamp(fair, ORDERS) as u64;
         let record = (self.drawn..self.drawn + orders).map(|number| {
             let arrivals = self.scheduler.arrivals(&self.placed, number);
             let stranded = self.scheduler.run(&arrivals);

@@ -21,7 +21,7 @@ use crate::vector::{BYTES, CORES, EXTENDED, SLOTS, Vector};
 /// The steps that all simulations together may take.
 const WORK: usize = 12_000_000;
 /// With more pods than this, one change is lost among the chances of a simulation.
-const MOST_PODS: usize = 1000;
+pub(super) const MOST_RESHAPED_PODS: usize = 1000;
 const CHANGES_FOR_EACH_NODE: usize = 100;
 /// The best nodes are judged anew after this many changes have been tried.
 const RENEWAL: usize = 40;
@@ -53,7 +53,7 @@ pub(super) fn improve<'m>(layout: &mut Layout<'m>, judge: &mut Judge<'m>) {
     let changed = layout
         .launches()
         .any(|(_, launch)| launch.purpose == Purpose::Allowance);
-    if judge.pods() > MOST_PODS || (judge.stranded() == 0.0 && !changed) {
+    if judge.pods() > MOST_RESHAPED_PODS || (judge.stranded() == 0.0 && !changed) {
         return;
     }
     // What the tight plan chose for other reasons than price must not be traded away.
