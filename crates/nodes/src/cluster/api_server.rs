@@ -369,7 +369,8 @@ impl Cluster for ApiServer {
     }
 
     async fn pods_on(&self, node: &str) -> Result<Vec<Pod>, ClusterError> {
-        let bound = ListParams::default().fields(&format!("spec.nodeName={node}"));
+        let fields = format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed");
+        let bound = ListParams::default().fields(&fields);
         let list = self.send(core("Pod", "").list(&bound)).await?;
         let list: ObjectList<Pod> = serde_json::from_value(list).map_err(failed)?;
         Ok(list.items)

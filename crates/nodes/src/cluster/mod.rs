@@ -265,7 +265,7 @@ pub trait Cluster: Send + Sync {
     /// Evicts a pod by its UID, if its PodDisruptionBudgets allow.
     async fn evict(&self, pod: &Target) -> Result<(), ClusterError>;
 
-    /// The pods that are bound to a Node at this very moment, whatever the watch has shown.
+    /// The unfinished pods of a Node at this very moment, whatever the watch has shown.
     async fn pods_on(&self, node: &str) -> Result<Vec<core::Pod>, ClusterError>;
 
     /// The ENIConfigs.

@@ -4,11 +4,11 @@
 use std::time::Duration;
 
 use davit_api::names::{condition, finalizer, label, taint};
-use davit_api::{ConditionStatus, NodeClaim, convert};
+use davit_api::{ConditionStatus, NodeClaim};
 use davit_cloud::{ErrorKind, InstanceState};
 use futures::future::join_all;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Taint;
+use k8s_openapi::api::core::v1::{Pod, Taint};
 use kube::ResourceExt;
 
 use super::{Next, drain};
@@ -304,8 +304,8 @@ async fn drain_as_it_is(
     let mut pods = Vec::new();
     for node in nodes {
         let bound = context.cluster.pods_on(&node.facts.name).await?;
-        let running = bound.iter().filter(|pod| !convert::is_finished(pod));
-        pods.extend(running.map(|pod| (Key::of(&pod.metadata), PodRecord::of(pod))));
+        let record = |pod: &Pod| (Key::of(&pod.metadata), PodRecord::of(pod));
+        pods.extend(bound.iter().map(record));
     }
     let pods = pods.iter().map(|(key, pod)| (key, pod));
     Ok(drain::decide(pods, deadline, context.now()))

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use davit_api::convert::PodNetwork;
+use davit_api::convert::{PodNetwork, is_finished};
 use davit_api::{DavitMachine, NodeClaim};
 use davit_nodes::cluster::{
     Change, Cluster, ClusterError, Event, Key, Kind, Object, Target, Write,
@@ -450,7 +450,9 @@ impl Cluster for Store {
     }
 
     async fn pods_on(&self, node: &str) -> Result<Vec<Pod>, ClusterError> {
-        let is_bound = |pod: &&Pod| pod.spec.as_ref().unwrap().node_name.as_deref() == Some(node);
+        let is_bound = |pod: &&Pod| {
+            pod.spec.as_ref().unwrap().node_name.as_deref() == Some(node) && !is_finished(pod)
+        };
         self.request(|objects| {
             Ok(super::kubernetes::pods(objects)
                 .filter(is_bound)
