@@ -16,6 +16,7 @@ pub mod inventory;
 pub mod names;
 pub mod presence;
 mod resources;
+mod standard;
 mod support;
 mod versioned;
 
@@ -25,4 +26,5 @@ pub use decode::decode;
 pub use disruption::DisruptionRules;
 pub use error::Error;
 pub use resources::*;
+pub use standard::Standard;
 pub use versioned::{Stored, digest};

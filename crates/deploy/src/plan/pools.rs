@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use davit_api::inventory::{Prices, SubnetRecord};
+use davit_api::names::label;
 use davit_api::{
-    Blueprint, DavitMachinePool, EC2NodeClass, MachinePool, NodeClaim, NodePool, convert,
+    Blueprint, DavitMachinePool, EC2NodeClass, MachinePool, NodeClaim, NodePool, Standard, convert,
 };
 use davit_capacity::{NODES, Pool, Requirement, keys};
 
@@ -79,6 +80,24 @@ impl<'a> Pools<'a> {
         }
     }
 
+    /// The claims that are not being deleted.
+    fn standing(&self) -> impl Iterator<Item = &'a NodeClaim> + Clone + use<'a> {
+        let claims = self.claims.iter();
+        claims.filter(|claim| claim.metadata.deletion_timestamp.is_none())
+    }
+
+    fn warn_of_replacements(&mut self, pool: &NodePool, own: impl Iterator<Item = &'a NodeClaim>) {
+        let standard = Standard::of(pool);
+        let mut causes = own.filter_map(|claim| standard.difference(claim));
+        if let Some(cause) = causes.next() {
+            let count = causes.count() + 1;
+            let nodes = if count == 1 { "node" } else { "nodes" };
+            self.warn(format!(
+                "{count} {nodes} will be replaced, since {cause}. The plan counts on the present ones"
+            ));
+        }
+    }
+
     fn add_node_pool(&mut self, object: &Object) -> Result<(), Error> {
         let stated: NodePool = object.decode()?;
         self.check_ready(object)?;
@@ -87,6 +106,10 @@ impl<'a> Pools<'a> {
         let mut pool = pool.map_err(|error| object.error(error))?;
         self.warn_of_unsupported(stated.unsupported());
         pool.in_use = convert::pool_usage(&pool.name, self.claims);
+        let own = self
+            .standing()
+            .filter(|claim| claim.label(label::NODE_POOL) == Some(&pool.name));
+        self.warn_of_replacements(&stated, own);
         self.add(pool, object, class_object, &class)
     }
 
@@ -130,10 +153,9 @@ impl<'a> Pools<'a> {
         let (class_object, class) = self.class(own_object, "/spec/nodeClassRef/name")?;
         let pool = blueprint.planner_pool(&class, self.subnets);
         let mut pool = pool.map_err(|error| class_object.error(error))?;
-        let present = self.claims.iter().filter(|claim| {
-            claim.machine_pool() == Some((&object.namespace, &object.name))
-                && claim.metadata.deletion_timestamp.is_none()
-        });
+        let present = (self.standing())
+            .filter(|claim| claim.machine_pool() == Some((&object.namespace, &object.name)));
+        self.warn_of_replacements(&blueprint.pool, present.clone());
         (pool.in_use).set(NODES, present.count().try_into().unwrap_or(i64::MAX));
         if self.declared_by.contains_key(&pool.name) {
             pool.name = format!("{}/{}", object.namespace, object.name);

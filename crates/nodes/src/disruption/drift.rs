@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 
 use davit_api::names::{annotation, label};
-use davit_api::{NodeClaim, NodePool, convert};
-use davit_capacity::{Operator, Requirement};
+use davit_api::{NodeClaim, NodePool, Standard};
 use jiff::Timestamp;
-use kube::ResourceExt;
 
 use crate::discovery::Launchable;
 use crate::state::{ClaimRecord, State};
@@ -24,73 +22,31 @@ pub(super) fn is_fixed(state: &State, record: &ClaimRecord) -> bool {
         || node_pool(state, &record.claim).is_some_and(|pool| pool.spec.replicas.is_some())
 }
 
-/// What a pool launches now, worked out once for all its claims.
-pub(crate) struct Standard {
-    name: String,
-    hash: String,
-    requirements: Vec<Requirement>,
+/// The standard of each NodePool, by its name.
+pub(super) fn standards(state: &State) -> BTreeMap<String, Standard> {
+    let pools = state.pools.iter();
+    pools
+        .map(|(name, pool)| (name.clone(), Standard::of(pool)))
+        .collect()
 }
 
-impl Standard {
-    pub(crate) fn of(pool: &NodePool) -> Self {
-        let name = pool.name_any();
-        let stated = convert::requirements(&name, "", &pool.spec.template.spec.requirements);
-        let mut requirements = stated.unwrap_or_default();
-        // A launch need not give a value to a label that only has to exist, so its successor might lack it too.
-        requirements.retain(|rule| rule.operator != Operator::Exists);
-        Self {
-            name,
-            hash: pool.hash(),
-            requirements,
-        }
-    }
-
-    /// The standard of each NodePool, by its name.
-    pub(super) fn of_each(state: &State) -> BTreeMap<String, Self> {
-        let pools = state.pools.iter();
-        pools
-            .map(|(name, pool)| (name.clone(), Self::of(pool)))
-            .collect()
-    }
-
-    /// How a launched claim differs from what would be launched now. What is not known, such as the
-    /// digests of a claim that Karpenter made, is no difference.
-    pub(crate) fn drift(&self, state: &State, record: &ClaimRecord) -> Option<String> {
-        let claim = &record.claim;
+/// How a claim differs from what its pool and, once it is launched, its class would launch now.
+pub(crate) fn drift(standard: &Standard, state: &State, record: &ClaimRecord) -> Option<String> {
+    let claim = &record.claim;
+    standard.difference(claim).or_else(|| {
         claim.provider_id()?;
-        let class = || state.launchable(&claim.spec.node_class_ref.name).ok();
-        (self.other_template(claim))
-            .or_else(|| self.unmet_requirement(claim))
-            .or_else(|| from_class(record, &*class()?))
-    }
-
-    /// The one difference that shows before a launch.
-    pub(crate) fn other_template(&self, claim: &NodeClaim) -> Option<String> {
-        differs(claim.annotation(annotation::POOL_HASH), &self.hash)
-            .then(|| format!("the template of pool {} has changed", self.name))
-    }
-
-    fn unmet_requirement(&self, claim: &NodeClaim) -> Option<String> {
-        let mut rules = self.requirements.iter();
-        let unmet = rules.find(|rule| !rule.matches(claim.labels()))?;
-        Some(format!("pool {} now requires {unmet}", self.name))
-    }
-}
-
-/// Digests of different versions cannot be compared.
-fn differs(stored: Option<&str>, current: &str) -> bool {
-    stored.is_some_and(|stored| {
-        stored != current && stored.split(':').next() == current.split(':').next()
+        let class = state.launchable(&claim.spec.node_class_ref.name).ok()?;
+        from_class(record, &class)
     })
 }
 
 fn from_class(record: &ClaimRecord, class: &Launchable) -> Option<String> {
     let (claim, name) = (&record.claim, &class.name);
-    if differs(claim.annotation(annotation::CLASS_HASH), &class.hash) {
+    if claim.has_other_digest(annotation::CLASS_HASH, &class.hash) {
         return Some(format!("EC2NodeClass {name} has changed"));
     }
-    if differs(
-        claim.annotation(annotation::SECURITY_GROUPS_HASH),
+    if claim.has_other_digest(
+        annotation::SECURITY_GROUPS_HASH,
         &class.security_groups_hash,
     ) {
         return Some(format!("EC2NodeClass {name} selects other security groups"));

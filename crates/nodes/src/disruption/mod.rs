@@ -33,7 +33,7 @@ use self::scene::Scene;
 use crate::cluster::ClusterError;
 use crate::context::{Context, backoff, target, wait};
 pub(crate) use budget::allowed;
-pub(crate) use drift::{Standard, is_expired};
+pub(crate) use drift::{drift, is_expired};
 pub(crate) use interruption::follow_queue;
 pub(crate) use keep::blocker;
 pub(crate) use record::Mark;

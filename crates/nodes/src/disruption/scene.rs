@@ -10,7 +10,7 @@ use davit_capacity::{CPU, CapacityType, Catalogue, Input, Labels, MEMORY, PodGro
 use jiff::Timestamp;
 
 use super::budget::Census;
-use super::drift::{Standard, is_expired, is_fixed, node_pool};
+use super::drift::{drift, is_expired, is_fixed, node_pool, standards};
 use super::keep::{Keep, own_blocker, pod_blocker};
 use super::record::{Mark, Reason};
 use crate::Options;
@@ -148,7 +148,7 @@ impl Scene {
             .map(|(at, node)| (node.name.as_str(), at))
             .collect();
 
-        let standards = Standard::of_each(state);
+        let standards = standards(state);
         let (mut members, mut starting) = (Vec::new(), Vec::new());
         let mut replacements: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for record in state.claims.iter().filter(|record| !record.is_deleting()) {
@@ -172,7 +172,7 @@ impl Scene {
             if let Some((node, place)) = node.zip(place) {
                 let mut member = Member::of(state, record, node, &input.catalogue, now);
                 member.drift =
-                    (standards.get(&member.pool)).and_then(|pool| pool.drift(state, record));
+                    (standards.get(&member.pool)).and_then(|pool| drift(pool, state, record));
                 member.node = place;
                 if state.activity.arrivals.contains_key(&node.facts.name) {
                     member.mark.rest_until = Some(now + options.move_cooldown);

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use davit_api::names::{condition, taint};
-use davit_api::{ConditionStatus, NodeClaim, NodePool};
+use davit_api::{ConditionStatus, NodeClaim, NodePool, Standard};
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Taint;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::carry::edit_mark;
-use super::drift::{Standard, is_fixed, node_pool};
+use super::drift::{drift, is_fixed, node_pool, standards};
 use super::scene::load;
 use crate::cluster::{ClusterError, NodeEdit};
 use crate::context::Context;
@@ -97,7 +97,7 @@ struct StatusEdit {
 pub(super) async fn statuses(context: &Context) -> Result<(), ClusterError> {
     let edits: Vec<_> = {
         let state = context.state();
-        let standards = Standard::of_each(&state);
+        let standards = standards(&state);
         standing(&state)
             .filter_map(|(record, node)| status_edit(&state, &standards, record, node))
             .collect()
@@ -143,9 +143,7 @@ fn status_edit(
     let pod_event = (state.activity.by_node.get(&node.facts.name))
         .filter(|event| Some(**event) > stored && waits_for_quiet(pool))
         .and_then(|event| Timestamp::from_second((*event + EVENT_LEAD).as_second()).ok());
-    let drift = standards
-        .get(pool.metadata.name.as_ref()?)?
-        .drift(state, record);
+    let drift = drift(standards.get(pool.metadata.name.as_ref()?)?, state, record);
     let said = status
         .conditions
         .get(condition::DRIFTED)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use davit_api::names::{annotation, capi, condition, finalizer};
-use davit_api::{Blueprint, DavitMachinePool, MachinePool};
+use davit_api::{Blueprint, DavitMachinePool, MachinePool, Standard};
 use davit_capacity::Pool;
 use kube::{Resource, ResourceExt};
 
@@ -17,7 +17,6 @@ use super::write::{Part, edit, hold, is_held, release};
 use crate::MachinePoolMode;
 use crate::cluster::{ClusterError, Key, Kind, Target};
 use crate::context::Context;
-use crate::disruption::Standard;
 use crate::state::{State, Unready};
 
 struct Pass<'a> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use davit_api::{DisruptionReason, NodePool, convert};
+use davit_api::{DisruptionReason, NodePool, Standard, convert};
 use davit_capacity::NODES;
 
 use super::engine::{self, Memory, Source};
@@ -12,7 +12,7 @@ use super::survey::{Survey, Template};
 use super::wish::is_deleting;
 use crate::cluster::{ClusterError, Key, Kind, Target};
 use crate::context::Context;
-use crate::disruption::{Standard, allowed};
+use crate::disruption::allowed;
 use crate::state::State;
 
 /// Returns whether there is nothing left to do.

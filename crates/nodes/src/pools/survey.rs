@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use davit_api::names::{annotation, capi, condition};
-use davit_api::{NodeClaim, NodePool, Planned, Stored};
+use davit_api::{NodeClaim, NodePool, Planned, Standard, Stored};
 use davit_capacity::keys;
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -14,7 +14,7 @@ use super::roll::Member;
 use super::wish::is_deleting;
 use super::{machines, spread};
 use crate::cluster::Key;
-use crate::disruption::{Standard, blocker, is_expired};
+use crate::disruption::{blocker, drift, is_expired};
 use crate::state::{ClaimRecord, NodeRecord, State};
 
 /// What a pool's machines should be.
@@ -77,8 +77,7 @@ fn zone_of(claim: &NodeClaim) -> String {
 impl Template<'_> {
     fn outdated(&self, state: &State, record: &ClaimRecord, now: Timestamp) -> Option<String> {
         let claim = &record.claim;
-        (self.standard.other_template(claim))
-            .or_else(|| self.standard.drift(state, record))
+        drift(&self.standard, state, record)
             .or_else(|| is_expired(claim, Some(self.pool), now).then(|| "it has expired".into()))
     }
 }

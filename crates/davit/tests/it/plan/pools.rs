@@ -96,12 +96,16 @@ fn a_fault_in_a_pool_names_the_object_and_the_field() {
 }
 
 #[test]
-fn the_example_comes_up_in_the_sandbox_and_a_plan_counts_only_what_it_lacks() {
+fn the_example_comes_up_in_the_sandbox_and_a_plan_tells_what_it_lacks_or_would_replace() {
     let folder = Folder::new();
     folder.write("more.yaml", example().replace("replicas: 2", "replicas: 3"));
+    let tainted = "  taints: [{key: new, effect: NoSchedule}]\n  labels:";
+    folder.write("tainted.yaml", example().replace("  labels:", tainted));
+    folder.write("retyped.yaml", example().replace("m6a.large", "c6a.large"));
     let script = format!(
         "set -e
         kubectl get machinepool system -o jsonpath='{{.status.readyReplicas}} {{.status.phase}}' >status
+        for file in tainted retyped; do '{DAVIT}' plan --manifests $file.yaml >$file.txt; done
         '{DAVIT}' plan --manifests more.yaml --output=json"
     );
     let example = repository("examples/pools");
@@ -119,6 +123,15 @@ fn the_example_comes_up_in_the_sandbox_and_a_plan_counts_only_what_it_lacks() {
     let ran = folder.davit(&args).exits(0);
     assert_eq!(folder.read("status"), "2 Running");
     assert_eq!(parsed(&ran)["newNodes"].as_array().unwrap().len(), 1);
+    assert!(!ran.stdout.contains("will be replaced"));
+    for (file, cause) in [
+        ("tainted.txt", "the template of pool system has changed"),
+        ("retyped.txt", "pool system now requires"),
+    ] {
+        let report = folder.read(file);
+        let warning = format!("2 nodes will be replaced, since {cause}");
+        assert!(report.contains(&warning), "{report}");
+    }
 }
 
 #[test]
