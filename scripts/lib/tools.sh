@@ -6,6 +6,8 @@ tools=${DAVIT_TOOLS:-$root/.tools}
 target=$(realpath -m "${CARGO_TARGET_DIR:-$root/target}")
 rattler=py-rattler==0.30.0
 manual_libraries=(markdown-it-py==4.4.0 pyte==0.8.2)
+# The tests of these packages pause tokio's clock. That takes a feature which must not ship, so they are built apart.
+paused_clock_packages=(davit-cloud davit-nodes davit-rollout)
 
 export AWS_EC2_METADATA_DISABLED=true HELMFILE_UPGRADE_NOTICE_DISABLED=1
 # Nothing that runs from here may find a real cluster.
