@@ -21,7 +21,7 @@ const PLACE_LABELS: [&str; 4] = [keys::ZONE, keys::ZONE_ID, keys::REGION, keys::
 /// What the planner chose, beyond what a claim's requirements can say.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Planned {
+pub struct ClaimPlan {
     /// The cheapest of its types.
     pub instance_type: String,
     /// Its zone, region and capacity type, as labels.
@@ -44,7 +44,7 @@ pub struct Planned {
     pub pods: BTreeMap<String, u32>,
 }
 
-impl Stored for Planned {
+impl Stored for ClaimPlan {
     const ANNOTATION: &'static str = annotation::PLAN;
 }
 
@@ -212,7 +212,7 @@ fn planned(
     input: &Input,
     labels: Labels,
     max_pods: BTreeMap<String, u32>,
-) -> Planned {
+) -> ClaimPlan {
     let pool = input.pools.iter().find(|pool| pool.name == node.pool);
     let size = pool
         .zip(input.catalogue.get(&node.instance_type))
@@ -222,7 +222,7 @@ fn planned(
         .daemon_sets
         .iter()
         .filter(|d| d.pod.host_network && node.daemon_sets.contains(&d.workload));
-    Planned {
+    ClaimPlan {
         instance_type: node.instance_type.clone(),
         labels,
         subnet: node.subnet.clone(),

@@ -140,9 +140,9 @@ pub struct Prices {
     /// Where the prices come from, and when.
     pub source: String,
     /// The instance types on offer, by name.
-    pub types: BTreeMap<String, Offer>,
+    pub types: BTreeMap<String, InstanceTypeOffer>,
     /// By the name of an EC2NodeClass.
-    pub learned: BTreeMap<String, Learned>,
+    pub learned: BTreeMap<String, LearnedAllocatable>,
 }
 
 impl Published for Prices {
@@ -152,7 +152,7 @@ impl Published for Prices {
 /// Where an instance type is offered, and for how many USD an hour.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Offer {
+pub struct InstanceTypeOffer {
     /// The on-demand price, if known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_demand: Option<f64>,
@@ -163,16 +163,16 @@ pub struct Offer {
 /// What the nodes of one class really left for pods.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Learned {
+pub struct LearnedAllocatable {
     /// The class's [`hash`](EC2NodeClass::hash) when they were launched.
     pub class_hash: String,
     /// By instance type and resource, the least that was seen: millicores, or bytes.
     pub allocatable: BTreeMap<String, BTreeMap<String, i64>>,
 }
 
-impl Learned {
+impl LearnedAllocatable {
     /// Gives these figures to a pool of the class, unless the class has changed since.
-    pub fn teach(&self, pool: &mut Pool, class: &EC2NodeClass) {
+    pub fn apply_to(&self, pool: &mut Pool, class: &EC2NodeClass) {
         if self.class_hash == class.hash() {
             let seen = self.allocatable.iter();
             pool.learned = seen
@@ -197,7 +197,7 @@ impl Prices {
             });
             (
                 instance.name.clone(),
-                Offer {
+                InstanceTypeOffer {
                     on_demand: instance.on_demand.map(Usd::dollars),
                     zones: zones.collect(),
                 },

@@ -5,26 +5,26 @@
 //! turns its output back into objects. [`inventory`] is what the controller publishes for planning
 //! without AWS credentials. Only [`hold`] talks to a cluster.
 
-mod blueprint;
 mod claim;
 pub mod convert;
 mod decode;
 mod disruption;
+mod drift;
 mod error;
 pub mod hold;
 pub mod inventory;
 pub mod names;
 pub mod presence;
+mod resolved_machine_pool;
 mod resources;
-mod standard;
 mod support;
 mod versioned;
 
-pub use blueprint::{Blueprint, is_paused};
-pub use claim::{Planned, Reservation, Reserved, node_claim};
+pub use claim::{ClaimPlan, Reservation, Reserved, node_claim};
 pub use decode::decode;
 pub use disruption::DisruptionRules;
+pub use drift::DriftCheck;
 pub use error::Error;
+pub use resolved_machine_pool::{ResolvedMachinePool, is_paused};
 pub use resources::*;
-pub use standard::Standard;
 pub use versioned::{Stored, digest};

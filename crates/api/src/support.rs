@@ -1,8 +1,8 @@
 //! Fields that davit's controller cannot honour. An object that has one is not Ready.
 
-use crate::blueprint::MAX_REPLICAS;
 use crate::error::FieldError;
 use crate::names::tag;
+use crate::resolved_machine_pool::MAX_REPLICAS;
 use crate::{
     AmiFamily, DavitMachinePool, EC2NodeClass, Error, NodeClaim, NodeClassRef, NodePool,
     NodeRequirement, NodeTaint, RequirementOperator, SelectorTerm, Unknown,

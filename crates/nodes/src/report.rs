@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use davit_api::inventory::{Learned, Prices, Published, Subnets};
+use davit_api::inventory::{LearnedAllocatable, Prices, Published, Subnets};
 use davit_api::names::{condition, label};
 use davit_api::{ConditionStatus, NodePool, NodePoolStatus, convert};
 use davit_capacity::{Catalogue, NODES};
@@ -24,7 +24,7 @@ const REST: Duration = Duration::from_secs(1);
 #[derive(Default)]
 struct Told {
     subnets: Option<Subnets>,
-    prices: Option<(Arc<Catalogue>, BTreeMap<String, Learned>)>,
+    prices: Option<(Arc<Catalogue>, BTreeMap<String, LearnedAllocatable>)>,
 }
 
 pub(crate) async fn run(context: &Context) {
@@ -196,7 +196,7 @@ fn status_of(state: &State, pool: &NodePool, now: Timestamp) -> Option<NodePoolS
             Some(why) => conditions.set(kind, ConditionStatus::False, reason, why, now),
             None if kind == condition::NODE_REGISTRATION_HEALTHY && joined.is_none() => {}
 
-            None => conditions.affirm(kind, now),
+            None => conditions.set_true(kind, now),
         }
     }
     conditions.observe(pool.metadata.generation);

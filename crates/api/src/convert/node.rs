@@ -10,7 +10,7 @@ use super::requests::{parse_amounts, quantities};
 use crate::error::each;
 use crate::inventory::SubnetRecord;
 use crate::names::{annotation, condition, label, taint};
-use crate::{Error, NodeClaim, Planned, Stored};
+use crate::{ClaimPlan, Error, NodeClaim, Stored};
 
 /// Taints of a node that is starting, which go by themselves.
 const PASSING_TAINTS: [&str; 5] = [
@@ -192,7 +192,7 @@ fn promised_node(claim: &NodeClaim, catalogue: &Catalogue) -> Option<capacity::N
     {
         Some(status) => parse_amounts("", &status.allocatable).ok()?,
         None => {
-            let plan = Planned::of(claim).ok()??;
+            let plan = ClaimPlan::of(claim).ok()??;
             let of_type = catalogue
                 .get(&plan.instance_type)
                 .map(capacity::InstanceType::labels);

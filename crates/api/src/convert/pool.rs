@@ -7,7 +7,7 @@ use crate::error::{FieldError, each};
 use crate::inventory::SubnetRecord;
 use crate::names::label;
 use crate::{
-    EC2NodeClass, Error, NodeClaim, NodePool, NodeRequirement, NodeTaint, Planned, Stored,
+    ClaimPlan, EC2NodeClass, Error, NodeClaim, NodePool, NodeRequirement, NodeTaint, Stored,
     TaintEffect,
 };
 
@@ -132,7 +132,7 @@ pub fn pool_usage<'a>(pool: &str, claims: impl IntoIterator<Item = &'a NodeClaim
             .filter(|status| !status.capacity.is_empty())
         {
             Some(status) => parse_amounts("", &status.capacity).ok(),
-            None => Planned::of(claim)
+            None => ClaimPlan::of(claim)
                 .ok()
                 .flatten()
                 .and_then(|plan| parse_amounts("", &plan.capacity).ok()),

@@ -219,7 +219,7 @@ impl Conditions {
     }
 
     /// Makes a condition true.
-    pub fn affirm(&mut self, kind: &str, now: Timestamp) {
+    pub fn set_true(&mut self, kind: &str, now: Timestamp) {
         self.set(kind, ConditionStatus::True, kind, "", now);
     }
 

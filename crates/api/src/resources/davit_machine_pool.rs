@@ -70,10 +70,10 @@ pub struct DavitMachinePoolSpec {
 pub struct RollingStrategy {
     /// How many machines more than `replicas` there may be. A percentage is rounded up. The default is 1.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_surge: Option<Portion>,
+    pub max_surge: Option<IntOrPercent>,
     /// How many fewer may be available. A percentage is rounded down. The default is 0.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_unavailable: Option<Portion>,
+    pub max_unavailable: Option<IntOrPercent>,
     /// Fields that are not known.
     #[serde(flatten)]
     #[schemars(skip)]
@@ -83,16 +83,16 @@ pub struct RollingStrategy {
 /// A number of machines, or a percentage of the replicas such as `25%`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "expected a number of machines, or a percentage")]
-pub enum Portion {
+pub enum IntOrPercent {
     /// So many.
     Count(i64),
     /// Not checked yet.
     Text(String),
 }
 
-impl JsonSchema for Portion {
+impl JsonSchema for IntOrPercent {
     fn schema_name() -> Cow<'static, str> {
-        "Portion".into()
+        "IntOrPercent".into()
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {

@@ -1,6 +1,6 @@
 use davit_api::convert::{self, NodeFacts};
 use davit_api::inventory::{KEY, Published, SubnetRecord, Subnets};
-use davit_api::{NodeClaim, NodeClaimStatus, Planned, Reservation, Stored, decode, node_claim};
+use davit_api::{ClaimPlan, NodeClaim, NodeClaimStatus, Reservation, Stored, decode, node_claim};
 use davit_capacity::{Input, Pod, PodGroup, Resources, plan};
 use serde_json::{Value, json};
 
@@ -63,7 +63,7 @@ fn an_on_demand_claim_allows_one_type_and_others_allow_alternatives() {
         let types = &claim.spec.requirements[0].values;
         assert!((least..=most).contains(&types.len()), "{types:?}");
         assert!(
-            Planned::of(claim)
+            ClaimPlan::of(claim)
                 .unwrap()
                 .unwrap()
                 .max_pods

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use davit_api::inventory::{Prices, SubnetRecord};
 use davit_api::names::label;
 use davit_api::{
-    Blueprint, DavitMachinePool, EC2NodeClass, MachinePool, NodeClaim, NodePool, Standard, convert,
+    DavitMachinePool, DriftCheck, EC2NodeClass, MachinePool, NodeClaim, NodePool,
+    ResolvedMachinePool, convert,
 };
 use davit_capacity::{NODES, Pool, Requirement, keys};
 
@@ -87,7 +88,7 @@ impl<'a> Pools<'a> {
     }
 
     fn warn_of_replacements(&mut self, pool: &NodePool, own: impl Iterator<Item = &'a NodeClaim>) {
-        let standard = Standard::of(pool);
+        let standard = DriftCheck::of(pool);
         let mut causes = own.filter_map(|claim| standard.difference(claim));
         if let Some(cause) = causes.next() {
             let count = causes.count() + 1;
@@ -146,7 +147,7 @@ impl<'a> Pools<'a> {
             self.check_ready(own_object)?;
         }
         let own: DavitMachinePool = own_object.decode()?;
-        let blueprint = Blueprint::of(&stated, &own).map_err(|error| {
+        let blueprint = ResolvedMachinePool::of(&stated, &own).map_err(|error| {
             let is_own = error.object.starts_with(&own_object.kind);
             if is_own { own_object } else { object }.error(error)
         })?;
@@ -238,7 +239,7 @@ impl<'a> Pools<'a> {
             .prices
             .and_then(|prices| prices.learned.get(&class_object.name))
         {
-            learned.teach(&mut pool, class);
+            learned.apply_to(&mut pool, class);
         }
         let declared_by = [object, class_object]
             .into_iter()

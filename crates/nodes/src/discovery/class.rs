@@ -178,11 +178,11 @@ impl Resolved {
                     "the class is not valid",
                     now,
                 ),
-                None => conditions.affirm(kind, now),
+                None => conditions.set_true(kind, now),
             }
         }
         match &self.launchable {
-            Ok(_) => conditions.affirm(condition::READY, now),
+            Ok(_) => conditions.set_true(condition::READY, now),
             Err(message) => conditions.set(
                 condition::READY,
                 ConditionStatus::False,

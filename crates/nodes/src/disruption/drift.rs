@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use davit_api::names::{annotation, label};
-use davit_api::{NodeClaim, NodePool, Standard};
+use davit_api::{DriftCheck, NodeClaim, NodePool};
 use jiff::Timestamp;
 
 use crate::discovery::Launchable;
@@ -23,15 +23,15 @@ pub(super) fn is_fixed(state: &State, record: &ClaimRecord) -> bool {
 }
 
 /// The standard of each NodePool, by its name.
-pub(super) fn standards(state: &State) -> BTreeMap<String, Standard> {
+pub(super) fn standards(state: &State) -> BTreeMap<String, DriftCheck> {
     let pools = state.pools.iter();
     pools
-        .map(|(name, pool)| (name.clone(), Standard::of(pool)))
+        .map(|(name, pool)| (name.clone(), DriftCheck::of(pool)))
         .collect()
 }
 
 /// How a claim differs from what its pool and, once it is launched, its class would launch now.
-pub(crate) fn drift(standard: &Standard, state: &State, record: &ClaimRecord) -> Option<String> {
+pub(crate) fn drift(standard: &DriftCheck, state: &State, record: &ClaimRecord) -> Option<String> {
     let claim = &record.claim;
     standard.difference(claim).or_else(|| {
         claim.provider_id()?;

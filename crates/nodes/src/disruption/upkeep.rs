@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use davit_api::names::{condition, taint};
-use davit_api::{ConditionStatus, NodeClaim, NodePool, Standard};
+use davit_api::{ConditionStatus, DriftCheck, NodeClaim, NodePool};
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Taint;
@@ -130,7 +130,7 @@ pub(super) async fn statuses(context: &Context) -> Result<(), ClusterError> {
 
 fn status_edit(
     state: &State,
-    standards: &BTreeMap<String, Standard>,
+    standards: &BTreeMap<String, DriftCheck>,
     record: &ClaimRecord,
     node: &NodeRecord,
 ) -> Option<StatusEdit> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use davit_api::inventory::SubnetRecord;
 use davit_api::names::label;
-use davit_api::{NodeClaim, Planned, Reservation, Stored, convert};
+use davit_api::{ClaimPlan, NodeClaim, Reservation, Stored, convert};
 use davit_capacity::{
     CapacityType, Catalogue, DaemonSet, InstanceType, Labels, Operator, PODS, Pod, Pool,
     Requirement, Resources, Taint, Usd,
@@ -31,7 +31,7 @@ const PLACE_LABELS: [&str; 4] = [
 pub(super) struct Demand {
     /// The claim's own, and one for each requirement that only a label of the user's can meet.
     pub(super) labels: Labels,
-    pub(super) plan: Planned,
+    pub(super) plan: ClaimPlan,
     requirements: Vec<Requirement>,
     min_values: Vec<(String, usize)>,
     requests: Resources,
@@ -77,7 +77,7 @@ impl Demand {
         let min_values = claim.spec.requirements.iter().zip(&requirements);
         Ok(Self {
             labels,
-            plan: Planned::of(claim)?.unwrap_or_default(),
+            plan: ClaimPlan::of(claim)?.unwrap_or_default(),
             min_values: min_values
                 .filter_map(|(stated, rule)| {
                     Some((rule.key.clone(), stated.min_values?.try_into().ok()?))

@@ -115,7 +115,7 @@ pub(super) async fn announce(
             status.image_id = Some(machine.setup.image.clone());
             status.capacity = amounts(&size.capacity);
             status.allocatable = amounts(&size.allocatable);
-            status.conditions.affirm(condition::LAUNCHED, now);
+            status.conditions.set_true(condition::LAUNCHED, now);
         })
         .await?;
     let Machine {

@@ -191,8 +191,8 @@ async fn follow_node(
     let edited = context.edit_status(claim, |status, now| {
         status.node_name = Some(facts.name.clone());
         let conditions = &mut status.conditions;
-        conditions.affirm(condition::REGISTERED, now);
-        conditions.affirm(condition::CONSISTENT, now);
+        conditions.set_true(condition::REGISTERED, now);
+        conditions.set_true(condition::CONSISTENT, now);
         match &awaited {
             Some((reason, message)) => conditions.set(
                 condition::INITIALIZED,
@@ -201,7 +201,7 @@ async fn follow_node(
                 message,
                 now,
             ),
-            None => conditions.affirm(condition::INITIALIZED, now),
+            None => conditions.set_true(condition::INITIALIZED, now),
         }
     });
     // A Ready node that waits for a taint to go is kept: another would only wait as well.

@@ -139,7 +139,7 @@ pub(crate) fn summarize(conditions: &mut Conditions, now: Timestamp) {
         condition::INITIALIZED,
     ];
     let Some(stage) = stages.into_iter().find(|stage| !conditions.is_true(stage)) else {
-        return conditions.affirm(condition::READY, now);
+        return conditions.set_true(condition::READY, now);
     };
     match conditions.get(stage).cloned() {
         Some(unmet) => conditions.set(

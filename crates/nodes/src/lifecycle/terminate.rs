@@ -166,7 +166,7 @@ async fn end_instance(
                     .edit_status(&record.claim, |status, now| {
                         status
                             .conditions
-                            .affirm(condition::INSTANCE_TERMINATING, now)
+                            .set_true(condition::INSTANCE_TERMINATING, now)
                     })
                     .await?,
             ),
@@ -277,9 +277,9 @@ async fn empty(
     let drained_at = record.since(condition::DRAINED).unwrap_or(now);
     let is_detached = attached <= drain.volumes_staying;
     let edited = context.edit_status(claim, |status, now| {
-        status.conditions.affirm(condition::DRAINED, now);
+        status.conditions.set_true(condition::DRAINED, now);
         if is_detached {
-            status.conditions.affirm(condition::VOLUMES_DETACHED, now);
+            status.conditions.set_true(condition::VOLUMES_DETACHED, now);
         } else {
             status.conditions.set(
                 condition::VOLUMES_DETACHED,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use davit_api::names::{annotation, capi, condition, finalizer};
-use davit_api::{Blueprint, DavitMachinePool, MachinePool, Standard};
+use davit_api::{DavitMachinePool, DriftCheck, MachinePool, ResolvedMachinePool};
 use davit_capacity::Pool;
 use kube::{Resource, ResourceExt};
 
@@ -91,7 +91,7 @@ fn survey(context: &Context, pair: &Pair, wish: &Wish) -> Survey {
     let template = match wish {
         Wish::Keep(blueprint) => Some(Template {
             pool: &blueprint.pool,
-            standard: Standard::of(&blueprint.pool),
+            standard: DriftCheck::of(&blueprint.pool),
             replicas: blueprint.replicas as usize,
             zones: &blueprint.zones,
             min_ready: blueprint.min_ready,
@@ -102,7 +102,7 @@ fn survey(context: &Context, pair: &Pair, wish: &Wish) -> Survey {
     pair.key.as_ref().map(of).unwrap_or_default()
 }
 
-fn sizing(state: &State, blueprint: &Blueprint) -> Result<Pool, Fault> {
+fn sizing(state: &State, blueprint: &ResolvedMachinePool) -> Result<Pool, Fault> {
     let name = &blueprint.pool.spec.template.spec.node_class_ref.name;
     let class = state.launchable(name).map_err(|unready| match unready {
         Unready::Invalid(why) | Unready::Class(why) => Fault("NodeClassNotReady", why),
@@ -201,7 +201,7 @@ impl Pass<'_> {
     async fn keep(
         &self,
         memory: &mut Memory,
-        blueprint: &Blueprint,
+        blueprint: &ResolvedMachinePool,
         can_launch: bool,
     ) -> Result<bool, ClusterError> {
         let (Some(key), Some(pool), Some(own)) =
@@ -232,7 +232,7 @@ impl Pass<'_> {
         &self,
         key: &Key,
         pool: &MachinePool,
-        blueprint: &Blueprint,
+        blueprint: &ResolvedMachinePool,
     ) -> BTreeMap<String, String> {
         let of_cluster_api = [
             (capi::CLUSTER_NAME, pool.spec.cluster_name.clone()),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use davit_api::{DisruptionReason, NodePool, Standard, convert};
+use davit_api::{DisruptionReason, DriftCheck, NodePool, convert};
 use davit_capacity::NODES;
 
 use super::engine::{self, Memory, Source};
@@ -34,7 +34,7 @@ pub(super) async fn pass(
         }
         let template = Template {
             pool: &pool,
-            standard: Standard::of(&pool),
+            standard: DriftCheck::of(&pool),
             replicas,
             zones: &[],
             min_ready: Duration::ZERO,

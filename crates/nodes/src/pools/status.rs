@@ -43,7 +43,7 @@ pub(super) fn expect(
         Some(Fault(reason, text)) => {
             conditions.set(kind, ConditionStatus::False, reason, text, now)
         }
-        None => conditions.affirm(kind, now),
+        None => conditions.set_true(kind, now),
     }
 }
 

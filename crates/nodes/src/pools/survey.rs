@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use davit_api::names::{annotation, capi, condition};
-use davit_api::{NodeClaim, NodePool, Planned, Standard, Stored};
+use davit_api::{ClaimPlan, DriftCheck, NodeClaim, NodePool, Stored};
 use davit_capacity::keys;
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -20,7 +20,7 @@ use crate::state::{ClaimRecord, NodeRecord, State};
 /// What a pool's machines should be.
 pub(super) struct Template<'a> {
     pub(super) pool: &'a NodePool,
-    pub(super) standard: Standard,
+    pub(super) standard: DriftCheck,
     pub(super) replicas: usize,
     /// Its failure domains, sorted.
     pub(super) zones: &'a [String],
@@ -69,7 +69,7 @@ pub(super) struct Counts {
 }
 
 fn zone_of(claim: &NodeClaim) -> String {
-    let planned = || Planned::of(claim).ok()??.labels.remove(keys::ZONE);
+    let planned = || ClaimPlan::of(claim).ok()??.labels.remove(keys::ZONE);
     let actual = claim.label(keys::ZONE).map(str::to_owned);
     actual.or_else(planned).unwrap_or_default()
 }

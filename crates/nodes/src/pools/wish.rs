@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use davit_api::names::{capi, condition};
-use davit_api::{Blueprint, DavitMachinePool, MachinePool, is_paused};
+use davit_api::{DavitMachinePool, MachinePool, ResolvedMachinePool, is_paused};
 use kube::{Resource, ResourceExt};
 
 use crate::MachinePoolMode;
@@ -16,7 +16,7 @@ pub(super) struct Fault(pub(super) &'static str, pub(super) String);
 
 #[derive(Debug)]
 pub(super) enum Wish {
-    Keep(Box<Blueprint>),
+    Keep(Box<ResolvedMachinePool>),
     /// It is being deleted.
     End,
     /// No machine starts or ends, but the references stay true.
@@ -126,7 +126,7 @@ impl Pair {
             let message = "the MachinePool names no bootstrap Secret yet";
             return wait("WaitingForBootstrapData", message.into());
         }
-        match Blueprint::of(pool, infrastructure) {
+        match ResolvedMachinePool::of(pool, infrastructure) {
             Ok(blueprint) => Wish::Keep(Box::new(blueprint)),
             Err(error) => wait("Invalid", error.to_string()),
         }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use activity::Activity;
 pub(crate) use claims::{ClaimRecord, Claims, Notes};
 use davit_api::convert::{ContainerDefaults, PodBudget, Storage};
-use davit_api::inventory::Learned;
+use davit_api::inventory::LearnedAllocatable;
 use davit_api::{EC2NodeClass, NodePool};
 use davit_capacity::{Catalogue, Labels};
 use jiff::Timestamp;
@@ -76,7 +76,7 @@ pub(crate) struct State {
     /// By the name of the class.
     pub(crate) resolved: BTreeMap<String, Arc<Resolved>>,
     /// By the name of the class.
-    pub(crate) learned: BTreeMap<String, Learned>,
+    pub(crate) learned: BTreeMap<String, LearnedAllocatable>,
     pub(crate) outages: Outages,
     /// Launch templates that are known to exist, and when each was last needed.
     pub(crate) templates: BTreeMap<String, Timestamp>,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use davit_api::convert::{self, Networking};
-use davit_api::inventory::Learned;
+use davit_api::inventory::LearnedAllocatable;
 use davit_api::names::{annotation, label};
 use davit_api::{EC2NodeClass, NodePool};
 use davit_capacity::{CPU, DaemonSet, EPHEMERAL_STORAGE, MEMORY, Pool};
@@ -85,7 +85,7 @@ impl State {
 
     pub(crate) fn teach(&self, pool: &mut Pool, class: &Launchable) {
         if let Some(learned) = self.learned.get(&class.name) {
-            learned.teach(pool, &class.object);
+            learned.apply_to(pool, &class.object);
         }
     }
 
@@ -127,9 +127,9 @@ impl State {
             };
             let learned = self.learned.entry(class.name.clone()).or_default();
             if learned.class_hash != class.hash {
-                *learned = Learned {
+                *learned = LearnedAllocatable {
                     class_hash: class.hash.clone(),
-                    ..Learned::default()
+                    ..LearnedAllocatable::default()
                 };
             }
             for resource in [CPU, MEMORY, EPHEMERAL_STORAGE] {

@@ -153,7 +153,7 @@ async fn a_paused_cluster_pauses_its_pools() {
     let mut pool = world.pool();
     pool.spec.replicas = 3;
     let conditions = &mut pool.status.get_or_insert_default().conditions;
-    conditions.affirm("Paused", crate::world::store::EPOCH);
+    conditions.set_true("Paused", crate::world::store::EPOCH);
     world.store.lock().put(Object::MachinePool(Box::new(pool)));
     world.run(300).await;
     assert_eq!(

@@ -11,7 +11,7 @@ use crate::inventory::SubnetRecord;
 use crate::names::{annotation, capi, label};
 use crate::{
     AmiFamily, ClaimTemplate, ClaimTemplateSpec, DavitMachinePool, EC2NodeClass, Error,
-    MachinePool, NodeClaim, NodePool, NodePoolSpec, NodeRequirement, NodeTaint, Portion,
+    IntOrPercent, MachinePool, NodeClaim, NodePool, NodePoolSpec, NodeRequirement, NodeTaint,
     Propagation, TemplateMetadata, Unknown, convert,
 };
 
@@ -30,7 +30,7 @@ const OWN_LABELS: [&str; 6] = [
 
 /// What a machine pool asks for.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Blueprint {
+pub struct ResolvedMachinePool {
     /// What its claims are made from. It is no object of any cluster.
     pub pool: NodePool,
     /// How many machines it keeps.
@@ -140,7 +140,7 @@ fn refuse_own_labels(field: &str, labels: &davit_capacity::Labels) -> Result<(),
     })
 }
 
-impl Portion {
+impl IntOrPercent {
     /// The number in hundredths of a machine, so that the caller may round.
     fn hundredths(&self, replicas: u32) -> Option<u32> {
         let (number, unit) = match self {
@@ -159,8 +159,8 @@ impl DavitMachinePool {
     fn limits(&self, replicas: u32) -> Result<(u32, u32), FieldError> {
         let strategy = self.spec.strategy.clone().unwrap_or_default();
         refuse_unknown("spec.strategy", &strategy.unknown)?;
-        let read = |field: &str, stated: Option<Portion>, default| {
-            let portion = stated.unwrap_or(Portion::Count(default));
+        let read = |field: &str, stated: Option<IntOrPercent>, default| {
+            let portion = stated.unwrap_or(IntOrPercent::Count(default));
             let amounts = portion.hundredths(replicas).zip(portion.hundredths(1));
             let problem = "expected a number of machines, or a percentage up to 100%";
             amounts.ok_or_else(|| FieldError::new(field, problem).under("spec.strategy"))
@@ -184,7 +184,7 @@ impl DavitMachinePool {
     }
 }
 
-impl Blueprint {
+impl ResolvedMachinePool {
     /// Reads a pool and the infrastructure that it names.
     pub fn of(pool: &MachinePool, infrastructure: &DavitMachinePool) -> Result<Self, Error> {
         let own = |error: FieldError| error.of_resource(pool);

@@ -8,13 +8,13 @@ use crate::{NodeClaim, NodePool, convert};
 
 /// What a pool launches now, worked out once for all its claims. What is not known, such as the
 /// digests of a claim that Karpenter made, is no difference.
-pub struct Standard {
+pub struct DriftCheck {
     name: String,
     hash: String,
     requirements: Vec<Requirement>,
 }
 
-impl Standard {
+impl DriftCheck {
     /// That of a NodePool, or of the one that a machine pool amounts to.
     pub fn of(pool: &NodePool) -> Self {
         let name = pool.name_any();
