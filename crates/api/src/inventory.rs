@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use davit_capacity::{Catalogue, Hold, Pool, Subnet, Usd, usable};
+use davit_capacity::{AddressReservation, Catalogue, Pool, Subnet, Usd, usable};
 use ipnet::Ipv4Net;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -120,10 +120,10 @@ impl Subnets {
                 .unwrap_or_default()
                 .subnets
                 .into_iter();
-            holds.extend(reserved.map(|(subnet, reserved)| Hold {
+            holds.extend(reserved.map(|(subnet, reserved)| AddressReservation {
                 subnet,
                 reserved: reserved.into(),
-                ..Hold::default()
+                ..AddressReservation::default()
             }));
         }
         let published: Vec<_> = self.subnets.iter().map(SubnetRecord::for_planner).collect();

@@ -35,7 +35,7 @@ impl Subnet {
 
 /// One node's reservation in one subnet.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Hold {
+pub struct AddressReservation {
     /// The subnet's id.
     pub subnet: String,
     /// The most that the node can come to take.
@@ -47,12 +47,19 @@ pub struct Hold {
 
 /// The subnets as EC2 reports them, less what our nodes may still take and less `margin` addresses
 /// each for everyone else.
-pub fn usable(reported: &[Subnet], holds: &[Hold], margin: u32) -> Vec<Subnet> {
+pub fn usable(
+    reported: &[Subnet],
+    reservations: &[AddressReservation],
+    margin: u32,
+) -> Vec<Subnet> {
     let still_usable = |subnet: &Subnet| {
         let mut subnet = subnet.clone();
         subnet.free = subnet.free.saturating_sub(margin);
-        for hold in holds.iter().filter(|hold| hold.subnet == subnet.id) {
-            let owed = hold.reserved.less(hold.observed);
+        for reservation in reservations
+            .iter()
+            .filter(|reservation| reservation.subnet == subnet.id)
+        {
+            let owed = reservation.reserved.less(reservation.observed);
             subnet.free = subnet.free.saturating_sub(owed.total);
             subnet.free_prefixes = subnet
                 .free_prefixes

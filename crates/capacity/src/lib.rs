@@ -27,7 +27,7 @@ pub use catalogue::{CapacityType, Catalogue, Gpus, InstanceType, PriceFileError,
 pub use check::{Violation, check};
 pub use cni::{AddressUse, Addresses, Cni, CniError, VpcCni};
 pub use input::{Blocked, Input, Node, Options, Zone};
-pub use ledger::{Hold, Subnet, free_prefixes, usable};
+pub use ledger::{AddressReservation, Subnet, free_prefixes, usable};
 pub use output::{
     Alternative, Cause, NewNode, Placement, Plan, PlanError, Share, SubnetUse, Unplaced,
 };

@@ -34,7 +34,7 @@ pub struct Plan {
     /// How many pods kube-scheduler, placing them its own way, may leave waiting on the plan's
     /// nodes. Zero where that is a tolerable few, or where the allowance is off.
     #[serde(skip)]
-    pub stranded: u32,
+    pub may_stay_pending: u32,
     /// What the user should know, in whole sentences without a final stop.
     pub warnings: Vec<String>,
 }

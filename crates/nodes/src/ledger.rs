@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use davit_api::inventory::SubnetRecord;
 use davit_api::{Reservation, Reserved};
-use davit_capacity::{Hold, Subnet, usable};
+use davit_capacity::{AddressReservation, Subnet, usable};
 
 use crate::discovery::Network;
 use crate::state::{ClaimRecord, State};
@@ -51,7 +51,7 @@ fn left_after<'a>(
         }
         let taken = record.instance_id().and_then(|id| network.taken.get(id));
         holds.extend(reservation.subnets.into_iter().map(|(subnet, reserved)| {
-            Hold {
+            AddressReservation {
                 observed: taken
                     .and_then(|taken| taken.get(&subnet))
                     .copied()

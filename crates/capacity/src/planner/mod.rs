@@ -49,10 +49,15 @@ pub fn plan(input: &Input) -> Result<Plan, PlanError> {
     let mut layout = strategy::solve(&model);
     let unplaced = explain::unplaced(&layout);
     let lower_bound = bound::lower_bound(&layout);
-    let stranded = if input.options.allowance {
+    let may_stay_pending = if input.options.allowance {
         allowance::pad(&mut layout)
     } else {
         0
     };
-    Ok(report::report(&layout, unplaced, lower_bound, stranded))
+    Ok(report::report(
+        &layout,
+        unplaced,
+        lower_bound,
+        may_stay_pending,
+    ))
 }

@@ -13,12 +13,12 @@ use super::warnings;
 use crate::vector::ADDRESSES;
 use crate::{Labels, NewNode, PODS, Placement, Plan, Resources, Share, SubnetUse, Unplaced, Usd};
 
-/// `stranded` is how many pods kube-scheduler may leave waiting in spite of the allowance.
+/// `may_stay_pending` is how many pods kube-scheduler may leave waiting in spite of the allowance.
 pub(super) fn report(
     layout: &Layout<'_>,
     unplaced: Vec<Unplaced>,
     lower_bound: Usd,
-    stranded: u32,
+    may_stay_pending: u32,
 ) -> Plan {
     let input = layout.model.input;
     let subnets = input.subnets.iter().map(|subnet| SubnetUse {
@@ -78,7 +78,7 @@ pub(super) fn report(
         existing_nodes,
         subnets: writer.subnets,
         unplaced,
-        stranded,
+        may_stay_pending,
         warnings: Vec::new(),
     };
     plan.warnings = warnings::of(layout, &plan, &writer.alternatives.too_few);

@@ -75,10 +75,10 @@ pub(super) fn of(layout: &Layout<'_>, plan: &Plan, too_few: &[(usize, &str)]) ->
         warnings.extend(of_cni(input, vpc, plan));
     }
     warnings.extend(unused_zones(layout, plan));
-    if plan.stranded > 0 {
+    if plan.may_stay_pending > 0 {
         warnings.push(format!(
             "kube-scheduler places pods its own way, and may leave {} waiting for one more node",
-            plural(plan.stranded.into(), "pod")
+            plural(plan.may_stay_pending.into(), "pod")
         ));
     }
     warnings

@@ -1,8 +1,8 @@
 //! Addresses bound the pods on a node, and the nodes in a subnet.
 
 use davit_capacity::{
-    Addresses, Catalogue, Cause, Cni, Hold, Input, Pod, Spread, Subnet, VpcCni, free_prefixes,
-    keys, usable,
+    AddressReservation, Addresses, Catalogue, Cause, Cni, Input, Pod, Spread, Subnet, VpcCni,
+    free_prefixes, keys, usable,
 };
 
 use crate::support::{
@@ -104,7 +104,7 @@ fn full_nodes_fill_two_subnets_and_the_next_is_refused_even_after_a_refresh() {
     assert_eq!((plan.new_nodes.len(), unplaced(&plan)), (6, 27));
 
     // EC2 shows only the booting nodes' first addresses.
-    let hold = |node: &davit_capacity::NewNode| Hold {
+    let hold = |node: &davit_capacity::NewNode| AddressReservation {
         subnet: node.subnet.clone().unwrap(),
         reserved: Addresses {
             total: node.reserved,

@@ -133,8 +133,8 @@ fn pods_that_fit_on_the_present_nodes_only_if_packed_get_a_warning_and_no_node()
     let mut input = input(families(&["c6a"]), pods);
     input.nodes = ["a", "b", "c", "d"].map(|name| node(name, 'a', 4)).into();
     let plan = padded(input.clone());
-    assert!(plan.new_nodes.is_empty() && (1..=2).contains(&plan.stranded));
+    assert!(plan.new_nodes.is_empty() && (1..=2).contains(&plan.may_stay_pending));
     assert!(plan.warnings[0].starts_with("kube-scheduler places pods its own way"));
     input.nodes = ["a", "b", "c", "d"].map(|name| node(name, 'a', 8)).into();
-    assert_eq!(padded(input).stranded, 0);
+    assert_eq!(padded(input).may_stay_pending, 0);
 }

@@ -36,7 +36,7 @@ impl Scene {
         self.check_volumes(trial)?;
         let sources = || trial.sources.iter().map(|at| &self.members[*at]);
         let plan = &trial.plan;
-        if plan.stranded > 0
+        if plan.may_stay_pending > 0
             || (!trial.is_certain() && sources().any(|member| self.is_wary(member)))
         {
             return Err(Keep::Uncertain);
