@@ -3,7 +3,7 @@
 use davit_exec::{Command, Stop};
 use davit_helmfile::{Hook, HookEvent, Release, State};
 
-use crate::{Error, Project};
+use crate::{Error, ErrorKind, Project, warn};
 
 impl Project {
     /// The event of this name in this run's command, with no error.
@@ -33,7 +33,7 @@ impl Project {
     /// For hooks whose failure helmfile only mentions.
     pub fn or_warn(&self, result: Result<(), Error>) {
         for cause in result.err().iter().flat_map(Error::diagnostics) {
-            self.warn(&cause);
+            warn(&cause);
         }
     }
 
@@ -80,6 +80,8 @@ fn run(
         command = command.on_line(move |line| tracing::info!("{title}: {line}"));
     }
     let ran = command.dir(&state.folder).stop_with(stop).run();
-    ran.map(drop)
-        .map_err(|cause| Error::at(&hook.position, format!("{title} failed: {cause}")))
+    ran.map(drop).map_err(|cause| {
+        Error::at(&hook.position, format!("{title} failed: {cause}"))
+            .with_kind(ErrorKind::of(&cause))
+    })
 }

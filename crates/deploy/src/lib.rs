@@ -6,6 +6,7 @@
 pub mod apply;
 mod cluster;
 mod error;
+mod helms;
 mod hooks;
 pub mod plan;
 mod project;
@@ -13,10 +14,12 @@ pub mod provision;
 pub mod render;
 mod settings;
 pub mod sources;
+mod template;
 mod words;
 
-pub use cluster::Cluster;
-pub use error::{Error, describe};
+pub use cluster::{Cluster, Clusters};
+pub(crate) use error::warn;
+pub use error::{Error, ErrorKind, describe};
 pub use project::Project;
-pub use settings::{Renderer, Settings};
+pub use settings::{RenderMode, Settings};
 pub use words::some_of;

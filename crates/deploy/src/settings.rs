@@ -14,7 +14,7 @@ pub struct Settings {
     /// `--kubeconfig`, absolute.
     pub kubeconfig: Option<PathBuf>,
     /// `--renderer`.
-    pub renderer: Renderer,
+    pub renderer: RenderMode,
     /// `--skip-deps`.
     pub skip_deps: bool,
     /// `--skip-refresh`.
@@ -47,7 +47,7 @@ impl Settings {
 
 /// What turns charts into manifests.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Renderer {
+pub enum RenderMode {
     /// davit, and `helm template` for what davit cannot render.
     #[default]
     Auto,

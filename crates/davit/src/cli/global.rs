@@ -3,16 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::{IsTerminal, Read};
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
-use davit_deploy::{Project, Renderer, Settings};
+use davit_deploy::{Project, RenderMode, Settings};
 use davit_gocompat::parse_bool;
 use davit_helmfile::LoadOptions;
 use tracing::level_filters::LevelFilter;
 
 use crate::exit::Failure;
-use crate::ui;
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
@@ -172,9 +170,9 @@ impl Globals {
             command,
             kubeconfig: self.kubeconfig.as_ref().map(|path| base_dir.join(path)),
             renderer: match self.renderer {
-                RendererChoice::Auto => Renderer::Auto,
-                RendererChoice::Native => Renderer::Native,
-                RendererChoice::Helm => Renderer::Helm,
+                RendererChoice::Auto => RenderMode::Auto,
+                RendererChoice::Native => RenderMode::Native,
+                RendererChoice::Helm => RenderMode::Helm,
             },
             skip_deps: self.skip_deps,
             skip_refresh: self.skip_refresh,
@@ -202,9 +200,9 @@ impl Globals {
         })
     }
 
-    /// Opens the project, with its warnings going to standard error.
+    /// Opens the project.
     pub(crate) fn open(&self, settings: Settings) -> Result<Project, Failure> {
-        Ok(Project::open(settings, Arc::new(ui::warning))?)
+        Ok(Project::open(settings)?)
     }
 
     /// Whether to ask before changing the cluster.

@@ -10,6 +10,7 @@ mod state;
 mod template;
 
 use clap::Subcommand;
+use davit_deploy::ErrorKind;
 
 use crate::cli::{Globals, Invocation};
 use crate::exit::{Exit, Outcome};
@@ -45,11 +46,9 @@ pub(crate) fn run(invocation: Invocation) -> Exit {
             return Exit::Code(141);
         }
         ui::error(&*failure);
-        match failure.downcast_ref() {
-            Some(davit_deploy::Error::NoMatch { .. }) if globals.allow_no_matching_release => {
-                Exit::Success
-            }
-            Some(davit_deploy::Error::NoMatch { .. }) => Exit::NoMatch,
+        match ErrorKind::of(&*failure) {
+            ErrorKind::NoMatch if globals.allow_no_matching_release => Exit::Success,
+            ErrorKind::NoMatch => Exit::NoMatch,
             _ => Exit::Failed,
         }
     })

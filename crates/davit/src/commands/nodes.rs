@@ -42,7 +42,9 @@ enum Format {
 pub(super) fn run(flags: &Flags, globals: &Globals) -> Outcome {
     globals.refuse_state_flags(&["kube-context", "kubeconfig"])?;
     let project = globals.open(globals.settings("nodes")?)?;
-    let cluster = project.cluster(project.settings().load.kube_context.as_deref())?;
+    let cluster = project
+        .clusters()
+        .connect(project.settings().load.kube_context.as_deref())?;
     let snapshot = cluster
         .runtime
         .block_on(Snapshot::read(cluster.client.clone()))?;

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 use davit_helmfile::{Diagnostic, Position};
-use tracing::level_filters::LevelFilter;
 use unicode_width::UnicodeWidthStr;
 
 use super::{inert, options, paint, say};
@@ -27,10 +26,8 @@ pub(crate) fn error(failure: &(dyn Error + 'static)) {
     }
 }
 
-pub(crate) fn warning(diagnostic: &Diagnostic) {
-    if options().level >= LevelFilter::WARN {
-        show("warning", AnsiColor::Yellow, diagnostic);
-    }
+pub(super) fn warning(diagnostic: &Diagnostic) {
+    show("warning", AnsiColor::Yellow, diagnostic);
 }
 
 fn show(label: &str, color: AnsiColor, diagnostic: &Diagnostic) {

@@ -1,8 +1,9 @@
-//! Shows the libraries' `tracing` events as plain lines.
+//! Shows the libraries' `tracing` events as plain lines, or with their place in a file.
 
 use std::fmt::{self, Write};
 
 use anstyle::{AnsiColor, Style};
+use davit_helmfile::Diagnostic;
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Subscriber};
@@ -33,6 +34,9 @@ impl<S: Subscriber> Layer<S> for Lines {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut text = Text::default();
         event.record(&mut text);
+        if let Some(diagnostic) = &text.diagnostic {
+            return super::diagnostic::warning(diagnostic);
+        }
         let (label, style) = match *event.metadata().level() {
             Level::ERROR => ("error: ", AnsiColor::Red.on_default().bold()),
             Level::WARN => ("warning: ", AnsiColor::Yellow.on_default().bold()),
@@ -53,9 +57,17 @@ impl<S: Subscriber> Layer<S> for Lines {
 struct Text {
     message: String,
     fields: String,
+    diagnostic: Option<Diagnostic>,
 }
 
 impl Visit for Text {
+    fn record_error(&mut self, field: &Field, value: &(dyn std::error::Error + 'static)) {
+        match value.downcast_ref() {
+            Some(davit_helmfile::Error(diagnostic)) => self.diagnostic = Some(*diagnostic.clone()),
+            None => self.record_debug(field, &format_args!("{value}")),
+        }
+    }
+
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         // Writing to a string cannot fail.
         let _ = match field.name() {

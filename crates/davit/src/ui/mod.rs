@@ -12,7 +12,7 @@ use anstyle::Style;
 use parking_lot::Mutex;
 use tracing::level_filters::LevelFilter;
 
-pub(crate) use diagnostic::{error, warning};
+pub(crate) use diagnostic::error;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Options {

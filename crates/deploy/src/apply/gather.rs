@@ -85,7 +85,9 @@ impl Gatherer<'_> {
         }
         let picks = self.pick(stage)?;
         let wanted = picks.iter().filter(|_| options.mode != Mode::Destroy);
-        project.download_charts(wanted.map(|pick| (&**pick.state, pick.release)));
+        project
+            .sources()
+            .download_charts(wanted.map(|pick| (&**pick.state, pick.release)));
 
         let unless_stopped = || {
             if stop.is_stopped() {
@@ -123,7 +125,7 @@ impl Gatherer<'_> {
         {
             cause.hint =
                 Some("the chart reads the cluster, so it is rendered again at its turn".to_owned());
-            project.warn(&cause);
+            crate::warn(&cause);
         }
 
         Ok(Forecast {
@@ -177,8 +179,8 @@ impl Gatherer<'_> {
             .as_ref()
             .map_or(&state.helm_args.diff[..], std::slice::from_ref);
         if !arguments.is_empty() && (options.mode == Mode::Apply || options.preview) {
-            let general = project.extra_helm_args(state, &[])?.len();
-            let words = project.extra_helm_args(state, arguments)?;
+            let general = project.renderer().extra_helm_args(state, &[])?.len();
+            let words = project.renderer().extra_helm_args(state, arguments)?;
             let idle = view.read_arguments(words.get(general..).unwrap_or_default());
             idle_arguments.extend(
                 idle.map_err(|cause| Error::new(format!("in the diff arguments: {cause}")))?,

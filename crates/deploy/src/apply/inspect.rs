@@ -96,7 +96,7 @@ fn ask(
         }
     };
     let ran = call
-        .args(project.extra_helm_args(state, &[])?)
+        .args(project.renderer().extra_helm_args(state, &[])?)
         .dir(&state.folder)
         .output();
     let ran = ran.map_err(|cause| Error::new(cause.to_string()))?;

@@ -92,6 +92,7 @@ impl Judge<'_> {
             upgrade_to: installed.map(|stored| stored.number + 1),
         };
         self.project
+            .renderer()
             .render(change.state(), change.release(), prepared, target)
     }
 
@@ -100,9 +101,10 @@ impl Judge<'_> {
         if !prepared.is_frozen() {
             return self.render(change, prepared);
         }
-        let anew = self
-            .project
-            .prepare_again(change.state(), change.release(), prepared)?;
+        let anew =
+            self.project
+                .renderer()
+                .prepare_again(change.state(), change.release(), prepared)?;
         self.render(change, &anew)
     }
 

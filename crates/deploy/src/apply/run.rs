@@ -147,7 +147,7 @@ impl Run<'_> {
             );
             return Ok(());
         }
-        let runtime = self.judge.project.runtime()?;
+        let runtime = self.judge.project.clusters().runtime()?;
         let schedule = Schedule::new(self.judge, stages, stage, &forecast.changes);
         Rollout::new(self, stage, &forecast.changes, &schedule, &files.take())
             .execute(&runtime, summary);

@@ -26,7 +26,7 @@ pub(super) struct Sites(Mutex<HashMap<Option<String>, Arc<Site>>>);
 
 impl Sites {
     pub(super) fn get(&self, project: &Project, context: Option<&str>) -> Result<Arc<Site>, Error> {
-        let cluster = project.cluster(context)?;
+        let cluster = project.clusters().connect(context)?;
         let mut sites = self.0.lock();
         let site = sites.entry(context.map(str::to_owned)).or_insert_with(|| {
             let api = Api::new(cluster.client.clone());

@@ -54,6 +54,7 @@ impl<'a> Stages<'a> {
                 self.project.report_warnings();
                 let stage = stage?;
                 self.project
+                    .sources()
                     .share_repositories(stage.as_deref().unwrap_or_default());
                 stage
             }

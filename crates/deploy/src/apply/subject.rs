@@ -60,7 +60,7 @@ pub(super) struct Pick<'a> {
 pub(super) fn identify(project: &Project, release: &Release) -> Result<ReleaseId, Error> {
     ReleaseId::new(
         release.kube_context.clone(),
-        project.namespace_of(release),
+        project.clusters().namespace_of(release),
         release.id.name.clone(),
     )
     .map_err(|cause| Error::at(&release.position, cause.to_string()))
@@ -79,7 +79,7 @@ impl Subject {
             .sync_args
             .as_ref()
             .map_or(&state.helm_args.sync[..], std::slice::from_ref);
-        let extra_args = project.extra_helm_args(
+        let extra_args = project.renderer().extra_helm_args(
             state,
             if options.mode == Mode::Destroy {
                 &[]
@@ -114,8 +114,8 @@ impl Subject {
             inputs: None,
         };
         if is_wanted {
-            let prepared = project.prepare(state, release)?;
-            let mut digest = project.digest(&prepared)?;
+            let prepared = project.renderer().prepare(state, release)?;
+            let mut digest = project.renderer().digest(&prepared)?;
             if subject.has_unseen_values() {
                 digest = format!(
                     "{digest}\0{}\0{}",
@@ -171,7 +171,9 @@ impl Subject {
     ) -> Result<Command, Error> {
         let mut command = self.bare_helm_call(project, args);
         if let Some(inputs) = &self.inputs {
-            command = project.with_inputs(command, &self.state, &inputs.prepared)?;
+            command = project
+                .renderer()
+                .with_inputs(command, &self.state, &inputs.prepared)?;
         }
         Ok(command.args(&self.extra_args))
     }

@@ -157,7 +157,7 @@ impl Turn<'_> {
         self.tell(&Activity::Deleting);
         let call = subject.bare_helm_call(project, settings.write(&subject.id));
         // `helm uninstall` knows no mode of a dry run, and gets none of the arguments for an upgrade.
-        let mut args = project.extra_helm_args(&subject.state, &[])?;
+        let mut args = project.renderer().extra_helm_args(&subject.state, &[])?;
         args.retain(|arg| !arg.starts_with("--dry-run"));
         let call = call
             .args(args)

@@ -85,7 +85,7 @@ impl Project {
                 .as_deref()
                 .or(self.settings().variable("HELMFILE_KUBE_CONTEXT"));
             (!options.offline)
-                .then(|| self.cluster(context))
+                .then(|| self.clusters().connect(context))
                 .transpose()?
         } else if options.offline {
             self.add_releases_offline(&mut situation, options.kube_version.as_deref())?;
@@ -93,7 +93,7 @@ impl Project {
         } else {
             self.add_releases_online(&mut situation)?
         };
-        let skipped = self.skipped_secrets();
+        let skipped = self.sources().skipped_secrets();
         if !skipped.is_empty() {
             situation.unknown.push(format!(
                 "Whatever depends on the secrets that were skipped: {}",
@@ -145,13 +145,18 @@ impl Project {
         let mut manifests = BTreeMap::new();
         self.for_each_batch(&states, |batch| {
             let rendered = self.in_parallel(batch, |&(state, release)| {
-                let rendered = self.render_offline(state, release, kube_version)?;
+                let rendered = self
+                    .renderer()
+                    .render_offline(state, release, kube_version)?;
                 let hooks = rendered
                     .hooks
                     .iter()
                     .map(|hook| (hook.path.as_str(), hook.manifest.as_str()));
-                let manifest =
-                    Manifest::of_release(&self.namespace_of(release), &rendered.manifest, hooks);
+                let manifest = Manifest::of_release(
+                    &self.clusters().namespace_of(release),
+                    &rendered.manifest,
+                    hooks,
+                );
                 // Parsed here, where every core works.
                 manifest.objects();
                 Ok((release.key, manifest))
@@ -174,7 +179,7 @@ impl Project {
             let manifest = manifests.get(&release.key);
             let planned = planned(
                 release,
-                self.namespace_of(release),
+                self.clusters().namespace_of(release),
                 manifest.map_or(unwanted, |_| wanted),
                 &releases,
             );

@@ -84,9 +84,9 @@ impl<'a> Provisioner<'a> {
         let cluster = Arc::clone(cluster);
         std::thread::spawn(move || answer.send(situation.decide_for(&cluster)).is_ok());
         match answered.recv_timeout(PATIENCE) {
-            Ok(Ok(Decision { report, .. })) if !report.plan.fits => self
-                .project
-                .warn(&misfit(&report, "some pods may find no node")),
+            Ok(Ok(Decision { report, .. })) if !report.plan.fits => {
+                crate::warn(&misfit(&report, "some pods may find no node"))
+            }
             Ok(Ok(Decision { report, .. })) if !report.plan.new_nodes.is_empty() => {
                 tracing::info!(
                     "This needs {}. --provision would launch them ahead of the pods.",

@@ -4,7 +4,8 @@ use davit_chart::OutputOptions;
 use davit_chart::values::SetKind;
 use davit_helmfile::State;
 
-use crate::{Error, Project};
+use super::Renderer;
+use crate::Error;
 
 const SET_FLAGS: [SetKind; 5] = [
     SetKind::Typed,
@@ -103,7 +104,7 @@ fn flags<'a>(entries: impl IntoIterator<Item = &'a String>) -> Result<Vec<Flag>,
                 .last()
                 .map(|flag| format!(" after {}", flag.name))
                 .unwrap_or_default();
-            return Err(Error::new(format!("the arguments for helm have a word{after} that belongs to no flag"))
+            return Err(Error::input(format!("the arguments for helm have a word{after} that belongs to no flag"))
                 .with_hint("they are split at every space, quoted or not; put such a value under `set` or `values`"));
         }
     }
@@ -164,23 +165,23 @@ pub(super) struct Shape {
     pub(super) skip_schema_validation: bool,
 }
 
-impl Project {
+impl Renderer {
     /// The flags of `--args`, `helmDefaults.args` and `specific`, for a helm call that reaches a
-    /// cluster. Values in the first two are left out: [`Project::with_inputs`] passes those.
+    /// cluster. Values in the first two are left out: [`Renderer::with_inputs`] passes those.
     pub fn extra_helm_args(
         &self,
         state: &State,
         specific: &[String],
     ) -> Result<Vec<String>, Error> {
         let mut all =
-            ExtraArgs::parse(self.settings().helm_args.iter().chain(&state.helm_args.all))?.others;
+            ExtraArgs::parse(self.settings.helm_args.iter().chain(&state.helm_args.all))?.others;
         all.extend(flags(specific)?);
         if let Some(flag) = all.iter().find(|flag| flag.redirects()) {
             let cause = format!(
                 "{} among the arguments for helm would make it write elsewhere than davit reads",
                 flag.name
             );
-            return Err(Error::new(cause).with_hint("use `kubeContext` and `namespace`, davit's own flags, or helm's HELM_KUBE* variables"));
+            return Err(Error::input(cause).with_hint("use `kubeContext` and `namespace`, davit's own flags, or helm's HELM_KUBE* variables"));
         }
         Ok(all.iter().map(Flag::word).collect())
     }

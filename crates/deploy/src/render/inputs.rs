@@ -7,8 +7,9 @@ use davit_exec::{Command, Scratch};
 use davit_gocompat::{Map, bytes, text};
 use davit_helmfile::{Diagnostic, Layer, Position, Release, State};
 
+use super::Renderer;
 use super::args::ExtraArgs;
-use crate::{Error, Project, describe};
+use crate::{Error, describe, warn};
 
 /// Everything that a release's `--values` and `--set` flags would say.
 #[derive(Clone)]
@@ -24,12 +25,12 @@ pub(super) struct Inputs {
 impl Inputs {
     /// The release's own values, then the command line's, then those among helm's extra arguments.
     pub(super) fn read(
-        project: &Project,
+        renderer: &Renderer,
         state: &State,
         release: &Release,
         extra: &ExtraArgs,
     ) -> Result<Self, Error> {
-        let settings = project.settings();
+        let settings = &renderer.settings;
         let own = state.values(release)?;
         let mut layers = own.layers;
         for file in settings
@@ -44,11 +45,11 @@ impl Inputs {
             let read = || {
                 text::read(&path)
                     .map(Into::into)
-                    .map_err(|cause| Error::new(describe(&cause)))
+                    .map_err(|cause| Error::input(describe(&cause)))
             };
             layers.push(Layer {
                 // Once a run, since it may be a pipe.
-                text: project.render_cache.values_files.get(path.clone(), read)?,
+                text: renderer.cache.values_files.get(path.clone(), read)?,
                 origin: Position {
                     file: path.into(),
                     line: None,
@@ -104,18 +105,18 @@ impl Inputs {
     }
 
     /// Warns, once for each file, where this helm would drop a part of what the user wrote.
-    pub(super) fn warn_of_losses(&self, project: &Project, helm: &davit_chart::Helm) {
+    pub(super) fn warn_of_losses(&self, renderer: &Renderer, helm: &davit_chart::Helm) {
         for layer in self
             .layers
             .iter()
             .filter(|layer| layer.verbatim && !layer.secret)
         {
-            project
-                .render_cache
+            renderer
+                .cache
                 .checked_files
                 .get(layer.origin.file.to_path_buf(), || {
                     if let Some(loss) = values::first_loss(&layer.text, helm) {
-                        project.warn(&located(layer, &loss));
+                        warn(&located(layer, &loss));
                     }
                 });
         }

@@ -8,10 +8,12 @@ mod prepare;
 mod template;
 mod with_helm;
 
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use davit_chart::Chart;
+use davit_exec::Scratch;
 use davit_gocompat::{Text, bytes};
 use davit_helmfile::{Release, State};
 use davit_sources::OnceMap;
@@ -20,10 +22,25 @@ use self::args::Shape;
 use self::native::Declined;
 pub use self::prepare::Prepared;
 pub use self::template::TemplateOptions;
-use crate::{Cluster, Error, Project, Renderer};
+use crate::helms::Helms;
+use crate::sources::Sources;
+use crate::{Cluster, Clusters, Error, RenderMode, Settings};
 
+/// Turns releases into manifests, in process or through helm. Its calls block, and those for
+/// different releases may run on different threads.
+pub struct Renderer {
+    settings: Arc<Settings>,
+    scratch: Arc<Scratch>,
+    helms: Arc<Helms>,
+    sources: Arc<Sources>,
+    clusters: Arc<Clusters>,
+    /// Never freed: that would take as long as a render, at a moment when the process ends anyway.
+    cache: ManuallyDrop<Cache>,
+}
+
+/// What is read or made once for all the releases of a run.
 #[derive(Default)]
-pub(crate) struct Cache {
+struct Cache {
     loader: davit_chart::Loader,
     charts: OnceMap<PathBuf, Result<Arc<Chart>, Error>>,
     values_files: OnceMap<PathBuf, Result<Text, Error>>,
@@ -84,7 +101,7 @@ impl From<Error> for Failed {
 
 /// One render of one release.
 struct Job<'a> {
-    project: &'a Project,
+    renderer: &'a Renderer,
     state: &'a State,
     release: &'a Release,
     prepared: &'a Prepared,
@@ -102,16 +119,16 @@ impl Job<'_> {
         in_process: impl FnOnce() -> Result<T, Declined>,
         by_helm: impl FnOnce() -> Result<T, Failed>,
     ) -> Result<T, Failed> {
-        let renderer = self.project.settings().renderer;
-        let outcome = match renderer {
-            Renderer::Helm => return by_helm(),
+        let mode = self.renderer.settings.renderer;
+        let outcome = match mode {
+            RenderMode::Helm => return by_helm(),
             _ if self.validate => Err(Declined::Unsupported("only helm can --validate".to_owned())),
             _ => in_process(),
         };
         match outcome {
             Ok(done) => Ok(done),
             Err(Declined::Failed(failed)) => Err(failed),
-            Err(Declined::Unsupported(reason)) if renderer == Renderer::Native => {
+            Err(Declined::Unsupported(reason)) if mode == RenderMode::Native => {
                 let error = self.error(format!("cannot be rendered in process: {reason}"));
                 Err(error
                     .with_hint("--renderer auto hands such releases to helm")
@@ -141,7 +158,24 @@ impl Job<'_> {
     }
 }
 
-impl Project {
+impl Renderer {
+    pub(crate) fn new(
+        settings: Arc<Settings>,
+        scratch: Arc<Scratch>,
+        helms: Arc<Helms>,
+        sources: Arc<Sources>,
+        clusters: Arc<Clusters>,
+    ) -> Self {
+        Self {
+            settings,
+            scratch,
+            helms,
+            sources,
+            clusters,
+            cache: ManuallyDrop::default(),
+        }
+    }
+
     fn job<'a>(
         &'a self,
         state: &'a State,
@@ -156,7 +190,7 @@ impl Project {
             ..Shape::default()
         };
         Job {
-            project: self,
+            renderer: self,
             state,
             release,
             prepared,

@@ -9,8 +9,8 @@ use davit_gocompat::{template, text};
 use davit_helmfile::{Diagnostic, Position, State};
 
 use super::args::Shape;
-use super::{Failed, Hook, Job, Rendered};
-use crate::{Error, Project, Renderer, describe};
+use super::{Failed, Hook, Job, Rendered, Renderer};
+use crate::{Error, ErrorKind, RenderMode, describe};
 
 /// Why davit's renderer gave nothing.
 pub(super) enum Declined {
@@ -25,29 +25,29 @@ impl From<Error> for Declined {
     }
 }
 
-impl Project {
+impl Renderer {
     /// Each chart is read and parsed once a run.
     pub(super) fn load_chart(&self, path: &Path) -> Result<Arc<Chart>, Error> {
-        let cache = &self.render_cache;
+        let cache = &self.cache;
         let load = || {
             cache
                 .loader
                 .load(path)
                 .map(Arc::new)
-                .map_err(|cause| Error::new(describe(&cause)))
+                .map_err(|cause| Error::input(describe(&cause)))
         };
         cache.charts.get(path.to_owned(), load)
     }
 
     /// The helm whose output to match: the user's, or helm 4 if there is none.
     pub(super) fn helm_to_follow(&self, state: &State) -> Result<davit_chart::Helm, Error> {
-        match self.helm(state).version() {
+        match self.helms.of(state).version() {
             Ok(version) => davit_chart::Helm::parse(&version.text)
                 .map_err(|cause| Error::new(cause.to_string())),
             Err(error) if error.failure == HelmFailure::Missing && state.helm_binary == "helm" => {
                 Ok(davit_chart::Helm::default())
             }
-            Err(error) => Err(Error::new(error.message)),
+            Err(error) => Err(Error::new(error.message).with_kind(ErrorKind::Program)),
         }
     }
 }
@@ -147,11 +147,11 @@ impl Job<'_> {
         let folded = self.prepared.extra.fold_into(&mut shape);
         folded.map_err(|flag| Declined::Unsupported(format!("it passes {flag} to helm")))?;
         let chart = self
-            .project
+            .renderer
             .load_chart(self.chart)
             .map_err(|cause| self.error(cause))?;
-        let helm = self.project.helm_to_follow(self.state)?;
-        self.prepared.inputs.warn_of_losses(self.project, &helm);
+        let helm = self.renderer.helm_to_follow(self.state)?;
+        self.prepared.inputs.warn_of_losses(self.renderer, &helm);
         let guess = self.prepared.guess.lock().take();
         let guess = guess.filter(|rendered| rendered.holds_for(&helm));
         let rendered = guess.map_or_else(|| self.render_as(&chart, &shape, &helm), Ok)?;
@@ -162,13 +162,13 @@ impl Job<'_> {
     /// The next render of this job uses that, if it holds for the real one. Errors are left to it.
     pub(super) fn work_ahead(&self) {
         let mut shape = self.shape.clone();
-        if self.project.settings().renderer == Renderer::Helm
+        if self.renderer.settings.renderer == RenderMode::Helm
             || self.prepared.extra.fold_into(&mut shape).is_err()
         {
             return;
         }
-        if let Ok(chart) = self.project.load_chart(self.chart)
-            && !self.project.helm(self.state).knows_version()
+        if let Ok(chart) = self.renderer.load_chart(self.chart)
+            && !self.renderer.helms.of(self.state).knows_version()
         {
             *self.prepared.guess.lock() = self
                 .render_as(&chart, &shape, &davit_chart::Helm::default())

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use davit_exec::{Command, find_program};
 use davit_helmfile::{Release, State};
 
-use crate::{Error, Project};
+use super::Renderer;
+use crate::Error;
 
 const PLUGIN_NAME: &str = "davit-post-renderer";
 const PROGRAM_VARIABLE: &str = "DAVIT_POST_RENDERER";
@@ -20,7 +21,7 @@ pub(super) struct PostRenderer {
 }
 
 impl PostRenderer {
-    pub(super) fn of(project: &Project, state: &State, release: &Release) -> Option<Self> {
+    pub(super) fn of(renderer: &Renderer, state: &State, release: &Release) -> Option<Self> {
         let name = release
             .render
             .post_renderer
@@ -29,7 +30,7 @@ impl PostRenderer {
         let search = if name.contains('/') {
             "."
         } else {
-            project.settings().variable("PATH").unwrap_or_default()
+            renderer.settings.variable("PATH").unwrap_or_default()
         };
         Some(Self {
             program: find_program(&name, search, &state.folder),
@@ -64,7 +65,7 @@ impl PostRenderer {
     pub(super) fn add_to(
         &self,
         command: Command,
-        project: &Project,
+        renderer: &Renderer,
         is_helm_4: bool,
     ) -> Result<Command, Error> {
         let command = command.args(
@@ -76,7 +77,7 @@ impl PostRenderer {
         Ok(match &self.program {
             _ if !is_helm_4 => named(command, &self.name),
             Some(program) => named(command, PLUGIN_NAME)
-                .env("HELM_PLUGINS", plugins(project)?)
+                .env("HELM_PLUGINS", plugins(renderer)?)
                 .env(PROGRAM_VARIABLE, program),
             // As in helmfile, the path of a program that is not there stands for the plugin of its name.
             None if self.name.contains('/') => named(
@@ -92,13 +93,13 @@ impl PostRenderer {
 }
 
 /// A plugins folder with one plugin, which runs the program in [`PROGRAM_VARIABLE`].
-fn plugins(project: &Project) -> Result<PathBuf, Error> {
+fn plugins(renderer: &Renderer) -> Result<PathBuf, Error> {
     let manifest = format!(
         "apiVersion: v1\ntype: postrenderer/v1\nname: {PLUGIN_NAME}\nversion: 1.0.0\nruntime: subprocess\n\
          runtimeConfig:\n  platformCommand:\n    - command: ${{{PROGRAM_VARIABLE}}}\n"
     );
     let write = || {
-        let plugins = project.scratch().dir("plugins")?;
+        let plugins = renderer.scratch.dir("plugins")?;
         fs_err::create_dir(plugins.join(PLUGIN_NAME))?;
         fs_err::write(plugins.join(PLUGIN_NAME).join("plugin.yaml"), manifest)?;
         Ok(plugins)
@@ -106,8 +107,8 @@ fn plugins(project: &Project) -> Result<PathBuf, Error> {
     let failed = |cause: std::io::Error| {
         Error::new(format!("cannot wrap the post-renderer for helm 4: {cause}"))
     };
-    project
-        .render_cache
+    renderer
+        .cache
         .plugins
         .get_or_init(|| write().map_err(failed))
         .clone()

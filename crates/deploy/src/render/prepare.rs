@@ -14,9 +14,9 @@ use sha2::{Digest, Sha256};
 use super::args::ExtraArgs;
 use super::inputs::Inputs;
 use super::post_renderer::PostRenderer;
-use super::{Job, Target, TemplateOptions};
+use super::{Job, Renderer, Target, TemplateOptions};
+use crate::Error;
 use crate::sources::Original;
-use crate::{Error, Project};
 
 /// A release with its chart at hand and its values read.
 pub struct Prepared {
@@ -44,10 +44,10 @@ impl Prepared {
     }
 }
 
-impl Project {
+impl Renderer {
     /// Fetches a release's chart and reads its values. Call it after the `prepare` hooks.
     pub fn prepare(&self, state: &State, release: &Release) -> Result<Prepared, Error> {
-        let online = self.settings().command != "lint";
+        let online = self.settings.command != "lint";
         self.prepare_for(state, release, &[], &as_installed(release), online)
     }
 
@@ -77,7 +77,7 @@ impl Project {
         options: &TemplateOptions,
         online: bool,
     ) -> Result<Prepared, Error> {
-        let general = self.settings().helm_args.iter().chain(&state.helm_args.all);
+        let general = self.settings.helm_args.iter().chain(&state.helm_args.all);
         let extra = ExtraArgs::parse(general.chain(args))?;
         let inputs = Inputs::read(self, state, release, &extra)?;
         self.with_chart(state, release, (inputs, extra), options, online)
@@ -94,19 +94,19 @@ impl Project {
         let mut prepared = Prepared {
             chart: PathBuf::new(),
             original: None,
-            namespace: self.namespace_of(release),
+            namespace: self.clusters.namespace_of(release),
             inputs,
             extra,
             post_renderer: None,
-            skip_schema_validation: self.settings().skip_schema_validation
+            skip_schema_validation: self.settings.skip_schema_validation
                 || release.render.skip_schema_validation,
             enable_dns: release.render.enable_dns,
             input_flags: OnceLock::new(),
             guess: Mutex::default(),
         };
-        (prepared.chart, prepared.original) = self.chart_of(state, release, &|chart| {
+        (prepared.chart, prepared.original) = self.sources.chart_of(state, release, &|chart| {
             let cluster = online
-                .then(|| self.cluster(release.kube_context.as_deref()))
+                .then(|| self.clusters.connect(release.kube_context.as_deref()))
                 .transpose()?;
             let target = Target {
                 cluster: cluster.as_ref(),
@@ -155,7 +155,7 @@ impl Project {
     ) -> Result<Command, Error> {
         let flags = prepared
             .input_flags
-            .get_or_init(|| prepared.inputs.flags(self.scratch()));
+            .get_or_init(|| prepared.inputs.flags(&self.scratch));
         let command = prepared
             .inputs
             .in_folder(command)
@@ -165,7 +165,7 @@ impl Project {
                 .skip_schema_validation
                 .then_some("--skip-schema-validation"),
         );
-        if self.settings().command == "lint" {
+        if self.settings.command == "lint" {
             // `helm lint` knows neither of the rest.
             return Ok(command);
         }

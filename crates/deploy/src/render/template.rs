@@ -1,12 +1,10 @@
-//! `davit template`: many releases at once, printed in helmfile's order.
-
-use std::sync::Arc;
+//! One release as `davit template` prints or writes it.
 
 use davit_chart::OutputOptions;
 use davit_helmfile::{OutputPath, Release, State};
 
-use super::{Job, Prepared, Target};
-use crate::{Error, Project};
+use super::{Job, Prepared, Renderer, Target};
+use crate::Error;
 
 /// The flags of `davit template`.
 #[derive(Clone, Default)]
@@ -23,68 +21,32 @@ pub struct TemplateOptions {
     pub output_dir_template: Option<String>,
 }
 
-impl Project {
-    /// Renders the selected releases and hands each one's text to `print`, in order. With an
-    /// output folder, it writes files instead.
-    pub fn template(
+impl Renderer {
+    /// Prepares a release for [`Renderer::template`].
+    pub(crate) fn prepare_template(
         &self,
+        state: &State,
+        release: &Release,
         options: &TemplateOptions,
-        mut print: impl FnMut(String),
-    ) -> Result<(), Error> {
-        self.prefetch_helm_version();
-        let states = self.load_selected()?;
-        self.for_each_batch(&states, |batch| {
-            let prepared = self.in_parallel(batch, |&(state, release)| {
-                let prepared =
-                    self.prepare_for(state, release, &state.helm_args.template, options, false)?;
-                self.template_job(state, release, &prepared, options)
-                    .work_ahead();
-                Ok((state, release, prepared))
-            });
-            self.report_warnings();
-            let texts =
-                self.in_parallel(&Error::collect(prepared)?, |(state, release, prepared)| {
-                    self.template_job(state, release, prepared, options)
-                        .print_or_write(options)
-                });
-            Error::collect(texts)?
-                .into_iter()
-                .flatten()
-                .for_each(&mut print);
-            Ok(())
-        })
+    ) -> Result<Prepared, Error> {
+        let prepared =
+            self.prepare_for(state, release, &state.helm_args.template, options, false)?;
+        self.template_job(state, release, &prepared, options)
+            .work_ahead();
+        Ok(prepared)
     }
 
-    /// Calls `work` with the installed, selected releases, between their `prepare` and `cleanup`
-    /// hooks. States without such hooks go into one batch, and their charts are downloaded together.
-    pub(crate) fn for_each_batch(
+    /// The text that `davit template` prints for a release. With an output folder, it writes files
+    /// and returns nothing.
+    pub(crate) fn template(
         &self,
-        states: &[Arc<State>],
-        mut work: impl FnMut(&[(&State, &Release)]) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        let has_hooks = |state: &State| {
-            let mut hooks = state
-                .selected()
-                .into_iter()
-                .flat_map(|release| &release.hooks)
-                .chain(&state.hooks);
-            hooks.any(|hook| hook.runs_on("prepare") || hook.runs_on("cleanup"))
-        };
-        for batch in states.chunk_by(|one, next| !has_hooks(one) && !has_hooks(next)) {
-            let releases = batch.iter().flat_map(|state| {
-                state
-                    .selected()
-                    .into_iter()
-                    .map(|release| (&**state, release))
-            });
-            let releases: Vec<_> = releases.filter(|(_, release)| release.installed).collect();
-            let hooked: Vec<_> = releases.iter().map(|&(_, release)| release).collect();
-            self.with_prepare_hooks(&batch[0], &hooked, || {
-                self.download_charts(releases.iter().copied());
-                work(&releases)
-            })?;
-        }
-        Ok(())
+        state: &State,
+        release: &Release,
+        prepared: &Prepared,
+        options: &TemplateOptions,
+    ) -> Result<Option<String>, Error> {
+        self.template_job(state, release, prepared, options)
+            .print_or_write(options)
     }
 
     fn template_job<'a>(
@@ -114,7 +76,8 @@ impl Job<'_> {
         };
         let folder = self.state.output_path(self.release, path)?;
         fs_err::create_dir_all(&folder).map_err(|cause| self.error(cause))?;
-        if self.prepared.post_renderer.is_some() && !self.project.helm_to_follow(self.state)?.is_4()
+        if self.prepared.post_renderer.is_some()
+            && !self.renderer.helm_to_follow(self.state)?.is_4()
         {
             // helm 3 skips the post-renderer when it writes files, so helmfile writes this one.
             let file = folder

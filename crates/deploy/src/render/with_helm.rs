@@ -7,6 +7,7 @@ use davit_gocompat::bytes;
 use davit_gocompat::yaml::{self, Dialect};
 
 use super::{Failed, Hook, Job, Rendered};
+use crate::ErrorKind;
 
 const MARKER: &str = "---\n# Source: ";
 
@@ -96,21 +97,22 @@ impl Job<'_> {
             .filter(|flag| all_extras || !flag.is_neutral());
         flags.extend(extras.map(|flag| flag.word()));
         let command = self
-            .project
-            .helm(self.state)
+            .renderer
+            .helms
+            .of(self.state)
             .command()
             .arg("template")
             .args(flags)
             .env("GOGC", "400");
         let command = finish(
-            self.project
+            self.renderer
                 .with_inputs(command, self.state, self.prepared)?,
         );
         match Helm::run(command.args(["--", &release.id.name]).arg(self.chart)) {
             Ok(output) => Ok(bytes::to_text(&output.stdout).into_owned()),
             Err(cause) => Err(Failed {
                 read_cluster: cause.failure == HelmFailure::UnknownKind,
-                error: self.error(cause),
+                error: self.error(&cause).with_kind(ErrorKind::of(&cause)),
             }),
         }
     }

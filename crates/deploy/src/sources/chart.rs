@@ -9,7 +9,8 @@ use davit_sources::{
     without_credentials,
 };
 
-use crate::{Error, Project};
+use super::Sources;
+use crate::Error;
 
 /// What `helm template` prints for a release, given a chart's folder or archive.
 pub(crate) type RenderChart<'a> = &'a dyn Fn(&Path) -> Result<String, Error>;
@@ -73,7 +74,7 @@ pub(super) fn blame(release: &Release) -> impl Fn(davit_sources::Error) -> Error
     move |cause| Error::of_release(release, &cause)
 }
 
-impl Project {
+impl Sources {
     /// Downloads the charts of these releases side by side, so that none is waited for later.
     ///
     /// Call it after their `prepare` hooks. A failure is reported when its chart is asked for.
@@ -88,7 +89,7 @@ impl Project {
                 && !matches!(Origin::of(state, &release.chart), Origin::Local(_))
         };
         let due: Vec<_> = releases.into_iter().filter(is_due).collect();
-        side_by_side(&due, self.settings().concurrency, |(state, release)| {
+        side_by_side(&due, self.settings.concurrency, |(state, release)| {
             self.in_scope(state, Some(&release.chart), |scope| {
                 self.unchanged_chart(scope, state, release).is_ok()
             })
@@ -112,7 +113,7 @@ impl Project {
             if !is_frozen && changes.dependencies.is_empty() {
                 return Ok((path, None));
             }
-            let (fetcher, blame) = (&self.sources.fetcher, blame(release));
+            let (fetcher, blame) = (&self.fetcher, blame(release));
             let mut draft = self.draft(scope, state, release, &path, layout)?;
             let subcharts = changes.dependencies.iter().map(|added| Subchart {
                 chart: &added.chart,
@@ -159,7 +160,7 @@ impl Project {
         state: &State,
         release: &Release,
     ) -> Result<PathBuf, Error> {
-        let (chart, fetcher, blame) = (&release.chart, &self.sources.fetcher, blame(release));
+        let (chart, fetcher, blame) = (&release.chart, &self.fetcher, blame(release));
         let refuse = |cause: String| {
             Err(Error::at(
                 &release.position,
@@ -214,7 +215,7 @@ impl Project {
             fetcher.verify(scope, &path, keyring).map_err(blame)?;
         }
         // To add a subchart, helmfile fetches the chart's own too, whatever `skipDeps` says.
-        let skip_deps = (self.settings().skip_deps || chart.skip_deps)
+        let skip_deps = (self.settings.skip_deps || chart.skip_deps)
             && release.chartify.dependencies.is_empty();
         if skip_deps || !found.is_dir() {
             return Ok(path);
@@ -257,7 +258,7 @@ impl Project {
                     .map_err(blame)
             }
             Layout::Kustomization => {
-                let (values, settings) = (state.values(release)?, self.settings());
+                let (values, settings) = (state.values(release)?, &self.settings);
                 let has_subcharts = !release.chartify.dependencies.is_empty();
                 let has_set = !(values.set.is_empty() && settings.set.is_empty());
                 if has_set && !has_subcharts {
@@ -282,8 +283,7 @@ impl Project {
                     version,
                     has_subcharts,
                 };
-                self.sources
-                    .fetcher
+                self.fetcher
                     .kustomized(scope, path, &overlay)
                     .map_err(blame)
             }

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use davit_helmfile::{Release, State};
 use davit_sources::{Layout, Requirement, copy_chart, without_credentials};
 
+use super::Sources;
 use super::chart::{Origin, blame};
-use crate::{Error, Project};
+use crate::{Error, ErrorKind};
 
 /// A file that `deps` has brought up to date.
 #[derive(Debug)]
@@ -30,7 +31,7 @@ pub struct AddedRepository<'a> {
     pub answer: String,
 }
 
-impl Project {
+impl Sources {
     /// Updates the dependencies of the selected releases' local charts, and each state's lock file.
     ///
     /// The states must have been loaded without their lock files.
@@ -39,7 +40,7 @@ impl Project {
         states: &[Arc<State>],
         mut report: impl FnMut(Updated),
     ) -> Result<(), Error> {
-        let fetcher = &self.sources.fetcher;
+        let fetcher = &self.fetcher;
         let mut done = HashSet::new();
         for state in states
             .iter()
@@ -71,12 +72,13 @@ impl Project {
                 .filter_map(|release| requirement(state, release))
                 .collect();
             if !requirements.is_empty() {
-                let (file, concurrency) = (&state.lock_file, self.settings().concurrency);
+                let (file, concurrency) = (&state.lock_file, self.settings.concurrency);
                 let changed = self.in_scope(state, None, |scope| {
                     fetcher.write_lock(scope, file, &requirements, concurrency)
                 });
                 let changed = changed.map_err(|cause| {
                     Error::new(format!("cannot update {}: {cause}", file.display()))
+                        .with_kind(ErrorKind::of(&cause))
                 })?;
                 report(Updated::Lock(file.clone(), changed));
             }
@@ -105,9 +107,7 @@ impl Project {
                     None => {
                         let repository = super::repository(state, declared);
                         let added = self.in_scope(state, None, |scope| {
-                            self.sources
-                                .fetcher
-                                .add_to_helm(scope, &repository, replace)
+                            self.fetcher.add_to_helm(scope, &repository, replace)
                         });
                         added.map_err(|cause| cause.to_string())
                     }

@@ -16,10 +16,11 @@ pub(crate) use chart::Original;
 pub use commands::{AddedRepository, Updated};
 pub use davit_sources::{Cache, side_by_side, without_credentials};
 
-use crate::{Project, Settings};
+use crate::Settings;
 
 /// The loader's [`Host`](davit_helmfile::Host), and the source of charts.
-pub(crate) struct Sources {
+pub struct Sources {
+    settings: Arc<Settings>,
     fetcher: davit_sources::Sources,
     refresh: Refresh,
     /// With `--skip-secrets`, what was left unread.
@@ -27,7 +28,7 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
-    pub(crate) fn new(settings: &Settings, scratch: Arc<Scratch>) -> Self {
+    pub(crate) fn new(settings: Arc<Settings>, scratch: Arc<Scratch>) -> Self {
         let load = &settings.load;
         Self {
             fetcher: davit_sources::Sources::new(load.env.clone(), load.base_dir.clone(), scratch),
@@ -37,27 +38,25 @@ impl Sources {
                 Refresh::Ranges
             },
             skipped: settings.skip_secrets.then(Mutex::default),
+            settings,
         }
     }
-}
 
-impl Project {
     /// Lets every state use the repositories of these, as it can once helmfile has added them.
     pub(crate) fn share_repositories(&self, states: &[Arc<State>]) {
-        self.sources
-            .fetcher
+        self.fetcher
             .declare(states.iter().flat_map(|state| self.repositories_of(state)));
     }
 
     /// The secret files and references that `--skip-secrets` has left unread so far.
     pub(crate) fn skipped_secrets(&self) -> Vec<String> {
-        let skipped = self.sources.skipped.iter();
+        let skipped = self.skipped.iter();
         skipped.flat_map(|names| names.lock().clone()).collect()
     }
 
     /// The download cache.
     pub fn cache(&self) -> &Cache {
-        self.sources.fetcher.cache()
+        self.fetcher.cache()
     }
 
     /// A managed repository is left out: the cloud's own program adds it to helm, where it is found.
@@ -78,7 +77,7 @@ impl Project {
         chart: Option<&ChartRef>,
         work: impl FnOnce(&Scope<'_>) -> T,
     ) -> T {
-        let settings = self.settings();
+        let settings = &*self.settings;
         let program = |name: &str| match name.contains('/') {
             true => settings
                 .load
@@ -97,7 +96,7 @@ impl Project {
             refresh: if has(|chart| chart.skip_refresh) {
                 Refresh::Nothing
             } else {
-                self.sources.refresh
+                self.refresh
             },
             plain_http: settings.oci_plain_http || has(|chart| chart.plain_http),
             insecure: has(|chart| chart.insecure_skip_tls_verify),

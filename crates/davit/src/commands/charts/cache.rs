@@ -23,7 +23,7 @@ enum Action {
 impl Cache {
     pub(super) fn run(self, globals: &Globals) -> Outcome {
         let project = globals.open(globals.settings("cache")?)?;
-        let cache = project.cache();
+        let cache = project.sources().cache();
         let title = match self.action {
             Action::Info => "Cache directory",
             Action::Cleanup if !cache.home().exists() => return Ok(Exit::Success),

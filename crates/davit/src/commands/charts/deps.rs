@@ -33,7 +33,7 @@ impl Deps {
         let project = globals.open(settings)?;
         let states = project.load_selected()?;
         let mut idle = true;
-        project.update_dependencies(&states, |updated| {
+        project.sources().update_dependencies(&states, |updated| {
             idle = false;
             match updated {
                 Updated::Chart(chart) => {

@@ -51,7 +51,9 @@ impl Fetch {
             let mut releases = state.selected();
             releases.retain(|release| release.installed);
             let copies = project.with_prepare_hooks(state, &releases, || {
-                project.download_charts(releases.iter().map(|release| (&**state, *release)));
+                project
+                    .sources()
+                    .download_charts(releases.iter().map(|release| (&**state, *release)));
                 Error::collect(
                     releases
                         .iter()
@@ -94,12 +96,14 @@ impl Fetch {
 
     fn fetch(&self, project: &Project, state: &State, release: &Release) -> Result<PathBuf, Error> {
         if self.output_dir.is_none() && self.output_dir_template.is_none() {
-            return project.fetch_chart(state, release, None);
+            return project.sources().fetch_chart(state, release, None);
         }
         let path = OutputPath::Chart {
             dir: self.output_dir.as_deref().unwrap_or("."),
             template: self.output_dir_template.as_deref(),
         };
-        project.fetch_chart(state, release, Some(&state.output_path(release, path)?))
+        project
+            .sources()
+            .fetch_chart(state, release, Some(&state.output_path(release, path)?))
     }
 }

@@ -41,7 +41,9 @@ impl Lint {
             let mut releases = state.selected();
             releases.retain(|release| release.installed);
             let outcomes = project.with_prepare_hooks(state, &releases, || {
-                project.download_charts(releases.iter().map(|release| (&**state, *release)));
+                project
+                    .sources()
+                    .download_charts(releases.iter().map(|release| (&**state, *release)));
                 Ok(project.in_parallel(&releases, |release| lint(&project, state, release)))
             })?;
             project.report_warnings();
@@ -62,7 +64,7 @@ impl Lint {
 }
 
 fn lint(project: &Project, state: &State, release: &Release) -> Result<Output, Error> {
-    let prepared = project.prepare(state, release)?;
+    let prepared = project.renderer().prepare(state, release)?;
     let command = project
         .helm(state)
         .command()
@@ -77,8 +79,9 @@ fn lint(project: &Project, state: &State, release: &Release) -> Result<Output, E
             .map(|namespace| format!("--namespace={namespace}")),
     );
     let command = project
+        .renderer()
         .with_inputs(command, state, &prepared)?
-        .args(project.extra_helm_args(state, &[])?);
+        .args(project.renderer().extra_helm_args(state, &[])?);
     command
         .output()
         .map_err(|cause| Error::of_release(release, &cause))

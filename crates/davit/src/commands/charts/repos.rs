@@ -23,11 +23,13 @@ impl Repos {
         settings.load.needs = NeedsPolicy::Unchecked;
         let project = globals.open(settings)?;
         let states = project.load()?;
-        project.add_repositories(&states, !globals.disable_force_update, |added| {
-            if !added.answer.is_empty() {
-                tracing::info!("Adding repo {} {}\n{}", added.name, added.url, added.answer);
-            }
-        })?;
+        project
+            .sources()
+            .add_repositories(&states, !globals.disable_force_update, |added| {
+                if !added.answer.is_empty() {
+                    tracing::info!("Adding repo {} {}\n{}", added.name, added.url, added.answer);
+                }
+            })?;
         // As under helmfile, the repositories are added whether or not a release matches.
         if states.iter().all(|state| state.selected().is_empty()) {
             return Err(project.no_match().into());
