@@ -7,6 +7,7 @@ mod nodes;
 mod output;
 mod plan;
 mod programs;
+mod released;
 mod rollout;
 mod sandbox;
 mod sources;

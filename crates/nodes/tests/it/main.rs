@@ -10,6 +10,7 @@ mod ledger;
 mod lifecycle;
 mod pools;
 mod provision;
+mod released;
 mod replacement;
 mod safety;
 mod seeded;

@@ -1,6 +1,6 @@
 //! Pools of a fixed size.
 
-mod fixture;
+pub(crate) mod fixture;
 mod keeping;
 mod node_pools;
 mod provider;

@@ -1,0 +1,5 @@
+message: hello
+replicas: 0
+generate: false
+settings: {}
+side: {enabled: false}
