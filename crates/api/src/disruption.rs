@@ -16,11 +16,11 @@ pub struct DisruptionRules {
     pub policy: ConsolidationPolicy,
     /// How long a node's pods must have stayed the same before that; `None` for never.
     pub consolidate_after: Option<SignedDuration>,
-    caps: Vec<Cap>,
+    budgets: Vec<ParsedBudget>,
 }
 
 #[derive(Clone, Debug)]
-struct Cap {
+struct ParsedBudget {
     nodes: Nodes,
     reasons: Vec<DisruptionReason>,
     window: Option<(Cron, SignedDuration)>,
@@ -36,10 +36,10 @@ impl DisruptionRules {
     /// The most nodes of a pool of `size` that may be disrupted at once, by the tightest budget that
     /// is active. Percentages round up.
     pub fn most_at_once(&self, reason: DisruptionReason, size: usize, now: Timestamp) -> usize {
-        let active = self.caps.iter().filter(|cap| {
-            (cap.reasons.is_empty() || cap.reasons.contains(&reason)) && cap.is_active(now)
+        let active = self.budgets.iter().filter(|budget| {
+            (budget.reasons.is_empty() || budget.reasons.contains(&reason)) && budget.is_active(now)
         });
-        let most = active.map(|cap| match cap.nodes {
+        let most = active.map(|budget| match budget.nodes {
             Nodes::Count(count) => count,
             Nodes::Percent(percent) => (size * percent).div_ceil(100),
         });
@@ -47,7 +47,7 @@ impl DisruptionRules {
     }
 }
 
-impl Cap {
+impl ParsedBudget {
     fn of(budget: &Budget) -> Result<Self, FieldError> {
         let nodes = match budget.nodes.strip_suffix('%') {
             Some(share) => share.parse().ok().filter(|n| *n <= 100).map(Nodes::Percent),
@@ -143,9 +143,9 @@ impl NodePool {
 
     pub(crate) fn read_disruption_rules(&self) -> Result<DisruptionRules, FieldError> {
         let stated = self.spec.disruption.clone().unwrap_or_default();
-        let caps = match &stated.budgets {
-            Some(budgets) => each("spec.disruption.budgets", budgets, Cap::of)?,
-            None => vec![Cap {
+        let budgets = match &stated.budgets {
+            Some(budgets) => each("spec.disruption.budgets", budgets, ParsedBudget::of)?,
+            None => vec![ParsedBudget {
                 nodes: Nodes::Percent(10),
                 reasons: Vec::new(),
                 window: None,
@@ -160,7 +160,7 @@ impl NodePool {
                 stated.consolidate_after.as_deref(),
                 SignedDuration::ZERO,
             )?,
-            caps,
+            budgets,
         })
     }
 }

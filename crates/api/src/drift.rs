@@ -6,8 +6,10 @@ use kube::ResourceExt;
 use crate::names::annotation;
 use crate::{NodeClaim, NodePool, convert};
 
-/// What a pool launches now, worked out once for all its claims. What is not known, such as the
-/// digests of a claim that Karpenter made, is no difference.
+/// Tells whether NodeClaims have drifted from their pool. Make one for all claims of a pool.
+///
+/// What cannot be compared does not count as drift: a claim that Karpenter made has none of davit's
+/// digests.
 pub struct DriftCheck {
     name: String,
     hash: String,
@@ -15,12 +17,13 @@ pub struct DriftCheck {
 }
 
 impl DriftCheck {
-    /// That of a NodePool, or of the one that a machine pool amounts to.
+    /// The check for a NodePool, or for the one that a machine pool resolves to.
     pub fn of(pool: &NodePool) -> Self {
         let name = pool.name_any();
         let stated = convert::requirements(&name, "", &pool.spec.template.spec.requirements);
         let mut requirements = stated.unwrap_or_default();
-        // A launch need not give a value to a label that only has to exist, so its successor might lack it too.
+        // A launch need not set a label that only has to exist. The replacement could lack it too,
+        // and would be replaced without end.
         requirements.retain(|rule| rule.operator != Operator::Exists);
         Self {
             name,
@@ -29,7 +32,8 @@ impl DriftCheck {
         }
     }
 
-    /// How a claim differs. Until it is launched, only its template can.
+    /// Why a claim has drifted, if it has. Requirements are only compared once it is launched, since
+    /// it gets its labels then.
     pub fn difference(&self, claim: &NodeClaim) -> Option<String> {
         if claim.has_other_digest(annotation::POOL_HASH, &self.hash) {
             return Some(format!("the template of pool {} has changed", self.name));

@@ -171,7 +171,7 @@ pub struct LearnedAllocatable {
 }
 
 impl LearnedAllocatable {
-    /// Gives these figures to a pool of the class, unless the class has changed since.
+    /// Copies these figures into a pool of the class, unless the class has changed since.
     pub fn apply_to(&self, pool: &mut Pool, class: &EC2NodeClass) {
         if self.class_hash == class.hash() {
             let seen = self.allocatable.iter();

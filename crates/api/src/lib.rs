@@ -6,6 +6,7 @@
 //! without AWS credentials. Only [`hold`] talks to a cluster.
 
 mod claim;
+mod claim_records;
 pub mod convert;
 mod decode;
 mod disruption;
@@ -20,7 +21,8 @@ mod resources;
 mod support;
 mod versioned;
 
-pub use claim::{ClaimPlan, Reservation, Reserved, node_claim};
+pub use claim::node_claim;
+pub use claim_records::{ClaimPlan, Reservation, Reserved};
 pub use decode::decode;
 pub use disruption::DisruptionRules;
 pub use drift::DriftCheck;

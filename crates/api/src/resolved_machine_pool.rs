@@ -28,10 +28,10 @@ const OWN_LABELS: [&str; 6] = [
     label::MACHINE_POOL_NAMESPACE,
 ];
 
-/// What a machine pool asks for.
+/// A MachinePool and its DavitMachinePool, validated and with defaults filled in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResolvedMachinePool {
-    /// What its claims are made from. It is no object of any cluster.
+    /// The equivalent NodePool, from which its claims are made. It is never written to a cluster.
     pub pool: NodePool,
     /// How many machines it keeps.
     pub replicas: u32,
@@ -142,7 +142,7 @@ fn refuse_own_labels(field: &str, labels: &davit_capacity::Labels) -> Result<(),
 
 impl IntOrPercent {
     /// The number in hundredths of a machine, so that the caller may round.
-    fn hundredths(&self, replicas: u32) -> Option<u32> {
+    fn in_hundredths(&self, replicas: u32) -> Option<u32> {
         let (number, unit) = match self {
             Self::Count(count) => (u32::try_from(*count).ok()?, 100),
             Self::Text(text) => match text.strip_suffix('%') {
@@ -155,13 +155,15 @@ impl IntOrPercent {
 }
 
 impl DavitMachinePool {
-    /// The surge and the unavailability.
+    /// `maxSurge` and `maxUnavailable`, as numbers of machines.
     fn limits(&self, replicas: u32) -> Result<(u32, u32), FieldError> {
         let strategy = self.spec.strategy.clone().unwrap_or_default();
         refuse_unknown("spec.strategy", &strategy.unknown)?;
         let read = |field: &str, stated: Option<IntOrPercent>, default| {
             let portion = stated.unwrap_or(IntOrPercent::Count(default));
-            let amounts = portion.hundredths(replicas).zip(portion.hundredths(1));
+            let amounts = portion
+                .in_hundredths(replicas)
+                .zip(portion.in_hundredths(1));
             let problem = "expected a number of machines, or a percentage up to 100%";
             amounts.ok_or_else(|| FieldError::new(field, problem).under("spec.strategy"))
         };

@@ -16,19 +16,19 @@ const UNKNOWN_LABELS: [&str; 4] = [
     "karpenter.k8s.aws/placement-group-",
 ];
 
-/// Whether it is letters and digits, with only `joints` between them.
-fn is_word(text: &str, most: usize, joints: &str) -> bool {
+/// Whether it is letters and digits, with only `separators` between them.
+fn is_word(text: &str, most: usize, separators: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_alphanumeric();
     text.len() <= most
         && text.starts_with(is_plain)
         && text.ends_with(is_plain)
-        && text.chars().all(|c| is_plain(c) || joints.contains(c))
+        && text.chars().all(|c| is_plain(c) || separators.contains(c))
 }
 
 #[derive(Default)]
-struct Findings(Vec<FieldError>);
+struct UnsupportedFields(Vec<FieldError>);
 
-impl Findings {
+impl UnsupportedFields {
     fn add(&mut self, found: bool, field: impl std::fmt::Display, problem: &str) {
         if found {
             self.0.push(FieldError::new(field.to_string(), problem));
@@ -148,7 +148,7 @@ impl Findings {
 impl NodePool {
     /// The fields that davit's controller does not know or cannot honour.
     pub fn unsupported(&self) -> Vec<Error> {
-        let (spec, mut found) = (&self.spec, Findings::default());
+        let (spec, mut found) = (&self.spec, UnsupportedFields::default());
         let template = &spec.template;
         found.unknown("spec", &spec.unknown);
         found.unknown("spec.template", &template.unknown);
@@ -196,7 +196,7 @@ impl NodePool {
 impl DavitMachinePool {
     /// The fields that davit's controller does not know or cannot honour.
     pub(crate) fn unsupported(&self) -> Vec<Error> {
-        let mut found = Findings::default();
+        let mut found = UnsupportedFields::default();
         found.unknown("spec", &self.spec.unknown);
         found.node_rules("spec", &self.spec.node_class_ref, &self.spec.requirements);
         found.of(self)
@@ -206,7 +206,7 @@ impl DavitMachinePool {
 impl NodeClaim {
     /// The fields that davit's controller does not know or cannot honour.
     pub fn unsupported(&self) -> Vec<Error> {
-        let mut found = Findings::default();
+        let mut found = UnsupportedFields::default();
         found.unknown("spec", &self.spec.unknown);
         found.node_rules("spec", &self.spec.node_class_ref, &self.spec.requirements);
         found.taints("spec", &self.spec.taints, &self.spec.startup_taints);
@@ -217,7 +217,7 @@ impl NodeClaim {
 impl EC2NodeClass {
     /// The fields that davit's controller does not know or cannot honour.
     pub fn unsupported(&self) -> Vec<Error> {
-        let (spec, mut found) = (&self.spec, Findings::default());
+        let (spec, mut found) = (&self.spec, UnsupportedFields::default());
         found.unknown("spec", &spec.unknown);
         let listed = |list: &Option<Vec<_>>| list.as_ref().is_some_and(|list| !list.is_empty());
         for (is_set, field) in [
@@ -298,7 +298,7 @@ impl EC2NodeClass {
         found.of(self)
     }
 
-    fn check_images(&self, found: &mut Findings) {
+    fn check_images(&self, found: &mut UnsupportedFields) {
         let terms = &self.spec.ami_selector_terms;
         found.add(
             terms.is_empty(),

@@ -62,7 +62,8 @@ impl EC2NodeClass {
 impl SelectorTerm {
     fn matches(&self, id: &str, tags: &BTreeMap<String, String>) -> bool {
         let has = |(key, pattern): (&String, &String)| {
-            tags.get(key).is_some_and(|value| is_like(pattern, value))
+            tags.get(key)
+                .is_some_and(|value| matches_wildcards(pattern, value))
         };
         (self.id.is_some() || !self.tags.is_empty())
             && self.id.as_deref().is_none_or(|own| own == id)
@@ -71,7 +72,7 @@ impl SelectorTerm {
 }
 
 /// EC2's wildcards: `*` for any text, `?` for any character, and a backslash to escape them.
-fn is_like(pattern: &str, text: &str) -> bool {
+fn matches_wildcards(pattern: &str, text: &str) -> bool {
     let text: Vec<char> = text.chars().collect();
     // Entry n: whether the pattern so far matches the first n characters.
     let mut reached = vec![false; text.len() + 1];
@@ -154,7 +155,7 @@ pub fn class_pool(class: &EC2NodeClass) -> Result<Pool, Error> {
         requirements: class
             .status
             .as_ref()
-            .map(|status| suited_by(&status.amis))
+            .map(|status| image_requirements(&status.amis))
             .unwrap_or_default(),
         kubelet: kubelet
             .map_err(|error| named(error.under("kubelet")))?
@@ -168,7 +169,7 @@ pub fn class_pool(class: &EC2NodeClass) -> Result<Pool, Error> {
 }
 
 /// The requirements that all images share, and their architectures.
-fn suited_by(images: &[ImageStatus]) -> Vec<Requirement> {
+fn image_requirements(images: &[ImageStatus]) -> Vec<Requirement> {
     let Some(first) = images.first() else {
         return Vec::new();
     };

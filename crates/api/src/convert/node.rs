@@ -13,7 +13,7 @@ use crate::names::{annotation, condition, label, taint};
 use crate::{ClaimPlan, Error, NodeClaim, Stored};
 
 /// Taints of a node that is starting, which go by themselves.
-const PASSING_TAINTS: [&str; 5] = [
+const EPHEMERAL_TAINTS: [&str; 5] = [
     "node.cloudprovider.kubernetes.io/uninitialized",
     "node.kubernetes.io/network-unavailable",
     "node.kubernetes.io/not-ready",
@@ -21,7 +21,7 @@ const PASSING_TAINTS: [&str; 5] = [
     taint::UNREGISTERED,
 ];
 
-/// The little of a Node that matters here.
+/// The fields of a Node that planning and the controller read.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeFacts {
     /// Its name, which a later machine may take again.
@@ -93,13 +93,15 @@ impl NodeFacts {
 
     /// A taint that must go before the node of this claim has finished starting.
     pub fn starting_taint(&self, claim: &NodeClaim) -> Option<&Taint> {
-        self.taints.iter().find(|taint| is_passing(taint, claim))
+        self.taints
+            .iter()
+            .find(|taint| is_startup_taint(taint, claim))
     }
 }
 
-fn is_passing(taint: &Taint, claim: &NodeClaim) -> bool {
+fn is_startup_taint(taint: &Taint, claim: &NodeClaim) -> bool {
     let same = |startup: Taint| startup.key == taint.key && startup.effect == taint.effect;
-    PASSING_TAINTS.contains(&taint.key.as_str())
+    EPHEMERAL_TAINTS.contains(&taint.key.as_str())
         || claim.spec.startup_taints.iter().map(Taint::from).any(same)
 }
 
@@ -144,7 +146,7 @@ pub fn planner_nodes<'a>(
             && !claim.is(condition::REGISTERED)
             && claim.provider_id().is_none_or(|id| !joined.contains(id))
     });
-    machines.extend(coming.filter_map(|claim| promised_node(claim, catalogue)));
+    machines.extend(coming.filter_map(|claim| in_flight_node(claim, catalogue)));
     machines
 }
 
@@ -164,17 +166,17 @@ fn joined_node(
         ..capacity::Node::default()
     };
     let starting = claim.filter(|claim| !claim.is(condition::INITIALIZED));
-    if let Some((claim, promised)) =
-        starting.and_then(|claim| Some((claim, promised_node(claim, catalogue)?)))
+    if let Some((claim, expected)) =
+        starting.and_then(|claim| Some((claim, in_flight_node(claim, catalogue)?)))
     {
         machine.unschedulable = leaving || node.cordoned;
-        machine.labels.extend(promised.labels);
+        machine.labels.extend(expected.labels);
         machine
             .taints
-            .retain(|taint| !is_passing(taint, claim) && !promised.taints.contains(taint));
-        machine.taints.extend(promised.taints);
+            .retain(|taint| !is_startup_taint(taint, claim) && !expected.taints.contains(taint));
+        machine.taints.extend(expected.taints);
         // Devices appear only once their plug-in runs.
-        for (name, amount) in promised.allocatable.iter() {
+        for (name, amount) in expected.allocatable.iter() {
             if machine.allocatable.get(name) == 0 {
                 machine.allocatable.set(name, amount);
             }
@@ -183,7 +185,7 @@ fn joined_node(
     machine
 }
 
-fn promised_node(claim: &NodeClaim, catalogue: &Catalogue) -> Option<capacity::Node> {
+fn in_flight_node(claim: &NodeClaim, catalogue: &Catalogue) -> Option<capacity::Node> {
     let mut labels = claim.labels().clone();
     let allocatable = match claim
         .status

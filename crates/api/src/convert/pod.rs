@@ -23,7 +23,7 @@ const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 /// What the pods of a template ask of a node.
 ///
 /// `object` and `path` (such as `Deployment shop/web` and `spec.template.spec`) go into errors.
-/// Admission is not played: set the priority, the overhead and LimitRange defaults in `spec` first.
+/// Admission is not applied here: set the priority, the overhead and LimitRange defaults in `spec` first.
 pub fn pod_shape(
     object: &str,
     path: &str,

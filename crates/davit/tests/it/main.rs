@@ -8,6 +8,7 @@ mod output;
 mod plan;
 mod programs;
 mod released;
+mod reports;
 mod rollout;
 mod sandbox;
 mod sources;

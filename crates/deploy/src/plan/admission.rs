@@ -9,7 +9,7 @@ use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
 use super::kinds;
-use super::world::World;
+use super::store::ObjectStore;
 use crate::Error;
 
 type Quantities = BTreeMap<String, Quantity>;
@@ -21,14 +21,14 @@ const SYSTEM_PRIORITIES: [(&str, i32); 2] = [
 
 /// Why the API server would refuse pods.
 #[derive(Clone, Debug)]
-pub(super) struct Refusal {
+pub(super) struct AdmissionDenial {
     pub(super) reason: String,
     pub(super) fix: String,
 }
 
 #[derive(Default)]
 pub(super) struct Admission {
-    /// By namespace, each with its id.
+    /// The LimitRanges of each namespace, each with the name that messages give it.
     ranges: BTreeMap<String, Vec<(String, LimitRange)>>,
     priorities: BTreeMap<String, i32>,
     default_priority: Option<i32>,
@@ -36,9 +36,9 @@ pub(super) struct Admission {
 }
 
 impl Admission {
-    pub(super) fn of(world: &World<'_>) -> Result<Self, Error> {
+    pub(super) fn of(store: &ObjectStore<'_>) -> Result<Self, Error> {
         let mut admission = Self::default();
-        for object in world.after(kinds::LIMIT_RANGE) {
+        for object in store.after(kinds::LIMIT_RANGE) {
             let range: LimitRange = object.decode()?;
             for (at, item) in items(&range).enumerate() {
                 let lists = [
@@ -67,7 +67,7 @@ impl Admission {
         admission
             .priorities
             .extend(SYSTEM_PRIORITIES.map(|(name, value)| (name.to_owned(), value)));
-        for class in world.after(kinds::PRIORITY_CLASS) {
+        for class in store.after(kinds::PRIORITY_CLASS) {
             let value = class.body["value"].as_f64().unwrap_or(0.0) as i32;
             admission.priorities.insert(class.name.clone(), value);
             if class.body["globalDefault"] == true {
@@ -75,7 +75,7 @@ impl Admission {
                     Some(value.min(admission.default_priority.unwrap_or(value)));
             }
         }
-        for class in world.after(kinds::RUNTIME_CLASS) {
+        for class in store.after(kinds::RUNTIME_CLASS) {
             admission
                 .runtimes
                 .insert(class.name.clone(), class.decode()?);
@@ -114,7 +114,8 @@ impl Admission {
                 .flatten()
                 .map(|(_, range)| range)
         };
-        // Requests come first: a limit that the pod states is its request too, a default one is not.
+        // Requests are defaulted before limits, because a limit that the pod states also serves as
+        // its request, and a limit that a LimitRange adds does not.
         ranges().for_each(|range| ContainerDefaults::of(range).apply(spec));
         for item in ranges()
             .flat_map(items)
@@ -133,8 +134,9 @@ impl Admission {
         }
     }
 
-    /// Holds a pod, after [`Admission::apply`], against the bounds of its namespace's LimitRanges.
-    pub(super) fn refusal(&self, namespace: &str, spec: &PodSpec) -> Option<Refusal> {
+    /// Checks a pod against the minimums and maximums of its namespace's LimitRanges. Call
+    /// [`Admission::apply`] first.
+    pub(super) fn denial(&self, namespace: &str, spec: &PodSpec) -> Option<AdmissionDenial> {
         let mut ranges = self.ranges.get(namespace)?.iter();
         ranges.find_map(|(id, range)| {
             let problem = items(range).find_map(|item| match item.type_.as_str() {
@@ -152,7 +154,7 @@ impl Admission {
                 "Pod" => Some(format!("the pod {}", out_of_bounds(item, spec)?)),
                 _ => None,
             })?;
-            Some(Refusal {
+            Some(AdmissionDenial {
                 reason: format!("{id} refuses it: {problem}"),
                 fix: format!("change the pod's resources, or {id}"),
             })
@@ -182,7 +184,7 @@ pub(super) fn requests_and_limits(spec: &PodSpec) -> (Resources, Resources) {
         let shape = pod_shape("", "", "", &Labels::new(), spec, &Storage::default());
         shape.map(|pod| pod.requests).unwrap_or_default()
     };
-    // Where a request is missing, the limit counts.
+    // A missing request defaults to the limit, so a copy without requests sums up to the limits.
     let mut limited = spec.clone();
     containers_mut(&mut limited)
         .flat_map(|c| &mut c.resources)
@@ -206,20 +208,20 @@ fn out_of_bounds(item: &LimitRangeItem, spec: &PodSpec) -> Option<String> {
         let (amount, bound) = (format_quantity(name, amount), format_quantity(name, bound));
         format!("{verb} {amount} of {name}, {side} {bound}")
     };
-    let below = bounds(&item.min).find(|&(name, least)| requests.get(name) < least);
-    let below = below.map(|(name, least)| {
+    let below = bounds(&item.min).find(|&(name, min)| requests.get(name) < min);
+    let below = below.map(|(name, min)| {
         say(
             "requests",
             name,
             requests.get(name),
             "below the minimum of",
-            least,
+            min,
         )
     });
-    let most_of = |name: &str| requests.get(name).max(limits.get(name));
-    let above = bounds(&item.max).find(|&(name, most)| most_of(name) > most);
+    let max_of = |name: &str| requests.get(name).max(limits.get(name));
+    let above = bounds(&item.max).find(|&(name, max)| max_of(name) > max);
     let above =
-        above.map(|(name, most)| say("may use", name, most_of(name), "above the maximum of", most));
+        above.map(|(name, max)| say("may use", name, max_of(name), "above the maximum of", max));
     let inverted = limits
         .iter()
         .find(|&(name, limit)| item.type_ == "Container" && requests.get(name) > limit);

@@ -5,35 +5,35 @@ use std::collections::BTreeMap;
 use davit_capacity::{Input, Plan, Usd};
 use jiff::Timestamp;
 
-use super::demand::{Demand, Stage};
-use super::network::Account;
-use super::object::Object;
+use super::aws_files::AwsFiles;
+use super::demand::{Demand, DeployPhase};
+use super::object::SourcedObject;
 use super::report::{ReleaseRow, Report, Steady, cost_by_workload};
 use super::snapshot::Snapshot;
+use super::store::{ObjectStore, PlannedRelease};
 use super::supply::Supply;
-use super::world::{PlannedRelease, World};
-use super::{blind_spots, kinds};
+use super::{kinds, uncounted};
 use crate::Error;
 use crate::words::some_of;
 
 /// Everything that a plan is made from.
 #[derive(Default)]
-pub(crate) struct Situation {
+pub(crate) struct PlanInput {
     pub(crate) releases: Vec<PlannedRelease>,
     /// The objects of the releases or manifests.
-    pub(crate) desired: Vec<Object>,
+    pub(crate) desired: Vec<SourcedObject>,
     pub(crate) cluster: Snapshot,
-    /// Pools and classes on top of those.
-    pub(crate) extra: Vec<Object>,
-    pub(crate) account: Account,
+    /// The objects of `--capacity`. They replace those of the same name in the cluster and the releases.
+    pub(crate) extra: Vec<SourcedObject>,
+    pub(crate) aws_files: AwsFiles,
     pub(crate) at_max: bool,
-    /// What gathering could not see.
+    /// Sentences that name what could not be read or rendered.
     pub(crate) unknown: Vec<String>,
     pub(crate) now: Timestamp,
 }
 
 /// A report, with what it takes to launch its nodes.
-pub(crate) struct Decision {
+pub(crate) struct PlanOutput {
     pub(crate) report: Report,
     pub(crate) input: Input,
     /// For each pool, the indices of the releases that declare it or its class.
@@ -42,47 +42,48 @@ pub(crate) struct Decision {
     pub(crate) has_node_pools: bool,
 }
 
-pub(crate) fn decide(situation: &Situation) -> Result<Decision, Error> {
-    let world = World::new(
-        &situation.releases,
-        &situation.cluster.objects,
-        &situation.desired,
-        &situation.extra,
+pub(crate) fn decide(inputs: &PlanInput) -> Result<PlanOutput, Error> {
+    let store = ObjectStore::new(
+        &inputs.releases,
+        &inputs.cluster.objects,
+        &inputs.desired,
+        &inputs.extra,
     );
-    let demand = Demand::of(&world, situation.at_max)?;
-    let supply = Supply::of(&world, &situation.account, situation.now)?;
-    let (input, mut plan) = place(&demand, &supply, Stage::Peak)?;
+    let demand = Demand::of(&store, inputs.at_max)?;
+    let supply = Supply::of(&store, &inputs.aws_files, inputs.now)?;
+    let (input, mut plan) = place(&demand, &supply, DeployPhase::Peak)?;
     let workloads = demand.rows();
     let is_ours = |id: &str| {
         id.starts_with("NodePool/")
             || id.starts_with("MachinePool/")
             || workloads.iter().any(|row| row.workload == id)
     };
-    excuse(&mut plan, |id, _| {
+    demote_to_warnings(&mut plan, |id, _| {
         (!is_ours(id)).then_some("It is not part of this deploy")
     });
     let steady = if demand.has_peak() {
-        let (_, mut steady) = place(&demand, &supply, Stage::Steady)?;
-        excuse(&mut steady, |id, _| (!is_ours(id)).then_some(""));
-        excuse(&mut plan, |id, count| {
+        let (_, mut steady) = place(&demand, &supply, DeployPhase::Steady)?;
+        demote_to_warnings(&mut steady, |id, _| (!is_ours(id)).then_some(""));
+        demote_to_warnings(&mut plan, |id, count| {
             let workload = demand.workloads.iter().find(|workload| workload.id == id)?;
             let can_start =
                 count < workload.surge || (count == workload.surge && !workload.needs_surge);
             (steady.fits && can_start)
                 .then_some("They are surge pods, so the update will only be slower")
         });
-        // The peak's nodes hold the steady state too, should its own plan have come out dearer.
-        let is_dearer = plan.fits && steady.hourly_cost > plan.hourly_cost;
-        Steady::from(if is_dearer { &plan } else { &steady })
+        // Packing is a heuristic, so the smaller problem can get the more expensive plan. The nodes
+        // of the peak hold the steady state too, and then stand for it.
+        let costs_more = plan.fits && steady.hourly_cost > plan.hourly_cost;
+        Steady::from(if costs_more { &plan } else { &steady })
     } else {
         Steady::from(&plan)
     };
     plan.warnings.extend(supply.warnings);
-    let restated = world
+    let restated = store
         .desired
         .iter()
-        .filter(|object| object.makes_pods() && world.is_restated(object));
-    let restated: Vec<_> = restated.map(Object::id).collect();
+        .filter(|object| object.makes_pods() && store.is_restated(object));
+    let restated: Vec<_> = restated.map(SourcedObject::id).collect();
     if !restated.is_empty() {
         plan.warnings.push(format!(
             "Stated more than once, and counted as stated last: {}",
@@ -90,21 +91,21 @@ pub(crate) fn decide(situation: &Situation) -> Result<Decision, Error> {
         ));
     }
 
-    let mut unknown = situation.unknown.clone();
-    if !situation.cluster.forbidden.is_empty() {
+    let mut unknown = inputs.unknown.clone();
+    if !inputs.cluster.forbidden.is_empty() {
         unknown.push(format!(
             "What you may not list: {}",
-            some_of(&situation.cluster.forbidden)
+            some_of(&inputs.cluster.forbidden)
         ));
     }
-    unknown.extend(blind_spots::of(&world, &demand, &input));
+    unknown.extend(uncounted::of(&store, &demand, &input));
     let costs = cost_by_workload(&input, &plan);
     let mut by_release = BTreeMap::<_, f64>::new();
     for row in &workloads {
         *by_release.entry(row.release.as_deref()).or_default() +=
             costs.get(row.workload.as_str()).unwrap_or(&0.0);
     }
-    let releases = situation.releases.iter().map(|release| ReleaseRow {
+    let releases = inputs.releases.iter().map(|release| ReleaseRow {
         id: release.id.clone(),
         change: release.change,
         needs: release.needs.clone(),
@@ -124,16 +125,20 @@ pub(crate) fn decide(situation: &Situation) -> Result<Decision, Error> {
         workloads,
         unknown,
     };
-    Ok(Decision {
+    Ok(PlanOutput {
         report,
         input,
         declared_by: supply.declared_by,
-        has_node_pools: world.after(kinds::NODE_POOL).next().is_some(),
+        has_node_pools: store.after(kinds::NODE_POOL).next().is_some(),
     })
 }
 
-fn place(demand: &Demand<'_, '_>, supply: &Supply, stage: Stage) -> Result<(Input, Plan), Error> {
-    let pods = demand.at(stage);
+fn place(
+    demand: &Demand<'_, '_>,
+    supply: &Supply,
+    phase: DeployPhase,
+) -> Result<(Input, Plan), Error> {
+    let pods = demand.at(phase);
     let input = Input {
         pods: pods.waiting,
         daemon_sets: demand.daemon_sets.clone(),
@@ -145,9 +150,9 @@ fn place(demand: &Demand<'_, '_>, supply: &Supply, stage: Stage) -> Result<(Inpu
     Ok((input, plan))
 }
 
-/// Turns into warnings the unplaced pods that do not hold up the deploy. `why` is asked with a
-/// workload and all its unplaced pods.
-fn excuse(plan: &mut Plan, why: impl Fn(&str, u32) -> Option<&'static str>) {
+/// Turns into warnings the unplaced pods that do not hold up the deploy. `why` gets a
+/// workload's id and its number of unplaced pods, and returns the reason if they do no harm.
+fn demote_to_warnings(plan: &mut Plan, why: impl Fn(&str, u32) -> Option<&'static str>) {
     let mut totals = BTreeMap::<String, u32>::new();
     for group in &plan.unplaced {
         *totals.entry(group.workload.clone()).or_default() += group.count;

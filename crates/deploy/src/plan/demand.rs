@@ -8,69 +8,72 @@ use k8s_openapi::api::core::v1 as core;
 use serde_json::json;
 
 use super::admission::Admission;
-use super::object::Object;
-use super::quota::{Charge, Quotas};
+use super::object::SourcedObject;
+use super::quota::{QuotaUsage, Quotas};
 use super::report::WorkloadRow;
-use super::workload::{Autoscalers, Reader, Update, Workload};
-use super::world::World;
+use super::store::ObjectStore;
+use super::workload::{Autoscalers, Update, Workload, WorkloadReader};
 use super::{kinds, template, volumes};
 use crate::Error;
 
-/// A moment of the deploy.
+/// The point of the deploy for which pods are counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stage {
+pub(super) enum DeployPhase {
     /// Every surge, hook and job at once.
     Peak,
+    /// Once updates, hooks and jobs have finished.
     Steady,
 }
 
 /// A pod of the cluster that has not ended and is not being deleted.
 struct LivePod<'a> {
-    object: &'a Object,
+    object: &'a SourcedObject,
     node: Option<String>,
     group: PodGroup,
-    charge: Charge,
+    quota_usage: QuotaUsage,
 }
 
-/// The pods of one stage.
+/// The pods of one [`DeployPhase`].
 #[derive(Default)]
 pub(super) struct Pods {
+    /// The pods that need a node.
     pub(super) waiting: Vec<PodGroup>,
-    /// By node.
+    /// The pods that keep running, by the name of their node.
     pub(super) staying: HashMap<String, Vec<PodGroup>>,
     /// Those that the API server would not even create.
     pub(super) refused: Vec<Unplaced>,
 }
 
+/// All pods of a plan: those in the cluster, and those that the deploy will create.
 pub(super) struct Demand<'a, 'w> {
-    world: &'w World<'a>,
+    store: &'w ObjectStore<'a>,
     storage: Storage,
     quotas: Quotas,
-    /// By workload.
+    /// The cluster's pods, by the id of their workload.
     live: BTreeMap<String, Vec<LivePod<'a>>>,
     pub(super) workloads: Vec<Workload<'a>>,
     pub(super) daemon_sets: Vec<DaemonSet>,
     /// The DaemonSets whose pods change size or place.
-    reshaped: BTreeSet<String>,
+    changed_daemon_sets: BTreeSet<String>,
 }
 
 impl<'a, 'w> Demand<'a, 'w> {
-    pub(super) fn of(world: &'w World<'a>, at_max: bool) -> Result<Self, Error> {
+    pub(super) fn of(store: &'w ObjectStore<'a>, at_max: bool) -> Result<Self, Error> {
         let (admission, storage, quotas) = (
-            Admission::of(world)?,
-            volumes::storage(world)?,
-            Quotas::of(world)?,
+            Admission::of(store)?,
+            volumes::storage(store)?,
+            Quotas::of(store)?,
         );
-        let live = live_pods(world, &storage, &quotas)?;
-        let reader = Reader {
-            world,
+        let live = live_pods(store, &storage, &quotas)?;
+        let reader = WorkloadReader {
+            store,
             admission: &admission,
             storage: &storage,
-            autoscalers: Autoscalers::of(world)?,
+            autoscalers: Autoscalers::of(store)?,
             at_max,
         };
-        let objects = world.desired.iter().filter(|object| {
-            object.makes_pods() && !object.is(kinds::DAEMON_SET) && !world.is_restated(object)
+        let objects = store.desired.iter().filter(|object| {
+            object.makes_pods() && !object.is(kinds::DAEMON_SET) && !store.is_restated(object)
         });
         let workloads = Error::collect(objects.map(|object| {
             let running = live
@@ -78,11 +81,11 @@ impl<'a, 'w> Demand<'a, 'w> {
                 .and_then(|pods| pods.iter().find(|pod| pod.node.is_some()));
             reader.read(object, running.map(|pod| &*pod.group.pod))
         }))?;
-        let (mut daemon_sets, mut reshaped) = (Vec::new(), BTreeSet::new());
-        for object in world.after(kinds::DAEMON_SET) {
+        let (mut daemon_sets, mut changed_daemon_sets) = (Vec::new(), BTreeSet::new());
+        for object in store.after(kinds::DAEMON_SET) {
             let set = daemon_set(object, &admission)?;
-            let old = world
-                .live_twin(object)
+            let old = store
+                .live_version(object)
                 .map(|old| daemon_set(old, &admission))
                 .transpose()?;
             let place = |set: &DaemonSet| {
@@ -93,19 +96,19 @@ impl<'a, 'w> Demand<'a, 'w> {
                 )
             };
             if old.is_some_and(|old| place(&old) != place(&set)) {
-                reshaped.insert(set.workload.clone());
+                changed_daemon_sets.insert(set.workload.clone());
             }
             daemon_sets.push(set);
         }
         let workloads = workloads.into_iter().flatten().collect();
         Ok(Self {
-            world,
+            store,
             storage,
             quotas,
             live,
             workloads,
             daemon_sets,
-            reshaped,
+            changed_daemon_sets,
         })
     }
 
@@ -113,19 +116,21 @@ impl<'a, 'w> Demand<'a, 'w> {
     pub(super) fn has_peak(&self) -> bool {
         self.workloads
             .iter()
-            .any(|workload| workload.passing + workload.surge > 0)
+            .any(|workload| workload.run_once + workload.surge > 0)
     }
 
-    pub(super) fn at(&self, stage: Stage) -> Pods {
+    pub(super) fn at(&self, phase: DeployPhase) -> Pods {
         let mut quotas = self.quotas.clone();
         let mut pods = Pods::default();
         let lasting = self
             .workloads
             .iter()
-            .filter(|workload| !workload.is_passing());
+            .filter(|workload| !workload.is_job_or_hook());
         let ours: BTreeSet<_> = lasting.map(|workload| &workload.id).collect();
         let is_freed = |id: &String| {
-            ours.contains(id) || self.world.doomed.contains(id) || self.reshaped.contains(id)
+            ours.contains(id)
+                || self.store.deleted.contains(id)
+                || self.changed_daemon_sets.contains(id)
         };
         let others = self
             .live
@@ -135,10 +140,10 @@ impl<'a, 'w> Demand<'a, 'w> {
         let kept: Vec<_> = self
             .workloads
             .iter()
-            .map(|workload| self.kept(workload, stage))
+            .map(|workload| self.kept(workload, phase))
             .collect();
         for pod in others.chain(kept.iter().flatten().copied()) {
-            quotas.charge(&pod.object.namespace, &pod.charge, 1);
+            quotas.charge(&pod.object.namespace, &pod.quota_usage, 1);
             if let Some(node) = &pod.node {
                 pods.staying
                     .entry(node.clone())
@@ -147,16 +152,16 @@ impl<'a, 'w> Demand<'a, 'w> {
             }
         }
         let mut counts = vec![0; self.workloads.len()];
-        // A quota goes to the lasting pods first.
+        // Replicas use up a quota first. Surge pods, hooks and jobs get what is left.
         for lasting in [true, false]
             .into_iter()
-            .filter(|&lasting| lasting || stage == Stage::Peak)
+            .filter(|&lasting| lasting || phase == DeployPhase::Peak)
         {
             for ((workload, kept), count) in self.workloads.iter().zip(&kept).zip(&mut counts) {
                 let wanted = if lasting {
                     workload.replicas - kept.len() as u32
                 } else {
-                    workload.passing + workload.surge
+                    workload.run_once + workload.surge
                 };
                 *count += admit(workload, wanted, &mut quotas, &mut pods.refused);
             }
@@ -165,7 +170,7 @@ impl<'a, 'w> Demand<'a, 'w> {
             let ordinal =
                 |pod: &&LivePod<'_>| volumes::ordinal(&pod.object.name, &workload.object.name);
             let placed = kept.iter().filter_map(ordinal).collect();
-            let groups = volumes::new_pods(self.world, &self.storage, workload, count, &placed);
+            let groups = volumes::new_pods(self.store, &self.storage, workload, count, &placed);
             pods.waiting
                 .extend(groups.into_iter().filter(|group| group.count > 0));
         }
@@ -173,12 +178,13 @@ impl<'a, 'w> Demand<'a, 'w> {
         pods
     }
 
-    /// The present pods of a workload that stand in for those it will have.
-    fn kept(&self, workload: &Workload<'_>, stage: Stage) -> Vec<&LivePod<'a>> {
+    /// The running pods of a workload that count towards its replicas, so that no new pod is
+    /// planned for them. A replacement of the same size takes the room of the pod that it replaces.
+    fn kept(&self, workload: &Workload<'_>, phase: DeployPhase) -> Vec<&LivePod<'a>> {
         let stays = match workload.update {
-            Update::None | Update::Alike => true,
+            Update::None | Update::SameSize => true,
             // The peak comes before the first old pod has gone.
-            Update::Smaller => stage == Stage::Peak && workload.surge > 0,
+            Update::Smaller => phase == DeployPhase::Peak && workload.surge > 0,
             Update::Different => false,
         };
         let is_wanted = |pod: &&LivePod<'_>| {
@@ -186,10 +192,10 @@ impl<'a, 'w> Demand<'a, 'w> {
                 || volumes::ordinal(&pod.object.name, &workload.object.name)
                     .is_some_and(|n| workload.has_ordinal(n))
         };
-        let most = if stays { workload.replicas as usize } else { 0 };
+        let max = if stays { workload.replicas as usize } else { 0 };
         self.running(&workload.id)
             .filter(is_wanted)
-            .take(most)
+            .take(max)
             .collect()
     }
 
@@ -203,11 +209,11 @@ impl<'a, 'w> Demand<'a, 'w> {
 
     /// How many pods that are not the deploy's wait for a node.
     pub(super) fn others_waiting(&self) -> usize {
-        let ours: BTreeSet<_> = self.world.desired.iter().map(Object::id).collect();
+        let ours: BTreeSet<_> = self.store.desired.iter().map(SourcedObject::id).collect();
         let others = self
             .live
             .iter()
-            .filter(|(id, _)| !ours.contains(*id) && !self.world.doomed.contains(*id));
+            .filter(|(id, _)| !ours.contains(*id) && !self.store.deleted.contains(*id));
         others
             .flat_map(|(_, pods)| pods)
             .filter(|pod| pod.node.is_none())
@@ -215,25 +221,25 @@ impl<'a, 'w> Demand<'a, 'w> {
     }
 
     pub(super) fn rows(&self) -> Vec<WorkloadRow> {
-        let row = |object: &Object, pod: &davit_capacity::Pod| WorkloadRow {
+        let row = |object: &SourcedObject, pod: &davit_capacity::Pod| WorkloadRow {
             workload: object.id(),
             release: object
                 .release()
-                .map(|index| self.world.releases[index].id.clone()),
+                .map(|index| self.store.releases[index].id.clone()),
             running: self.running(&object.id()).count() as u32,
             requests: pod.requests.clone(),
             ..WorkloadRow::default()
         };
         let replicated = self.workloads.iter().map(|workload| WorkloadRow {
             pods: Some(workload.replicas),
-            transient: workload.passing + workload.surge,
+            transient: workload.run_once + workload.surge,
             ..row(workload.object, &workload.pod)
         });
         let daemons = self
-            .world
+            .store
             .desired
             .iter()
-            .filter(|object| object.is(kinds::DAEMON_SET) && !self.world.is_restated(object));
+            .filter(|object| object.is(kinds::DAEMON_SET) && !self.store.is_restated(object));
         let daemons = daemons.filter_map(|object| {
             let set = self
                 .daemon_sets
@@ -252,12 +258,12 @@ fn admit(
     quotas: &mut Quotas,
     refused: &mut Vec<Unplaced>,
 ) -> u32 {
-    let refusal = match &workload.refusal {
+    let denial = match &workload.denial {
         _ if wanted == 0 => None,
-        Some(refusal) => Some((wanted, refusal.clone())),
-        None => quotas.admit(&workload.object.namespace, &workload.charge, wanted),
+        Some(denial) => Some((wanted, denial.clone())),
+        None => quotas.admit(&workload.object.namespace, &workload.quota_usage, wanted),
     };
-    let Some((count, refusal)) = refusal else {
+    let Some((count, denial)) = denial else {
         return wanted;
     };
     refused.push(Unplaced {
@@ -265,21 +271,21 @@ fn admit(
         group: None,
         count,
         cause: Cause::Limit,
-        reason: refusal.reason,
-        fix: refusal.fix,
+        reason: denial.reason,
+        fix: denial.fix,
     });
     wanted - count
 }
 
 fn live_pods<'a>(
-    world: &World<'a>,
+    store: &ObjectStore<'a>,
     storage: &Storage,
     quotas: &Quotas,
 ) -> Result<BTreeMap<String, Vec<LivePod<'a>>>, Error> {
     let mut live: BTreeMap<String, Vec<_>> = BTreeMap::new();
     let has_ended =
-        |pod: &Object| matches!(pod.text("/status/phase"), Some("Succeeded" | "Failed"));
-    for object in world
+        |pod: &SourcedObject| matches!(pod.text("/status/phase"), Some("Succeeded" | "Failed"));
+    for object in store
         .live(kinds::POD)
         .filter(|pod| !has_ended(pod) && pod.get("/metadata/deletionTimestamp").is_none())
     {
@@ -292,10 +298,10 @@ fn live_pods<'a>(
         let pod: core::Pod = object.decode_part("", slim)?;
         let group = convert::live_pod(&pod, storage).map_err(|error| object.error(error))?;
         let spec = pod.spec.unwrap_or_default();
-        let charge = if quotas.covers(&object.namespace) {
-            Charge::of(&spec)
+        let quota_usage = if quotas.covers(&object.namespace) {
+            QuotaUsage::of(&spec)
         } else {
-            Charge::default()
+            QuotaUsage::default()
         };
         let node = spec.node_name.filter(|name| !name.is_empty());
         live.entry(group.workload.clone())
@@ -304,13 +310,13 @@ fn live_pods<'a>(
                 object,
                 node,
                 group,
-                charge,
+                quota_usage,
             });
     }
     Ok(live)
 }
 
-fn daemon_set(object: &Object, admission: &Admission) -> Result<DaemonSet, Error> {
+fn daemon_set(object: &SourcedObject, admission: &Admission) -> Result<DaemonSet, Error> {
     let mut template = template::read(object)?;
     template
         .spec

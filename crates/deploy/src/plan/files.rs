@@ -9,7 +9,7 @@ use davit_helmfile::Position;
 use davit_sources::Layout;
 use serde_json::Value;
 
-use super::object::{Object, Origin};
+use super::object::{Origin, SourcedObject};
 use super::parse;
 use crate::{Error, describe};
 
@@ -37,7 +37,7 @@ pub(super) fn read_text(path: &Path) -> Result<String, Error> {
 
 /// The objects of a file or folder, each with its place, as `davit plan` reads them.
 pub fn read_objects(path: &Path) -> Result<Vec<(Position, Value)>, Error> {
-    let placed = |object: Object| match object.origin {
+    let placed = |object: SourcedObject| match object.origin {
         Origin::File(position) => Some((position, Arc::unwrap_or_clone(object.body))),
         Origin::Cluster | Origin::Release { .. } => None,
     };
@@ -48,7 +48,7 @@ pub fn read_objects(path: &Path) -> Result<Vec<(Position, Value)>, Error> {
 }
 
 /// The objects of a file, or of every YAML and JSON file below a folder, in the order of their names.
-pub(super) fn objects(path: &Path, namespace: &str) -> Result<Vec<Object>, Error> {
+pub(super) fn objects(path: &Path, namespace: &str) -> Result<Vec<SourcedObject>, Error> {
     if is_stdin(path) || !path.is_dir() {
         return parse::objects(&read_text(path)?, name(path), namespace);
     }

@@ -8,12 +8,12 @@ use davit_helmfile::{Release, State};
 use davit_rollout::manifest::Manifest;
 use jiff::Timestamp;
 
-use super::decide::{Decision, Situation, decide};
-use super::network::Account;
-use super::object::{Object, Origin};
-use super::report::{Change, Report};
+use super::aws_files::AwsFiles;
+use super::decide::{PlanInput, PlanOutput, decide};
+use super::object::{Origin, SourcedObject};
+use super::report::{PlannedChange, Report};
 use super::snapshot::Snapshot;
-use super::world::PlannedRelease;
+use super::store::PlannedRelease;
 use super::{files, kinds};
 use crate::apply::{self, Action};
 use crate::words::some_of;
@@ -55,29 +55,29 @@ impl Project {
             let lists = Error::collect(paths.iter().map(|path| files::objects(path, namespace)))?;
             Ok::<_, Error>(lists.concat())
         };
-        let mut situation = Situation {
+        let mut inputs = PlanInput {
             cluster: Snapshot {
                 objects: read_all(&options.cluster)?,
                 forbidden: Vec::new(),
             },
             extra: read_all(&options.capacity)?,
-            account: Account::read(
+            aws_files: AwsFiles::read(
                 options.subnets.as_deref(),
                 options.network_interfaces.as_deref(),
                 options.prices.as_deref(),
             )?,
             at_max: options.at_max,
             now: Timestamp::now(),
-            ..Situation::default()
+            ..PlanInput::default()
         };
-        warn_of_idle_objects(&situation.extra);
+        warn_of_ignored_objects(&inputs.extra);
         if !options.offline && options.kube_version.is_some() {
             return Err(Error::new(
                 "--kube-version needs --offline: charts see the cluster's own version",
             ));
         }
         let cluster = if !options.manifests.is_empty() {
-            situation.desired = read_all(&options.manifests)?;
+            inputs.desired = read_all(&options.manifests)?;
             let context = self
                 .settings()
                 .load
@@ -88,30 +88,27 @@ impl Project {
                 .then(|| self.clusters().connect(context))
                 .transpose()?
         } else if options.offline {
-            self.add_releases_offline(&mut situation, options.kube_version.as_deref())?;
+            self.add_releases_offline(&mut inputs, options.kube_version.as_deref())?;
             None
         } else {
-            self.add_releases_online(&mut situation)?
+            self.add_releases_online(&mut inputs)?
         };
         let skipped = self.sources().skipped_secrets();
         if !skipped.is_empty() {
-            situation.unknown.push(format!(
+            inputs.unknown.push(format!(
                 "Whatever depends on the secrets that were skipped: {}",
                 some_of(&skipped)
             ));
         }
         let decision = match cluster {
-            Some(cluster) => situation.decide_for(&cluster),
-            None => decide(&situation),
+            Some(cluster) => inputs.decide_for(&cluster),
+            None => decide(&inputs),
         };
         Ok(decision?.report)
     }
 
-    /// Returns the cluster that they go to.
-    fn add_releases_online(
-        &self,
-        situation: &mut Situation,
-    ) -> Result<Option<Arc<Cluster>>, Error> {
+    /// Adds the releases as `diff` would see them, and returns the cluster that they go to.
+    fn add_releases_online(&self, inputs: &mut PlanInput) -> Result<Option<Arc<Cluster>>, Error> {
         let forecast = apply::forecast(self, &apply::Options::default())?;
         let changes: Vec<_> = forecast.changes.iter().collect();
         refuse_several_clusters(
@@ -120,14 +117,14 @@ impl Project {
                 .map(|change| change.release())
                 .collect::<Vec<_>>(),
         )?;
-        situation.add_changes(&changes);
+        inputs.add_changes(&changes);
         if let Some(obstacle) = &forecast.obstacle {
             let files: Vec<_> = forecast
                 .unseen
                 .iter()
                 .map(|file| file.display().to_string())
                 .collect();
-            situation.unknown.push(format!(
+            inputs.unknown.push(format!(
                 "The releases of {}, which load only at their turn: {obstacle}",
                 some_of(&files)
             ));
@@ -137,7 +134,7 @@ impl Project {
 
     fn add_releases_offline(
         &self,
-        situation: &mut Situation,
+        inputs: &mut PlanInput,
         kube_version: Option<&str>,
     ) -> Result<(), Error> {
         self.prefetch_helm_version();
@@ -157,7 +154,7 @@ impl Project {
                     &rendered.manifest,
                     hooks,
                 );
-                // Parsed here, where every core works.
+                // The manifest caches its objects. Parsing them now spreads that work over all cores.
                 manifest.objects();
                 Ok((release.key, manifest))
             });
@@ -170,10 +167,10 @@ impl Project {
             .flat_map(|state| State::selected(state))
             .collect();
         refuse_several_clusters(&releases)?;
-        let (wanted, unwanted) = if situation.cluster.objects.is_empty() {
-            (Change::Install, Change::Unchanged)
+        let (wanted, unwanted) = if inputs.cluster.objects.is_empty() {
+            (PlannedChange::Install, PlannedChange::Unchanged)
         } else {
-            (Change::Unknown, Change::Uninstall)
+            (PlannedChange::Unknown, PlannedChange::Uninstall)
         };
         for release in &releases {
             let manifest = manifests.get(&release.key);
@@ -183,38 +180,38 @@ impl Project {
                 manifest.map_or(unwanted, |_| wanted),
                 &releases,
             );
-            situation.add_release(planned, release, manifest);
+            inputs.add_release(planned, release, manifest);
         }
         Ok(())
     }
 }
 
-impl Situation {
+impl PlanInput {
     /// The releases of a rollout's stage.
     pub(crate) fn of_changes(changes: &[&apply::Change]) -> Self {
-        let mut situation = Self {
+        let mut inputs = Self {
             now: Timestamp::now(),
             ..Self::default()
         };
-        situation.add_changes(changes);
-        situation
+        inputs.add_changes(changes);
+        inputs
     }
 
     /// Whether a release that is going to be written makes pods.
     pub(crate) fn changes_pods(&self) -> bool {
-        let is_written = |object: &&Object| {
+        let is_written = |object: &&SourcedObject| {
             object
                 .release()
-                .is_some_and(|index| self.releases[index].change != Change::Unchanged)
+                .is_some_and(|index| self.releases[index].change != PlannedChange::Unchanged)
         };
         self.desired
             .iter()
             .filter(is_written)
-            .any(Object::makes_pods)
+            .any(SourcedObject::makes_pods)
     }
 
     /// Reads the cluster, and plans.
-    pub(crate) fn decide_for(mut self, cluster: &Cluster) -> Result<Decision, Error> {
+    pub(crate) fn decide_for(mut self, cluster: &Cluster) -> Result<PlanOutput, Error> {
         self.cluster = cluster.runtime.block_on(Snapshot::read(&cluster.client))?;
         decide(&self)
     }
@@ -223,10 +220,10 @@ impl Situation {
         let releases: Vec<_> = changes.iter().map(|change| change.release()).collect();
         for change in changes {
             let kind = match change.action {
-                Action::Install => Change::Install,
-                Action::Upgrade(_) => Change::Upgrade,
-                Action::Delete => Change::Uninstall,
-                Action::Keep | Action::Absent => Change::Unchanged,
+                Action::Install => PlannedChange::Install,
+                Action::Upgrade(_) => PlannedChange::Upgrade,
+                Action::Delete => PlannedChange::Uninstall,
+                Action::Keep | Action::Absent => PlannedChange::Unchanged,
             };
             let mut planned = planned(
                 change.release(),
@@ -252,7 +249,7 @@ impl Situation {
         manifest: Option<&Manifest>,
     ) {
         let objects = manifest.into_iter().flat_map(Manifest::objects);
-        // Secrets have no bearing, and must not reach an error; CRDs are large.
+        // These kinds take no room. Secrets must never be quoted in an error, and CRDs are large.
         let relevant = objects.filter(|object| {
             !matches!(
                 object.id.kind.as_str(),
@@ -266,7 +263,7 @@ impl Situation {
                 position: release.position.clone(),
                 template: object.source.clone(),
             };
-            self.desired.push(Object::new(
+            self.desired.push(SourcedObject::new(
                 object.body().clone(),
                 &planned.namespace,
                 origin,
@@ -279,7 +276,7 @@ impl Situation {
 fn planned(
     release: &Release,
     namespace: String,
-    change: Change,
+    change: PlannedChange,
     all: &[&Release],
 ) -> PlannedRelease {
     let needed = release
@@ -311,8 +308,8 @@ fn refuse_several_clusters(releases: &[&Release]) -> Result<(), Error> {
         .with_hint("select the releases of one context with --selector"))
 }
 
-fn warn_of_idle_objects(extra: &[Object]) {
-    let makes_pods = |object: &&Object| !object.is(kinds::DAEMON_SET) && object.makes_pods();
+fn warn_of_ignored_objects(extra: &[SourcedObject]) {
+    let makes_pods = |object: &&SourcedObject| !object.is(kinds::DAEMON_SET) && object.makes_pods();
     for object in extra.iter().filter(makes_pods) {
         tracing::warn!(
             "{} is not planned: --capacity takes pools and classes, --manifests takes workloads",

@@ -1,4 +1,4 @@
-//! Holds JSON to the limits of YAML in one quick pass, before anything is built from it.
+//! Checks that JSON keeps to the same limits on depth and size as YAML, before it is parsed.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use davit_helmfile::Position;
 
 use crate::Error;
 
-const MOST_VALUES: usize = 10_000_000;
+const MAX_VALUES: usize = 10_000_000;
 
 /// Fails at the line where `text` nests too deeply or holds too many values. Its syntax is left to
 /// the parser.
@@ -27,7 +27,7 @@ pub(super) fn check(text: &str, file: &Path) -> Result<(), Error> {
             b',' => values += 1,
             _ => {}
         }
-        if depth > MAX_DEPTH || values > MOST_VALUES {
+        if depth > MAX_DEPTH || values > MAX_VALUES {
             let position = Position {
                 file: file.into(),
                 line: Some(line),
@@ -36,7 +36,7 @@ pub(super) fn check(text: &str, file: &Path) -> Result<(), Error> {
             let problem = if depth > MAX_DEPTH {
                 format!("maps and lists nest past the limit of {MAX_DEPTH} levels")
             } else {
-                format!("the file holds more than the limit of {MOST_VALUES} values")
+                format!("the file holds more than the limit of {MAX_VALUES} values")
             };
             return Err(Error::at(&position, problem));
         }
@@ -60,7 +60,7 @@ mod tests {
                 .contains("a.json:2")
         );
         assert!(
-            check(",".repeat(MOST_VALUES + 1))
+            check(",".repeat(MAX_VALUES + 1))
                 .unwrap_err()
                 .contains("10000000 values")
         );

@@ -1,37 +1,37 @@
 //! The kinds that a plan reads, as group and kind.
 
-pub(super) type Kind = (&'static str, &'static str);
+pub(super) type GroupKind = (&'static str, &'static str);
 
-pub(super) const CONFIG_MAP: Kind = ("", "ConfigMap");
-pub(super) const CRON_JOB: Kind = ("batch", "CronJob");
-pub(super) const DAEMON_SET: Kind = ("apps", "DaemonSet");
-pub(super) const DEPLOYMENT: Kind = ("apps", "Deployment");
-pub(super) const ENI_CONFIG: Kind = ("crd.k8s.amazonaws.com", "ENIConfig");
-pub(super) const HPA: Kind = ("autoscaling", "HorizontalPodAutoscaler");
-pub(super) const JOB: Kind = ("batch", "Job");
-pub(super) const LIMIT_RANGE: Kind = ("", "LimitRange");
-pub(super) const MACHINE_POOL: Kind = ("cluster.x-k8s.io", "MachinePool");
-pub(super) const MACHINE_POOL_INFRASTRUCTURE: Kind =
+pub(super) const CONFIG_MAP: GroupKind = ("", "ConfigMap");
+pub(super) const CRON_JOB: GroupKind = ("batch", "CronJob");
+pub(super) const DAEMON_SET: GroupKind = ("apps", "DaemonSet");
+pub(super) const DEPLOYMENT: GroupKind = ("apps", "Deployment");
+pub(super) const ENI_CONFIG: GroupKind = ("crd.k8s.amazonaws.com", "ENIConfig");
+pub(super) const HPA: GroupKind = ("autoscaling", "HorizontalPodAutoscaler");
+pub(super) const JOB: GroupKind = ("batch", "Job");
+pub(super) const LIMIT_RANGE: GroupKind = ("", "LimitRange");
+pub(super) const MACHINE_POOL: GroupKind = ("cluster.x-k8s.io", "MachinePool");
+pub(super) const MACHINE_POOL_INFRASTRUCTURE: GroupKind =
     ("infrastructure.cluster.x-k8s.io", "DavitMachinePool");
-pub(super) const NAMESPACE: Kind = ("", "Namespace");
-pub(super) const NODE: Kind = ("", "Node");
-pub(super) const NODE_CLAIM: Kind = ("karpenter.sh", "NodeClaim");
-pub(super) const NODE_CLASS: Kind = ("karpenter.k8s.aws", "EC2NodeClass");
-pub(super) const NODE_POOL: Kind = ("karpenter.sh", "NodePool");
-pub(super) const POD: Kind = ("", "Pod");
-pub(super) const PRIORITY_CLASS: Kind = ("scheduling.k8s.io", "PriorityClass");
-pub(super) const QUOTA: Kind = ("", "ResourceQuota");
-pub(super) const REPLICATION_CONTROLLER: Kind = ("", "ReplicationController");
-pub(super) const REPLICA_SET: Kind = ("apps", "ReplicaSet");
-pub(super) const RUNTIME_CLASS: Kind = ("node.k8s.io", "RuntimeClass");
-pub(super) const SCALED_OBJECT: Kind = ("keda.sh", "ScaledObject");
-pub(super) const STATEFUL_SET: Kind = ("apps", "StatefulSet");
-pub(super) const STORAGE_CLASS: Kind = ("storage.k8s.io", "StorageClass");
-pub(super) const VOLUME: Kind = ("", "PersistentVolume");
-pub(super) const VOLUME_CLAIM: Kind = ("", "PersistentVolumeClaim");
+pub(super) const NAMESPACE: GroupKind = ("", "Namespace");
+pub(super) const NODE: GroupKind = ("", "Node");
+pub(super) const NODE_CLAIM: GroupKind = ("karpenter.sh", "NodeClaim");
+pub(super) const NODE_CLASS: GroupKind = ("karpenter.k8s.aws", "EC2NodeClass");
+pub(super) const NODE_POOL: GroupKind = ("karpenter.sh", "NodePool");
+pub(super) const POD: GroupKind = ("", "Pod");
+pub(super) const PRIORITY_CLASS: GroupKind = ("scheduling.k8s.io", "PriorityClass");
+pub(super) const QUOTA: GroupKind = ("", "ResourceQuota");
+pub(super) const REPLICATION_CONTROLLER: GroupKind = ("", "ReplicationController");
+pub(super) const REPLICA_SET: GroupKind = ("apps", "ReplicaSet");
+pub(super) const RUNTIME_CLASS: GroupKind = ("node.k8s.io", "RuntimeClass");
+pub(super) const SCALED_OBJECT: GroupKind = ("keda.sh", "ScaledObject");
+pub(super) const STATEFUL_SET: GroupKind = ("apps", "StatefulSet");
+pub(super) const STORAGE_CLASS: GroupKind = ("storage.k8s.io", "StorageClass");
+pub(super) const VOLUME: GroupKind = ("", "PersistentVolume");
+pub(super) const VOLUME_CLAIM: GroupKind = ("", "PersistentVolumeClaim");
 
 /// The kinds that make pods.
-pub(super) const WORKLOADS: [Kind; 8] = [
+pub(super) const WORKLOADS: [GroupKind; 8] = [
     CRON_JOB,
     DAEMON_SET,
     DEPLOYMENT,
@@ -43,7 +43,7 @@ pub(super) const WORKLOADS: [Kind; 8] = [
 ];
 
 /// The kinds whose name alone identifies an object.
-pub(super) const CLUSTER_SCOPED: [Kind; 10] = [
+pub(super) const CLUSTER_SCOPED: [GroupKind; 10] = [
     ENI_CONFIG,
     NAMESPACE,
     NODE,

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::Error;
 
-/// Where an object is written.
+/// Where an object was read from, for error messages.
 #[derive(Clone, Debug)]
 pub(super) enum Origin {
     Cluster,
@@ -22,20 +22,21 @@ pub(super) enum Origin {
     },
 }
 
+/// A Kubernetes object as JSON, with its origin.
 #[derive(Clone, Debug)]
-pub(crate) struct Object {
+pub(crate) struct SourcedObject {
     pub(super) group: String,
     pub(super) kind: String,
-    /// Its own, or else the one it would be put in. Meaningless for a kind that has none.
+    /// The namespace that it states, or else the default one. Meaningless for a cluster-scoped kind.
     pub(super) namespace: String,
     pub(super) name: String,
     pub(super) body: Arc<Value>,
     pub(super) origin: Origin,
 }
 
-impl Object {
+impl SourcedObject {
     pub(super) fn new(mut body: Value, default_namespace: &str, origin: Origin) -> Self {
-        spell_out_quantities(&mut body);
+        quote_quantities(&mut body);
         let text = |pointer| {
             body.pointer(pointer)
                 .and_then(Value::as_str)
@@ -157,9 +158,10 @@ pub(super) fn field_path(pointer: &str) -> String {
     pointer.trim_start_matches('/').replace('/', ".")
 }
 
-/// The API server takes `cpu: 0.5` for `cpu: "0.5"`; the typed objects do not.
-fn spell_out_quantities(value: &mut Value) {
-    const HOLDERS: [&str; 10] = [
+/// Turns numeric quantities into strings. The API server takes `cpu: 0.5` for
+/// `cpu: "0.5"`, but the types of `k8s_openapi` do not.
+fn quote_quantities(value: &mut Value) {
+    const QUANTITY_MAPS: [&str; 10] = [
         "allocatable",
         "capacity",
         "default",
@@ -172,17 +174,17 @@ fn spell_out_quantities(value: &mut Value) {
         "requests",
     ];
     match value {
-        Value::Array(items) => items.iter_mut().for_each(spell_out_quantities),
+        Value::Array(items) => items.iter_mut().for_each(quote_quantities),
         Value::Object(fields) => {
             for (key, field) in fields {
                 if let (true, Value::Object(amounts)) =
-                    (HOLDERS.contains(&key.as_str()), &mut *field)
+                    (QUANTITY_MAPS.contains(&key.as_str()), &mut *field)
                 {
                     for amount in amounts.values_mut().filter(|amount| amount.is_number()) {
                         *amount = amount.to_string().into();
                     }
                 }
-                spell_out_quantities(field);
+                quote_quantities(field);
             }
         }
         _ => {}

@@ -10,12 +10,12 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::json_limits;
-use super::kinds::{self, Kind};
-use super::object::{Object, Origin};
+use super::kinds::{self, GroupKind};
+use super::object::{Origin, SourcedObject};
 use crate::Error;
 
-/// With the workloads and the cluster's own kinds, all that a plan would miss if misspelt.
-const BOUNDS: [Kind; 5] = [
+/// The kinds that are checked for misspellings, besides workloads and cluster-scoped ones.
+const OTHER_KINDS: [GroupKind; 5] = [
     kinds::HPA,
     kinds::LIMIT_RANGE,
     kinds::QUOTA,
@@ -29,7 +29,7 @@ pub(super) fn objects(
     text: &str,
     file: &Path,
     default_namespace: &str,
-) -> Result<Vec<Object>, Error> {
+) -> Result<Vec<SourcedObject>, Error> {
     let file: Arc<Path> = file.into();
     let place = |line: usize| Position {
         file: Arc::clone(&file),
@@ -58,8 +58,8 @@ pub(super) fn objects(
         )));
     }
     let object = |(line, body): (usize, Value)| {
-        let object = Object::new(body, default_namespace, Origin::File(place(line)));
-        match flaw(&object) {
+        let object = SourcedObject::new(body, default_namespace, Origin::File(place(line)));
+        match identity_problem(&object) {
             Some(problem) => Err(object.error(problem)),
             None => Ok(object),
         }
@@ -71,8 +71,9 @@ pub(super) fn objects(
         .collect()
 }
 
-/// What the API server would refuse, and a plan would otherwise pass over as some other kind.
-fn flaw(object: &Object) -> Option<String> {
+/// Finds a missing or misspelt kind, group or name. The API server would refuse such an object,
+/// and a plan would otherwise ignore it as one of a kind that takes no room.
+fn identity_problem(object: &SourcedObject) -> Option<String> {
     let (kind, version) = (&object.kind, object.text("/apiVersion").unwrap_or_default());
     if is_list(Some(kind)) && object.body["items"].is_object() {
         return Some("`items` must be a list".to_owned());
@@ -91,7 +92,7 @@ fn flaw(object: &Object) -> Option<String> {
     let mut known = kinds::WORKLOADS
         .iter()
         .chain(&kinds::CLUSTER_SCOPED)
-        .chain(&BOUNDS)
+        .chain(&OTHER_KINDS)
         .chain(&[kinds::MACHINE_POOL, kinds::MACHINE_POOL_INFRASTRUCTURE]);
     let &(group, name) = known.find(|(_, name)| name.eq_ignore_ascii_case(kind))?;
     // Custom resources may reuse a name, but their groups have a dot.
@@ -117,14 +118,14 @@ fn is_list(kind: Option<&str>) -> bool {
     kind.is_some_and(|kind| kind.ends_with("List"))
 }
 
-/// What the items of a typed list, such as a `PodList`, leave out.
+/// The `apiVersion` and `kind` that the items of a typed list, such as a `PodList`, leave out.
 #[derive(Clone, Default)]
-struct Implied {
+struct ListItemType {
     api_version: Option<String>,
     kind: Option<String>,
 }
 
-impl Implied {
+impl ListItemType {
     fn by(api_version: Option<&str>, kind: Option<&str>) -> Self {
         Self {
             api_version: api_version.map(str::to_owned),
@@ -145,13 +146,13 @@ impl Implied {
 }
 
 fn yaml_values(documents: &[Node]) -> Vec<(usize, Value)> {
-    fn unpack(node: &Node, implied: &Implied, found: &mut Vec<(usize, Value)>) {
+    fn unpack(node: &Node, implied: &ListItemType, found: &mut Vec<(usize, Value)>) {
         let field = |key| node.get(key).and_then(Node::as_text);
         match node.get("items").filter(|_| is_list(field("kind"))) {
             Some(items) if items.as_map().is_none() => {
                 unpack(
                     items,
-                    &Implied::by(field("apiVersion"), field("kind")),
+                    &ListItemType::by(field("apiVersion"), field("kind")),
                     found,
                 );
             }
@@ -166,7 +167,7 @@ fn yaml_values(documents: &[Node]) -> Vec<(usize, Value)> {
     }
     let mut found = Vec::new();
     for document in documents {
-        unpack(document, &Implied::default(), &mut found);
+        unpack(document, &ListItemType::default(), &mut found);
     }
     found
 }
@@ -180,7 +181,7 @@ fn json_values(text: &str) -> Option<Vec<(usize, Value)>> {
         found: Vec::new(),
     };
     for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        reader.unpack(value.ok()?.get(), &Implied::default(), 0)?;
+        reader.unpack(value.ok()?.get(), &ListItemType::default(), 0)?;
     }
     Some(reader.found)
 }
@@ -195,11 +196,11 @@ struct JsonReader<'a> {
 
 impl JsonReader<'_> {
     /// Each level of lists is read anew, so deeper ones are left to the YAML parser.
-    const DEEPEST_LIST: usize = 6;
+    const MAX_LIST_DEPTH: usize = 6;
 
     /// `json` is a slice of the text.
-    fn unpack(&mut self, json: &str, implied: &Implied, depth: usize) -> Option<()> {
-        if depth > Self::DEEPEST_LIST {
+    fn unpack(&mut self, json: &str, implied: &ListItemType, depth: usize) -> Option<()> {
+        if depth > Self::MAX_LIST_DEPTH {
             return None;
         }
         if json.starts_with('[') {
@@ -216,7 +217,7 @@ impl JsonReader<'_> {
         {
             return self.unpack(
                 items,
-                &Implied::by(field("apiVersion"), field("kind")),
+                &ListItemType::by(field("apiVersion"), field("kind")),
                 depth + 1,
             );
         }

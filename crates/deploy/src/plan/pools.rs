@@ -11,8 +11,8 @@ use davit_api::{
 use davit_capacity::{NODES, Pool, Requirement, keys};
 
 use super::kinds;
-use super::object::{Object, Origin};
-use super::world::World;
+use super::object::{Origin, SourcedObject};
+use super::store::ObjectStore;
 use crate::Error;
 
 pub(super) struct Pools<'a> {
@@ -20,7 +20,7 @@ pub(super) struct Pools<'a> {
     /// For each pool, the indices of the releases that declare it or its class.
     pub(super) declared_by: BTreeMap<String, Vec<usize>>,
     pub(super) warnings: Vec<String>,
-    world: &'a World<'a>,
+    store: &'a ObjectStore<'a>,
     subnets: &'a [SubnetRecord],
     claims: &'a [NodeClaim],
     prices: Option<&'a Prices>,
@@ -28,7 +28,7 @@ pub(super) struct Pools<'a> {
 
 impl<'a> Pools<'a> {
     pub(super) fn new(
-        world: &'a World<'a>,
+        store: &'a ObjectStore<'a>,
         subnets: &'a [SubnetRecord],
         claims: &'a [NodeClaim],
         prices: Option<&'a Prices>,
@@ -37,7 +37,7 @@ impl<'a> Pools<'a> {
             converted: Vec::new(),
             declared_by: BTreeMap::new(),
             warnings: Vec::new(),
-            world,
+            store,
             subnets,
             claims,
             prices,
@@ -45,7 +45,7 @@ impl<'a> Pools<'a> {
     }
 
     pub(super) fn add_all(&mut self) -> Result<(), Error> {
-        let all = [kinds::NODE_POOL, kinds::MACHINE_POOL].map(|kind| self.world.after(kind));
+        let all = [kinds::NODE_POOL, kinds::MACHINE_POOL].map(|kind| self.store.after(kind));
         let all = all.into_iter().flatten();
         for object in all.filter(|object| object.get("/metadata/deletionTimestamp").is_none()) {
             let added = if object.name.is_empty() {
@@ -56,7 +56,7 @@ impl<'a> Pools<'a> {
                 self.add_machine_pool(object)
             };
             match added {
-                // A fault in the cluster is not the deploy's, and other pools may do.
+                // The deploy did not cause a fault in the cluster's own pool, and may fit on others.
                 Err(error) if matches!(object.origin, Origin::Cluster) => {
                     self.warn(format!(
                         "{} {} is left out: {error}",
@@ -82,14 +82,14 @@ impl<'a> Pools<'a> {
     }
 
     /// The claims that are not being deleted.
-    fn standing(&self) -> impl Iterator<Item = &'a NodeClaim> + Clone + use<'a> {
+    fn live_claims(&self) -> impl Iterator<Item = &'a NodeClaim> + Clone + use<'a> {
         let claims = self.claims.iter();
         claims.filter(|claim| claim.metadata.deletion_timestamp.is_none())
     }
 
     fn warn_of_replacements(&mut self, pool: &NodePool, own: impl Iterator<Item = &'a NodeClaim>) {
-        let standard = DriftCheck::of(pool);
-        let mut causes = own.filter_map(|claim| standard.difference(claim));
+        let check = DriftCheck::of(pool);
+        let mut causes = own.filter_map(|claim| check.difference(claim));
         if let Some(cause) = causes.next() {
             let count = causes.count() + 1;
             let nodes = if count == 1 { "node" } else { "nodes" };
@@ -99,7 +99,7 @@ impl<'a> Pools<'a> {
         }
     }
 
-    fn add_node_pool(&mut self, object: &Object) -> Result<(), Error> {
+    fn add_node_pool(&mut self, object: &SourcedObject) -> Result<(), Error> {
         let stated: NodePool = object.decode()?;
         self.check_ready(object)?;
         let (class_object, class) = self.class(object, "/spec/template/spec/nodeClassRef/name")?;
@@ -108,13 +108,13 @@ impl<'a> Pools<'a> {
         self.warn_of_unsupported(stated.unsupported());
         pool.in_use = convert::pool_usage(&pool.name, self.claims);
         let own = self
-            .standing()
+            .live_claims()
             .filter(|claim| claim.label(label::NODE_POOL) == Some(&pool.name));
         self.warn_of_replacements(&stated, own);
         self.add(pool, object, class_object, &class)
     }
 
-    fn add_machine_pool(&mut self, object: &Object) -> Result<(), Error> {
+    fn add_machine_pool(&mut self, object: &SourcedObject) -> Result<(), Error> {
         let named = |field| object.text(&format!("/spec/template/spec/infrastructureRef/{field}"));
         if let Some(kind) =
             named("kind").filter(|kind| *kind != kinds::MACHINE_POOL_INFRASTRUCTURE.1)
@@ -132,7 +132,7 @@ impl<'a> Pools<'a> {
         }
         let mut stated: MachinePool = object.decode()?;
         stated.metadata.namespace = Some(object.namespace.clone());
-        let mut candidates = self.world.after(kinds::MACHINE_POOL_INFRASTRUCTURE);
+        let mut candidates = self.store.after(kinds::MACHINE_POOL_INFRASTRUCTURE);
         let found = candidates.find(|found| {
             found.namespace == object.namespace && Some(&*found.name) == stated.infrastructure()
         });
@@ -147,16 +147,16 @@ impl<'a> Pools<'a> {
             self.check_ready(own_object)?;
         }
         let own: DavitMachinePool = own_object.decode()?;
-        let blueprint = ResolvedMachinePool::of(&stated, &own).map_err(|error| {
+        let resolved = ResolvedMachinePool::of(&stated, &own).map_err(|error| {
             let is_own = error.object.starts_with(&own_object.kind);
             if is_own { own_object } else { object }.error(error)
         })?;
         let (class_object, class) = self.class(own_object, "/spec/nodeClassRef/name")?;
-        let pool = blueprint.planner_pool(&class, self.subnets);
+        let pool = resolved.planner_pool(&class, self.subnets);
         let mut pool = pool.map_err(|error| class_object.error(error))?;
-        let present = (self.standing())
+        let present = (self.live_claims())
             .filter(|claim| claim.machine_pool() == Some((&object.namespace, &object.name)));
-        self.warn_of_replacements(&blueprint.pool, present.clone());
+        self.warn_of_replacements(&resolved.pool, present.clone());
         (pool.in_use).set(NODES, present.count().try_into().unwrap_or(i64::MAX));
         if self.declared_by.contains_key(&pool.name) {
             pool.name = format!("{}/{}", object.namespace, object.name);
@@ -164,16 +164,16 @@ impl<'a> Pools<'a> {
         self.add(pool, object, class_object, &class)
     }
 
-    fn check_ready(&self, object: &Object) -> Result<(), Error> {
+    fn check_ready(&self, object: &SourcedObject) -> Result<(), Error> {
         let conditions = object.body["status"]["conditions"]
             .as_array()
             .into_iter()
             .flatten();
         let mut failed = conditions
             .filter(|condition| condition["type"] == "Ready" && condition["status"] == "False");
-        // A class that the deploy changes may mend it.
+        // The condition may be out of date once the deploy has changed a class.
         let is_settled = matches!(object.origin, Origin::Cluster)
-            && (self.world.desired.iter()).all(|object| !object.is(kinds::NODE_CLASS));
+            && (self.store.desired.iter()).all(|object| !object.is(kinds::NODE_CLASS));
         match failed.next().filter(|_| is_settled) {
             Some(ready) => {
                 let message = ready["message"].as_str().unwrap_or_default();
@@ -184,9 +184,13 @@ impl<'a> Pools<'a> {
     }
 
     /// The class that an object names at `pointer`.
-    fn class(&self, object: &Object, pointer: &str) -> Result<(&'a Object, EC2NodeClass), Error> {
+    fn class(
+        &self,
+        object: &SourcedObject,
+        pointer: &str,
+    ) -> Result<(&'a SourcedObject, EC2NodeClass), Error> {
         let name = object.text(pointer).unwrap_or_default();
-        let found = (self.world.after(kinds::NODE_CLASS)).find(|class| class.name == name);
+        let found = (self.store.after(kinds::NODE_CLASS)).find(|class| class.name == name);
         let found = found.ok_or_else(|| {
             object.invalid(pointer, &format!("there is no EC2NodeClass named {name:?}"))
         })?;
@@ -196,9 +200,9 @@ impl<'a> Pools<'a> {
     }
 
     /// The zones in which a controller has found subnets for a class, if it still selects the same.
-    fn known_zones(&self, class: &'a Object) -> Option<Requirement> {
+    fn known_zones(&self, class: &'a SourcedObject) -> Option<Requirement> {
         const SELECTOR: &str = "/spec/subnetSelectorTerms";
-        let live = self.world.live_twin(class);
+        let live = self.store.live_version(class);
         let resolved = live.filter(|live| live.get(SELECTOR) == class.get(SELECTOR));
         let subnets = resolved
             .unwrap_or(class)
@@ -213,8 +217,8 @@ impl<'a> Pools<'a> {
     fn add(
         &mut self,
         mut pool: Pool,
-        object: &Object,
-        class_object: &'a Object,
+        object: &SourcedObject,
+        class_object: &'a SourcedObject,
         class: &EC2NodeClass,
     ) -> Result<(), Error> {
         if pool.subnets.is_empty() && !self.subnets.is_empty() {
@@ -243,7 +247,7 @@ impl<'a> Pools<'a> {
         }
         let declared_by = [object, class_object]
             .into_iter()
-            .filter_map(Object::release);
+            .filter_map(SourcedObject::release);
         self.declared_by
             .insert(pool.name.clone(), declared_by.collect());
         self.converted.push(pool);

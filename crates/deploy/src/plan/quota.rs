@@ -7,30 +7,31 @@ use davit_capacity::{
 };
 use k8s_openapi::api::core::v1::{PodSpec, ResourceQuota, ScopedResourceSelectorRequirement};
 
-use super::admission::{Refusal, containers, requests_and_limits};
+use super::admission::{AdmissionDenial, containers, requests_and_limits};
 use super::kinds;
-use super::world::World;
+use super::store::ObjectStore;
 use crate::Error;
 
-/// What a quota counts of one pod.
+/// What one pod adds to the usage of a ResourceQuota.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Charge {
+pub(super) struct QuotaUsage {
     requests: Resources,
     limits: Resources,
     /// Quota entries for CPU and memory that some container leaves unstated.
-    unstated: Vec<Entry>,
+    unstated: Vec<QuotaResource>,
     priority_class: Option<String>,
     has_deadline: bool,
 }
 
+/// A key of a ResourceQuota's `spec.hard` that pods count against.
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Entry {
+enum QuotaResource {
     Pods,
     Requests(String),
     Limits(String),
 }
 
-impl Entry {
+impl QuotaResource {
     /// `None` for what pods do not use, such as a count of Services.
     fn parse(key: &str) -> Option<Self> {
         match key.split_once('.') {
@@ -55,7 +56,7 @@ impl Entry {
     }
 }
 
-impl Charge {
+impl QuotaUsage {
     pub(super) fn of(spec: &PodSpec) -> Self {
         let (requests, limits) = requests_and_limits(spec);
         let mut unstated = Vec::new();
@@ -69,9 +70,10 @@ impl Charge {
                 .into_iter()
                 .filter(|&name| !limits.contains_key(name))
             {
-                unstated.push(Entry::Limits(name.to_owned()));
+                unstated.push(QuotaResource::Limits(name.to_owned()));
                 unstated.extend(
-                    (!requests.contains_key(name)).then(|| Entry::Requests(name.to_owned())),
+                    (!requests.contains_key(name))
+                        .then(|| QuotaResource::Requests(name.to_owned())),
                 );
             }
         }
@@ -87,11 +89,11 @@ impl Charge {
         }
     }
 
-    fn amount(&self, entry: &Entry) -> i64 {
+    fn amount(&self, entry: &QuotaResource) -> i64 {
         match entry {
-            Entry::Pods => 1,
-            Entry::Requests(name) => self.requests.get(name),
-            Entry::Limits(name) => self.limits.get(name),
+            QuotaResource::Pods => 1,
+            QuotaResource::Requests(name) => self.requests.get(name),
+            QuotaResource::Limits(name) => self.limits.get(name),
         }
     }
 
@@ -120,24 +122,25 @@ impl Charge {
     }
 }
 
+/// One entry of a ResourceQuota's `spec.hard`, with its usage so far.
 #[derive(Clone)]
-struct Bound {
+struct QuotaLimit {
     quota: String,
     key: String,
-    entry: Entry,
+    entry: QuotaResource,
     scopes: Vec<ScopedResourceSelectorRequirement>,
     hard: i64,
     used: i64,
 }
 
-/// The bounds of every namespace, and how much of each is used.
+/// The limits of all ResourceQuotas, by namespace.
 #[derive(Clone, Default)]
-pub(super) struct Quotas(BTreeMap<String, Vec<Bound>>);
+pub(super) struct Quotas(BTreeMap<String, Vec<QuotaLimit>>);
 
 impl Quotas {
-    pub(super) fn of(world: &World<'_>) -> Result<Self, Error> {
+    pub(super) fn of(store: &ObjectStore<'_>) -> Result<Self, Error> {
         let mut quotas = Self::default();
-        for object in world.after(kinds::QUOTA) {
+        for object in store.after(kinds::QUOTA) {
             let spec = object.decode::<ResourceQuota>()?.spec.unwrap_or_default();
             let mut scopes = spec
                 .scope_selector
@@ -150,14 +153,14 @@ impl Quotas {
                 }
             }));
             for (key, amount) in spec.hard.unwrap_or_default() {
-                let Some(entry) = Entry::parse(&key) else {
+                let Some(entry) = QuotaResource::parse(&key) else {
                     continue;
                 };
                 let hard = parse_quantity(entry.resource(), &amount.0).map_err(|cause| {
                     object.invalid(&format!("/spec/hard/{key}"), &cause.to_string())
                 })?;
                 let quota = format!("ResourceQuota {}/{}", object.namespace, object.name);
-                let bound = Bound {
+                let bound = QuotaLimit {
                     quota,
                     key,
                     entry,
@@ -182,14 +185,14 @@ impl Quotas {
     fn bounds<'a>(
         &'a mut self,
         namespace: &str,
-        pod: &'a Charge,
-    ) -> impl Iterator<Item = &'a mut Bound> {
+        pod: &'a QuotaUsage,
+    ) -> impl Iterator<Item = &'a mut QuotaLimit> {
         let all = self.0.get_mut(namespace).into_iter().flatten();
         all.filter(|bound| bound.scopes.iter().all(|scope| pod.is_in(scope)))
     }
 
     /// Counts pods that are there already.
-    pub(super) fn charge(&mut self, namespace: &str, pod: &Charge, count: u32) {
+    pub(super) fn charge(&mut self, namespace: &str, pod: &QuotaUsage, count: u32) {
         for bound in self.bounds(namespace, pod) {
             bound.used = bound
                 .used
@@ -201,16 +204,16 @@ impl Quotas {
     pub(super) fn admit(
         &mut self,
         namespace: &str,
-        pod: &Charge,
+        pod: &QuotaUsage,
         count: u32,
-    ) -> Option<(u32, Refusal)> {
+    ) -> Option<(u32, AdmissionDenial)> {
         let rooms = self
             .bounds(namespace, pod)
             .map(|bound| (bound.room_for(pod), &*bound));
         let tightest = rooms
             .min_by_key(|&(room, _)| room)
             .filter(|&(room, _)| room < count);
-        let refused = tightest.map(|(room, bound)| (count - room, bound.refusal(pod, count)));
+        let refused = tightest.map(|(room, bound)| (count - room, bound.denial(pod, count)));
         self.charge(
             namespace,
             pod,
@@ -220,8 +223,8 @@ impl Quotas {
     }
 }
 
-impl Bound {
-    fn room_for(&self, pod: &Charge) -> u32 {
+impl QuotaLimit {
+    fn room_for(&self, pod: &QuotaUsage) -> u32 {
         if pod.unstated.contains(&self.entry) {
             return 0;
         }
@@ -234,10 +237,10 @@ impl Bound {
             .unwrap_or(u32::MAX)
     }
 
-    fn refusal(&self, pod: &Charge, count: u32) -> Refusal {
+    fn denial(&self, pod: &QuotaUsage, count: u32) -> AdmissionDenial {
         let Self { quota, key, .. } = self;
         if pod.unstated.contains(&self.entry) {
-            return Refusal {
+            return AdmissionDenial {
                 reason: format!(
                     "{quota} bounds {key}, and so refuses a container that states none"
                 ),
@@ -246,7 +249,7 @@ impl Bound {
         }
         let show = |amount| format_quantity(self.entry.resource(), amount);
         let wanted = pod.amount(&self.entry).saturating_mul(count.into());
-        Refusal {
+        AdmissionDenial {
             reason: format!(
                 "{quota} allows {} of {key}: {} is taken, and these pods add {}",
                 show(self.hard),

@@ -49,7 +49,7 @@ impl From<&Plan> for Steady {
 /// What a deploy would do to a release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Change {
+pub enum PlannedChange {
     /// It is not there yet.
     Install,
     /// It differs.
@@ -69,7 +69,7 @@ pub struct ReleaseRow {
     /// Its id, as in `needs`.
     pub id: String,
     /// What would be done.
-    pub change: Change,
+    pub change: PlannedChange,
     /// The ids that it needs.
     pub needs: Vec<String>,
     /// Its share of the new nodes' cost, by the CPU and memory that its pods request on each.
@@ -98,7 +98,8 @@ impl Report {
     pub(super) const SCHEMA_VERSION: u32 = 1;
 }
 
-/// Splits each new node's price among its workloads. The allowance is nobody's.
+/// Splits each new node's price among its workloads. The allowance for kube-scheduler is
+/// charged to none of them.
 pub(super) fn cost_by_workload<'a>(input: &'a Input, plan: &Plan) -> BTreeMap<&'a str, f64> {
     let mut costs = BTreeMap::new();
     for node in plan.new_nodes.iter().filter(|node| !node.shares.is_empty()) {

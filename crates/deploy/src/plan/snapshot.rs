@@ -6,15 +6,15 @@ use futures_util::future::join_all;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::kinds::{self, Kind};
-use super::object::{Object, Origin};
+use super::kinds::{self, GroupKind};
+use super::object::{Origin, SourcedObject};
 use super::template;
 use crate::{Error, describe};
 
 const PAGE_SIZE: u32 = 500;
 
 /// Each kind with its version and its resource.
-const LISTS: [(Kind, &str, &str); 24] = [
+const LISTS: [(GroupKind, &str, &str); 24] = [
     (kinds::NODE, "v1", "nodes"),
     (kinds::POD, "v1", "pods"),
     (kinds::DAEMON_SET, "v1", "daemonsets"),
@@ -52,7 +52,7 @@ const LISTS: [(Kind, &str, &str); 24] = [
 /// A cluster's objects, of the kinds that the user may list.
 #[derive(Default)]
 pub(crate) struct Snapshot {
-    pub(super) objects: Vec<Object>,
+    pub(super) objects: Vec<SourcedObject>,
     /// The resources that the user may not read.
     pub(super) forbidden: Vec<String>,
 }
@@ -95,10 +95,10 @@ impl Snapshot {
 
 async fn read_kind(
     client: &kube::Client,
-    kind: Kind,
+    kind: GroupKind,
     version: &str,
     resource: &str,
-) -> Result<Vec<Object>, kube::Error> {
+) -> Result<Vec<SourcedObject>, kube::Error> {
     let (root, api_version) = match kind.0 {
         "" => ("api", version.to_owned()),
         group => ("apis", format!("{group}/{version}")),
@@ -140,7 +140,7 @@ async fn read_kind(
 }
 
 /// Drops, page by page, the fields that would fill the memory on a large cluster.
-fn slim(mut item: Value, kind: Kind, api_version: &str) -> Object {
+fn slim(mut item: Value, kind: GroupKind, api_version: &str) -> SourcedObject {
     item["kind"] = kind.1.into();
     item["apiVersion"] = api_version.into();
     if let Some(metadata) = item["metadata"].as_object_mut() {
@@ -158,5 +158,5 @@ fn slim(mut item: Value, kind: Kind, api_version: &str) -> Object {
         kinds::JOB => item["spec"] = Value::Null,
         _ => {}
     }
-    Object::new(item, "", Origin::Cluster)
+    SourcedObject::new(item, "", Origin::Cluster)
 }

@@ -8,18 +8,18 @@ use davit_api::inventory::{Prices, SubnetRecord};
 use davit_capacity::{Cni, Input, Labels, PodGroup};
 use jiff::{SignedDuration, Timestamp};
 
-use super::network::{Account, published};
-use super::object::Object;
+use super::aws_files::{AwsFiles, published};
+use super::object::SourcedObject;
 use super::pools::Pools;
-use super::world::World;
+use super::store::ObjectStore;
 use super::{kinds, template};
 use crate::Error;
 
-/// A running controller publishes far more often.
+/// The age at which published subnets get a warning. A running controller renews them every minute.
 const STALE_AFTER: SignedDuration = SignedDuration::from_mins(10);
 
 pub(super) struct Supply {
-    /// All but the pods and the nodes.
+    /// The planner's input, with its pods and nodes left empty.
     pub(super) input: Input,
     /// For each pool, the indices of the releases that declare it or its class.
     pub(super) declared_by: BTreeMap<String, Vec<usize>>,
@@ -30,17 +30,21 @@ pub(super) struct Supply {
 }
 
 impl Supply {
-    pub(super) fn of(world: &World<'_>, account: &Account, now: Timestamp) -> Result<Self, Error> {
+    pub(super) fn of(
+        store: &ObjectStore<'_>,
+        aws_files: &AwsFiles,
+        now: Timestamp,
+    ) -> Result<Self, Error> {
         let claims = Error::collect(
-            world
+            store
                 .live(kinds::NODE_CLAIM)
-                .map(Object::decode::<NodeClaim>),
+                .map(SourcedObject::decode::<NodeClaim>),
         )?;
-        let facts = world
+        let facts = store
             .live(kinds::NODE)
             .map(|node| NodeFacts::of(&node.decode()?).map_err(|error| node.error(error)));
-        let subnets = account.subnets(world)?.unwrap_or_default();
-        let prices = published::<Prices>(world)?;
+        let subnets = aws_files.subnets(store)?.unwrap_or_default();
+        let prices = published::<Prices>(store)?;
         let mut warnings = Vec::new();
         let from_file = subnets.observed_at == Timestamp::default();
         if !from_file && now.duration_since(subnets.observed_at) > STALE_AFTER {
@@ -54,12 +58,12 @@ impl Supply {
             .iter()
             .filter(|claim| !from_file || !claim.is(davit_api::names::condition::INITIALIZED));
         let input = Input {
-            catalogue: account.catalogue(prices.as_ref(), &mut warnings),
+            catalogue: aws_files.catalogue(prices.as_ref(), &mut warnings),
             subnets: subnets
                 .for_planner(uncounted)
                 .map_err(|error| Error::new(error.to_string()))?,
-            cni: cni(world, &subnets.subnets)?,
-            namespaces: world
+            cni: cni(store, &subnets.subnets)?,
+            namespaces: store
                 .after(kinds::NAMESPACE)
                 .map(|space| (space.name.clone(), labels(space)))
                 .collect(),
@@ -73,7 +77,7 @@ impl Supply {
             claims,
             subnets: subnets.subnets,
         };
-        let mut pools = Pools::new(world, &supply.subnets, &supply.claims, prices.as_ref());
+        let mut pools = Pools::new(store, &supply.subnets, &supply.claims, prices.as_ref());
         pools.add_all()?;
         (supply.input.pools, supply.declared_by) = (pools.converted, pools.declared_by);
         supply.warnings.extend(pools.warnings);
@@ -96,7 +100,7 @@ impl Supply {
     }
 }
 
-fn labels(object: &Object) -> Labels {
+fn labels(object: &SourcedObject) -> Labels {
     let stated = object.body["metadata"]["labels"]
         .as_object()
         .into_iter()
@@ -106,19 +110,19 @@ fn labels(object: &Object) -> Labels {
         .collect()
 }
 
-fn cni(world: &World<'_>, subnets: &[SubnetRecord]) -> Result<Cni, Error> {
+fn cni(store: &ObjectStore<'_>, subnets: &[SubnetRecord]) -> Result<Cni, Error> {
     let mut networking = Networking::default();
-    for set in world.after(kinds::DAEMON_SET) {
+    for set in store.after(kinds::DAEMON_SET) {
         let added = networking.add_daemon_set(&set.namespace, &set.name, &template::read(set)?);
         added.map_err(|error| set.error(error))?;
     }
-    let network = |config: &Object| {
+    let network = |config: &SourcedObject| {
         let subnet = config.text("/spec/subnet")?.to_owned();
         Some(PodNetwork {
             name: config.name.clone(),
             subnet,
         })
     };
-    let configs: Vec<_> = world.after(kinds::ENI_CONFIG).filter_map(network).collect();
+    let configs: Vec<_> = store.after(kinds::ENI_CONFIG).filter_map(network).collect();
     Ok(networking.cni(&configs, subnets))
 }

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 use serde_json::{Map, Value, json};
 
 use super::kinds;
-use super::object::Object;
+use super::object::SourcedObject;
 use crate::Error;
 
 const SPEC_FIELDS: [&str; 12] = [
@@ -25,7 +25,7 @@ const CONTAINER_FIELDS: [&str; 4] = ["name", "ports", "resources", "restartPolic
 const VOLUME_FIELDS: [&str; 3] = ["ephemeral", "name", "persistentVolumeClaim"];
 
 /// The JSON pointer of a workload's pod template. A Pod is its own.
-pub(super) fn pointer(workload: &Object) -> &'static str {
+pub(super) fn pointer(workload: &SourcedObject) -> &'static str {
     if workload.is(kinds::POD) {
         ""
     } else if workload.is(kinds::CRON_JOB) {
@@ -36,7 +36,7 @@ pub(super) fn pointer(workload: &Object) -> &'static str {
 }
 
 /// A workload's template. A mistake in a field that does not matter here is left to the cluster.
-pub(super) fn read(workload: &Object) -> Result<PodTemplateSpec, Error> {
+pub(super) fn read(workload: &SourcedObject) -> Result<PodTemplateSpec, Error> {
     let at = pointer(workload);
     let Some(spec) = workload
         .get(&format!("{at}/spec"))
@@ -97,20 +97,20 @@ pub(super) fn only(object: &Value, keys: &[&str]) -> Map<String, Value> {
 
 /// Whether applying `wanted` would leave a template as it is, amounts aside: the API server
 /// respells those, and fills in defaults, so only what `wanted` states is compared.
-pub(super) fn is_within(wanted: &Value, live: &Value) -> bool {
+pub(super) fn is_applied(wanted: &Value, live: &Value) -> bool {
     match (wanted, live) {
         (Value::Object(fields), _) => {
             let mut stated = fields
                 .iter()
                 .filter(|(key, _)| !matches!(key.as_str(), "resources" | "sizeLimit"));
-            stated.all(|(key, field)| is_within(field, &live[key]))
+            stated.all(|(key, field)| is_applied(field, &live[key]))
         }
         (Value::Array(items), Value::Array(others)) => {
             items.len() == others.len()
                 && items
                     .iter()
                     .zip(others)
-                    .all(|(item, other)| is_within(item, other))
+                    .all(|(item, other)| is_applied(item, other))
         }
         (Value::Null, _) => true,
         // The API server leaves out empty values.

@@ -7,23 +7,23 @@ use davit_api::convert::{Storage, VolumeSource};
 use davit_capacity::PodGroup;
 
 use super::kinds;
+use super::store::ObjectStore;
 use super::workload::Workload;
-use super::world::World;
 use crate::Error;
 
-pub(super) fn storage(world: &World<'_>) -> Result<Storage, Error> {
+pub(super) fn storage(store: &ObjectStore<'_>) -> Result<Storage, Error> {
     let mut storage = Storage::default();
-    for class in world.after(kinds::STORAGE_CLASS) {
+    for class in store.after(kinds::STORAGE_CLASS) {
         storage.add_class(&class.decode()?);
     }
-    for volume in world.after(kinds::VOLUME) {
+    for volume in store.after(kinds::VOLUME) {
         storage
             .add_volume(&volume.decode()?)
             .map_err(|error| volume.error(error))?;
     }
-    for claim in world.after(kinds::VOLUME_CLAIM) {
+    for claim in store.after(kinds::VOLUME_CLAIM) {
         // Only the cluster's copy knows the volume that it is bound to.
-        let claim = world.live_twin(claim).unwrap_or(claim);
+        let claim = store.live_version(claim).unwrap_or(claim);
         storage.add_claim(&claim.namespace, &claim.name, &claim.decode()?);
     }
     Ok(storage)
@@ -37,7 +37,7 @@ pub(super) fn ordinal(name: &str, stem: &str) -> Option<u32> {
 /// `count` new pods of a workload. Those of a StatefulSet that have volumes already are tied to
 /// them; `placed` are the ordinals that need no new pod.
 pub(super) fn new_pods(
-    world: &World<'_>,
+    store: &ObjectStore<'_>,
     storage: &Storage,
     workload: &Workload<'_>,
     count: u32,
@@ -84,7 +84,7 @@ pub(super) fn new_pods(
         ));
         PodGroup::new(&workload.id, count, pod)
     };
-    let claims = world
+    let claims = store
         .after(kinds::VOLUME_CLAIM)
         .filter(|claim| claim.namespace == set.namespace);
     let tied: BTreeSet<_> = claims

@@ -8,28 +8,28 @@ use davit_capacity::Pod;
 use k8s_openapi::api::core::v1::PodSpec;
 use serde_json::Value;
 
-use super::admission::{Admission, Refusal};
+use super::admission::{Admission, AdmissionDenial};
 use super::kinds;
-use super::object::{Object, field_path};
-use super::quota::Charge;
-use super::report::Change;
+use super::object::{SourcedObject, field_path};
+use super::quota::QuotaUsage;
+use super::report::PlannedChange;
+use super::store::ObjectStore;
 use super::template;
-use super::world::World;
 use crate::Error;
 
 const HOOK: &str = "helm.sh/hook";
 
 /// A workload other than a DaemonSet.
 pub(super) struct Workload<'a> {
-    pub(super) object: &'a Object,
+    pub(super) object: &'a SourcedObject,
     pub(super) id: String,
     pub(super) pod: Arc<Pod>,
-    pub(super) charge: Charge,
-    pub(super) refusal: Option<Refusal>,
+    pub(super) quota_usage: QuotaUsage,
+    pub(super) denial: Option<AdmissionDenial>,
     /// Its pods once the deploy has settled.
     pub(super) replicas: u32,
     /// The pods of a job or a hook, which go away again.
-    pub(super) passing: u32,
+    pub(super) run_once: u32,
     /// What the deploy does to the pods that it has now.
     pub(super) update: Update,
     /// How many pods an update may add before it removes any.
@@ -38,13 +38,16 @@ pub(super) struct Workload<'a> {
     pub(super) needs_surge: bool,
 }
 
+/// What a deploy does to a workload's running pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Update {
+    /// They keep running.
     None,
     /// New pods of the same size replace them.
-    Alike,
+    SameSize,
     /// New pods replace them that ask for no more of anything.
     Smaller,
+    /// New pods replace them that are larger, or need other nodes.
     Different,
 }
 
@@ -52,7 +55,7 @@ pub(super) enum Update {
 pub(super) struct Autoscalers(HashMap<String, (u32, u32)>);
 
 impl Autoscalers {
-    pub(super) fn of(world: &World<'_>) -> Result<Self, Error> {
+    pub(super) fn of(store: &ObjectStore<'_>) -> Result<Self, Error> {
         let mut bounds = HashMap::new();
         let forms = [
             (
@@ -66,17 +69,17 @@ impl Autoscalers {
                 ("/spec/maxReplicaCount", 100),
             ),
         ];
-        for (kind, least, most) in forms {
-            for scaler in world.after(kind) {
+        for (kind, min, max) in forms {
+            for scaler in store.after(kind) {
                 let target_kind = scaler
                     .text("/spec/scaleTargetRef/kind")
                     .unwrap_or("Deployment");
                 let target = scaler.text("/spec/scaleTargetRef/name").unwrap_or_default();
-                let least = scaler.count(least.0)?.unwrap_or(least.1);
-                let most = scaler.count(most.0)?.unwrap_or(most.1).max(least);
+                let min = scaler.count(min.0)?.unwrap_or(min.1);
+                let max = scaler.count(max.0)?.unwrap_or(max.1).max(min);
                 bounds.insert(
                     format!("{}/{target_kind}/{target}", scaler.namespace),
-                    (least, most),
+                    (min, max),
                 );
             }
         }
@@ -84,32 +87,34 @@ impl Autoscalers {
     }
 }
 
-/// Reads workloads against one world.
-pub(super) struct Reader<'a, 'w> {
-    pub(super) world: &'w World<'a>,
+/// Turns the objects of a deploy into [`Workload`]s.
+pub(super) struct WorkloadReader<'a, 'w> {
+    pub(super) store: &'w ObjectStore<'a>,
     pub(super) admission: &'w Admission,
     pub(super) storage: &'w Storage,
     pub(super) autoscalers: Autoscalers,
     pub(super) at_max: bool,
 }
 
-impl<'a> Reader<'a, '_> {
-    /// `running` is one of the workload's present pods. `None` is a hook that this deploy does not run.
+impl<'a> WorkloadReader<'a, '_> {
+    /// Returns `None` for a hook that this deploy does not run. `running` is one of the workload's
+    /// present pods, if it has any.
     pub(super) fn read(
         &self,
-        object: &'a Object,
+        object: &'a SourcedObject,
         running: Option<&Pod>,
     ) -> Result<Option<Workload<'a>>, Error> {
-        let change = self.world.change_of(object);
+        let change = self.store.change_of(object);
         let hook = object.annotation(HOOK);
         if hook.is_some_and(|events| !runs(events, change)) {
             return Ok(None);
         }
-        let live = self.world.live_twin(object).filter(|_| hook.is_none());
+        let live = self.store.live_version(object).filter(|_| hook.is_none());
         let (mut pod, spec) = self.shape(object)?;
         pod.spread_by_default = !is_job(object) && !object.is(kinds::POD);
-        let (replicas, passing) = if is_job(object) {
-            let done = change == Change::Unchanged || (object.is(kinds::JOB) && live.is_some());
+        let (replicas, run_once) = if is_job(object) {
+            let done =
+                change == PlannedChange::Unchanged || (object.is(kinds::JOB) && live.is_some());
             (0, if done { 0 } else { job_pods(object)? })
         } else if hook.is_some() {
             (0, self.replicas(object, live)?)
@@ -117,7 +122,7 @@ impl<'a> Reader<'a, '_> {
             (self.replicas(object, live)?, 0)
         };
         let update = match running {
-            Some(running) if replicas > 0 && change != Change::Unchanged => {
+            Some(running) if replicas > 0 && change != PlannedChange::Unchanged => {
                 self.update(object, live, &pod, running)
             }
             _ => Update::None,
@@ -131,17 +136,17 @@ impl<'a> Reader<'a, '_> {
             object,
             id: object.id(),
             pod: Arc::new(pod),
-            charge: Charge::of(&spec),
-            refusal: self.admission.refusal(&object.namespace, &spec),
+            quota_usage: QuotaUsage::of(&spec),
+            denial: self.admission.denial(&object.namespace, &spec),
             replicas,
-            passing,
+            run_once,
             update,
             surge,
             needs_surge,
         }))
     }
 
-    fn shape(&self, object: &Object) -> Result<(Pod, PodSpec), Error> {
+    fn shape(&self, object: &SourcedObject) -> Result<(Pod, PodSpec), Error> {
         let template = template::read(object)?;
         let mut spec = template.spec.unwrap_or_default();
         self.admission.apply(&object.namespace, &mut spec);
@@ -162,7 +167,7 @@ impl<'a> Reader<'a, '_> {
         Ok((pod.map_err(|error| object.error(error))?, spec))
     }
 
-    fn replicas(&self, object: &Object, live: Option<&Object>) -> Result<u32, Error> {
+    fn replicas(&self, object: &SourcedObject, live: Option<&SourcedObject>) -> Result<u32, Error> {
         if object.is(kinds::POD) {
             let phase = live.and_then(|pod| pod.text("/status/phase"));
             return Ok(u32::from(!matches!(phase, Some("Succeeded" | "Failed"))));
@@ -172,17 +177,24 @@ impl<'a> Reader<'a, '_> {
             .map(|live| live.count("/spec/replicas"))
             .transpose()?
             .flatten();
-        let unchanged = self.world.change_of(object) == Change::Unchanged;
+        let unchanged = self.store.change_of(object) == PlannedChange::Unchanged;
         Ok(match self.autoscalers.0.get(&object.id()) {
-            Some(&(_, most)) if self.at_max => most,
-            Some(&(least, most)) => current.or(stated).unwrap_or(least).clamp(least, most),
+            Some(&(_, max)) if self.at_max => max,
+            Some(&(min, max)) => current.or(stated).unwrap_or(min).clamp(min, max),
             None if unchanged => current.or(stated).unwrap_or(1),
             None => stated.or(current).unwrap_or(1),
         })
     }
 
-    /// Compares with the cluster's template where there is one, since webhooks change pods.
-    fn update(&self, object: &Object, live: Option<&Object>, pod: &Pod, running: &Pod) -> Update {
+    /// How the new pods differ from the present ones. The cluster's template is the better thing to
+    /// compare with, since webhooks may have changed the running pod.
+    fn update(
+        &self,
+        object: &SourcedObject,
+        live: Option<&SourcedObject>,
+        pod: &Pod,
+        running: &Pod,
+    ) -> Update {
         let old = live
             .and_then(|live| self.shape(live).ok())
             .map(|(old, _)| old);
@@ -191,7 +203,7 @@ impl<'a> Reader<'a, '_> {
             && old.node_affinity == pod.node_affinity
             && old.host_ports == pod.host_ports
             && old.host_network == pod.host_network;
-        let template = |object: &'_ Object| {
+        let template = |object: &'_ SourcedObject| {
             object
                 .get(template::pointer(object))
                 .cloned()
@@ -206,30 +218,34 @@ impl<'a> Reader<'a, '_> {
             Update::Different
         } else if pod.requests != old.requests {
             Update::Smaller
-        } else if live.is_some_and(|live| !template::is_within(&template(object), &template(live)))
+        } else if live.is_some_and(|live| !template::is_applied(&template(object), &template(live)))
         {
-            Update::Alike
+            Update::SameSize
         } else {
             Update::None
         }
     }
 }
 
-fn is_job(object: &Object) -> bool {
+fn is_job(object: &SourcedObject) -> bool {
     object.is(kinds::JOB) || object.is(kinds::CRON_JOB)
 }
 
 /// Whether a hook with these events runs in this deploy.
-fn runs(events: &str, change: Change) -> bool {
+fn runs(events: &str, change: PlannedChange) -> bool {
     events.split(',').any(|event| match event.trim() {
-        "pre-install" | "post-install" => matches!(change, Change::Install | Change::Unknown),
-        "pre-upgrade" | "post-upgrade" => matches!(change, Change::Upgrade | Change::Unknown),
+        "pre-install" | "post-install" => {
+            matches!(change, PlannedChange::Install | PlannedChange::Unknown)
+        }
+        "pre-upgrade" | "post-upgrade" => {
+            matches!(change, PlannedChange::Upgrade | PlannedChange::Unknown)
+        }
         _ => false,
     })
 }
 
 /// How many pods a Job, or one Job of a CronJob, runs at once.
-fn job_pods(object: &Object) -> Result<u32, Error> {
+fn job_pods(object: &SourcedObject) -> Result<u32, Error> {
     let spec = if object.is(kinds::CRON_JOB) {
         "/spec/jobTemplate/spec"
     } else {
@@ -247,7 +263,7 @@ fn job_pods(object: &Object) -> Result<u32, Error> {
 }
 
 /// A Deployment's surge, and whether it may take no pod away first. Other kinds have none.
-fn surge(object: &Object, replicas: u32) -> Result<(u32, bool), Error> {
+fn surge(object: &SourcedObject, replicas: u32) -> Result<(u32, bool), Error> {
     if !object.is(kinds::DEPLOYMENT) || object.text("/spec/strategy/type") == Some("Recreate") {
         return Ok((0, false));
     }
@@ -270,7 +286,7 @@ fn surge(object: &Object, replicas: u32) -> Result<(u32, bool), Error> {
 
 impl Workload<'_> {
     /// Whether it is a job or a hook, whose present pods the deploy leaves alone.
-    pub(super) fn is_passing(&self) -> bool {
+    pub(super) fn is_job_or_hook(&self) -> bool {
         is_job(self.object) || self.object.annotation(HOOK).is_some()
     }
 

@@ -16,45 +16,47 @@ use futures_util::StreamExt;
 use kube::api::{ListParams, PostParams};
 use kube::{Api, ResourceExt};
 
-use super::REASONS_SHOWN;
 use super::launcher::OwnController;
+use super::run_id::new_run_id;
 use crate::apply::{Event, NodeProgress, NodeState, Reporter};
-use crate::plan::Decision;
+use crate::plan::PlanOutput;
 use crate::{Cluster, Error, describe};
 
+/// How many reasons an error lists before it says how many more there are.
+pub(super) const REASONS_SHOWN: usize = 10;
 const POLL: Duration = Duration::from_millis(500);
 const CREATED_AT_ONCE: usize = 16;
 /// After the last release, nodes get as long as the controller gives them to register.
-const LAST_WAIT: Duration = Duration::from_mins(15);
+const FINAL_TIMEOUT: Duration = Duration::from_mins(15);
 /// How long a pool that a release has created gets to become Ready.
 const POOL_WAIT: Duration = Duration::from_mins(2);
 
 /// The nodes of one run in one cluster. A thread of its own does the work.
-pub(super) struct Launch {
+pub(super) struct NodeLaunches {
     inbox: mpsc::Sender<Message>,
-    /// Ends with what kept each missing node from being Ready.
+    /// Returns, for each node that did not become Ready, its name and the reason.
     worker: JoinHandle<Vec<String>>,
 }
 
 enum Message {
     /// The answer comes once every claim that can be created now has been.
-    Order(Vec<Batch>, mpsc::Sender<Result<(), Error>>),
+    Order(Vec<PoolNodes>, mpsc::Sender<Result<(), Error>>),
     Written(ReleaseId),
     Finish(Stop),
 }
 
 /// The planned nodes of one pool.
-struct Batch {
+struct PoolNodes {
     pool: String,
     nodes: Vec<NewNode>,
     input: Arc<Input>,
     /// The releases that have yet to write the pool or its class.
     awaits: BTreeSet<ReleaseId>,
-    /// When the last of them did.
+    /// When a release last wrote one of them.
     since: Instant,
 }
 
-impl Batch {
+impl PoolNodes {
     /// The line that stands for its nodes until they have names.
     fn progress(&self, state: NodeState) -> NodeProgress {
         NodeProgress {
@@ -66,19 +68,19 @@ impl Batch {
     }
 }
 
-impl Launch {
+impl NodeLaunches {
     pub(super) fn start(
         cluster: Arc<Cluster>,
         controller: Option<OwnController>,
         reporter: &Arc<dyn Reporter>,
     ) -> Result<Self, Error> {
-        let run = (controller.as_ref()).map_or_else(super::new_run, |own| own.run.clone());
+        let run = (controller.as_ref()).map_or_else(new_run_id, |own| own.run.clone());
         let hold = cluster
             .runtime
             .block_on(Hold::take(cluster.client.clone(), &run));
         let hold = hold.map_err(|cause| Error::new(describe(&cause)))?;
         let reporter = Arc::clone(reporter);
-        let follower = Follower {
+        let worker = ClaimWorker {
             cluster,
             run,
             hold,
@@ -90,14 +92,14 @@ impl Launch {
         let (inbox, messages) = mpsc::channel();
         Ok(Self {
             inbox,
-            worker: std::thread::spawn(move || follower.work(&messages)),
+            worker: std::thread::spawn(move || worker.work(&messages)),
         })
     }
 
     /// `releases` are those of the decision, each with whether it is going to be written.
     pub(super) fn order(
         &self,
-        decision: Decision,
+        decision: PlanOutput,
         releases: &[(ReleaseId, bool)],
     ) -> Result<(), Error> {
         let input = Arc::new(decision.input);
@@ -110,7 +112,7 @@ impl Launch {
                 .into_iter()
                 .flatten()
                 .map(|&index| &releases[index]);
-            Batch {
+            PoolNodes {
                 pool: pool.name.clone(),
                 nodes: decision
                     .report
@@ -142,7 +144,7 @@ impl Launch {
         let _ = self.inbox.send(Message::Written(release.clone()));
     }
 
-    /// Waits for the nodes that are still on their way, unless `stop` is pulled, and ends the hold.
+    /// Waits for the nodes that are still on their way, unless `stop` is set, and ends the hold.
     ///
     /// Fails if a planned node is not Ready by then: its pods may have nowhere to run.
     pub(super) fn finish(self, stop: &Stop) -> Result<(), Error> {
@@ -170,18 +172,18 @@ impl Launch {
     }
 }
 
-struct Follower {
+struct ClaimWorker {
     cluster: Arc<Cluster>,
     run: String,
     hold: Hold,
     controller: Option<OwnController>,
     reporter: Arc<dyn Reporter>,
-    waiting: Vec<Batch>,
+    waiting: Vec<PoolNodes>,
     /// By the claim's name.
     nodes: BTreeMap<String, NodeProgress>,
 }
 
-impl Follower {
+impl ClaimWorker {
     fn work(mut self, messages: &mpsc::Receiver<Message>) -> Vec<String> {
         let mut ending: Option<(Stop, Instant)> = None;
         loop {
@@ -194,7 +196,7 @@ impl Follower {
                         }
                     }
                 }
-                Ok(Message::Finish(stop)) => ending = Some((stop, Instant::now() + LAST_WAIT)),
+                Ok(Message::Finish(stop)) => ending = Some((stop, Instant::now() + FINAL_TIMEOUT)),
                 Err(mpsc::RecvTimeoutError::Timeout) => {}
                 Err(mpsc::RecvTimeoutError::Disconnected) => break,
             }
@@ -213,7 +215,7 @@ impl Follower {
         self.close()
     }
 
-    fn take(&mut self, batches: Vec<Batch>) -> Result<(), Error> {
+    fn take(&mut self, batches: Vec<PoolNodes>) -> Result<(), Error> {
         for batch in batches {
             match batch.awaits.first() {
                 Some(release) => {
@@ -256,7 +258,7 @@ impl Follower {
         }
     }
 
-    fn pool(&self, batch: &Batch) -> Result<NodePool, Error> {
+    fn pool(&self, batch: &PoolNodes) -> Result<NodePool, Error> {
         let pools = Api::<NodePool>::all(self.cluster.client.clone());
         let pool = self.cluster.runtime.block_on(pools.get(&batch.pool));
         pool.map_err(|cause| {
@@ -268,7 +270,7 @@ impl Follower {
         })
     }
 
-    fn create(&mut self, batch: &Batch, pool: &NodePool) -> Result<(), Error> {
+    fn create(&mut self, batch: &PoolNodes, pool: &NodePool) -> Result<(), Error> {
         let claims = Api::<NodeClaim>::all(self.cluster.client.clone());
         let requests = batch.nodes.iter().map(async |node| {
             let mut claim = node_claim(node, pool, &batch.input);
@@ -330,7 +332,7 @@ impl Follower {
                     .collect();
                 for node in pending {
                     let claim = by_name.get(&node.name).copied();
-                    self.show(advanced(node, claim));
+                    self.show(with_claim_state(node, claim));
                 }
             }
             Err(cause) => tracing::debug!("cannot list this run's NodeClaims: {cause}"),
@@ -368,8 +370,8 @@ impl Follower {
     }
 }
 
-/// What a claim shows of a node that was on its way.
-fn advanced(node: NodeProgress, claim: Option<&NodeClaim>) -> NodeProgress {
+/// Updates a pending node's progress from its NodeClaim, which is `None` if it was deleted.
+fn with_claim_state(node: NodeProgress, claim: Option<&NodeClaim>) -> NodeProgress {
     let Some(claim) = claim else {
         let state = NodeState::Failed(
             "its NodeClaim was deleted; `kubectl get events` says why".to_owned(),

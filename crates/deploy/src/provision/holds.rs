@@ -1,4 +1,4 @@
-//! Has davit's controller start no move while a rollout writes to its cluster.
+//! Keeps davit's controller from starting to disrupt nodes while a rollout writes to its cluster.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use davit_api::hold::Hold;
 
+use super::run_id::new_run_id;
 use crate::apply::Forecast;
 use crate::{Cluster, describe};
 
 /// How long a rollout waits for a hold to be taken or released. It goes on without.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// By API server. A cluster without the controller has no hold.
 #[derive(Default)]
@@ -25,9 +26,9 @@ impl Holds {
         {
             let cluster = change.cluster();
             self.0.entry(cluster.server.clone()).or_insert_with(|| {
-                let run = super::new_run();
+                let run = new_run_id();
                 let taking = Hold::take_if_controlled(cluster.client.clone(), &run);
-                let hold = patiently(cluster, taking).inspect_err(|cause| {
+                let hold = with_timeout(cluster, taking).inspect_err(|cause| {
                     tracing::warn!("nodes may be consolidated during this rollout: {cause}")
                 });
                 Some((Arc::clone(cluster), hold.ok()??))
@@ -37,20 +38,20 @@ impl Holds {
 
     pub(super) fn release(self) {
         for (cluster, hold) in self.0.into_values().flatten() {
-            if let Err(cause) = patiently(&cluster, hold.release()) {
+            if let Err(cause) = with_timeout(&cluster, hold.release()) {
                 tracing::warn!("consolidation waits two more minutes: {cause}");
             }
         }
     }
 }
 
-fn patiently<T>(
+fn with_timeout<T>(
     cluster: &Cluster,
     request: impl Future<Output = Result<T, davit_api::hold::HoldError>>,
 ) -> Result<T, String> {
     let outcome = cluster
         .runtime
-        .block_on(async { tokio::time::timeout(PATIENCE, request).await });
+        .block_on(async { tokio::time::timeout(TIMEOUT, request).await });
     outcome
         .map_err(|_| "the API server did not answer in time".to_owned())?
         .map_err(|cause| describe(&cause))

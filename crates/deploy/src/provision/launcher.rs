@@ -14,7 +14,9 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube::api::ListParams;
+use serde::Deserialize;
 
+use super::run_id::new_run_id;
 use crate::apply::Change;
 use crate::{Cluster, Error, Project, describe};
 
@@ -106,9 +108,10 @@ impl Launcher {
             .append(true)
             .open(&log)
             .map_err(|cause| failed(&cause))?;
-        let (run, started) = (super::new_run(), Timestamp::now());
+        let (run, started) = (new_run_id(), Timestamp::now());
         let command = Command::new(program)
             .arg(format!("--only-run={run}"))
+            .arg("--log-format=json")
             .args(args);
         let process = command
             .daemon(file.into())
@@ -122,11 +125,13 @@ impl Launcher {
             if stop.is_stopped() {
                 return Err(failed(&"the run was interrupted"));
             }
-            let lack = lack(&cluster.client, &controller.run, started);
-            match cluster.runtime.block_on(lack) {
+            let missing_step = missing_step(&cluster.client, &controller.run, started);
+            match cluster.runtime.block_on(missing_step) {
                 Ok(None) => return Ok(Some(controller)),
                 _ if Instant::now() < deadline => std::thread::sleep(POLL),
-                Ok(Some(lack)) => return Err(failed(&controller.with_last_line(lack))),
+                Ok(Some(missing_step)) => {
+                    return Err(failed(&controller.with_last_line(missing_step)));
+                }
                 Err(cause) => return Err(failed(&describe(&cause))),
             }
         }
@@ -134,7 +139,7 @@ impl Launcher {
 }
 
 /// What the controller of `run` has yet to do before a plan can rest on it.
-async fn lack(
+async fn missing_step(
     client: &kube::Client,
     run: &str,
     started: Timestamp,
@@ -169,24 +174,53 @@ async fn has_controller(client: &kube::Client) -> Result<bool, kube::Error> {
     Ok(deployments.iter().any(is_running_karpenter))
 }
 
+/// A line of the controller's log.
+#[derive(Deserialize)]
+struct LogEntry {
+    level: String,
+    message: String,
+}
+
+/// Why a controller that has ended did so, going by its log.
+fn cause_of_exit(log: &str) -> Option<String> {
+    let entry = |line| serde_json::from_str::<LogEntry>(line).ok();
+    // A panic, or a complaint about the command line, bypasses the log's format.
+    let plain: Vec<_> = log.lines().filter(|line| entry(line).is_none()).collect();
+    if !plain.is_empty() {
+        // The caller's own message starts with this prefix already.
+        return Some(
+            plain
+                .join("\n")
+                .trim()
+                .trim_start_matches("error: ")
+                .to_owned(),
+        );
+    }
+    let last = log
+        .lines()
+        .rev()
+        .filter_map(entry)
+        .find(|entry| entry.level == "ERROR");
+    last.map(|entry| entry.message)
+}
+
 impl OwnController {
-    /// Its last words, if it has ended.
+    /// Why it has ended, or `None` while it runs.
     pub(super) fn failure(&mut self) -> Option<String> {
         let status = self.process.exited().ok()??;
         let log = fs_err::read_to_string(&self.log).unwrap_or_default();
-        let last = log
-            .rsplit_once("error: ")
-            .map(|(_, cause)| cause.trim().to_owned());
-        Some(format!(
-            "{CONTROLLER} stopped: {}",
-            last.unwrap_or_else(|| status.to_string())
-        ))
+        let cause = cause_of_exit(&log).unwrap_or_else(|| status.to_string());
+        Some(format!("{CONTROLLER} stopped: {cause}"))
     }
 
     fn with_last_line(&self, problem: &str) -> String {
         let log = fs_err::read_to_string(&self.log).unwrap_or_default();
         match log.lines().next_back() {
-            Some(line) => format!("{problem}. Its log ends: {line}"),
+            Some(line) => {
+                let entry = serde_json::from_str::<LogEntry>(line);
+                let message = entry.as_ref().map_or(line, |entry| &entry.message);
+                format!("{problem}. Its log ends: {message}")
+            }
             None => problem.to_owned(),
         }
     }
@@ -198,5 +232,30 @@ impl Drop for OwnController {
         if let Err(cause) = self.process.terminate() {
             tracing::warn!("cannot stop {CONTROLLER}: {cause}");
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::cause_of_exit;
+
+    #[test]
+    fn the_cause_of_an_exit_is_the_last_error_whatever_its_words() {
+        let log = r#"{"level":"ERROR","message":"an earlier one"}
+{"level":"ERROR","message":"EC2 said: error: no credentials"}
+{"level":"INFO","message":"error: none"}"#;
+        assert_eq!(
+            cause_of_exit(log).as_deref(),
+            Some("EC2 said: error: no credentials")
+        );
+        let panicked = format!("{log}\nthread 'main' panicked");
+        assert_eq!(
+            cause_of_exit(&panicked).as_deref(),
+            Some("thread 'main' panicked")
+        );
+        assert_eq!(
+            cause_of_exit(r#"{"level":"INFO","message":"started"}"#),
+            None
+        );
     }
 }

@@ -3,6 +3,7 @@
 mod claims;
 mod holds;
 mod launcher;
+mod run_id;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -14,16 +15,15 @@ use davit_exec::Stop;
 use davit_helmfile::Diagnostic;
 use parking_lot::Mutex;
 
-use self::claims::Launch;
+use self::claims::{NodeLaunches, REASONS_SHOWN};
 use self::holds::Holds;
 use self::launcher::{Launcher, OwnController};
 use crate::apply::{Capacity, Change, Finished, Forecast, Refusal, Reporter};
-use crate::plan::{Decision, Report, Situation};
+use crate::plan::{PlanInput, PlanOutput, Report};
 use crate::{Cluster, Error, Project};
 
 /// How long a check that nobody asked for may hold up a rollout.
-const PATIENCE: Duration = Duration::from_millis(1500);
-const REASONS_SHOWN: usize = 10;
+const CHECK_TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// What the user wants done about capacity.
 #[derive(Clone, Debug, Default)]
@@ -42,23 +42,23 @@ pub struct CapacityOptions {
 pub struct Provisioner<'a> {
     project: &'a Project,
     options: CapacityOptions,
-    progress: Mutex<Progress>,
+    progress: Mutex<ProvisionState>,
 }
 
 #[derive(Default)]
-struct Progress {
+struct ProvisionState {
     /// What the last check found, for each cluster that needs nodes.
     approved: Vec<Approved>,
     /// The cost of all nodes approved so far.
     hourly_cost: Usd,
     /// By API server.
-    launches: BTreeMap<String, Launch>,
+    launches: BTreeMap<String, NodeLaunches>,
     holds: Holds,
 }
 
 struct Approved {
     cluster: Arc<Cluster>,
-    decision: Decision,
+    decision: PlanOutput,
     /// The releases that the decision's indices stand for.
     releases: Vec<(davit_rollout::ReleaseId, bool)>,
     controller: Option<OwnController>,
@@ -74,20 +74,20 @@ impl<'a> Provisioner<'a> {
         }
     }
 
-    fn is_asked(&self) -> bool {
+    fn must_fit(&self) -> bool {
         self.options.provision || self.options.require_fit
     }
 
     /// Warns if the releases do not fit. Whatever goes wrong with the check, the rollout goes on.
-    fn advise(&self, cluster: &Arc<Cluster>, situation: Situation) {
+    fn warn_unless_it_fits(&self, cluster: &Arc<Cluster>, inputs: PlanInput) {
         let (answer, answered) = mpsc::channel();
         let cluster = Arc::clone(cluster);
-        std::thread::spawn(move || answer.send(situation.decide_for(&cluster)).is_ok());
-        match answered.recv_timeout(PATIENCE) {
-            Ok(Ok(Decision { report, .. })) if !report.plan.fits => {
-                crate::warn(&misfit(&report, "some pods may find no node"))
+        std::thread::spawn(move || answer.send(inputs.decide_for(&cluster)).is_ok());
+        match answered.recv_timeout(CHECK_TIMEOUT) {
+            Ok(Ok(PlanOutput { report, .. })) if !report.plan.fits => {
+                crate::warn(&describe_unplaced(&report, "some pods may find no node"))
             }
-            Ok(Ok(Decision { report, .. })) if !report.plan.new_nodes.is_empty() => {
+            Ok(Ok(PlanOutput { report, .. })) if !report.plan.new_nodes.is_empty() => {
                 tracing::info!(
                     "This needs {}. --provision would launch them ahead of the pods.",
                     new_nodes(&report)
@@ -102,7 +102,11 @@ impl<'a> Provisioner<'a> {
     }
 
     /// Makes sure that someone launches claims in the cluster of `changes`.
-    fn engage(&self, changes: &[&Change], stop: &Stop) -> Result<Option<OwnController>, Error> {
+    fn ensure_controller(
+        &self,
+        changes: &[&Change],
+        stop: &Stop,
+    ) -> Result<Option<OwnController>, Error> {
         let cluster = changes[0].cluster();
         if self.progress.lock().launches.contains_key(&cluster.server) {
             return Ok(None);
@@ -117,11 +121,11 @@ impl<'a> Provisioner<'a> {
 
     fn require(&self, changes: &[&Change], stop: &Stop) -> Result<(), Refusal> {
         let cluster = changes[0].cluster();
-        let decide = || Situation::of_changes(changes).decide_for(cluster);
+        let decide = || PlanInput::of_changes(changes).decide_for(cluster);
         let (mut decision, mut controller) = (decide(), Ok(None));
         // Even a plan that failed may only have lacked what a controller publishes.
-        if self.options.provision && decision.as_ref().map_or(true, calls_for_nodes) {
-            controller = self.engage(changes, stop);
+        if self.options.provision && decision.as_ref().map_or(true, may_need_nodes) {
+            controller = self.ensure_controller(changes, stop);
             if matches!(controller, Ok(Some(_))) {
                 decision = decide();
             }
@@ -135,7 +139,7 @@ impl<'a> Provisioner<'a> {
             .for_each(|warning| tracing::warn!("{warning}"));
         if !report.plan.fits {
             return Err(Refusal::DoesNotFit(
-                misfit(report, "the releases do not fit").into(),
+                describe_unplaced(report, "the releases do not fit").into(),
             ));
         }
         if report.plan.new_nodes.is_empty() {
@@ -175,13 +179,13 @@ impl Capacity for Provisioner<'_> {
                 .push(change);
         }
         for changes in by_cluster.into_values() {
-            if self.is_asked() {
+            if self.must_fit() {
                 self.require(&changes, stop)?;
                 continue;
             }
-            let situation = Situation::of_changes(&changes);
-            if situation.changes_pods() {
-                self.advise(changes[0].cluster(), situation);
+            let inputs = PlanInput::of_changes(&changes);
+            if inputs.changes_pods() {
+                self.warn_unless_it_fits(changes[0].cluster(), inputs);
             }
         }
         Ok(())
@@ -199,8 +203,9 @@ impl Capacity for Provisioner<'_> {
         {
             let launch = match progress.launches.entry(cluster.server.clone()) {
                 std::collections::btree_map::Entry::Occupied(launch) => launch.into_mut(),
-                std::collections::btree_map::Entry::Vacant(slot) => slot
-                    .insert(Launch::start(cluster, controller, reporter).map_err(Refusal::Failed)?),
+                std::collections::btree_map::Entry::Vacant(slot) => slot.insert(
+                    NodeLaunches::start(cluster, controller, reporter).map_err(Refusal::Failed)?,
+                ),
             };
             launch.order(decision, &releases).map_err(Refusal::Failed)?;
         }
@@ -216,7 +221,7 @@ impl Capacity for Provisioner<'_> {
     }
 
     fn finish(&self, stop: &Stop) -> Result<(), Error> {
-        let Progress {
+        let ProvisionState {
             launches, holds, ..
         } = std::mem::take(&mut *self.progress.lock());
         holds.release();
@@ -224,12 +229,7 @@ impl Capacity for Provisioner<'_> {
     }
 }
 
-/// A name that no other run has.
-fn new_run() -> String {
-    format!("{:016x}", rand::random::<u64>())
-}
-
-fn calls_for_nodes(decision: &Decision) -> bool {
+fn may_need_nodes(decision: &PlanOutput) -> bool {
     let plan = &decision.report.plan;
     !plan.new_nodes.is_empty() || (!plan.fits && decision.has_node_pools)
 }
@@ -249,7 +249,7 @@ fn new_nodes(report: &Report) -> String {
     )
 }
 
-fn misfit(report: &Report, message: &str) -> Diagnostic {
+fn describe_unplaced(report: &Report, message: &str) -> Diagnostic {
     let unplaced = &report.plan.unplaced;
     let shown = unplaced.iter().take(REASONS_SHOWN);
     let mut notes: Vec<_> = shown

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use davit_deploy::plan::ReleaseRow;
+use maud::{Markup, html};
 use unicode_width::UnicodeWidthStr;
 
-use super::html::{color, escape};
+use super::markup::{color, plain};
 use super::outline::change_name;
 
 const BOX_HEIGHT: usize = 40;
@@ -13,10 +14,10 @@ const ROW_PITCH: usize = 50;
 const COLUMN_GAP: usize = 64;
 const CHARACTER_WIDTH: usize = 8;
 
-/// Nothing, if there is no release.
-pub(super) fn draw(releases: &[ReleaseRow]) -> String {
+/// Returns empty markup if there is no release.
+pub(super) fn draw(releases: &[ReleaseRow]) -> Markup {
     let Some(longest) = releases.iter().map(|row| row.id.width().max(12)).max() else {
-        return String::new();
+        return html! {};
     };
     let box_width = longest * CHARACTER_WIDTH + 28;
     let places: BTreeMap<_, _> = releases
@@ -42,30 +43,15 @@ pub(super) fn draw(releases: &[ReleaseRow]) -> String {
     };
     let corners: Vec<_> = depths(&needs).into_iter().map(corner).collect();
 
-    let mut shapes = Vec::new();
-    for (needs, &(x, y)) in needs.iter().zip(&corners) {
-        for &(from_x, from_y) in needs.iter().map(|&need| &corners[need]) {
-            let (start, from_y, y) = (
-                from_x + box_width,
-                from_y + BOX_HEIGHT / 2,
-                y + BOX_HEIGHT / 2,
-            );
-            let bend = x.saturating_sub(COLUMN_GAP / 2);
-            shapes.push(format!(
-                "<path d=\"M{start} {from_y}C{bend} {from_y} {bend} {y} {x} {y}\"/>"
-            ));
-        }
-    }
-    for (index, (release, (x, y))) in releases.iter().zip(&corners).enumerate() {
-        shapes.push(format!(
-            "<g transform=\"translate({x} {y})\"><rect width=\"{box_width}\" height=\"{BOX_HEIGHT}\" rx=\"4\"/>\
-             <rect width=\"6\" height=\"{BOX_HEIGHT}\" style=\"fill:{};stroke:none\"/>\
-             <text x=\"14\" y=\"17\">{}</text><text x=\"14\" y=\"32\" class=\"change\">{}</text></g>",
-            color(index),
-            escape(&release.id),
-            change_name(release.change)
-        ));
-    }
+    let edge = |(from_x, from_y): (usize, usize), (x, y): (usize, usize)| {
+        let (start, from_y, y) = (
+            from_x + box_width,
+            from_y + BOX_HEIGHT / 2,
+            y + BOX_HEIGHT / 2,
+        );
+        let bend = x.saturating_sub(COLUMN_GAP / 2);
+        format!("M{start} {from_y}C{bend} {from_y} {bend} {y} {x} {y}")
+    };
     let width = corners
         .iter()
         .map(|(x, _)| x + box_width + 1)
@@ -77,10 +63,21 @@ pub(super) fn draw(releases: &[ReleaseRow]) -> String {
         .max()
         .unwrap_or(0);
     let label = "Releases, each to the right of those it needs";
-    format!(
-        "<svg role=\"img\" aria-label=\"{label}\" width=\"{width}\" height=\"{height}\">{}</svg>",
-        shapes.join("\n")
-    )
+    html! {
+        svg role="img" aria-label=(label) width=(width) height=(height) {
+            @for (needs, &corner) in needs.iter().zip(&corners) {
+                @for &need in needs { path d=(edge(corners[need], corner)) {} }
+            }
+            @for (index, (release, (x, y))) in releases.iter().zip(&corners).enumerate() {
+                g transform={ "translate(" (x) " " (y) ")" } {
+                    rect width=(box_width) height=(BOX_HEIGHT) rx="4" {}
+                    rect width="6" height=(BOX_HEIGHT) style={ "fill:" (color(index)) ";stroke:none" } {}
+                    text x="14" y="17" { (plain(&release.id)) }
+                    text.change x="14" y="32" { (change_name(release.change)) }
+                }
+            }
+        }
+    }
 }
 
 /// The length of the longest chain of needs behind each release. The graph has no cycle.

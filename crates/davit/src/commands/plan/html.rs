@@ -4,124 +4,99 @@ use std::collections::BTreeMap;
 
 use davit_capacity::{CPU, MEMORY, NewNode, Usd, format_quantity};
 use davit_deploy::plan::{Report, WorkloadRow};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::graph;
-use super::outline::{Cell, MOST_ROWS, Outline, Table, distinct, share};
-use crate::ui::inert;
+use super::markup::{color, plain};
+use super::outline::{self, Cell, MAX_ROWS, Outline, Table, distinct, share};
 
 const STYLE: &str = include_str!("page.css");
 
-pub(super) fn escape(text: &str) -> String {
-    let escaped = inert(text)
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;");
-    escaped.replace('"', "&quot;").replace('\'', "&#39;")
-}
-
-/// Neighbours in the order of releases get hues far apart.
-pub(super) fn color(index: usize) -> String {
-    format!("hsl({} 58% 56%)", (210 + index * 137) % 360)
-}
-
 pub(super) fn draw(report: &Report, outline: &Outline) -> String {
-    let owners = Owners::of(report);
-    let class = if outline.fits { "fits" } else { "fails" };
-    let mut body = vec![format!(
-        "<header class=\"{class}\"><h1>{}</h1><p>{}</p></header>",
-        escape(&outline.verdict),
-        escape(&outline.remarks.join(" "))
-    )];
-    let (problems, tables): (Vec<_>, Vec<_>) = outline
-        .tables
-        .iter()
-        .partition(|table| table.title == "No place");
-    body.extend(problems.into_iter().map(draw_table));
-    body.push(section("Needs", &graph::draw(&report.releases)));
-    body.push(section("Cost of the new nodes, by release", &costs(report)));
-    body.push(section("Packing", &packing(report, &owners)));
-    body.extend(tables.into_iter().map(draw_table));
-    for (title, points) in &outline.lists {
-        let points: String = points
-            .iter()
-            .map(|point| format!("<li>{}</li>", escape(point)))
-            .collect();
-        body.push(section(title, &format!("<ul>{points}</ul>")));
-    }
-    format!(
-        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
-         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-         <title>davit plan</title>\n<style>\n{STYLE}</style>\n<body>\n{}\n</body>\n</html>\n",
-        body.join("\n")
-    )
-}
-
-/// Nothing, if there is no content.
-fn section(title: &str, content: &str) -> String {
-    if content.is_empty() {
-        return String::new();
-    }
-    format!("<section><h2>{title}</h2><div class=\"scroll\">{content}</div></section>")
-}
-
-fn segment(share: f64, color: &str, title: &str) -> String {
-    let width = share * 100.0;
-    format!(
-        "<i style=\"width:{width:.2}%;background:{color}\" title=\"{}\"></i>",
-        escape(title)
-    )
-}
-
-fn draw_table(table: &Table) -> String {
-    let header: String = table
-        .columns
-        .iter()
-        .map(|name| format!("<th>{name}</th>"))
-        .collect();
-    let mut rows = vec![format!("<thead><tr>{header}</tr></thead>")];
-    let wide = |text: &str| {
-        format!(
-            "<tr class=\"detail\"><td colspan=\"{}\">{}</td></tr>",
-            table.columns.len(),
-            escape(text)
-        )
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                title { "davit plan" }
+                style { (PreEscaped(STYLE)) }
+            }
+            body {
+                header class=(if outline.fits { "fits" } else { "fails" }) {
+                    h1 { (plain(&outline.verdict)) }
+                    p { (plain(&outline.remarks.join(" "))) }
+                }
+                (draw_table(&outline::unplaced(report)))
+                (section("Needs", &graph::draw(&report.releases)))
+                (section("Cost of the new nodes, by release", &costs(report)))
+                (section("Packing", &packing(report, &Owners::of(report))))
+                @for table in &outline::placement(report) { (draw_table(table)) }
+                @for (title, points) in &outline.lists {
+                    (section(title, &html! { ul { @for point in points { li { (plain(point)) } } } }))
+                }
+            }
+        }
     };
-    for row in &table.rows {
-        let cells: String = row
-            .cells
-            .iter()
-            .map(|cell| format!("<td>{}</td>", draw_cell(cell)))
-            .collect();
-        let detail: String = row.detail.iter().map(|text| wide(text)).collect();
-        rows.push(format!("<tbody><tr>{cells}</tr>{detail}</tbody>"));
-    }
-    if table.more > 0 {
-        rows.push(wide(&format!(
-            "and {} more; --output json has them all",
-            table.more
-        )));
-    }
-    section(table.title, &format!("<table>{}</table>", rows.join("\n")))
+    page.into_string() + "\n"
 }
 
-fn draw_cell(cell: &Cell) -> String {
+/// A heading with its content. Empty content gets no heading either.
+fn section(title: &str, content: &Markup) -> Markup {
+    html! {
+        @if !content.0.is_empty() {
+            section { h2 { (title) } div.scroll { (content) } }
+        }
+    }
+}
+
+/// A coloured part of a bar.
+fn segment(share: f64, color: &str, title: &str) -> Markup {
+    let style = format!("width:{:.2}%;background:{color}", share * 100.0);
+    html! { i style=(style) title=(plain(title)) {} }
+}
+
+fn draw_table(table: &Table) -> Markup {
+    let wide =
+        |text: &str| html! { tr.detail { td colspan=(table.columns.len()) { (plain(text)) } } };
+    let content = html! {
+        @if !table.rows.is_empty() {
+            table {
+                thead { tr { @for name in table.columns { th { (name) } } } }
+                @for row in &table.rows {
+                    tbody {
+                        tr { @for cell in &row.cells { td { (draw_cell(cell)) } } }
+                        @for text in &row.detail { (wide(text)) }
+                    }
+                }
+                @if table.more > 0 {
+                    (wide(&format!("and {} more; --output json has them all", table.more)))
+                }
+            }
+        }
+    };
+    section(table.title, &content)
+}
+
+fn draw_cell(cell: &Cell) -> Markup {
     match cell {
-        Cell::Text(text) => escape(text),
+        Cell::Text(text) => plain(text),
         Cell::Bar {
             used,
             possible,
             label,
-        } => format!(
-            "<span class=\"bar\">{}{}</span> {}",
-            segment(*used, "var(--used)", "planned"),
-            segment((possible - used).max(0.0), "var(--reserved)", "reserved"),
-            escape(label)
-        ),
+        } => html! {
+            span.bar {
+                (segment(*used, "var(--used)", "planned"))
+                (segment((possible - used).max(0.0), "var(--reserved)", "reserved"))
+            }
+            " " (plain(label))
+        },
     }
 }
 
-fn costs(report: &Report) -> String {
+fn costs(report: &Report) -> Markup {
     let releases = report.releases.iter().enumerate();
     let mut rows: Vec<_> = releases
         .map(|(index, row)| (row.hourly_cost, row.id.as_str(), color(index)))
@@ -135,15 +110,16 @@ fn costs(report: &Report) -> String {
     }
     rows.retain(|(cost, ..)| *cost > Usd(0));
     rows.sort_by_key(|(cost, ..)| std::cmp::Reverse(*cost));
-    let dearest = rows.first().map_or(0.0, |(cost, ..)| cost.dollars());
-    let draw = |(cost, name, color): &(Usd, &str, String)| {
-        let bar = segment(share(cost.dollars(), dearest), color, name);
-        format!(
-            "<div class=\"line\"><span>{}</span><span class=\"bar bare\">{bar}</span><span>{cost}/h</span></div>",
-            escape(name)
-        )
-    };
-    rows.iter().take(MOST_ROWS).map(draw).collect()
+    let highest = rows.first().map_or(0.0, |(cost, ..)| cost.dollars());
+    html! {
+        @for (cost, name, color) in rows.iter().take(MAX_ROWS) {
+            div.line {
+                span { (plain(name)) }
+                span.bar.bare { (segment(share(cost.dollars(), highest), color, name)) }
+                span { (cost) "/h" }
+            }
+        }
+    }
 }
 
 /// Each workload with the colour of its release, or else with one of its own.
@@ -167,11 +143,11 @@ impl<'a> Owners<'a> {
         Self(report.workloads.iter().enumerate().map(entry).collect())
     }
 
-    fn bar(&self, node: &NewNode, resource: &str) -> String {
+    fn bar(&self, node: &NewNode, resource: &str) -> Markup {
         let whole = node.allocatable.get(resource) as f64;
         let mut rest = node.requested.get(resource) as f64;
         let daemons = node.daemon_sets.iter().map(|workload| (workload, &1));
-        let mut segments = String::new();
+        let mut segments = Vec::new();
         for (workload, &count) in node.pods.iter().chain(daemons) {
             let Some((row, color)) = self.0.get(workload.as_str()) else {
                 continue;
@@ -180,39 +156,40 @@ impl<'a> Owners<'a> {
             let amount = each as f64 * f64::from(count);
             rest -= amount;
             let title = format!("{workload}: {count} × {}", format_quantity(resource, each));
-            segments += &segment(share(amount, whole), color, &title);
+            segments.push(segment(share(amount, whole), color, &title));
         }
-        segments += &segment(
+        segments.push(segment(
             share(rest, whole),
             "var(--other)",
             "the cluster's DaemonSets",
-        );
+        ));
         let used = share(node.requested.get(resource) as f64, whole) * 100.0;
-        format!(
-            "<div class=\"line\"><span>{resource}</span><span class=\"bar\">{segments}</span><span>{used:.0}%</span></div>"
-        )
+        html! {
+            div.line {
+                span { (resource) }
+                span.bar { @for segment in segments { (segment) } }
+                span { (format!("{used:.0}%")) }
+            }
+        }
     }
 }
 
-fn packing(report: &Report, owners: &Owners<'_>) -> String {
-    let card = |(node, count): (&NewNode, usize)| {
-        let role = if node.allowance { ", allowance" } else { "" };
-        format!(
-            "<div class=\"node\"><h3>{count} × {} <small>{}{role}</small></h3>{}{}</div>",
-            escape(&node.instance_type),
-            escape(&node.zone),
-            owners.bar(node, CPU),
-            owners.bar(node, MEMORY)
-        )
-    };
-    let cards: String = distinct(&report.plan.new_nodes)
-        .into_iter()
-        .take(MOST_ROWS)
-        .map(card)
-        .collect();
-    if cards.is_empty() {
-        cards
-    } else {
-        format!("<div class=\"nodes\">{cards}</div>")
+fn packing(report: &Report, owners: &Owners<'_>) -> Markup {
+    let nodes = distinct(&report.plan.new_nodes);
+    html! {
+        @if !nodes.is_empty() {
+            div.nodes {
+                @for (node, count) in nodes.into_iter().take(MAX_ROWS) {
+                    div.node {
+                        h3 {
+                            (count) " × " (plain(&node.instance_type)) " "
+                            small { (plain(&node.zone)) @if node.allowance { ", allowance" } }
+                        }
+                        (owners.bar(node, CPU))
+                        (owners.bar(node, MEMORY))
+                    }
+                }
+            }
+        }
     }
 }

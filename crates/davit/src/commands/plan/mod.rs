@@ -4,6 +4,7 @@ mod capacity;
 mod graph;
 mod html;
 mod markdown;
+mod markup;
 pub(super) mod outline;
 pub(super) mod text;
 

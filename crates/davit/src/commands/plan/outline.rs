@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use davit_capacity::{CPU, MEMORY, NewNode, PODS, Resources, SubnetUse, Usd};
-use davit_deploy::plan::{Change, Report};
+use davit_deploy::plan::{PlannedChange, Report};
 
 /// Rows past this are left to the JSON.
-pub(super) const MOST_ROWS: usize = 60;
-const MOST_WORKLOADS_IN_A_ROW: usize = 8;
+pub(super) const MAX_ROWS: usize = 60;
+const MAX_WORKLOADS_IN_A_ROW: usize = 8;
 const HOURS_A_MONTH: f64 = 730.0;
 
 pub(crate) struct Outline {
@@ -37,7 +37,7 @@ pub(crate) struct Row {
 
 pub(crate) enum Cell {
     Text(String),
-    /// `used` is certain, `possible` the most that can come of it. Both are shares of one.
+    /// A gauge. `used` is what is planned and `possible` what is reserved, both from 0 to 1.
     Bar {
         used: f64,
         possible: f64,
@@ -91,13 +91,7 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 
 impl Outline {
     pub(super) fn of(report: &Report) -> Self {
-        let tables = [
-            releases(report),
-            new_nodes(report),
-            existing_nodes(report),
-            subnets(report),
-            unplaced(report),
-        ];
+        let tables = placement(report).into_iter().chain([unplaced(report)]);
         let lists = [
             ("Not counted", &report.unknown),
             ("Warnings", &report.plan.warnings),
@@ -107,15 +101,22 @@ impl Outline {
             fits: report.plan.fits,
             verdict: verdict(report),
             remarks: remarks(report),
-            tables: tables
-                .into_iter()
-                .filter(|table| !table.rows.is_empty())
-                .collect(),
+            tables: tables.filter(|table| !table.rows.is_empty()).collect(),
             lists: lists
                 .map(|(title, points)| (title, points.clone()))
                 .collect(),
         }
     }
+}
+
+/// The tables that say where the pods go.
+pub(super) fn placement(report: &Report) -> [Table; 4] {
+    [
+        releases(report),
+        new_nodes(report),
+        existing_nodes(report),
+        subnets(report),
+    ]
 }
 
 fn verdict(report: &Report) -> String {
@@ -202,18 +203,18 @@ fn table(
     Table {
         title,
         columns,
-        rows: rows.by_ref().take(MOST_ROWS).collect(),
+        rows: rows.by_ref().take(MAX_ROWS).collect(),
         more: rows.count(),
     }
 }
 
-pub(super) fn change_name(change: Change) -> &'static str {
+pub(super) fn change_name(change: PlannedChange) -> &'static str {
     match change {
-        Change::Install => "install",
-        Change::Upgrade => "upgrade",
-        Change::Uninstall => "uninstall",
-        Change::Unchanged => "unchanged",
-        Change::Unknown => "not compared",
+        PlannedChange::Install => "install",
+        PlannedChange::Upgrade => "upgrade",
+        PlannedChange::Uninstall => "uninstall",
+        PlannedChange::Unchanged => "unchanged",
+        PlannedChange::Unknown => "not compared",
     }
 }
 
@@ -226,7 +227,7 @@ fn releases(report: &Report) -> Table {
         *daemon |= row.pods.is_none();
     }
     let mut releases: Vec<_> = report.releases.iter().collect();
-    releases.sort_by_key(|release| release.change == Change::Unchanged);
+    releases.sort_by_key(|release| release.change == PlannedChange::Unchanged);
     let rows = releases.into_iter().map(|release| {
         let (steady, transient, daemon) = pods
             .get(&Some(release.id.as_str()))
@@ -278,7 +279,7 @@ pub(super) fn distinct(nodes: &[NewNode]) -> Vec<(&NewNode, usize)> {
 }
 
 fn workload_list(pods: &BTreeMap<String, u32>) -> String {
-    let shown = pods.iter().take(MOST_WORKLOADS_IN_A_ROW);
+    let shown = pods.iter().take(MAX_WORKLOADS_IN_A_ROW);
     let mut names: Vec<_> = shown
         .map(|(workload, count)| format!("{count} {workload}"))
         .collect();
@@ -386,7 +387,8 @@ fn subnets(report: &Report) -> Table {
     table("Subnets", columns, report.plan.subnets.iter().map(row))
 }
 
-fn unplaced(report: &Report) -> Table {
+/// The pods that have no node, with the reasons.
+pub(super) fn unplaced(report: &Report) -> Table {
     let rows = report.plan.unplaced.iter().map(|group| Row {
         cells: vec![Cell::text(&group.workload), Cell::text(group.count)],
         detail: vec![group.reason.clone(), format!("fix: {}", group.fix)],

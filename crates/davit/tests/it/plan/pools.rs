@@ -95,6 +95,21 @@ fn a_fault_in_a_pool_names_the_object_and_the_field() {
     }
 }
 
+/// The listing of `davit nodes` without its first column, and so in the order of the others. A
+/// node's name comes from the address that it happened to get.
+fn without_node_names(listing: &str) -> String {
+    let mut lines: Vec<_> = listing.lines().collect();
+    let width = lines[1].find("pool").unwrap();
+    let end = lines.iter().position(|line| line.is_empty()).unwrap();
+    lines[1..end]
+        .iter_mut()
+        .for_each(|line| *line = &line[width..]);
+    lines[2..end].sort_unstable();
+    // The simulated prices are dated today.
+    lines.retain(|line| !line.starts_with("Prices: simulated"));
+    lines.join("\n")
+}
+
 #[test]
 fn the_example_comes_up_in_the_sandbox_and_a_plan_tells_what_it_lacks_or_would_replace() {
     let folder = Folder::new();
@@ -105,6 +120,7 @@ fn the_example_comes_up_in_the_sandbox_and_a_plan_tells_what_it_lacks_or_would_r
     let script = format!(
         "set -e
         kubectl get machinepool system -o jsonpath='{{.status.readyReplicas}} {{.status.phase}}' >status
+        '{DAVIT}' nodes >nodes.txt
         for file in tainted retyped; do '{DAVIT}' plan --manifests $file.yaml >$file.txt; done
         '{DAVIT}' plan --manifests more.yaml --output=json"
     );
@@ -122,6 +138,7 @@ fn the_example_comes_up_in_the_sandbox_and_a_plan_tells_what_it_lacks_or_would_r
     ];
     let ran = folder.davit(&args).exits(0);
     assert_eq!(folder.read("status"), "2 Running");
+    insta::assert_snapshot!("nodes", without_node_names(&folder.read("nodes.txt")));
     assert_eq!(parsed(&ran)["newNodes"].as_array().unwrap().len(), 1);
     assert!(!ran.stdout.contains("will be replaced"));
     for (file, cause) in [

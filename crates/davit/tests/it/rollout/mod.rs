@@ -12,5 +12,6 @@ mod order;
 mod output;
 mod paths;
 mod recovery;
+mod reports;
 mod secrets;
 mod skipping;

@@ -1,11 +1,11 @@
-//! Names what a plan cannot know.
+//! Names what needs room, or may, and is not counted in a plan.
 
 use serde_json::Value;
 
 use super::demand::Demand;
 use super::kinds;
-use super::object::Object;
-use super::world::World;
+use super::object::SourcedObject;
+use super::store::ObjectStore;
 use crate::words::some_of;
 
 /// Fields by which a custom resource shows that its operator makes pods.
@@ -33,16 +33,16 @@ const POD_MAKERS: [&str; 6] = [
 ];
 
 pub(super) fn of(
-    world: &World<'_>,
+    store: &ObjectStore<'_>,
     demand: &Demand<'_, '_>,
     input: &davit_capacity::Input,
 ) -> Vec<String> {
     let mut unknown = Vec::new();
-    let operated: Vec<_> = world
+    let operated: Vec<_> = store
         .desired
         .iter()
-        .filter(|object| is_operated(object) && world.live_twin(object).is_none())
-        .map(Object::id)
+        .filter(|object| is_operated(object) && store.live_version(object).is_none())
+        .map(SourcedObject::id)
         .collect();
     if !operated.is_empty() {
         unknown.push(format!(
@@ -61,8 +61,8 @@ pub(super) fn of(
             some_of(&unbounded)
         ));
     }
-    if world.live(kinds::NODE).next().is_none()
-        && world.live(kinds::DAEMON_SET).next().is_none()
+    if store.live(kinds::NODE).next().is_none()
+        && store.live(kinds::DAEMON_SET).next().is_none()
         && !input.pools.is_empty()
     {
         unknown
@@ -80,7 +80,7 @@ pub(super) fn of(
     unknown
 }
 
-fn is_operated(object: &Object) -> bool {
+fn is_operated(object: &SourcedObject) -> bool {
     let is_custom = object.group.contains('.')
         && !object.group.ends_with(".k8s.io")
         && !object.group.contains("karpenter");

@@ -10,19 +10,19 @@ use davit_cloud::{NetworkInterface, OutputError};
 use davit_helmfile::Position;
 
 use super::files::{name, read_text};
-use super::world::World;
+use super::store::ObjectStore;
 use super::{json_limits, kinds};
 use crate::Error;
 use crate::words::some_of;
 
 /// What the user's files say of the account.
 #[derive(Clone, Default)]
-pub(crate) struct Account {
+pub(crate) struct AwsFiles {
     subnets: Option<Vec<SubnetRecord>>,
     prices: Option<(PathBuf, PriceList)>,
 }
 
-impl Account {
+impl AwsFiles {
     pub(super) fn read(
         subnets: Option<&Path>,
         interfaces: Option<&Path>,
@@ -52,9 +52,9 @@ impl Account {
     }
 
     /// The file's subnets, or else the published ones.
-    pub(super) fn subnets(&self, world: &World<'_>) -> Result<Option<Subnets>, Error> {
+    pub(super) fn subnets(&self, store: &ObjectStore<'_>) -> Result<Option<Subnets>, Error> {
         let Some(records) = &self.subnets else {
-            return published(world);
+            return published(store);
         };
         Ok(Some(Subnets {
             subnets: records.clone(),
@@ -98,8 +98,8 @@ pub fn read_subnets(path: &Path) -> Result<Vec<davit_cloud::Subnet>, Error> {
     Ok(subnets)
 }
 
-pub(super) fn published<T: Published>(world: &World<'_>) -> Result<Option<T>, Error> {
-    let mut maps = world.live(kinds::CONFIG_MAP);
+pub(super) fn published<T: Published>(store: &ObjectStore<'_>) -> Result<Option<T>, Error> {
+    let mut maps = store.live(kinds::CONFIG_MAP);
     let map = maps.find(|map| map.namespace == davit_api::names::NAMESPACE && map.name == T::NAME);
     map.map(|map| T::from_config_map(&map.decode()?).map_err(|error| map.error(error)))
         .transpose()
