@@ -94,6 +94,14 @@ use_git_and_gpg() {
     fi
 }
 
+# rustfmt and clippy, with a toolchain of their own if the machine's lacks one of them.
+use_rust_linters() {
+    if ! cargo clippy --version >/dev/null 2>&1 || ! cargo fmt --version >/dev/null 2>&1; then
+        once rust from_conda_forge rust=1.95.0
+        PATH=$tools/rust/bin:$PATH
+    fi
+}
+
 # use_binaries PACKAGE...: those in the folder $DAVIT_BIN, or else a debug build of this checkout.
 use_binaries() {
     local folder=${DAVIT_BIN:-$target/debug} name
