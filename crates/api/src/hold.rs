@@ -6,35 +6,55 @@
 
 use std::time::Duration;
 
+use davit_kube::lease::{self, Attempt, Candidate, Held, Lease, LeaseSpec, Loss, Policy, Terms};
+use davit_kube::{Client, Error, Patch, path, unless_not_found};
 use jiff::Timestamp;
-use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::api::core::v1::Node;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams,
-};
-use kube::core::ObjectMeta;
-use kube::{Api, Client, ResourceExt};
+use kube::ResourceExt;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
 use crate::NodeClaim;
 use crate::names::{CONTROLLER_LEASE, NAMESPACE, annotation, label};
-use crate::presence::{RUN_IDENTITY_PREFIX, lease_holder};
+use crate::presence::RUN_IDENTITY_PREFIX;
 
-/// How long a hold outlasts its last renewal.
-const LIFETIME_SECONDS: i32 = 120;
-const RENEWAL: Duration = Duration::from_secs(20);
+const TERMS: Terms = Terms {
+    duration: Duration::from_mins(2),
+    renew_every: Duration::from_secs(20),
+    retry_every: Duration::from_secs(5),
+    request_deadline: Duration::from_secs(10),
+    clock_skew: Duration::from_mins(1),
+    is_contended: false,
+};
 
 /// A request that failed. Trying again may help.
 #[derive(Debug, thiserror::Error)]
 pub enum HoldError {
     /// The Lease could not be created.
     #[error("cannot create the Lease that holds this run's nodes")]
-    Take(#[source] Box<kube::Error>),
+    Take(#[source] Error),
     /// The annotations or the Lease could not be removed.
     #[error("cannot end the hold on a run's nodes")]
-    Release(#[source] Box<kube::Error>),
+    Release(#[source] Error),
+}
+
+/// The hold of the run of this name.
+struct RunHold<'a>(&'a str);
+
+impl Policy for RunHold<'_> {
+    fn terms(&self) -> Terms {
+        TERMS
+    }
+
+    fn claim(&self, _previous: Option<&Lease>) -> Lease {
+        let mut claim = Lease::default();
+        claim.metadata.labels = Some([(label::HOLD.into(), self.0.into())].into());
+        claim.spec = Some(LeaseSpec {
+            holder_identity: Some(self.0.into()),
+            ..LeaseSpec::default()
+        });
+        claim
+    }
 }
 
 /// The name of a run's Lease in [`NAMESPACE`].
@@ -58,35 +78,14 @@ impl Hold {
     /// Starts the hold of a run, and ends those of dead runs. `run` is unique, of at most 50
     /// lower-case letters, digits and dashes.
     pub async fn take(client: Client, run: &str) -> Result<Self, HoldError> {
-        let leases = leases(&client);
-        let name = lease_name(run);
-        let lease = Lease {
-            metadata: ObjectMeta {
-                name: Some(name.clone()),
-                labels: Some([(label::HOLD.into(), run.into())].into()),
-                ..ObjectMeta::default()
-            },
-            spec: Some(LeaseSpec {
-                holder_identity: Some(run.into()),
-                lease_duration_seconds: Some(LIFETIME_SECONDS),
-                renew_time: Some(MicroTime(Timestamp::now())),
-                ..LeaseSpec::default()
-            }),
-        };
-        leases
-            .create(&PostParams::default(), &lease)
-            .await
-            .map_err(|error| HoldError::Take(error.into()))?;
-        let renewal = tokio::spawn(async move {
-            loop {
-                tokio::time::sleep(RENEWAL).await;
-                let patch =
-                    Patch::Merge(json!({"spec": {"renewTime": MicroTime(Timestamp::now())}}));
-                if let Err(error) = leases.patch(&name, &PatchParams::default(), &patch).await {
-                    tracing::warn!("cannot renew the hold on this run's nodes: {error}");
-                }
+        let mut candidate = Candidate::new(&client, NAMESPACE, &lease_name(run), RunHold(run));
+        let renewal = match candidate.try_acquire().await.map_err(HoldError::Take)? {
+            Attempt::Won(held) => tokio::spawn(keep_renewing(held)),
+            Attempt::HeldBy(other) => {
+                let taken = Error::new(davit_kube::ErrorKind::Conflict, format!("{other} has it"));
+                return Err(HoldError::Take(taken));
             }
-        });
+        };
         if let Err(error) = release_expired(&client).await {
             tracing::warn!("cannot end the holds of earlier runs: {error}");
         }
@@ -99,10 +98,7 @@ impl Hold {
 
     /// Like [`take`](Self::take), but only in a cluster where davit's controller is seen to run.
     pub async fn take_if_controlled(client: Client, run: &str) -> Result<Option<Self>, HoldError> {
-        let lease = leases(&client).get(CONTROLLER_LEASE).await.ok();
-        let leader = lease
-            .as_ref()
-            .and_then(|lease| lease_holder(lease, Timestamp::now()));
+        let leader = controller_leader(&client).await.ok().flatten();
         if leader.is_none_or(|leader| leader.starts_with(RUN_IDENTITY_PREFIX)) {
             return Ok(None);
         }
@@ -126,7 +122,7 @@ impl Hold {
         self.renewal.abort();
         release(&self.client, &self.run)
             .await
-            .map_err(|error| HoldError::Release(error.into()))
+            .map_err(HoldError::Release)
     }
 }
 
@@ -136,31 +132,50 @@ impl Drop for Hold {
     }
 }
 
-fn leases(client: &Client) -> Api<Lease> {
-    Api::namespaced(client.clone(), NAMESPACE)
+/// A hold that has run out is in force again once a renewal gets through, so this goes on trying.
+async fn keep_renewing(mut held: Box<Held>) {
+    loop {
+        let loss = held.keep().await;
+        tracing::warn!("this run's nodes may be disrupted: {loss}");
+        if !matches!(loss, Loss::Lapsed(_)) {
+            return;
+        }
+        tokio::time::sleep(TERMS.renew_every).await;
+    }
+}
+
+/// Who holds the controller's Lease, if it has not run out.
+pub async fn controller_leader(client: &Client) -> Result<Option<String>, Error> {
+    let found: Option<Lease> = client
+        .find(&path::named::<Lease>(NAMESPACE, CONTROLLER_LEASE))
+        .await?;
+    Ok(found.and_then(|found| lease::holder_at(&found, Timestamp::now()).map(str::to_owned)))
+}
+
+async fn holds(client: &Client) -> Result<Vec<Lease>, Error> {
+    client
+        .list(
+            &path::all::<Lease>(NAMESPACE),
+            &[("labelSelector", label::HOLD)],
+        )
+        .await
 }
 
 /// The runs whose holds have not run out.
-pub async fn running(client: &Client) -> Result<Vec<String>, kube::Error> {
-    let holds = leases(client)
-        .list(&ListParams::default().labels(label::HOLD))
-        .await?;
+pub async fn running(client: &Client) -> Result<Vec<String>, Error> {
+    let holds = holds(client).await?;
     let runs = holds
         .iter()
-        .filter_map(|lease| lease_holder(lease, Timestamp::now()));
+        .filter_map(|hold| lease::holder_at(hold, Timestamp::now()));
     Ok(runs.map(str::to_owned).collect())
 }
 
 /// Ends every hold whose Lease has run out.
-pub async fn release_expired(client: &Client) -> Result<(), kube::Error> {
-    let holds = leases(client)
-        .list(&ListParams::default().labels(label::HOLD))
-        .await?;
-    for lease in holds
-        .iter()
-        .filter(|lease| lease_holder(lease, Timestamp::now()).is_none())
-    {
-        if let Some(run) = lease.labels().get(label::HOLD) {
+pub async fn release_expired(client: &Client) -> Result<(), Error> {
+    for hold in holds(client).await? {
+        if lease::holder_at(&hold, Timestamp::now()).is_none()
+            && let Some(run) = hold.labels().get(label::HOLD)
+        {
             release(client, run).await?;
         }
     }
@@ -169,38 +184,22 @@ pub async fn release_expired(client: &Client) -> Result<(), kube::Error> {
 
 /// Claims go first, since a Node copies its claim's annotations when it joins, and the Lease last,
 /// so that a release that breaks off is taken up again.
-async fn release(client: &Client, run: &str) -> Result<(), kube::Error> {
-    let of_run = ListParams::default().labels(&format!("{}={run}", label::RUN));
-    let patch = Patch::Merge(release_patch());
-    for kind in [
-        ApiResource::erase::<NodeClaim>(&()),
-        ApiResource::erase::<Node>(&()),
-    ] {
-        let api = Api::<DynamicObject>::all_with(client.clone(), &kind);
-        let Some(objects) = unless_gone(api.list_metadata(&of_run).await)? else {
-            continue;
-        };
-        for object in objects
-            .iter()
-            .filter(|object| object.annotations().contains_key(annotation::HELD_BY))
-        {
-            unless_gone(
-                api.patch_metadata(&object.name_any(), &PatchParams::default(), &patch)
-                    .await,
-            )?;
+async fn release(client: &Client, run: &str) -> Result<(), Error> {
+    let of_run = format!("{}={run}", label::RUN);
+    let add_if_held = |names: &mut Vec<String>, object: Value| {
+        if object["metadata"]["annotations"][annotation::HELD_BY].is_string() {
+            names.extend(object["metadata"]["name"].as_str().map(path::segment));
+        }
+    };
+    for collection in [path::all::<NodeClaim>(""), path::all::<Node>("")] {
+        let held = client
+            .list_into(&collection, &[("labelSelector", &of_run)], add_if_held)
+            .await;
+        for name in unless_not_found(held)?.unwrap_or_default() {
+            let object = format!("{collection}/{name}");
+            unless_not_found(client.patch(&object, Patch::Merge, &release_patch()).await)?;
         }
     }
-    unless_gone(
-        leases(client)
-            .delete(&lease_name(run), &DeleteParams::default())
-            .await,
-    )
-    .map(drop)
-}
-
-fn unless_gone<T>(result: Result<T, kube::Error>) -> Result<Option<T>, kube::Error> {
-    match result {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-        other => other.map(Some),
-    }
+    let lease = path::named::<Lease>(NAMESPACE, &lease_name(run));
+    unless_not_found(client.delete(&lease, &json!({})).await).map(drop)
 }

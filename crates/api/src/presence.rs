@@ -1,8 +1,6 @@
 //! Signs of who launches nodes in a cluster.
 
-use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 
 /// How the identity starts with which a controller for one rollout holds the controller's Lease.
@@ -42,20 +40,4 @@ fn has_replicas(deployment: &Deployment) -> bool {
         .and_then(|status| status.replicas)
         .unwrap_or(0);
     wanted > 0 || present > 0
-}
-
-/// When a Lease runs out, if someone holds it.
-pub fn lease_expiry(lease: &Lease) -> Option<Timestamp> {
-    let spec = lease.spec.as_ref()?;
-    spec.holder_identity
-        .as_deref()
-        .filter(|holder| !holder.is_empty())?;
-    let duration = SignedDuration::from_secs(spec.lease_duration_seconds?.into());
-    spec.renew_time.as_ref()?.0.checked_add(duration).ok()
-}
-
-/// Who holds a Lease, unless it has run out.
-pub fn lease_holder(lease: &Lease, now: Timestamp) -> Option<&str> {
-    lease_expiry(lease).filter(|expiry| *expiry > now)?;
-    lease.spec.as_ref()?.holder_identity.as_deref()
 }

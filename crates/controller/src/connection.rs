@@ -2,14 +2,12 @@
 
 use std::path::Path;
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
+use davit_kube::{Client, Config, Environment, Kubeconfigs};
 
 use crate::Failure;
 
 pub(crate) struct Connection {
     pub(crate) client: Client,
-    pub(crate) server: String,
     pub(crate) eks: Eks,
 }
 
@@ -20,60 +18,37 @@ pub(crate) struct Eks {
 }
 
 impl Connection {
-    /// A kubeconfig that was asked for, by a flag or by `KUBECONFIG`, must work.
-    pub(crate) async fn open(
+    /// A kubeconfig that was asked for, by a flag or by `KUBECONFIG`, must work. A controller that a
+    /// rollout has started `follows_helm`: it obeys helm's variables, as that rollout does.
+    pub(crate) fn open(
         file: Option<&Path>,
-        context: Option<String>,
+        context: Option<&str>,
+        follows_helm: bool,
     ) -> Result<Self, Failure> {
-        let unusable = |cause| format!("cannot use the kubeconfig: {}", describe(&cause));
-        let named = match file {
-            Some(file) => Some(Kubeconfig::read_from(file).map_err(unusable)?),
-            None => Kubeconfig::from_env().map_err(unusable)?,
+        let variables = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+            .filter(|(name, _)| follows_helm || !name.starts_with("HELM_"));
+        let mut environment = Environment {
+            kubeconfig: file.map(Path::to_owned),
+            variables: variables.collect(),
+            ..Environment::default()
         };
-        let kubeconfig = match named.map_or_else(Kubeconfig::read, Ok) {
-            Ok(kubeconfig) => kubeconfig,
-            Err(cause) => {
-                let in_pod = Config::incluster().ok().filter(|_| context.is_none());
-                return Self::new(in_pod.ok_or_else(|| unusable(cause))?, Eks::default());
-            }
-        };
-        let eks = Eks::of(&kubeconfig, context.as_deref()).unwrap_or_default();
-        let options = KubeConfigOptions {
-            context,
-            ..KubeConfigOptions::default()
-        };
-        let config = Config::from_custom_kubeconfig(kubeconfig, &options).await;
-        Self::new(config.map_err(unusable)?, eks)
-    }
-
-    fn new(mut config: Config, eks: Eks) -> Result<Self, Failure> {
-        // As `davit_nodes::run` asks.
-        config.default_retry = false;
+        if !follows_helm && !environment.named_files().is_empty() {
+            environment.variables.remove("KUBERNETES_SERVICE_HOST");
+        }
+        let files = Kubeconfigs::read(environment)?;
         Ok(Self {
-            server: config.cluster_url.to_string(),
-            client: davit_connect::client(config)
-                .map_err(|cause| format!("cannot connect to the cluster: {cause}"))?,
-            eks,
+            client: Client::new(Config::new(&files, context)?, "davit-controller"),
+            eks: Eks::of(&files, context).unwrap_or_default(),
         })
     }
-}
-
-/// A parse error quotes the file, which holds credentials.
-fn describe(error: &kube::config::KubeconfigError) -> String {
-    error.to_string().lines().next().unwrap_or_default().into()
 }
 
 impl Eks {
     /// Reads the names that `aws eks update-kubeconfig` and eksctl give a cluster, or else the
     /// arguments of the program that fetches its tokens.
-    fn of(kubeconfig: &Kubeconfig, context: Option<&str>) -> Option<Self> {
-        let context = context.or(kubeconfig.current_context.as_deref())?;
-        let context = kubeconfig
-            .contexts
-            .iter()
-            .find(|named| named.name == context)?
-            .context
-            .as_ref()?;
+    fn of(files: &Kubeconfigs, context: Option<&str>) -> Option<Self> {
+        let context = files.context(files.context_name(context)?)?;
         let known = |name: &str, region: &str| {
             Some(Self {
                 name: Some(name.into()),
@@ -92,11 +67,8 @@ impl Eks {
         {
             return known(name, region);
         }
-        let user = kubeconfig
-            .auth_infos
-            .iter()
-            .find(|named| Some(&named.name) == context.user.as_ref())?;
-        let args = user.auth_info.as_ref()?.exec.as_ref()?.args.as_ref()?;
+        let (_, user) = files.user(context.user.as_deref()?)?;
+        let args = user.exec.as_ref()?.args.as_ref()?;
         let words: Vec<_> = args.iter().flat_map(|arg| arg.splitn(2, '=')).collect();
         let value = |flags: &[&str]| {
             words
@@ -121,7 +93,12 @@ mod tests {
 contexts: [{{name: here, context: {{cluster: '{cluster}', user: me}}}}]
 users: [{{name: me, user: {{exec: {{command: aws, args: [{args}]}}}}}}]"
         );
-        Eks::of(&Kubeconfig::from_yaml(&text).unwrap(), None)
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        Eks::of(
+            &Kubeconfigs::read(Environment::of_file(file.path())).unwrap(),
+            None,
+        )
     }
 
     #[test]

@@ -35,7 +35,7 @@ pub(crate) struct Flags {
 
     /// Launch the NodeClaims of this `davit apply --provision`, and do nothing else
     #[arg(long, value_name = "RUN")]
-    only_run: Option<String>,
+    pub(crate) only_run: Option<String>,
 
     /// This replica's name in the leader's Lease [default: a random one]
     #[arg(long, value_name = "NAME")]

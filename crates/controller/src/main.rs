@@ -41,8 +41,11 @@ async fn run(flags: &Flags) -> Result<(), Failure> {
         return Ok(manual::write(share)?);
     }
     let stop = stop_on_signals()?;
-    let connection =
-        Connection::open(flags.kubeconfig.as_deref(), flags.kube_context.clone()).await?;
+    let connection = Connection::open(
+        flags.kubeconfig.as_deref(),
+        flags.kube_context.as_deref(),
+        flags.only_run.is_some(),
+    )?;
     let eks = connection.eks;
     let name = (flags.cluster_name.clone().or(eks.name))
         .ok_or("cannot tell the EKS cluster's name: set --cluster-name or DAVIT_CLUSTER_NAME")?;
@@ -57,7 +60,7 @@ async fn run(flags: &Flags) -> Result<(), Failure> {
         .ok_or("cannot tell the AWS region: set --region or AWS_REGION")?;
 
     let mut options = flags.options(name);
-    options.api_server = Some(connection.server);
+    options.api_server = Some(connection.client.server().to_owned());
     Ok(davit_nodes::run(connection.client, Arc::new(cloud), options, stop).await?)
 }
 

@@ -39,6 +39,18 @@ impl ErrorKind {
                 Source::File { .. } => Self::Other,
                 _ => Self::Input,
             }
+        } else if let Some(error) = cause.downcast_ref::<davit_kube::Error>() {
+            use davit_kube::ErrorKind as Kube;
+            match error.kind() {
+                Kube::NoCluster | Kube::Config | Kube::Invalid => Self::Input,
+                Kube::Unauthorized | Kube::Forbidden => Self::Denied,
+                Kube::Throttled | Kube::Unavailable | Kube::Unreachable | Kube::Tls => {
+                    Self::Unreachable
+                }
+                Kube::Conflict => Self::Conflict,
+                Kube::Interrupted => Self::Stopped,
+                Kube::NotFound | Kube::Expired | Kube::Protocol => Self::Other,
+            }
         } else if let Some(error) = cause.downcast_ref::<HelmError>() {
             match error.failure {
                 HelmFailure::Stopped => Self::Stopped,
@@ -166,6 +178,18 @@ impl Error {
 impl From<Diagnostic> for Error {
     fn from(diagnostic: Diagnostic) -> Self {
         Self::Cause(ErrorKind::Input, Box::new(diagnostic))
+    }
+}
+
+impl From<davit_kube::Error> for Error {
+    fn from(cause: davit_kube::Error) -> Self {
+        let error = Self::new(cause.to_string()).with_kind(ErrorKind::of(&cause));
+        match cause.kind() {
+            davit_kube::ErrorKind::NoCluster => error.with_hint(
+                "set KUBECONFIG or pass --kube-context; `davit sandbox` starts a simulated cluster",
+            ),
+            _ => error,
+        }
     }
 }
 

@@ -41,8 +41,9 @@ impl Helms {
         } else {
             binary.into()
         };
-        let kubeconfig = || self.settings.kubeconfig.clone();
+        // helm runs in the state file's folder, where a relative path would mean another file.
+        let variables = || self.settings.kube_environment().variables_for_helm();
         self.by_path
-            .get(binary.clone(), || Helm::new(binary, kubeconfig()))
+            .get(binary.clone(), || Helm::new(binary, variables()))
     }
 }

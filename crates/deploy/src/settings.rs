@@ -43,6 +43,16 @@ impl Settings {
         let value = self.load.env.get(name)?;
         (!value.is_empty()).then_some(value.as_str())
     }
+
+    /// What decides which cluster is meant.
+    pub(crate) fn kube_environment(&self) -> davit_kube::Environment {
+        davit_kube::Environment {
+            kubeconfig: self.kubeconfig.clone(),
+            variables: self.load.env.clone(),
+            working_dir: self.load.base_dir.clone(),
+            ..davit_kube::Environment::default()
+        }
+    }
 }
 
 /// What turns charts into manifests.

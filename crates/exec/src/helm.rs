@@ -1,7 +1,6 @@
 //! The one adapter to the user's helm.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use crate::{Command, Error, Output};
@@ -10,7 +9,7 @@ use crate::{Command, Error, Output};
 #[derive(Clone, Debug)]
 pub struct Helm {
     binary: OsString,
-    kubeconfig: Option<PathBuf>,
+    variables: Vec<(&'static str, OsString)>,
     version: Arc<OnceLock<Result<HelmVersion, HelmError>>>,
 }
 
@@ -104,22 +103,19 @@ const PHRASES: [(HelmFailure, &[&str]); 7] = [
 ];
 
 impl Helm {
-    /// `binary` is a path or a name on `PATH`; `kubeconfig` overrides `KUBECONFIG`.
-    pub fn new(binary: impl Into<OsString>, kubeconfig: Option<PathBuf>) -> Self {
+    /// `binary` is a path or a name on `PATH`. Every call gets `variables`, such as `KUBECONFIG`.
+    pub fn new(binary: impl Into<OsString>, variables: Vec<(&'static str, OsString)>) -> Self {
         Self {
             binary: binary.into(),
-            kubeconfig,
+            variables,
             version: Arc::default(),
         }
     }
 
     /// A call to helm, still without arguments. Hand it to [`Helm::run`].
     pub fn command(&self) -> Command {
-        let command = Command::new(&self.binary);
-        match &self.kubeconfig {
-            Some(path) => command.env("KUBECONFIG", path),
-            None => command,
-        }
+        let add = |command: Command, (name, value): &(&str, OsString)| command.env(name, value);
+        self.variables.iter().fold(Command::new(&self.binary), add)
     }
 
     /// Runs a call made by [`Helm::command`], and classifies its failure.

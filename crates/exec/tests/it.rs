@@ -108,16 +108,16 @@ fn scratch_files_are_private_stay_inside_and_are_removed() {
 
 #[test]
 fn both_helms_tell_their_version() {
-    let helm4 = Helm::new("helm", None);
+    let helm4 = Helm::new("helm", Vec::new());
     let version = helm4.version().unwrap();
     assert_eq!(version.major, 4);
     assert!(version.version.starts_with("v4."));
     let helm3 = std::env::var_os("DAVIT_TEST_HELM3").expect("scripts/test sets DAVIT_TEST_HELM3");
-    assert_eq!(Helm::new(helm3, None).version().unwrap().major, 3);
+    assert_eq!(Helm::new(helm3, Vec::new()).version().unwrap().major, 3);
 }
 
 #[test]
 fn a_missing_helm_is_its_own_kind_of_failure() {
-    let helm = Helm::new("/no/such/helm", None);
+    let helm = Helm::new("/no/such/helm", Vec::new());
     assert_eq!(helm.version().unwrap_err().failure, HelmFailure::Missing);
 }

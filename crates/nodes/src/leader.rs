@@ -5,172 +5,130 @@
 use std::time::Duration;
 
 use davit_api::names::{CONTROLLER_LEASE, NAMESPACE};
-use davit_api::presence::lease_expiry;
-use jiff::Timestamp;
-use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::api::PostParams;
-use kube::{Api, Client};
+use davit_kube::Client;
+use davit_kube::lease::{self, Attempt, Candidate, Held, Lease, LeaseSpec, Loss, Policy, Terms};
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{sleep, timeout};
 
-use crate::cluster::ClusterError;
-
-const LEASE_SECONDS: u16 = 30;
-/// The leader stops once it has not renewed for this long.
-const RENEWAL_DEADLINE: Duration = Duration::from_secs(20);
-const RENEWAL_PAUSE: Duration = Duration::from_secs(4);
+const TERMS: Terms = Terms {
+    duration: Duration::from_secs(30),
+    renew_every: Duration::from_secs(4),
+    retry_every: Duration::from_secs(1),
+    request_deadline: Duration::from_secs(8),
+    clock_skew: Duration::from_mins(1),
+    is_contended: true,
+};
 const CANDIDATE_PAUSE: Duration = Duration::from_secs(1);
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(8);
-/// A Lease that ran out this long ago is free, however far the clocks differ.
-const CLOCK_SKEW: Duration = Duration::from_mins(1);
 
-#[derive(Clone)]
-pub(crate) struct Election {
-    leases: Api<Lease>,
-    identity: String,
-    /// The version of another's Lease, and when it was first seen.
-    seen: Option<(Option<String>, Instant)>,
-}
+/// One replica's part in the election.
+pub(crate) struct Election(Candidate<Replica>);
 
 /// A time as the leader. Dropping it ends the renewals.
 pub(crate) struct Term {
-    election: Election,
-    /// A task of its own, so that a long plan cannot delay a renewal.
+    resignation: oneshot::Sender<()>,
+    /// A task of its own, so that a long plan cannot delay a renewal. It ends with the reason why.
     renewals: JoinSet<String>,
+}
+
+struct Replica {
+    identity: String,
+}
+
+impl Policy for Replica {
+    fn terms(&self) -> Terms {
+        TERMS
+    }
+
+    fn claim(&self, previous: Option<&Lease>) -> Lease {
+        let is_new_leader = !previous.is_some_and(|previous| self.is_holder_gone(previous));
+        let transitions = previous.and_then(|previous| previous.spec.as_ref()?.lease_transitions);
+        Lease {
+            metadata: previous
+                .map(|previous| previous.metadata.clone())
+                .unwrap_or_default(),
+            spec: Some(LeaseSpec {
+                holder_identity: Some(self.identity.clone()),
+                acquire_time: Some(lease::now()),
+                lease_transitions: Some(
+                    transitions.map_or(0, |n| n.saturating_add(is_new_leader.into())),
+                ),
+                ..LeaseSpec::default()
+            }),
+        }
+    }
+
+    /// A Lease in our own name was left by this replica before it was restarted.
+    fn is_holder_gone(&self, lease: &Lease) -> bool {
+        lease::holder(lease) == Some(&self.identity)
+    }
 }
 
 impl Election {
     pub(crate) fn new(client: Client, identity: String) -> Self {
-        Self {
-            leases: Api::namespaced(client, NAMESPACE),
-            identity,
-            seen: None,
-        }
+        let client = client.once(TERMS.request_deadline);
+        Self(Candidate::new(
+            &client,
+            NAMESPACE,
+            CONTROLLER_LEASE,
+            Replica { identity },
+        ))
     }
 
     pub(crate) async fn win(mut self) -> Term {
-        let mut said = None;
+        let mut reported = None;
         loop {
-            let started = Instant::now();
-            let obstacle = match self.attempt().await {
-                Ok(None) => {
-                    let mut renewals = JoinSet::new();
-                    renewals.spawn(self.clone().renew(started));
+            let obstacle = match self.0.try_acquire().await {
+                Ok(Attempt::Won(held)) => {
+                    let ((resignation, resigned), mut renewals) =
+                        (oneshot::channel(), JoinSet::new());
+                    renewals.spawn(self.lead(held, resigned));
                     return Term {
-                        election: self,
+                        resignation,
                         renewals,
                     };
                 }
-                Ok(Some(leader)) => Ok(leader),
-                Err(ClusterError::Conflict) => Ok("another replica".to_owned()),
-                Err(error) => Err(error),
+                Ok(Attempt::HeldBy(leader)) => Ok(leader),
+                Err(error) => Err(error.to_string()),
             };
             match &obstacle {
-                _ if said.as_ref() == Some(&obstacle) => {}
+                _ if reported.as_ref() == Some(&obstacle) => {}
                 Ok(leader) => tracing::info!("standing by: {leader} leads"),
                 Err(error) => {
                     tracing::warn!("cannot take the Lease {NAMESPACE}/{CONTROLLER_LEASE}: {error}")
                 }
             }
-            said = Some(obstacle);
+            reported = Some(obstacle);
             sleep(CANDIDATE_PAUSE).await;
         }
     }
 
-    /// Returns why the Lease is lost.
-    async fn renew(mut self, mut renewed: Instant) -> String {
-        let mut cause = "no renewal was answered in time".to_owned();
+    /// Renews until the Lease is lost or the leader resigns, and returns which.
+    async fn lead(mut self, mut held: Box<Held>, mut resigned: oneshot::Receiver<()>) -> String {
         loop {
-            sleep(RENEWAL_PAUSE).await;
-            let started = Instant::now();
-            match timeout_at(renewed + RENEWAL_DEADLINE, self.attempt()).await {
-                Ok(Ok(None)) => renewed = started,
-                Ok(Ok(Some(leader))) => return format!("{leader} holds it"),
-                Ok(Err(error)) if renewed.elapsed() < RENEWAL_DEADLINE => cause = error.to_string(),
-                _ => return cause,
-            }
+            let loss = tokio::select! {
+                loss = held.keep() => loss,
+                _ = &mut resigned => break,
+            };
+            // A Lease that someone has deleted is made again, unless another replica is quicker.
+            held = match loss {
+                Loss::Deleted => {
+                    match timeout(TERMS.request_deadline, self.0.try_acquire()).await {
+                        Ok(Ok(Attempt::Won(held))) => held,
+                        _ => return "it was deleted".to_owned(),
+                    }
+                }
+                Loss::Taken(leader) => return format!("{leader} holds it"),
+                Loss::Lapsed(cause) => return cause.to_string(),
+            };
         }
-    }
-
-    /// Takes or renews the Lease, or else returns who holds it.
-    async fn attempt(&mut self) -> Result<Option<String>, ClusterError> {
-        let unanswered = |_| ClusterError::Failed("the API server did not answer in time".into());
-        timeout(REQUEST_TIMEOUT, self.take())
-            .await
-            .map_err(unanswered)?
-    }
-
-    async fn take(&mut self) -> Result<Option<String>, ClusterError> {
-        let found = self.leases.get_opt(CONTROLLER_LEASE).await?;
-        let mut lease = found.clone().unwrap_or_default();
-        let holder = lease
-            .spec
-            .as_ref()
-            .and_then(|spec| spec.holder_identity.clone());
-        let is_own = holder.as_ref() == Some(&self.identity);
-        if !is_own && !self.has_run_out(&lease) {
-            return Ok(holder);
+        if let Err(Loss::Lapsed(cause)) = held.update(|spec| spec.holder_identity = None).await {
+            tracing::warn!(
+                "cannot hand over the Lease, which runs out in {:?}: {cause}",
+                TERMS.duration
+            );
         }
-        let now = Some(MicroTime(Timestamp::now()));
-        let before = lease.spec.take().unwrap_or_default();
-        lease.metadata.name = Some(CONTROLLER_LEASE.into());
-        lease.spec = Some(LeaseSpec {
-            holder_identity: Some(self.identity.clone()),
-            lease_duration_seconds: Some(LEASE_SECONDS.into()),
-            acquire_time: if is_own {
-                before.acquire_time
-            } else {
-                now.clone()
-            },
-            lease_transitions: Some(
-                before
-                    .lease_transitions
-                    .map_or(0, |n| n.saturating_add((!is_own).into())),
-            ),
-            renew_time: now,
-            ..LeaseSpec::default()
-        });
-        match found {
-            Some(_) => {
-                self.leases
-                    .replace(CONTROLLER_LEASE, &PostParams::default(), &lease)
-                    .await?
-            }
-            None => self.leases.create(&PostParams::default(), &lease).await?,
-        };
-        Ok(None)
-    }
-
-    fn has_run_out(&mut self, lease: &Lease) -> bool {
-        let version = &lease.metadata.resource_version;
-        if self.seen.as_ref().is_none_or(|(seen, _)| seen != version) {
-            self.seen = Some((version.clone(), Instant::now()));
-        }
-        let unrenewed = self
-            .seen
-            .as_ref()
-            .is_some_and(|(_, since)| since.elapsed().as_secs() >= LEASE_SECONDS.into());
-        unrenewed || lease_expiry(lease).is_none_or(|expiry| expiry < Timestamp::now() - CLOCK_SKEW)
-    }
-
-    async fn free(&self) -> Result<(), ClusterError> {
-        loop {
-            let mut lease = self.leases.get(CONTROLLER_LEASE).await?;
-            let holder = &mut lease.spec.get_or_insert_default().holder_identity;
-            if holder.take_if(|holder| *holder == self.identity).is_none() {
-                return Ok(());
-            }
-            let written = self
-                .leases
-                .replace(CONTROLLER_LEASE, &PostParams::default(), &lease)
-                .await;
-            match written.map_err(ClusterError::from) {
-                // The last renewal was still on its way.
-                Err(ClusterError::Conflict) => {}
-                result => return result.map(drop),
-            }
-        }
+        "it was handed over".to_owned()
     }
 }
 
@@ -185,12 +143,8 @@ impl Term {
 
     /// Frees the Lease, so that another replica need not wait for it to run out.
     pub(crate) async fn resign(mut self) {
-        self.renewals.shutdown().await;
-        if !matches!(
-            timeout(REQUEST_TIMEOUT, self.election.free()).await,
-            Ok(Ok(()))
-        ) {
-            tracing::warn!("cannot hand over the Lease; it runs out in {LEASE_SECONDS} seconds");
+        if self.resignation.send(()).is_ok() {
+            self.renewals.join_next().await;
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use davit_api::presence::RUN_IDENTITY_PREFIX;
 use davit_cloud::Cloud;
-use kube::Client;
+use davit_kube::Client;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::ApiServer;
@@ -14,9 +14,6 @@ use crate::{Error, Metrics, Options, control, server};
 /// Runs the controller until `stop`. It then finishes the steps under way, and hands over its Lease.
 ///
 /// While Karpenter has replicas it waits and does nothing.
-///
-/// Make the client with [`default_retry`](kube::Config::default_retry) off. The controller retries
-/// by itself, and that layer would repeat for minutes an eviction that a budget forbids.
 pub async fn run(
     client: Client,
     cloud: Arc<dyn Cloud>,

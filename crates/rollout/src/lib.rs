@@ -8,7 +8,6 @@
 //! | decide | [`diff`], [`decide`], [`graph`] | |
 //! | act | [`command`], [`executor`] | [`lease`], [`recovery`], [`causes`], [`restart`] |
 
-mod api;
 pub mod causes;
 pub mod command;
 pub mod decide;
@@ -25,6 +24,5 @@ mod stamp;
 pub mod stored;
 mod yaml;
 
-pub use api::{Api, ApiError};
 pub use id::{InvalidName, ReleaseId};
 pub use stamp::Stamp;

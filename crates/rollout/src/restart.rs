@@ -1,13 +1,13 @@
 //! helm 3's `--recreate-pods`, which helm 4 no longer has.
 
-use http::Method;
+use davit_kube::path::segment;
+use davit_kube::{Client, Error, unless_not_found};
 use serde_json::{Value, json};
 
-use crate::api::{Api, ApiError, segment};
 use crate::manifest::Manifest;
 
 /// Deletes the pods of the manifest's long-running workloads, so that their controllers replace them.
-pub async fn recreate_pods(api: &Api, manifest: &Manifest) -> Result<(), ApiError> {
+pub async fn recreate_pods(client: &Client, manifest: &Manifest) -> Result<(), Error> {
     let workloads = manifest
         .objects()
         .iter()
@@ -20,24 +20,14 @@ pub async fn recreate_pods(api: &Api, manifest: &Manifest) -> Result<(), ApiErro
             "/api/v1/namespaces/{}/pods",
             segment(&workload.id.namespace)
         );
-        let mut names = Vec::new();
-        let take = |page: Vec<Value>| {
-            names.extend(
-                page.iter()
-                    .filter_map(|pod| pod["metadata"]["name"].as_str())
-                    .map(segment),
-            );
+        let add_name = |names: &mut Vec<String>, pod: Value| {
+            names.extend(pod["metadata"]["name"].as_str().map(segment));
         };
-        api.list(&pods, &[("labelSelector", &selector)], take)
-            .await?;
-        for name in names {
-            match api
-                .write(Method::DELETE, &format!("{pods}/{name}"), &json!({}))
-                .await
-            {
-                Err(error) if !error.has_code(404) => return Err(error),
-                _ => {}
-            }
+        for name in client
+            .list_into(&pods, &[("labelSelector", &selector)], add_name)
+            .await?
+        {
+            unless_not_found(client.delete(&format!("{pods}/{name}"), &json!({})).await)?;
         }
     }
     Ok(())

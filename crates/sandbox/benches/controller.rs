@@ -60,7 +60,9 @@ fn main() -> ExitCode {
 #[tokio::main(worker_threads = 2)]
 async fn control() -> ExitCode {
     let cloud = Arc::new(Simulator::new(Config::default()));
-    let client = Client::try_default().await.unwrap();
+    let kubeconfig = std::env::var_os("KUBECONFIG").unwrap();
+    let config = davit_kube::Config::from_file(kubeconfig.as_ref()).unwrap();
+    let client = davit_kube::Client::new(config, "davit-controller");
     let stop = tokio_util::sync::CancellationToken::new();
     davit_nodes::run(client, cloud, davit_nodes::Options::new("sandbox"), stop)
         .await

@@ -1,25 +1,22 @@
 //! The Kubernetes API as plain JSON, which is all that the simulation needs.
 
-use std::sync::Arc;
 use std::time::Duration;
 
+use davit_kube::{Client, Error, ErrorKind, Patch};
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use http::Method;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
-use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
-use serde_json::Value;
-use tokio::sync::Semaphore;
+use serde_json::{Value, json};
 
 /// Each takes a connection, and a burst of pods must not open thousands.
 const CONCURRENT_REQUESTS: usize = 16;
+const REQUEST_DEADLINE: Duration = Duration::from_secs(60);
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub(crate) struct Api {
-    client: kube::Client,
-    slots: Arc<Semaphore>,
+    client: Client,
 }
 
 /// What a watch tells.
@@ -45,40 +42,38 @@ pub(crate) enum Verb {
 }
 
 impl Api {
-    pub(crate) fn new(client: kube::Client) -> Self {
+    pub(crate) fn new(client: Client) -> Self {
+        // The server is expected to be silent at first: it is starting.
+        let timers = davit_kube::Timers {
+            silence: REQUEST_DEADLINE,
+            first_silence: REQUEST_DEADLINE,
+            ..Default::default()
+        };
         Self {
-            client,
-            slots: Arc::new(Semaphore::new(CONCURRENT_REQUESTS)),
+            client: client.with_timers(timers).limited_to(CONCURRENT_REQUESTS),
         }
     }
 
-    /// A reply that is no JSON, such as a health check's, comes back as `null`.
-    pub(crate) async fn send(&self, verb: Verb, path: &str, body: &Value) -> kube::Result<Value> {
-        let (method, content_type) = match verb {
-            Verb::Get => (Method::GET, "application/json"),
-            Verb::Create => (Method::POST, "application/json"),
-            Verb::Patch => (Method::PATCH, "application/strategic-merge-patch+json"),
-            Verb::Apply => (Method::PATCH, "application/apply-patch+yaml"),
-            Verb::Delete => (Method::DELETE, "application/json"),
-        };
-        let body = if body.is_null() {
-            String::new()
-        } else {
-            body.to_string()
-        };
-        let request = http::Request::builder()
-            .method(method)
-            .uri(path)
-            .header(http::header::CONTENT_TYPE, content_type)
-            .header(http::header::USER_AGENT, "davit-sandbox")
-            .body(body.into_bytes())
-            .map_err(kube::Error::HttpError)?;
-        let _slot = self.slots.acquire().await;
-        let reply = self.client.request_text(request).await?;
-        Ok(serde_json::from_str(&reply).unwrap_or_default())
+    /// A reply that is no JSON, such as a health check's, comes back as `null`. Reads are tried
+    /// once, since their callers poll.
+    pub(crate) async fn send(&self, verb: Verb, path: &str, body: &Value) -> Result<Value, Error> {
+        let client = &self.client;
+        match verb {
+            Verb::Get => {
+                let reply = client.once(REQUEST_DEADLINE).text(path).await?;
+                Ok(serde_json::from_str(&reply).unwrap_or_default())
+            }
+            Verb::Create => client.create(path, body).await,
+            Verb::Patch => client.patch(path, Patch::Strategic, body).await,
+            Verb::Apply => client.patch(path, Patch::Apply, body).await,
+            Verb::Delete => {
+                let options = if body.is_null() { &json!({}) } else { body };
+                client.delete(path, options).await.map(|()| Value::Null)
+            }
+        }
     }
 
-    pub(crate) async fn get(&self, path: &str) -> kube::Result<Value> {
+    pub(crate) async fn get(&self, path: &str) -> Result<Value, Error> {
         self.send(Verb::Get, path, &Value::Null).await
     }
 
@@ -88,15 +83,12 @@ impl Api {
         loop {
             match self.send(verb, path, body).await {
                 Ok(reply) => return Some(reply),
-                Err(kube::Error::Api(status)) if status.code < 500 && status.code != 429 => {
-                    let raced = matches!(status.code, 403 | 404 | 409)
-                        || status.message.contains("metadata.uid");
-                    if !raced {
-                        tracing::warn!("sandbox: {path}: {}", status.message);
-                    }
+                Err(error) if error.is_transient() => tracing::debug!("sandbox: {path}: {error}"),
+                Err(error) if is_lost_race(&error) => return None,
+                Err(error) => {
+                    tracing::warn!("sandbox: {path}: {}", error.message());
                     return None;
                 }
-                Err(cause) => tracing::debug!("sandbox: {path}: {cause}"),
             }
             tokio::time::sleep(RETRY_AFTER).await;
         }
@@ -110,10 +102,9 @@ impl Api {
         fields: &str,
     ) -> BoxStream<'static, Change> {
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
-        let api = kube::Api::<DynamicObject>::all_with(self.client.clone(), &resource);
-        let events = watcher::watcher(api, watcher::Config::default().fields(fields));
-        let changes = events
-            .default_backoff()
+        let changes = self
+            .client
+            .watch(&resource, watcher::Config::default().fields(fields))
             .filter_map(async |event| match event {
                 Ok(Event::Apply(object) | Event::InitApply(object)) => Some(Change::Seen(object)),
                 Ok(Event::Delete(object)) => Some(Change::Deleted(object)),
@@ -126,6 +117,22 @@ impl Api {
             });
         changes.boxed()
     }
+}
+
+/// Whether the object, or its namespace, was deleted or replaced meanwhile.
+fn is_lost_race(error: &Error) -> bool {
+    let details = error.status().and_then(|status| status.details.as_ref());
+    let has_other_uid = details.is_some_and(|details| {
+        details
+            .causes
+            .iter()
+            .any(|cause| cause.field == "metadata.uid")
+    });
+    has_other_uid
+        || matches!(
+            error.kind(),
+            ErrorKind::Forbidden | ErrorKind::NotFound | ErrorKind::Conflict
+        )
 }
 
 /// The path of a namespaced object of the core group.

@@ -20,7 +20,7 @@ pub(crate) struct Controller(Arc<OnceLock<String>>);
 impl Controller {
     pub(crate) fn spawn(
         &self,
-        client: kube::Client,
+        client: davit_kube::Client,
         cloud: Arc<Simulator>,
         sandbox: &crate::Options,
     ) {

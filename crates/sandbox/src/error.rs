@@ -57,13 +57,10 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn request(what: impl Into<String>, cause: &kube::Error) -> Self {
+    pub(crate) fn request(what: impl Into<String>, cause: &davit_kube::Error) -> Self {
         Self::Request {
             what: what.into(),
-            cause: match cause {
-                kube::Error::Api(status) => status.message.clone(),
-                other => other.to_string(),
-            },
+            cause: cause.message().to_owned(),
         }
     }
 }

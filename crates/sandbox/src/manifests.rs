@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use davit_kube::path::root;
 use serde_json::{Value, json};
 
 use crate::api::{Api, Verb, items};
@@ -66,20 +67,12 @@ async fn apply_one(api: &Api, object: &Value) -> Result<(), Error> {
         .map_err(|cause| Error::request(what, &cause))
 }
 
-fn root(api_version: &str) -> String {
-    let prefix = if api_version.contains('/') {
-        "apis"
-    } else {
-        "api"
-    };
-    format!("/{prefix}/{api_version}")
-}
-
-async fn discover(api: &Api, api_version: &str, kind: &str) -> kube::Result<Option<Value>> {
-    let list = match api.get(&root(api_version)).await {
-        Err(kube::Error::Api(status)) if status.code == 404 => return Ok(None),
-        other => other?,
-    };
+async fn discover(
+    api: &Api,
+    api_version: &str,
+    kind: &str,
+) -> Result<Option<Value>, davit_kube::Error> {
+    let list = davit_kube::unless_not_found(api.get(&root(api_version)).await)?.unwrap_or_default();
     let is_it = |resource: &&Value| {
         resource["kind"] == kind
             && resource["name"]

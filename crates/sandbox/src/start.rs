@@ -33,11 +33,11 @@ pub(crate) struct Running {
 impl Running {
     pub(crate) async fn start(options: Options) -> Result<Self, Error> {
         let plane = ControlPlane::prepare(options.contexts.clone())?;
-        let api = Api::new(plane.client(User::Admin(SIMULATOR)).await?);
+        let api = Api::new(plane.client(User::Admin(SIMULATOR))?);
         let cloud = Arc::new(Simulator::new(options.cloud.clone()));
         let running = Self {
             kubeconfig: plane.write_kubeconfig(User::Admin("admin"))?,
-            admin: plane.client(User::Admin("admin")).await?,
+            admin: plane.client(User::Admin("admin"))?.to_kube(),
             simulation: Simulation::new(api.clone(), Arc::clone(&cloud)),
             controller: Controller::default(),
             stop: options.stop.clone(),
@@ -78,7 +78,7 @@ impl Running {
         manifests::apply(api, &[default_class()]).await?;
         if options.controller {
             controller::install_definitions(api).await?;
-            let client = plane.client(User::Admin("davit-controller")).await?;
+            let client = plane.client(User::Admin("davit-controller"))?;
             self.controller
                 .spawn(client, Arc::clone(&self.cloud), options);
             self.until("the node controller", async || {

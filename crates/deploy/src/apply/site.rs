@@ -6,7 +6,7 @@ use std::sync::Arc;
 use davit_exec::{Helm, HelmFailure};
 use davit_rollout::causes::Observer;
 use davit_rollout::stored::{Driver, Revision, Store};
-use davit_rollout::{Api, ReleaseId, command};
+use davit_rollout::{ReleaseId, command};
 use davit_sources::side_by_side;
 use parking_lot::Mutex;
 
@@ -14,7 +14,7 @@ use crate::{Cluster, Error, Project};
 
 pub(super) struct Site {
     pub(super) cluster: Arc<Cluster>,
-    pub(super) api: Api,
+    pub(super) api: davit_kube::Client,
     /// `None` where helm keeps its releases outside the cluster.
     pub(super) store: Option<Store>,
     pub(super) observer: Observer,
@@ -29,7 +29,7 @@ impl Sites {
         let cluster = project.clusters().connect(context)?;
         let mut sites = self.0.lock();
         let site = sites.entry(context.map(str::to_owned)).or_insert_with(|| {
-            let api = Api::new(cluster.client.clone());
+            let api = cluster.client.clone();
             let driver = Driver::from_setting(
                 project
                     .settings()
@@ -72,12 +72,7 @@ impl Site {
                 .collect();
         };
         let read = self.wait(store.latest(releases));
-        read.map_err(|cause| {
-            Error::new(format!(
-                "{}: {cause}",
-                self.cluster.server.trim_end_matches('/')
-            ))
-        })
+        read.map_err(|cause| Error::new(cause.to_string()))
     }
 }
 

@@ -1,14 +1,12 @@
 //! Connections to clusters, one for each kube context.
 
-mod config;
-mod discovery;
 mod view;
 
 use std::mem::ManuallyDrop;
 use std::sync::{Arc, OnceLock};
 
 use davit_helmfile::Release;
-use kube::config::Kubeconfig;
+use davit_kube::{CancellationToken, Client, Config, Kubeconfigs};
 use tokio::runtime::{Handle, Runtime};
 
 use crate::{Error, Settings};
@@ -17,12 +15,12 @@ use davit_sources::OnceMap;
 /// A connection to one cluster.
 pub struct Cluster {
     /// The client.
-    pub client: kube::Client,
+    pub client: Client,
     /// The runtime that the client lives on.
     pub runtime: Handle,
     /// The API server's address, which tells two names for one cluster apart from two clusters.
     pub server: String,
-    answers: view::Answers,
+    lookups: view::Lookups,
 }
 
 /// The clusters of a run, by kube context.
@@ -30,7 +28,8 @@ pub struct Clusters {
     settings: Arc<Settings>,
     /// Never shut down: a thread that was given up on, such as a slow capacity check, may be using it.
     runtime: ManuallyDrop<OnceLock<Result<Runtime, Error>>>,
-    kubeconfig: OnceLock<Result<Kubeconfig, Error>>,
+    interruption: CancellationToken,
+    kubeconfigs: OnceLock<Result<Kubeconfigs, davit_kube::Error>>,
     connections: OnceMap<Option<String>, Result<Arc<Cluster>, Error>>,
     namespaces: OnceMap<Option<String>, String>,
 }
@@ -40,7 +39,8 @@ impl Clusters {
         Self {
             settings,
             runtime: ManuallyDrop::default(),
-            kubeconfig: OnceLock::new(),
+            interruption: CancellationToken::new(),
+            kubeconfigs: OnceLock::new(),
             connections: OnceMap::default(),
             namespaces: OnceMap::default(),
         }
@@ -56,6 +56,11 @@ impl Clusters {
         Ok(runtime.as_ref().map_err(Clone::clone)?.handle().clone())
     }
 
+    /// Cancelling this ends every wait for a cluster, now and from then on.
+    pub fn interruption(&self) -> CancellationToken {
+        self.interruption.clone()
+    }
+
     /// Whether this run talks to a cluster.
     pub(crate) fn is_in_use(&self) -> bool {
         self.runtime.get().is_some()
@@ -69,38 +74,33 @@ impl Clusters {
 
     /// The cluster that helm would reach with this `--kube-context`. No request is made yet.
     pub fn connect(&self, context: Option<&str>) -> Result<Arc<Cluster>, Error> {
-        let (settings, runtime) = (&*self.settings, self.runtime()?);
+        let runtime = self.runtime()?;
         self.connections.get(context.map(str::to_owned), || {
-            let file = self.kubeconfig(settings).clone()?;
-            let config = runtime.block_on(config::connection(settings, file, context))?;
-            let server = config.cluster_url.to_string();
-            let entered = runtime.enter();
-            let client = davit_connect::client(config).map_err(|cause| {
-                Error::new(format!(
-                    "cannot connect to {server}: {}",
-                    crate::describe(&cause)
-                ))
-            })?;
-            drop(entered);
+            let config = Config::new(self.kubeconfigs()?, context)?;
+            let client = Client::new(config, "davit").interrupted_by(self.interruption());
             Ok(Arc::new(Cluster {
+                server: client.server().to_owned(),
                 client,
                 runtime,
-                server,
-                answers: view::Answers::default(),
+                lookups: view::Lookups::default(),
             }))
         })
     }
 
-    /// A kubeconfig that cannot be read gives `default`, as under helm.
+    /// A kubeconfig that cannot be read counts as empty here, as under helm.
     fn default_namespace(&self, context: Option<&str>) -> String {
-        let settings = &*self.settings;
-        self.namespaces.get(context.map(str::to_owned), || {
-            let file = self.kubeconfig(settings).clone().unwrap_or_default();
-            config::namespace(settings, &file, context)
-        })
+        self.namespaces
+            .get(context.map(str::to_owned), || match self.kubeconfigs() {
+                Ok(files) => files.namespace(context),
+                Err(_) => Kubeconfigs::empty(self.settings.kube_environment()).namespace(context),
+            })
     }
 
-    fn kubeconfig(&self, settings: &Settings) -> &Result<Kubeconfig, Error> {
-        self.kubeconfig.get_or_init(|| config::read(settings))
+    fn kubeconfigs(&self) -> Result<&Kubeconfigs, davit_kube::Error> {
+        let read = || Kubeconfigs::read(self.settings.kube_environment());
+        self.kubeconfigs
+            .get_or_init(read)
+            .as_ref()
+            .map_err(Clone::clone)
     }
 }

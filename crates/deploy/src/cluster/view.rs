@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use davit_chart::{Capabilities, Lookup};
+use davit_chart::{Capabilities, KubeVersion, Lookup};
 use davit_gocompat::Data;
+use davit_kube::Discovery;
 use davit_sources::OnceMap;
-use url::form_urlencoded::byte_serialize;
 
 use super::Cluster;
-use super::discovery::{self, Discovery};
-use crate::{Error, describe};
+use crate::Error;
 
 #[derive(Default)]
-pub(super) struct Answers {
-    discovery: OnceMap<(), Result<Arc<Discovery>, Error>>,
+pub(super) struct Lookups {
+    capabilities: OnceMap<(), Result<(String, Capabilities), Error>>,
     /// By request path.
     objects: OnceMap<String, Result<Option<Data>, Error>>,
 }
@@ -21,43 +20,42 @@ pub(super) struct Answers {
 impl Cluster {
     /// Forgets what was read from the cluster, so that the next render sees it as it is now.
     pub(crate) fn forget(&self) {
-        self.answers.discovery.clear();
-        self.answers.objects.clear();
+        self.client.forget_discovery();
+        self.lookups.capabilities.clear();
+        self.lookups.objects.clear();
     }
 
     /// The version of Kubernetes, and the APIs.
     pub(crate) fn capabilities(&self) -> Result<(String, Capabilities), Error> {
-        let found = self.discovery()?;
-        Ok((found.git_version.clone(), found.capabilities.clone()))
-    }
-
-    fn discovery(&self) -> Result<Arc<Discovery>, Error> {
-        self.answers.discovery.get((), || {
-            let found = self.runtime.block_on(discovery::discover(&self.client));
-            found.map(Arc::new).map_err(|cause| {
-                Error::new(format!(
-                    "cannot reach the cluster at {}: {}",
-                    self.server,
-                    describe(&cause)
-                ))
-            })
+        self.lookups.capabilities.get((), || {
+            let found = self.discovery()?;
+            let capabilities = Capabilities {
+                kube_version: KubeVersion::from_server(
+                    &found.git_version,
+                    &found.major,
+                    &found.minor,
+                ),
+                api_versions: found
+                    .api_versions
+                    .iter()
+                    .map(|name| name.as_str().into())
+                    .collect(),
+            };
+            Ok((found.git_version.clone(), capabilities))
         })
     }
 
-    fn object(&self, path: String) -> Result<Option<Data>, Error> {
-        self.answers.objects.get(path.clone(), || {
-            match self
-                .runtime
-                .block_on(discovery::get(&self.client, &path, "application/json"))
-            {
-                Ok(mut found) => {
-                    name_the_items(&mut found);
-                    Ok(Some(Data::from(&found)))
-                }
-                Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-                Err(kube::Error::Api(status)) => Err(Error::new(status.message)),
-                Err(cause) => Err(Error::new(describe(&cause))),
-            }
+    fn discovery(&self) -> Result<Arc<Discovery>, Error> {
+        Ok(self.runtime.block_on(self.client.discovery())?)
+    }
+
+    fn object(&self, path: &str) -> Result<Option<Data>, Error> {
+        self.lookups.objects.get(path.to_owned(), || {
+            let found = self.runtime.block_on(self.client.find(path))?;
+            Ok(found.map(|mut found| {
+                name_the_items(&mut found);
+                Data::from(&found)
+            }))
         })
     }
 }
@@ -91,30 +89,24 @@ impl Lookup for Cluster {
         name: &str,
     ) -> Result<Option<Data>, Box<dyn std::error::Error + Send + Sync>> {
         let found = self.discovery()?;
-        let kinds = found.resources.get(api_version);
-        let kinds = kinds.ok_or_else(|| format!("the cluster does not serve {api_version}"))?;
-        let Some(resource) = kinds.get(kind) else {
+        if !found.serves(api_version) {
+            return Err(format!("the cluster does not serve {api_version}").into());
+        }
+        let Some(resource) = found.resource(api_version, kind) else {
             return Ok(None);
         };
-        let mut path = discovery::root(api_version);
-        let scope = if resource.namespaced && !namespace.is_empty() {
-            ["namespaces", namespace]
+        let namespace = if resource.is_namespaced {
+            namespace
         } else {
-            ["", ""]
+            ""
         };
-        for segment in scope
-            .into_iter()
-            .chain([&resource.plural, name])
-            .filter(|segment| !segment.is_empty())
-        {
-            if matches!(segment, "." | "..") || segment.contains(['/', '%']) {
-                return Err(
-                    "a name or namespace may not be `.` or `..`, or hold `/` or `%`".into(),
-                );
-            }
-            path.push('/');
-            path.extend(byte_serialize(segment.as_bytes()));
+        let is_unsafe = |part: &str| matches!(part, "." | "..") || part.contains(['/', '%']);
+        if is_unsafe(namespace) || is_unsafe(name) {
+            return Err("a name or namespace may not be `.` or `..`, or hold `/` or `%`".into());
         }
-        Ok(self.object(path)?)
+        Ok(self.object(&match name {
+            "" => resource.collection(namespace),
+            _ => resource.object(namespace, name),
+        })?)
     }
 }

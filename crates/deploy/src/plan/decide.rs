@@ -98,6 +98,12 @@ pub(crate) fn decide(inputs: &PlanInput) -> Result<PlanOutput, Error> {
             some_of(&inputs.cluster.forbidden)
         ));
     }
+    if !inputs.cluster.unavailable.is_empty() {
+        unknown.push(format!(
+            "What the API server failed to list: {}",
+            some_of(&inputs.cluster.unavailable)
+        ));
+    }
     unknown.extend(uncounted::of(&store, &demand, &input));
     let costs = cost_by_workload(&input, &plan);
     let mut by_release = BTreeMap::<_, f64>::new();

@@ -58,7 +58,7 @@ impl Project {
         let mut inputs = PlanInput {
             cluster: Snapshot {
                 objects: read_all(&options.cluster)?,
-                forbidden: Vec::new(),
+                ..Snapshot::default()
             },
             extra: read_all(&options.capacity)?,
             aws_files: AwsFiles::read(

@@ -2,16 +2,14 @@
 
 use davit_api::inventory::{Prices, Published, Subnets};
 use davit_api::names::NAMESPACE;
+use davit_kube::{Client, path};
 use futures_util::future::join_all;
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::kinds::{self, GroupKind};
 use super::object::{Origin, SourcedObject};
 use super::template;
-use crate::{Error, describe};
-
-const PAGE_SIZE: u32 = 500;
+use crate::{Error, ErrorKind};
 
 /// Each kind with its version and its resource.
 const LISTS: [(GroupKind, &str, &str); 24] = [
@@ -55,86 +53,85 @@ pub(crate) struct Snapshot {
     pub(super) objects: Vec<SourcedObject>,
     /// The resources that the user may not read.
     pub(super) forbidden: Vec<String>,
-}
-
-#[derive(Deserialize)]
-struct Page {
-    #[serde(default)]
-    items: Option<Vec<Value>>,
-    #[serde(default)]
-    metadata: Value,
+    /// The custom resources that the server failed to list, as when a conversion webhook is down.
+    pub(super) unavailable: Vec<String>,
 }
 
 impl Snapshot {
     /// Fails unless the user may list nodes and pods, without which any plan would be a guess.
-    pub(crate) async fn read(client: &kube::Client) -> Result<Self, Error> {
-        let lists = join_all(
-            LISTS.map(|(kind, version, resource)| read_kind(client, kind, version, resource)),
-        )
+    pub(crate) async fn read(client: &Client) -> Result<Self, Error> {
+        let brief = client.with_brief_retries();
+        let lists = join_all(LISTS.map(|(kind, version, resource)| {
+            let client = if is_custom(kind) { &brief } else { client };
+            read_kind(client, kind, version, resource)
+        }))
         .await;
         let mut snapshot = Self::default();
         for ((kind, _, resource), list) in LISTS.into_iter().zip(lists) {
             let essential = [kinds::NODE, kinds::POD].contains(&kind);
             match list {
                 Ok(objects) => snapshot.objects.extend(objects),
-                Err(kube::Error::Api(status)) if status.code == 404 && !essential => {}
-                Err(kube::Error::Api(status)) if status.code == 403 && !essential => {
+                Err(cause) if cause.is_not_found() && !essential => {}
+                Err(cause) if cause.is_forbidden() && !essential => {
                     snapshot.forbidden.push(resource.to_owned())
                 }
-                Err(cause) => {
-                    return Err(Error::new(format!(
-                        "cannot list the cluster's {resource}: {}",
-                        describe(&cause)
-                    )));
+                Err(cause)
+                    if cause.kind() == davit_kube::ErrorKind::Unavailable && is_custom(kind) =>
+                {
+                    snapshot
+                        .unavailable
+                        .push(format!("{resource} ({})", cause.message()));
                 }
+                Err(cause) => return Err(unreadable(resource, &cause)),
             }
         }
         Ok(snapshot)
     }
 }
 
+/// Whether a CRD serves the kind. The groups of Kubernetes itself have no dot, or end in `.k8s.io`.
+fn is_custom(kind: GroupKind) -> bool {
+    kind.0.contains('.') && !kind.0.ends_with(".k8s.io")
+}
+
+fn unreadable(resource: &str, cause: &davit_kube::Error) -> Error {
+    let error = Error::new(format!("cannot list the cluster's {resource}: {cause}"))
+        .with_kind(ErrorKind::of(cause));
+    if cause.is_forbidden() {
+        return error.with_hint(
+            "a plan needs the right to list nodes and pods in all namespaces; without it, plan with --cluster FILE or --offline",
+        );
+    }
+    error
+}
+
 async fn read_kind(
-    client: &kube::Client,
+    client: &Client,
     kind: GroupKind,
     version: &str,
     resource: &str,
-) -> Result<Vec<SourcedObject>, kube::Error> {
-    let (root, api_version) = match kind.0 {
-        "" => ("api", version.to_owned()),
-        group => ("apis", format!("{group}/{version}")),
+) -> Result<Vec<SourcedObject>, davit_kube::Error> {
+    let api_version = match kind.0 {
+        "" => version.to_owned(),
+        group => format!("{group}/{version}"),
     };
-    let everywhere = format!("/{root}/{api_version}/{resource}?");
-    let queries = match kind {
-        kinds::POD => vec![
-            everywhere + "fieldSelector=status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed&",
-        ],
-        kinds::CONFIG_MAP => {
-            let named = |name| {
-                format!(
-                    "/api/v1/namespaces/{NAMESPACE}/{resource}?fieldSelector=metadata.name%3D{name}&"
-                )
-            };
-            vec![named(Subnets::NAME), named(Prices::NAME)]
-        }
-        _ => vec![everywhere],
+    let named = |name| format!("metadata.name={name}");
+    let (namespace, selectors) = match kind {
+        kinds::POD => (
+            "",
+            vec!["status.phase!=Succeeded,status.phase!=Failed".to_owned()],
+        ),
+        kinds::CONFIG_MAP => (NAMESPACE, vec![named(Subnets::NAME), named(Prices::NAME)]),
+        _ => ("", vec![String::new()]),
+    };
+    let collection = path::collection(&api_version, resource, namespace);
+    let add = |objects: &mut Vec<SourcedObject>, item: Value| {
+        objects.extend(item.is_object().then(|| slim(item, kind, &api_version)));
     };
     let mut objects = Vec::new();
-    for query in queries {
-        let mut next = String::new();
-        loop {
-            let request = http::Request::get(format!("{query}limit={PAGE_SIZE}&continue={next}"));
-            let page: Page = client
-                .request(request.body(Vec::new()).map_err(kube::Error::HttpError)?)
-                .await?;
-            let items = page.items.into_iter().flatten().filter(Value::is_object);
-            objects.extend(items.map(|item| slim(item, kind, &api_version)));
-            match page.metadata["continue"].as_str() {
-                Some(token) if !token.is_empty() => {
-                    next = url::form_urlencoded::byte_serialize(token.as_bytes()).collect()
-                }
-                _ => break,
-            }
-        }
+    for selector in selectors {
+        let query = [("fieldSelector", selector.as_str())];
+        objects.append(&mut client.list_into(&collection, &query, add).await?);
     }
     Ok(objects)
 }

@@ -11,10 +11,10 @@ use davit_api::{NodeClaim, NodePool, node_claim};
 use davit_capacity::{Input, NewNode};
 use davit_exec::Stop;
 use davit_helmfile::Diagnostic;
+use davit_kube::path;
 use davit_rollout::ReleaseId;
 use futures_util::StreamExt;
-use kube::api::{ListParams, PostParams};
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
 
 use super::launcher::OwnController;
 use super::run_id::new_run_id;
@@ -259,8 +259,11 @@ impl ClaimWorker {
     }
 
     fn pool(&self, batch: &PoolNodes) -> Result<NodePool, Error> {
-        let pools = Api::<NodePool>::all(self.cluster.client.clone());
-        let pool = self.cluster.runtime.block_on(pools.get(&batch.pool));
+        let path = path::named::<NodePool>("", &batch.pool);
+        let pool = self
+            .cluster
+            .runtime
+            .block_on(self.cluster.client.get(&path));
         pool.map_err(|cause| {
             Error::new(format!(
                 "cannot read NodePool {}: {}",
@@ -271,11 +274,11 @@ impl ClaimWorker {
     }
 
     fn create(&mut self, batch: &PoolNodes, pool: &NodePool) -> Result<(), Error> {
-        let claims = Api::<NodeClaim>::all(self.cluster.client.clone());
+        let claims = path::all::<NodeClaim>("");
         let requests = batch.nodes.iter().map(async |node| {
             let mut claim = node_claim(node, pool, &batch.input);
             self.hold.mark(&mut claim);
-            let created = claims.create(&PostParams::default(), &claim).await;
+            let created = self.cluster.client.create(&claims, &claim).await;
             let created = created.map_err(|cause| {
                 Error::new(format!(
                     "cannot create a NodeClaim for pool {}: {}",
@@ -322,9 +325,13 @@ impl ClaimWorker {
             });
             return;
         }
-        let of_run = ListParams::default().labels(&format!("{}={}", label::RUN, self.run));
-        let claims = Api::<NodeClaim>::all(self.cluster.client.clone());
-        match self.cluster.runtime.block_on(claims.list(&of_run)) {
+        let of_run = format!("{}={}", label::RUN, self.run);
+        let claims = path::all::<NodeClaim>("");
+        match self.cluster.runtime.block_on(
+            self.cluster
+                .client
+                .list::<NodeClaim>(&claims, &[("labelSelector", &of_run)]),
+        ) {
             Ok(claims) => {
                 let by_name: BTreeMap<_, _> = claims
                     .iter()

@@ -4,16 +4,15 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use davit_api::hold::controller_leader;
 use davit_api::inventory::{Published, Subnets};
-use davit_api::names::{CONTROLLER_LEASE, NAMESPACE};
-use davit_api::presence::{RUN_IDENTITY_PREFIX, is_running_karpenter, lease_holder};
+use davit_api::names::NAMESPACE;
+use davit_api::presence::{RUN_IDENTITY_PREFIX, is_running_karpenter};
 use davit_exec::{Command, Daemon, Scratch, Stop, find_program};
+use davit_kube::{Client, path};
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::Api;
-use kube::api::ListParams;
 use serde::Deserialize;
 
 use super::run_id::new_run_id;
@@ -140,36 +139,30 @@ impl Launcher {
 
 /// What the controller of `run` has yet to do before a plan can rest on it.
 async fn missing_step(
-    client: &kube::Client,
+    client: &Client,
     run: &str,
     started: Timestamp,
-) -> Result<Option<&'static str>, kube::Error> {
-    if leader(client).await? != Some(format!("{RUN_IDENTITY_PREFIX}{run}")) {
+) -> Result<Option<&'static str>, davit_kube::Error> {
+    if controller_leader(client).await? != Some(format!("{RUN_IDENTITY_PREFIX}{run}")) {
         return Ok(Some("it did not get the Lease, which another run may hold"));
     }
-    let maps = Api::<ConfigMap>::namespaced(client.clone(), NAMESPACE);
-    let published = maps.get_opt(Subnets::NAME).await?;
+    let published: Option<ConfigMap> = client
+        .find(&path::named::<ConfigMap>(NAMESPACE, Subnets::NAME))
+        .await?;
     let subnets = published.and_then(|map| Subnets::from_config_map(&map).ok());
     let is_fresh = subnets.is_some_and(|subnets| subnets.observed_at >= started);
     Ok((!is_fresh).then_some("it did not publish the subnets"))
 }
 
-async fn leader(client: &kube::Client) -> Result<Option<String>, kube::Error> {
-    let lease = Api::<Lease>::namespaced(client.clone(), NAMESPACE)
-        .get_opt(CONTROLLER_LEASE)
-        .await?;
-    Ok(lease.and_then(|lease| lease_holder(&lease, Timestamp::now()).map(str::to_owned)))
-}
-
-async fn has_controller(client: &kube::Client) -> Result<bool, kube::Error> {
-    if leader(client)
+async fn has_controller(client: &Client) -> Result<bool, davit_kube::Error> {
+    if controller_leader(client)
         .await?
         .is_some_and(|holder| !holder.starts_with(RUN_IDENTITY_PREFIX))
     {
         return Ok(true);
     }
-    let deployments = Api::<Deployment>::all(client.clone())
-        .list(&ListParams::default())
+    let deployments = client
+        .list::<Deployment>(&path::all::<Deployment>(""), &[])
         .await?;
     Ok(deployments.iter().any(is_running_karpenter))
 }

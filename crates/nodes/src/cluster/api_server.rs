@@ -6,19 +6,19 @@ use async_trait::async_trait;
 use davit_api::convert::PodNetwork;
 use davit_api::names::NAMESPACE;
 use davit_api::{DavitMachine, NodeClaim};
+use davit_kube::{Client, ErrorKind, path};
 use futures::stream::{self, BoxStream, StreamExt};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use kube::Resource;
 use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, GetParams, GroupVersionKind, ListParams, ObjectList,
-    Patch, PatchParams, PostParams, Preconditions,
+    ApiResource, DeleteParams, DynamicObject, GetParams, GroupVersionKind, ListParams, Patch,
+    PatchParams, PostParams, Preconditions,
 };
 use kube::core::Request;
-use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Client, Resource};
+use kube::runtime::watcher;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
-use tokio::sync::Semaphore;
 
 use super::{Change, Cluster, ClusterError, Event, Key, Kind, Object, Target, Write};
 use crate::{Error, MachinePoolMode, Options};
@@ -34,21 +34,17 @@ const EVENT_MESSAGE_CHARACTERS: usize = 1000;
 /// A cluster behind a [`Client`].
 pub struct ApiServer {
     client: Client,
-    requests: Semaphore,
-    /// The kinds of machine pools that it has no use for, and takes to be empty.
+    /// The kinds of machine pools that the chosen mode does not need. They are reported as empty.
     unwatched: &'static [Kind],
 }
 
-impl From<kube::Error> for ClusterError {
-    fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) => match status.code {
-                404 => Self::NotFound,
-                409 => Self::Conflict,
-                429 => Self::Later(status.message),
-                _ => Self::Failed(status.message),
-            },
-            other => Self::Failed(other.to_string()),
+impl From<davit_kube::Error> for ClusterError {
+    fn from(error: davit_kube::Error) -> Self {
+        match error.kind() {
+            ErrorKind::NotFound => Self::NotFound,
+            ErrorKind::Conflict => Self::Conflict,
+            ErrorKind::Throttled => Self::Later(error.message().to_owned()),
+            _ => Self::Failed(error.to_string()),
         }
     }
 }
@@ -103,9 +99,9 @@ fn edit<K: Resource + Serialize>(kind: Kind, old: &K, new: &K) -> (Target, Strin
     )
 }
 
-fn report(kind: Kind, error: &watcher::Error) {
-    match error {
-        watcher::Error::WatchError(status) if status.code == 410 => {
+fn report(kind: Kind, error: &davit_kube::Error) {
+    match error.kind() {
+        ErrorKind::Expired => {
             tracing::debug!("the watch of {kind:?} objects fell behind; listing them again");
         }
         _ => tracing::warn!("cannot watch {kind:?} objects: {error}"),
@@ -138,11 +134,16 @@ fn stored(kind: Kind, mut reply: Value) -> Result<Object, ClusterError> {
 }
 
 impl ApiServer {
-    /// The cluster that `client` talks to.
+    /// The cluster that `client` talks to, for a controller. Each request is tried once: the
+    /// controller has loops of its own, and a PodDisruptionBudget refuses an eviction with a 429.
     pub fn new(client: Client) -> Self {
+        Self::with_retries(client.once(REQUEST_TIMEOUT))
+    }
+
+    /// The same for a single reading, under the client's own policy.
+    pub(crate) fn with_retries(client: Client) -> Self {
         Self {
-            client,
-            requests: Semaphore::new(CONCURRENT_REQUESTS),
+            client: client.limited_to(CONCURRENT_REQUESTS),
             unwatched: &[
                 Kind::MachinePool,
                 Kind::DavitMachinePool,
@@ -197,33 +198,22 @@ impl ApiServer {
     pub(crate) async fn list(
         &self,
         kind: Kind,
-        mut take: impl FnMut(Change),
+        take: impl FnMut(Change),
     ) -> Result<(), ClusterError> {
-        let api = Api::<DynamicObject>::all_with(self.client.clone(), &kind.resource());
-        let mut params = ListParams::default().limit(PAGE_SIZE * 5);
-        loop {
-            let page = tokio::time::timeout(REQUEST_TIMEOUT, api.list(&params)).await;
-            let page = page.map_err(|_| failed("the API server did not answer in time"))??;
-            for object in page.items {
-                take(change(kind, watcher::Event::InitApply(object)));
-            }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(());
-            }
-        }
+        let objects = collection(&kind.resource(), "").url_path;
+        let add = |changes: &mut Vec<Change>, object| {
+            changes.push(change(kind, watcher::Event::InitApply(object)))
+        };
+        let changes = self.client.list_into(&objects, &[], add).await?;
+        changes.into_iter().for_each(take);
+        Ok(())
     }
 
     async fn send(
         &self,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
     ) -> Result<Value, ClusterError> {
-        let request = request.map_err(failed)?;
-        let _turn = self.requests.acquire().await.map_err(failed)?;
-        match tokio::time::timeout(REQUEST_TIMEOUT, self.client.request(request)).await {
-            Ok(reply) => Ok(reply?),
-            Err(_) => Err(failed("the API server did not answer in time")),
-        }
+        Ok(self.client.request(request.map_err(failed)?).await?)
     }
 
     async fn create(&self, collection: Request, object: &Value) -> Result<Value, ClusterError> {
@@ -247,9 +237,10 @@ impl Cluster for ApiServer {
             if self.unwatched.contains(&kind) {
                 return stream::iter([Change::Listing(kind), Change::Listed(kind)]).boxed();
             }
-            let api = Api::<DynamicObject>::all_with(self.client.clone(), &kind.resource());
-            let events =
-                watcher(api, watcher::Config::default().page_size(PAGE_SIZE)).default_backoff();
+            let events = self.client.watch(
+                &kind.resource(),
+                watcher::Config::default().page_size(PAGE_SIZE),
+            );
             let changes = events.filter_map(move |event| {
                 let event = event.inspect_err(|error| report(kind, error));
                 std::future::ready(event.ok().map(|event| change(kind, event)))
@@ -370,28 +361,22 @@ impl Cluster for ApiServer {
 
     async fn pods_on(&self, node: &str) -> Result<Vec<Pod>, ClusterError> {
         let fields = format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed");
-        let bound = ListParams::default().fields(&fields);
-        let list = self.send(core("Pod", "").list(&bound)).await?;
-        let list: ObjectList<Pod> = serde_json::from_value(list).map_err(failed)?;
-        Ok(list.items)
+        Ok(self
+            .client
+            .list(&path::all::<Pod>(""), &[("fieldSelector", &fields)])
+            .await?)
     }
 
     async fn pod_networks(&self) -> Result<Vec<PodNetwork>, ClusterError> {
-        let configs = Request::new("/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs");
-        let list = match self.send(configs.list(&ListParams::default())).await {
-            Err(ClusterError::NotFound) => return Ok(Vec::new()),
-            list => list?,
-        };
-        let networks = list["items"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|config| {
-                Some(PodNetwork {
-                    name: config["metadata"]["name"].as_str()?.to_owned(),
-                    subnet: config["spec"]["subnet"].as_str()?.to_owned(),
-                })
-            });
+        let path = "/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs";
+        let configs: Option<Vec<Value>> =
+            davit_kube::unless_not_found(self.client.list(path, &[]).await)?;
+        let networks = configs.into_iter().flatten().filter_map(|config| {
+            Some(PodNetwork {
+                name: config["metadata"]["name"].as_str()?.to_owned(),
+                subnet: config["spec"]["subnet"].as_str()?.to_owned(),
+            })
+        });
         Ok(networks.collect())
     }
 
@@ -447,8 +432,7 @@ impl Cluster for ApiServer {
     }
 
     async fn holds(&self) -> Result<Vec<String>, ClusterError> {
-        let runs = tokio::time::timeout(REQUEST_TIMEOUT, davit_api::hold::running(&self.client));
-        Ok(runs.await.map_err(failed)??)
+        Ok(davit_api::hold::running(&self.client).await?)
     }
 
     async fn release_expired_holds(&self) -> Result<(), ClusterError> {

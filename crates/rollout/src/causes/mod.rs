@@ -11,12 +11,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use davit_kube::Client;
+use davit_kube::path::segment;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::api::{Api, segment};
 use crate::manifest::Manifest;
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(3);
@@ -55,15 +56,15 @@ type Slot = Arc<tokio::sync::Mutex<Option<(Instant, Arc<Snapshot>)>>>;
 /// Looks at one cluster on behalf of all the releases that wait there, so that a namespace is read
 /// once however many of them it holds.
 pub struct Observer {
-    api: Api,
+    client: Client,
     namespaces: Mutex<HashMap<String, Slot>>,
 }
 
 impl Observer {
     /// An observer that has read nothing yet.
-    pub fn new(api: &Api) -> Self {
+    pub fn new(client: &Client) -> Self {
         Self {
-            api: api.hurried(REQUEST_DEADLINE),
+            client: client.once(REQUEST_DEADLINE),
             namespaces: Mutex::default(),
         }
     }
@@ -125,17 +126,13 @@ impl Observer {
 
     async fn list(&self, namespace: &str, resource: &str, selector: &str) -> Vec<Value> {
         let path = format!("/api/v1/namespaces/{}/{resource}", segment(namespace));
-        let mut items = Vec::new();
-        if let Err(error) = self
-            .api
-            .list(&path, &[("fieldSelector", selector)], |page| {
-                items.extend(page)
-            })
-            .await
-        {
-            tracing::debug!("cannot list {resource} in {namespace}: {error}");
-        }
-        items
+        let listed = self
+            .client
+            .list(&path, &[("fieldSelector", selector)])
+            .await;
+        listed
+            .inspect_err(|error| tracing::debug!("cannot list {resource} in {namespace}: {error}"))
+            .unwrap_or_default()
     }
 
     async fn tail(&self, log: &explain::Log) -> Option<Vec<String>> {
@@ -147,7 +144,7 @@ impl Observer {
             log.previous,
         );
         let text = self
-            .api
+            .client
             .text(&path)
             .await
             .inspect_err(|error| tracing::debug!("no log of {}: {error}", log.pod));

@@ -3,43 +3,46 @@
 //! A live object holds much that nobody wrote: defaults, status, fields of controllers. So it is
 //! first cut down to the fields that the manifest sets and those that `kubectl` has written.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use davit_kube::{Client, Error};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Map, Value};
 
 use super::{Change, Diff, ObjectDiff};
-use crate::api::{Api, ApiError, segment};
 use crate::manifest::{Manifest, Object};
 
 const PARALLEL_READS: usize = 8;
 
 /// Compares the stored manifest (before) with the cluster (after). Hooks come and go, so they are
 /// left out, and so is what the user may not read, with a warning.
-pub async fn drift(api: &Api, stored: &Manifest) -> Result<Diff, ApiError> {
+pub async fn drift(client: &Client, stored: &Manifest) -> Result<Diff, Error> {
     let objects: Vec<_> = stored
         .objects()
         .iter()
         .filter(|object| !object.is_hook())
         .collect();
-    let versions: BTreeSet<&str> = objects
-        .iter()
-        .filter_map(|object| object.text_at("/apiVersion"))
-        .collect();
-    let mut served = HashMap::new();
-    for version in versions {
-        served.insert(
-            version,
-            api.get::<Value>(&root(version)).await?.unwrap_or_default(),
-        );
-    }
-    let served = &served;
+    let served = &client.discovery().await?;
     let reads = objects.into_iter().map(|object| async move {
-        let live = match path(object, served) {
-            Some(path) => api.get::<Value>(&path).await,
+        let (id, api_version) = (
+            &object.id,
+            object.text_at("/apiVersion").unwrap_or_default(),
+        );
+        let live = match served.resource(api_version, &id.kind) {
+            Some(resource) => {
+                client
+                    .find::<Value>(&resource.object(&id.namespace, &id.name))
+                    .await
+            }
+            None if served.unavailable.contains(api_version) => {
+                tracing::warn!(
+                    "{id} is not compared with the cluster: {api_version} is unavailable"
+                );
+                return Ok(None);
+            }
             None => Ok(None),
         };
         match live {
@@ -63,38 +66,6 @@ pub async fn drift(api: &Api, stored: &Manifest) -> Result<Diff, ApiError> {
     Ok(Diff {
         objects: found.into_iter().flatten().collect(),
     })
-}
-
-fn root(version: &str) -> String {
-    match version.split_once('/') {
-        Some((group, version)) => format!("/apis/{}/{}", segment(group), segment(version)),
-        None => format!("/api/{}", segment(version)),
-    }
-}
-
-/// Where the object is served, if the cluster still knows its kind.
-fn path(object: &Object, served: &HashMap<&str, Value>) -> Option<String> {
-    let version = object.text_at("/apiVersion")?;
-    let resource = served.get(version)?["resources"]
-        .as_array()?
-        .iter()
-        .find(|resource| {
-            resource["kind"] == object.id.kind.as_str()
-                && resource["name"]
-                    .as_str()
-                    .is_some_and(|name| !name.contains('/'))
-        })?;
-    let scope = if resource["namespaced"] == true {
-        format!("/namespaces/{}", segment(&object.id.namespace))
-    } else {
-        String::new()
-    };
-    Some(format!(
-        "{}{scope}/{}/{}",
-        root(version),
-        resource["name"].as_str()?,
-        segment(&object.id.name)
-    ))
 }
 
 pub(super) fn compare(object: &Object, live: &Value) -> Option<ObjectDiff> {

@@ -3,11 +3,11 @@
 use std::fs;
 use std::sync::OnceLock;
 
-/// This process, as it signs its Leases.
+/// This process, as it is named in its Leases.
 pub(super) struct Holder {
     /// For people: `davit@HOST/PID`.
     pub(super) name: String,
-    /// For other davits: `SPACE/PID/START`, where processes of one space share their ids.
+    /// For other davits: `SPACE/PID/START`. SPACE names the boot, the PID namespace and the user.
     pub(super) process: Option<String>,
 }
 

@@ -6,19 +6,21 @@ mod revision;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use davit_kube::Client;
+use davit_kube::path::segment;
 use futures::{StreamExt, TryStreamExt, stream};
-use http::Method;
 use rayon::prelude::*;
 use serde_json::Value;
 
 use self::record::Record;
 pub use self::revision::{Revision, Status};
 use crate::ReleaseId;
-use crate::api::{Api, ApiError, segment};
 
 /// Up to this many namespaces are read one by one, which spares the server a scan of them all.
 const FEW_NAMESPACES: usize = 4;
 const PARALLEL_READS: usize = 8;
+/// A record can take a megabyte, and a whole page is in memory.
+const PAGE_SIZE: &str = "250";
 /// More names would make too long a URL; they are then picked out of the answer.
 const NAMES_IN_SELECTOR: usize = 64;
 
@@ -31,7 +33,7 @@ pub enum StoreError {
         /// A namespace, or the whole cluster.
         scope: String,
         /// The cause.
-        error: ApiError,
+        error: davit_kube::Error,
     },
     /// A record is damaged.
     #[error("{record} is not a helm release: {problem}")]
@@ -47,7 +49,7 @@ pub enum StoreError {
         /// The object that holds it.
         record: String,
         /// The cause.
-        error: ApiError,
+        error: davit_kube::Error,
     },
 }
 
@@ -84,7 +86,7 @@ impl Driver {
 /// helm's storage in one cluster.
 #[derive(Clone)]
 pub struct Store {
-    api: Api,
+    client: Client,
     driver: Driver,
 }
 
@@ -92,9 +94,9 @@ pub struct Store {
 type Wanted<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
 impl Store {
-    /// The storage behind `api`.
-    pub fn new(api: Api, driver: Driver) -> Self {
-        Self { api, driver }
+    /// The storage of the cluster that `client` talks to.
+    pub fn new(client: Client, driver: Driver) -> Self {
+        Self { client, driver }
     }
 
     /// The latest revision of each release, in the order given. Makes one request for each
@@ -153,31 +155,25 @@ impl Store {
         if names.len() <= NAMES_IN_SELECTOR {
             selector += &format!(",name in ({})", Vec::from_iter(names).join(","));
         }
-        let mut latest: HashMap<(String, String), Record> = HashMap::new();
-        let keep_latest = |page: Vec<Record>| {
-            for record in page {
-                let (namespace, name) = record.release();
-                let key = (namespace.to_owned(), name.to_owned());
-                if wanted
-                    .get(namespace)
-                    .is_some_and(|names| names.contains(name))
-                    && latest
-                        .get(&key)
-                        .is_none_or(|known| known.number() < record.number())
-                {
-                    latest.insert(key, record);
-                }
+        let keep_latest = |latest: &mut HashMap<(String, String), Record>, record: Record| {
+            let (namespace, name) = record.release();
+            let key = (namespace.to_owned(), name.to_owned());
+            if wanted
+                .get(namespace)
+                .is_some_and(|names| names.contains(name))
+                && latest
+                    .get(&key)
+                    .is_none_or(|known| known.number() < record.number())
+            {
+                latest.insert(key, record);
             }
         };
-        let listed = self
-            .api
-            .list(
-                &self.driver.path(namespace),
-                &[("labelSelector", &selector)],
-                keep_latest,
-            )
-            .await;
-        listed.map_err(|error| StoreError::List {
+        let (path, query) = (
+            self.driver.path(namespace),
+            [("labelSelector", &*selector), ("limit", PAGE_SIZE)],
+        );
+        let listed = self.client.list_into(&path, &query, keep_latest).await;
+        let latest = listed.map_err(|error| StoreError::List {
             scope: namespace.map_or("the cluster".to_owned(), |name| format!("namespace {name}")),
             error,
         })?;
@@ -199,7 +195,7 @@ impl Store {
         };
         let mut attempts = 1..3;
         loop {
-            let Some(mut object) = self.api.get::<Value>(&path).await.map_err(failed)? else {
+            let Some(mut object) = self.client.find::<Value>(&path).await.map_err(failed)? else {
                 return Ok(());
             };
             let changed = record::mark_failed(&mut object, self.driver).map_err(|problem| {
@@ -211,8 +207,8 @@ impl Store {
             if !changed {
                 return Ok(());
             }
-            match self.api.write(Method::PUT, &path, &object).await {
-                Err(error) if error.has_code(409) && attempts.next().is_some() => {}
+            match self.client.replace(&path, &object).await {
+                Err(error) if error.is_conflict() && attempts.next().is_some() => {}
                 written => return written.map(drop).map_err(failed),
             }
         }

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use davit_exec::{Command, Daemon, Scratch};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
 use rcgen::KeyPair;
 use serde_json::json;
@@ -166,25 +165,10 @@ impl ControlPlane {
             .file("kubeconfig", format!("{kubeconfig:#}\n").as_bytes())?)
     }
 
-    pub(crate) async fn client(&self, user: User<'_>) -> Result<kube::Client, Error> {
-        let failed = |cause: &dyn std::error::Error| Error::Request {
-            what: "cannot make a client".into(),
-            cause: cause.to_string(),
-        };
-        let is_controller = matches!(user, User::Admin("davit-controller"));
-        let kubeconfig = self
-            .authority
-            .kubeconfig(&self.server, user, &self.contexts)?;
-        let kubeconfig = Kubeconfig::from_yaml(&kubeconfig.to_string()).map_err(|e| failed(&e))?;
-        let options = KubeConfigOptions::default();
-        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await;
-        let mut config = config.map_err(|cause| failed(&cause))?;
-        config.proxy_url = None;
-        // As `davit_nodes::run` asks.
-        config.default_retry = !is_controller;
-        // On loopback, compression only costs time.
-        config.disable_compression = true;
-        kube::Client::try_from(config).map_err(|cause| failed(&cause))
+    pub(crate) fn client(&self, user: User<'_>) -> Result<davit_kube::Client, Error> {
+        let config = davit_kube::Config::from_file(&self.write_kubeconfig(user)?);
+        let config = config.map_err(|cause| Error::request("cannot make a client", &cause))?;
+        Ok(davit_kube::Client::new(config, "davit-sandbox"))
     }
 
     pub(crate) fn audit_log(&self) -> Result<Vec<AuditedRequest>, Error> {

@@ -57,7 +57,9 @@ fn a_standby_is_ready_takes_over_after_a_stop_and_stops_when_its_lease_is_taken(
 
 /// Creates a claim of a run, and returns the run's hold.
 fn held_claim(run: &str) -> Hold {
-    let hold = SANDBOX.block_on(Hold::take(SANDBOX.client(), run)).unwrap();
+    let hold = SANDBOX
+        .block_on(Hold::take(crate::client_of(SANDBOX.kubeconfig()), run))
+        .unwrap();
     let mut claim: NodeClaim = davit_api::decode(claim(run, run)).unwrap();
     hold.mark(&mut claim);
     SANDBOX

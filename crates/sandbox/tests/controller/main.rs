@@ -13,7 +13,6 @@ use std::time::{Duration, Instant};
 use davit_cloud::{Subnet, sim};
 use davit_nodes::Error;
 use davit_sandbox::{Options, Sandbox};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
@@ -89,7 +88,7 @@ impl Controller {
         change(&mut options);
         let stop = CancellationToken::new();
         let running = davit_nodes::run(
-            SANDBOX.block_on(client_without_retries(kubeconfig)),
+            client_of(kubeconfig),
             SANDBOX.cloud().clone(),
             options,
             stop.clone(),
@@ -115,14 +114,11 @@ impl Controller {
     }
 }
 
-async fn client_without_retries(kubeconfig: &Path) -> kube::Client {
-    let kubeconfig = Kubeconfig::read_from(kubeconfig).unwrap();
-    let options = KubeConfigOptions::default();
-    let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &options)
-        .await
-        .unwrap();
-    (config.default_retry, config.proxy_url) = (false, None);
-    config.try_into().unwrap()
+fn client_of(kubeconfig: &Path) -> davit_kube::Client {
+    davit_kube::Client::new(
+        davit_kube::Config::from_file(kubeconfig).unwrap(),
+        "davit-controller",
+    )
 }
 
 impl Drop for Controller {

@@ -39,7 +39,7 @@ impl Init {
         };
         let helm = Helm::new(
             named(&settings.load.helm_binary, "HELMFILE_HELM_BINARY", "helm"),
-            None,
+            Vec::new(),
         );
         helm.prefetch_version();
         let kustomize = named(

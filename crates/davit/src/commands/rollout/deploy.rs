@@ -25,10 +25,11 @@ pub(super) fn run(
     let (brake, interrupt) = (Brake::default(), Arc::new(OnceLock::new()));
     let _listener = signals::on_interrupt({
         let (brake, interrupt) = (brake.clone(), Arc::clone(&interrupt));
-        let heard = AtomicUsize::new(0);
+        let (heard, requests) = (AtomicUsize::new(0), project.clusters().interruption());
         move |signal| {
             interrupt.get_or_init(|| signal);
             brake.pull();
+            requests.cancel();
             match heard.fetch_add(1, Ordering::Relaxed) {
                 0 => tracing::warn!(
                     "interrupted: starting nothing new, and letting helm stop; once more kills it"

@@ -2,6 +2,7 @@
 
 mod bed;
 mod causes;
+mod connection;
 mod crashes;
 mod diff;
 mod faults;

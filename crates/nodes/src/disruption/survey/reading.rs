@@ -13,8 +13,8 @@ use crate::discovery::{Network, Resolved};
 
 impl Snapshot {
     /// Reads a cluster. It needs the right to list what the controller watches, and no AWS credentials.
-    pub async fn read(client: kube::Client) -> Result<Self, SurveyError> {
-        let (cluster, mut snapshot) = (ApiServer::new(client), Self::default());
+    pub async fn read(client: davit_kube::Client) -> Result<Self, SurveyError> {
+        let (cluster, mut snapshot) = (ApiServer::with_retries(client), Self::default());
         for kind in Kind::ALL.iter().filter(|kind| !kind.is_of_machine_pools()) {
             match cluster.list(*kind, |change| snapshot.apply(change)).await {
                 Ok(()) | Err(ClusterError::NotFound) => {}
