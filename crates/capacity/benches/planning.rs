@@ -70,7 +70,7 @@ fn main() -> Fallible<()> {
         small_plan(nodes)?;
     }
     if speed < 20.0 || saving < 0.0 || steepest > 15.0 {
-        return Err("a target is missed: 20 times as fast, no dearer, and at most 15 times for ten times the pods".into());
+        return Err("a target is missed: 20 times as fast, no more expensive, and at most 15 times for ten times the pods".into());
     }
     Ok(())
 }

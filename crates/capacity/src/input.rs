@@ -92,7 +92,8 @@ pub struct Node {
     /// It takes no more pods (cordoned, not ready, going away), but still counts for topology.
     pub unschedulable: bool,
     /// The subnet that more pods on it would draw addresses from. Leave it `None` when that is
-    /// unknown, or when an [`AddressReservation`](crate::AddressReservation) already covers the node's growth.
+    /// unknown, or when an [`AddressReservation`](crate::AddressReservation) already covers the
+    /// node's growth.
     pub unreserved_subnet: Option<String>,
 }
 

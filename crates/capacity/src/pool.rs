@@ -37,8 +37,8 @@ pub struct Pool {
     pub subnets: Vec<String>,
     /// The kubelet's settings.
     pub kubelet: Kubelet,
-    /// Its nodes boot from user data that is not ours, so `maxPods` cannot be lowered: each needs the
-    /// reservation of a full node.
+    /// Its nodes boot from user data that is not ours, so `maxPods` cannot be lowered: each needs
+    /// the reservation of a full node.
     pub fixed_max_pods: bool,
     /// Bytes of the volume that holds pods' data; `None` for 20 GiB.
     pub disk: Option<i64>,

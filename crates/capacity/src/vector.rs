@@ -4,11 +4,11 @@ use std::ops::{Index, IndexMut};
 
 use crate::{CPU, EPHEMERAL_STORAGE, Input, MEMORY, PODS, PlanError, Pod, Resources};
 
-pub(crate) const CORES: usize = 0;
-pub(crate) const BYTES: usize = 1;
-pub(crate) const SLOTS: usize = 2;
+pub(crate) const MILLICORES: usize = 0;
+pub(crate) const MEMORY_BYTES: usize = 1;
+pub(crate) const POD_SLOTS: usize = 2;
 /// Pods that need an address of their own.
-pub(crate) const ADDRESSES: usize = 3;
+pub(crate) const POD_ADDRESSES: usize = 3;
 /// The first of the extended resources.
 pub(crate) const EXTENDED: usize = STANDARD.len();
 pub(crate) const WIDTH: usize = 12;
@@ -111,8 +111,8 @@ impl<'a> Dimensions<'a> {
 
     pub(crate) fn need(&self, pod: &Pod) -> Vector {
         let mut need = self.vector(&pod.requests);
-        need[SLOTS] = 1.0;
-        need[ADDRESSES] = if pod.host_network { 0.0 } else { 1.0 };
+        need[POD_SLOTS] = 1.0;
+        need[POD_ADDRESSES] = if pod.host_network { 0.0 } else { 1.0 };
         need
     }
 }

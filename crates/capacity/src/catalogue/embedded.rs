@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::{Catalogue, Gpus, InstanceType, Usd};
+use super::instance::{Gpus, InstanceType};
+use super::price::Usd;
 
 const HARDWARE: &str = include_str!("../../data/ec2-hardware.csv");
 const RATES: &str = include_str!("../../data/ec2-family-rates.csv");
-const SOURCE: &str = "an estimate from the Linux on-demand list prices of us-east-1 on 2026-07-20";
+pub(super) const SOURCE: &str =
+    "an estimate from the Linux on-demand list prices of us-east-1 on 2026-07-20";
 
-pub(super) fn load() -> Catalogue {
+pub(super) fn types() -> Vec<InstanceType> {
     let rates: BTreeMap<_, _> = rows(RATES).filter_map(family_rates).collect();
     let priced = |mut instance: InstanceType| {
         instance.on_demand = rates
@@ -24,10 +26,7 @@ pub(super) fn load() -> Catalogue {
         instance.on_demand = instance.on_demand.filter(|price| price.0 > 0);
         instance
     };
-    Catalogue::new(
-        rows(HARDWARE).filter_map(hardware).map(priced).collect(),
-        SOURCE,
-    )
+    rows(HARDWARE).filter_map(hardware).map(priced).collect()
 }
 
 fn rows<const N: usize>(table: &str) -> impl Iterator<Item = [&str; N]> {

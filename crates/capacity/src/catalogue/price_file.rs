@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Usd;
+use super::price::Usd;
 
 /// No instance costs this much an hour, so such a figure is a misplaced separator.
 const MOST_DOLLARS: f64 = 100_000.0;
@@ -28,7 +28,7 @@ pub enum PriceFileError {
 }
 
 /// Where the two values stand in a row.
-struct Layout {
+struct Columns {
     delimiter: u8,
     name: usize,
     price: usize,
@@ -42,11 +42,8 @@ impl PriceList {
     /// comma. Titles above the table, empty rows and `#` comments are skipped. With a header the
     /// columns may stand in any order among others. A type with an empty price is left out.
     pub fn parse(text: &str) -> Result<Self, PriceFileError> {
-        let text = text
-            .trim_start_matches('\u{feff}')
-            .replace("\r\n", "\n")
-            .replace('\r', "\n");
-        let mut layout = None;
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let mut columns = None;
         let mut prices = BTreeMap::new();
         let mut marks = DecimalMarks::default();
         for (index, line) in text.lines().enumerate() {
@@ -57,15 +54,15 @@ impl PriceList {
             if line.trim_start().starts_with('#') {
                 continue;
             }
-            if let Some(header) = Layout::of_header(line) {
-                layout = Some(header);
+            if let Some(header) = Columns::of_header(line) {
+                columns = Some(header);
                 continue;
             }
-            if layout.is_none() {
-                layout = Layout::of_first_row(line).map_err(fail)?;
+            if columns.is_none() {
+                columns = Columns::of_first_row(line).map_err(fail)?;
             }
-            let Some(layout) = &layout else { continue };
-            let Some((name, cell)) = layout.read(line).map_err(fail)? else {
+            let Some(columns) = &columns else { continue };
+            let Some((name, cell)) = columns.read(line).map_err(fail)? else {
                 continue;
             };
             let price = dollars(&cell).map_err(fail)?;
@@ -86,7 +83,7 @@ impl PriceList {
 
 const DELIMITERS: [u8; 4] = *b"\t;|,";
 
-impl Layout {
+impl Columns {
     fn of_header(line: &str) -> Option<Self> {
         if !line.to_lowercase().contains("type") {
             return None;
@@ -111,7 +108,7 @@ impl Layout {
         })
     }
 
-    /// The layout of a table with no header, or `None` for a title above it.
+    /// The columns of a table with no header, or `None` for a title above it.
     fn of_first_row(line: &str) -> Result<Option<Self>, String> {
         for delimiter in DELIMITERS {
             let row = cells(line, delimiter);
@@ -191,14 +188,18 @@ impl DecimalMarks {
     }
 }
 
+/// The cells of one line, without quotes and the spaces around them.
 fn cells(line: &str, delimiter: u8) -> Vec<String> {
-    let mut quoted = false;
-    let is_boundary = |c: char| {
-        quoted ^= c == '"';
-        !quoted && c == char::from(delimiter)
-    };
+    let mut reader = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .delimiter(delimiter)
+        .buffer_capacity(line.len() + 1)
+        .from_reader(line.as_bytes());
+    // One line of valid text is always a record, unless it is empty.
+    let record = reader.records().next().and_then(Result::ok);
+    // The reader takes a quote that follows a space for text.
     let bare = |cell: &str| cell.trim().trim_matches('"').trim().to_owned();
-    line.split(is_boundary).map(bare).collect()
+    record.iter().flatten().map(bare).collect()
 }
 
 fn is_type_name(text: &str) -> bool {

@@ -2,47 +2,53 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::subnets::{Books, book, book_growth, check_subnets};
-use super::{Findings, Host};
+use super::final_node::{FinalNode, PodsOnNode};
+use super::subnets::{SubnetTotals, add_growth, add_to_subnets, check_subnets};
+use super::violations::Violations;
 use crate::{Input, InstanceType, NODES, NewNode, PODS, Plan, Pool, Resources, Usd, keys};
 
-pub(super) fn check(input: &Input, plan: &Plan, hosts: &[Host<'_>], findings: &mut Findings) {
-    let mut books = Books::new();
+pub(super) fn check(
+    input: &Input,
+    plan: &Plan,
+    hosts: &[FinalNode<'_>],
+    violations: &mut Violations,
+) {
+    let mut totals = SubnetTotals::new();
     let mut added: BTreeMap<&str, Resources> = BTreeMap::new();
     for (node, host) in plan.new_nodes.iter().zip(&hosts[input.nodes.len()..]) {
         let pool = input.pools.iter().find(|pool| pool.name == node.pool);
         let Some((pool, instance)) = pool.zip(input.catalogue.get(&node.instance_type)) else {
-            findings.require(false, &host.name, || {
+            violations.require(false, &host.name, || {
                 "there is no such instance type".to_owned()
             });
             continue;
         };
-        let launch = Launch {
+        let launch = NewNodeCheck {
             input,
             pool,
             node,
             host,
         };
-        launch.check_type(instance, node.max_pods, node.hourly_cost, findings);
-        launch.check_figures(instance, findings);
-        launch.check_alternatives(instance, plan, findings);
-        let host_network = host.pods(|tenant| tenant.group.is_none() && tenant.pod.host_network);
+        launch.check_type(instance, node.max_pods, node.hourly_cost, violations);
+        launch.check_figures(instance, violations);
+        launch.check_alternatives(instance, plan, violations);
+        let host_network = host.pods(|entry| entry.group.is_none() && entry.pod.host_network);
         let needed = input.cni.addresses(
             instance,
-            host.pods(|tenant| !tenant.pod.host_network),
+            host.pods(|entry| !entry.pod.host_network),
             node.max_pods,
         );
         let reserved = input.cni.reservation(instance, node.max_pods, host_network);
         let figures = (needed.total(), reserved.total(), reserved.prefixes());
         let stated = (node.addresses, node.reserved, node.reserved_prefixes);
-        findings.require(
+        violations.require(
             figures == stated && stated.0 <= stated.1,
             &host.name,
             || format!("it takes {figures:?} addresses, not {stated:?}"),
         );
-        book(
+        add_to_subnets(
             input,
-            &mut books,
+            &mut totals,
             node.subnet.as_deref(),
             &node.zone,
             [needed, reserved],
@@ -53,13 +59,13 @@ pub(super) fn check(input: &Input, plan: &Plan, hosts: &[Host<'_>], findings: &m
         );
     }
     for (node, host) in input.nodes.iter().zip(hosts) {
-        book_growth(input, node, host, &mut books);
+        add_growth(input, node, host, &mut totals);
     }
-    check_subnets(input, plan, &books, findings);
+    check_subnets(input, plan, &totals, violations);
     for pool in &input.pools {
         let added = added.remove(pool.name.as_str()).unwrap_or_default();
         for (name, limit) in pool.limits.iter().filter(|(name, _)| added.get(name) > 0) {
-            findings.require(
+            violations.require(
                 added.get(name) + pool.in_use.get(name) <= limit,
                 &pool.name,
                 || format!("its limit on {name} is passed"),
@@ -74,17 +80,17 @@ pub(super) fn check(input: &Input, plan: &Plan, hosts: &[Host<'_>], findings: &m
                 .map(|u| u.count)
                 .sum();
             let lacking = (i64::from(replicas) - pool.in_use.get(NODES)).max(0);
-            findings.require(
+            violations.require(
                 added.get(NODES) + i64::from(missing) == lacking,
                 &pool.name,
                 || "it does not end at its replicas".to_owned(),
             );
         }
     }
-    check_costs(plan, findings);
+    check_costs(plan, violations);
 }
 
-fn check_costs(plan: &Plan, findings: &mut Findings) {
+fn check_costs(plan: &Plan, violations: &mut Violations) {
     let nodes = || plan.new_nodes.iter();
     let total: Usd = nodes().filter_map(|node| node.hourly_cost).sum();
     let allowance: Usd = nodes().map(|node| node.allowance_hourly_cost).sum();
@@ -94,32 +100,32 @@ fn check_costs(plan: &Plan, findings: &mut Findings) {
         plan.allowance_hourly_cost,
         plan.unpriced_nodes,
     ) == (total, allowance, unpriced);
-    findings.require(sums, "the plan", || {
+    violations.require(sums, "the plan", || {
         "its costs are not the sums of its nodes'".to_owned()
     });
-    findings.require(
+    violations.require(
         plan.lower_bound_hourly_cost + allowance <= total,
         "the plan",
         || "its lower bound is above its cost".to_owned(),
     );
 }
 
-/// One new node.
-struct Launch<'a> {
+/// The checks of one new node.
+struct NewNodeCheck<'a> {
     input: &'a Input,
     pool: &'a Pool,
     node: &'a NewNode,
-    host: &'a Host<'a>,
+    host: &'a FinalNode<'a>,
 }
 
-impl Launch<'_> {
+impl NewNodeCheck<'_> {
     /// Whether the node may be of this type, and then holds its pods.
     fn check_type(
         &self,
         instance: &InstanceType,
         max_pods: u32,
         price: Option<Usd>,
-        findings: &mut Findings,
+        violations: &mut Violations,
     ) {
         let Self {
             input,
@@ -128,7 +134,7 @@ impl Launch<'_> {
             host,
         } = self;
         let mut require = |holds: bool, problem: &str| {
-            findings.require(holds, &host.name, || {
+            violations.require(holds, &host.name, || {
                 format!("as a {}, {problem}", instance.name)
             })
         };
@@ -137,7 +143,7 @@ impl Launch<'_> {
         labels.extend(instance.labels().into_iter().chain(pool.labels.clone()));
         let allocatable = pool.node_size(instance, &input.cni).allocatable;
         let kubelet_pods = allocatable.get(PODS);
-        let host = Host {
+        let host = FinalNode {
             labels: &labels,
             allocatable: allocatable.with(PODS, max_pods.into()),
             ..(*host).clone()
@@ -177,14 +183,13 @@ impl Launch<'_> {
             i64::from(max_pods) <= kubelet_pods && !(lowered && pool.fixed_max_pods),
             "its maxPods cannot be set",
         );
-        let suited = |tenant: &super::Tenant<'_>| {
-            host.admits(tenant.pod) && host.lacks(tenant.pod).is_none()
-        };
-        require(host.tenants.iter().all(suited), "it cannot hold its pods");
+        let suited =
+            |entry: &PodsOnNode<'_>| host.admits(entry.pod) && host.lacks(entry.pod).is_none();
+        require(host.entries.iter().all(suited), "it cannot hold its pods");
         let served =
-            host.pods(|tenant| !tenant.pod.host_network) <= input.cni.pod_addresses(instance);
+            host.pods(|entry| !entry.pod.host_network) <= input.cni.pod_addresses(instance);
         require(served, "it cannot give its pods addresses");
-        let host_network = host.pods(|tenant| tenant.group.is_none() && tenant.pod.host_network);
+        let host_network = host.pods(|entry| entry.group.is_none() && entry.pod.host_network);
         let reserved = input.cni.reservation(instance, max_pods, host_network);
         require(
             reserved.total() <= node.reserved && reserved.prefixes() <= node.reserved_prefixes,
@@ -192,15 +197,16 @@ impl Launch<'_> {
         );
     }
 
-    fn check_figures(&self, instance: &InstanceType, findings: &mut Findings) {
+    fn check_figures(&self, instance: &InstanceType, violations: &mut Violations) {
         let Self {
             input,
             pool,
             node,
             host,
         } = self;
-        let mut require =
-            |holds: bool, problem: &str| findings.require(holds, &host.name, || problem.to_owned());
+        let mut require = |holds: bool, problem: &str| {
+            violations.require(holds, &host.name, || problem.to_owned())
+        };
         let given = [
             (keys::ZONE, Some(node.zone.as_str())),
             (keys::NODE_POOL, pool.label()),
@@ -249,11 +255,16 @@ impl Launch<'_> {
         );
     }
 
-    fn check_alternatives(&self, instance: &InstanceType, plan: &Plan, findings: &mut Findings) {
+    fn check_alternatives(
+        &self,
+        instance: &InstanceType,
+        plan: &Plan,
+        violations: &mut Violations,
+    ) {
         let mut types = vec![instance];
         for alternative in self.node.alternatives.iter() {
             let other = self.input.catalogue.get(&alternative.instance_type);
-            findings.require(other.is_some(), &self.host.name, || {
+            violations.require(other.is_some(), &self.host.name, || {
                 format!("there is no {}", alternative.instance_type)
             });
             other.inspect(|other| {
@@ -261,7 +272,7 @@ impl Launch<'_> {
                     other,
                     alternative.max_pods,
                     alternative.hourly_cost,
-                    findings,
+                    violations,
                 )
             });
             types.extend(other);
@@ -275,7 +286,7 @@ impl Launch<'_> {
                 .warnings
                 .iter()
                 .any(|warning| warning.contains("minValues") && warning.contains(&self.pool.name));
-            findings.require(
+            violations.require(
                 *least < 2 || values.len() >= *least || admitted,
                 &self.host.name,
                 || {

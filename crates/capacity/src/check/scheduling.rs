@@ -2,25 +2,26 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Findings, Host, Tenant};
+use super::final_node::{FinalNode, PodsOnNode};
+use super::violations::Violations;
 use crate::{HostPort, Input, Pod, PodTerm, Spread, keys};
 
-pub(super) fn check(input: &Input, hosts: &[Host<'_>], findings: &mut Findings) {
-    let mut by_group: BTreeMap<usize, Vec<(&Host<'_>, Tenant<'_>)>> = BTreeMap::new();
+pub(super) fn check(input: &Input, hosts: &[FinalNode<'_>], violations: &mut Violations) {
+    let mut by_group: BTreeMap<usize, Vec<(&FinalNode<'_>, PodsOnNode<'_>)>> = BTreeMap::new();
     for host in hosts {
-        for (position, tenant) in host.tenants.iter().enumerate() {
-            let Some(group) = tenant.group else { continue };
-            by_group.entry(group).or_default().push((host, *tenant));
-            let workload = tenant.workload;
-            findings.require(!host.unschedulable, &host.name, || {
+        for (position, entry) in host.entries.iter().enumerate() {
+            let Some(group) = entry.group else { continue };
+            by_group.entry(group).or_default().push((host, *entry));
+            let workload = entry.workload;
+            violations.require(!host.unschedulable, &host.name, || {
                 format!("it is unschedulable, and gets {workload}")
             });
-            findings.require(host.admits(tenant.pod), &host.name, || {
+            violations.require(host.admits(entry.pod), &host.name, || {
                 format!("its labels or taints keep {workload} off")
             });
-            let misfit = misfit(input, host, position);
-            findings.require(misfit.is_none(), &host.name, || {
-                format!("{workload} {}", misfit.unwrap_or_default())
+            let node_conflict = node_conflict(input, host, position);
+            violations.require(node_conflict.is_none(), &host.name, || {
+                format!("{workload} {}", node_conflict.unwrap_or_default())
             });
         }
     }
@@ -32,37 +33,41 @@ pub(super) fn check(input: &Input, hosts: &[Host<'_>], findings: &mut Findings) 
             .iter()
             .filter(|spread| spread.required)
         {
-            check_spread(hosts, placed, spread, findings);
+            check_spread(hosts, placed, spread, violations);
         }
     }
-    check_anti_affinity(input, hosts, findings);
-    check_affinity(input, hosts, findings);
+    check_anti_affinity(input, hosts, violations);
+    check_affinity(input, hosts, violations);
 }
 
-/// Why the tenant at `position` cannot be on this node, judging by the node alone.
-pub(super) fn misfit(input: &Input, host: &Host<'_>, position: usize) -> Option<String> {
-    let tenant = host.tenants[position];
-    if let Some(resource) = host.lacks(tenant.pod) {
+/// Why the pods at `position` cannot be on this node, judging by the node alone.
+pub(super) fn node_conflict(
+    input: &Input,
+    host: &FinalNode<'_>,
+    position: usize,
+) -> Option<String> {
+    let entry = host.entries[position];
+    if let Some(resource) = host.lacks(entry.pod) {
         return Some(format!("overdraws {resource}"));
     }
     let running =
-        |other: &Tenant<'_>| other.group.is_none() && !std::ptr::eq(other.pod, tenant.pod);
+        |other: &PodsOnNode<'_>| other.group.is_none() && !std::ptr::eq(other.pod, entry.pod);
     // A node that already serves more pods than its type can is on some other network.
     let addresses = host
         .addresses(input)
         .filter(|most| host.pods(|t| running(t) && !t.pod.host_network) <= *most);
-    if !tenant.pod.host_network
+    if !entry.pod.host_network
         && addresses.is_some_and(|most| host.pods(|t| !t.pod.host_network) > most)
     {
         return Some("gets no address".to_owned());
     }
     let others = host
-        .tenants
+        .entries
         .iter()
         .enumerate()
         .filter(|(at, other)| *at != position || other.count > 1);
     others.map(|(_, other)| other).find_map(|other| {
-        let ports = tenant
+        let ports = entry
             .pod
             .host_ports
             .iter()
@@ -72,7 +77,7 @@ pub(super) fn misfit(input: &Input, host: &Host<'_>, position: usize) -> Option<
                 .iter()
                 .any(|t| t.topology_key == keys::HOSTNAME && selects(input, t, a, b))
         };
-        (ports || repels(tenant.pod, other.pod) || repels(other.pod, tenant.pod)).then(|| {
+        (ports || repels(entry.pod, other.pod) || repels(other.pod, entry.pod)).then(|| {
             format!(
                 "clashes with {} by host port or anti-affinity",
                 other.workload
@@ -108,13 +113,13 @@ fn selects(input: &Input, term: &PodTerm, owner: &Pod, other: &Pod) -> bool {
 }
 
 fn check_spread(
-    hosts: &[Host<'_>],
-    placed: &[(&Host<'_>, Tenant<'_>)],
+    hosts: &[FinalNode<'_>],
+    placed: &[(&FinalNode<'_>, PodsOnNode<'_>)],
     spread: &Spread,
-    findings: &mut Findings,
+    violations: &mut Violations,
 ) {
-    let Tenant { pod, workload, .. } = placed[0].1;
-    let counts = |other: &Tenant<'_>| {
+    let PodsOnNode { pod, workload, .. } = placed[0].1;
+    let counts = |other: &PodsOnNode<'_>| {
         other.pod.namespace == pod.namespace
             && !spread.selector.0.is_empty()
             && spread.selector.matches(&other.pod.labels)
@@ -142,7 +147,7 @@ fn check_spread(
         let count = host
             .label(&spread.topology_key)
             .and_then(|domain| domains.get(domain));
-        findings.require(
+        violations.require(
             count.is_some_and(|count| count - least <= spread.max_skew),
             &host.name,
             || {
@@ -156,13 +161,13 @@ fn check_spread(
 }
 
 /// Anti-affinity over domains wider than a node.
-fn check_anti_affinity(input: &Input, hosts: &[Host<'_>], findings: &mut Findings) {
-    let tenants = || {
+fn check_anti_affinity(input: &Input, hosts: &[FinalNode<'_>], violations: &mut Violations) {
+    let entries = || {
         hosts
             .iter()
-            .flat_map(|host| host.tenants.iter().map(move |tenant| (host, tenant)))
+            .flat_map(|host| host.entries.iter().map(move |entry| (host, entry)))
     };
-    for (host, owner) in tenants() {
+    for (host, owner) in entries() {
         for term in owner
             .pod
             .anti_affinity
@@ -172,31 +177,31 @@ fn check_anti_affinity(input: &Input, hosts: &[Host<'_>], findings: &mut Finding
             let Some(domain) = host.label(&term.topology_key) else {
                 continue;
             };
-            let intruder = tenants().find(|(near, other)| {
+            let conflicting = entries().find(|(near, other)| {
                 (owner.group.is_some() || other.group.is_some())
                     && (!std::ptr::eq(*other, owner) || owner.count > 1)
                     && near.label(&term.topology_key) == Some(domain)
                     && selects(input, term, owner.pod, other.pod)
             });
-            findings.require(intruder.is_none(), &host.name, || {
+            violations.require(conflicting.is_none(), &host.name, || {
                 format!(
                     "{} shares {domain} with {}",
                     owner.workload,
-                    intruder.map_or("", |found| found.1.workload)
+                    conflicting.map_or("", |found| found.1.workload)
                 )
             });
         }
     }
 }
 
-/// Lets pods with affinity in as their company arrives. The first of a set that selects itself may
-/// start anywhere, but only once nothing else can come.
-fn check_affinity(input: &Input, hosts: &[Host<'_>], findings: &mut Findings) {
-    let tenants = hosts
+/// Lets each pod with affinity in once a pod that it selects has arrived. The first of a set that
+/// selects itself may start anywhere, but only once nothing else can come.
+fn check_affinity(input: &Input, hosts: &[FinalNode<'_>], violations: &mut Violations) {
+    let entries = hosts
         .iter()
-        .flat_map(|host| host.tenants.iter().map(move |tenant| (host, *tenant)));
+        .flat_map(|host| host.entries.iter().map(move |entry| (host, *entry)));
     let (mut outside, mut inside): (Vec<_>, Vec<_>) =
-        tenants.partition(|(_, t)| t.group.is_some() && !t.pod.affinity.is_empty());
+        entries.partition(|(_, t)| t.group.is_some() && !t.pod.affinity.is_empty());
     let suits = |pod: &Pod, other: &Pod| {
         pod.affinity
             .iter()
@@ -206,11 +211,11 @@ fn check_affinity(input: &Input, hosts: &[Host<'_>], findings: &mut Findings) {
     let mut seen: BTreeMap<Option<usize>, (usize, BTreeSet<_>)> = BTreeMap::new();
     loop {
         let before = outside.len();
-        let mut founder = None;
-        for (host, tenant) in std::mem::take(&mut outside) {
-            let (looked_at, domains) = seen.entry(tenant.group).or_default();
+        let mut first_of_set = None;
+        for (host, entry) in std::mem::take(&mut outside) {
+            let (looked_at, domains) = seen.entry(entry.group).or_default();
             let keys = || {
-                tenant
+                entry
                     .pod
                     .affinity
                     .iter()
@@ -218,7 +223,7 @@ fn check_affinity(input: &Input, hosts: &[Host<'_>], findings: &mut Findings) {
             };
             for (near, _) in inside[*looked_at..]
                 .iter()
-                .filter(|(_, other)| suits(tenant.pod, other.pod))
+                .filter(|(_, other)| suits(entry.pod, other.pod))
             {
                 domains.extend(keys().filter_map(|key| Some((key, near.label(key)?))));
             }
@@ -227,28 +232,28 @@ fn check_affinity(input: &Input, hosts: &[Host<'_>], findings: &mut Findings) {
                 host.label(key)
                     .is_some_and(|domain| domains.contains(&(key, domain)))
             }) {
-                inside.push((host, tenant));
+                inside.push((host, entry));
                 continue;
             }
             if domains.is_empty()
-                && suits(tenant.pod, tenant.pod)
+                && suits(entry.pod, entry.pod)
                 && keys().all(|key| host.label(key).is_some())
             {
-                founder.get_or_insert(outside.len());
+                first_of_set.get_or_insert(outside.len());
             }
-            outside.push((host, tenant));
+            outside.push((host, entry));
         }
-        match founder {
+        match first_of_set {
             _ if outside.len() < before => {}
-            Some(founder) => inside.push(outside.remove(founder)),
+            Some(first_of_set) => inside.push(outside.remove(first_of_set)),
             None => break,
         }
     }
-    for (host, tenant) in outside {
-        findings.require(false, &host.name, || {
+    for (host, entry) in outside {
+        violations.require(false, &host.name, || {
             format!(
-                "{} lacks the company that its affinity asks for",
-                tenant.workload
+                "{} is not near the pods that its affinity asks for",
+                entry.workload
             )
         });
     }

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::{Findings, Host};
+use super::final_node::FinalNode;
+use super::violations::Violations;
 use crate::{AddressUse, Cni, Input, NewNode, PODS, Plan, keys};
 
 /// Needed addresses, reserved addresses and reserved prefixes, by subnet id.
-pub(super) type Books<'a> = BTreeMap<&'a str, [u32; 3]>;
+pub(super) type SubnetTotals<'a> = BTreeMap<&'a str, [u32; 3]>;
 
-pub(super) fn book<'a>(
+pub(super) fn add_to_subnets<'a>(
     input: &'a Input,
-    books: &mut Books<'a>,
+    totals: &mut SubnetTotals<'a>,
     subnet: Option<&'a str>,
     zone: &str,
     [needed, reserved]: [AddressUse; 2],
@@ -24,7 +25,7 @@ pub(super) fn book<'a>(
         (pod_subnet, needed.pod_subnet, reserved.pod_subnet),
     ] {
         if let Some(id) = id {
-            let sums = books.entry(id).or_default();
+            let sums = totals.entry(id).or_default();
             *sums = [
                 sums[0] + needed.total,
                 sums[1] + reserved.total,
@@ -34,12 +35,12 @@ pub(super) fn book<'a>(
     }
 }
 
-/// Books what an existing node with no reservation takes for its added pods.
-pub(super) fn book_growth<'a>(
+/// Adds what an existing node with no reservation takes for its added pods.
+pub(super) fn add_growth<'a>(
     input: &'a Input,
     node: &'a crate::Node,
-    host: &Host<'_>,
-    books: &mut Books<'a>,
+    host: &FinalNode<'_>,
+    totals: &mut SubnetTotals<'a>,
 ) {
     let subnet = input
         .subnets
@@ -65,15 +66,15 @@ pub(super) fn book_growth<'a>(
         };
         let (before, after) = (
             taken(running),
-            taken(host.pods(|tenant| !tenant.pod.host_network)),
+            taken(host.pods(|entry| !entry.pod.host_network)),
         );
         let (node_subnet, pod_subnet) = (
             after.node_subnet.less(before.node_subnet),
             after.pod_subnet.less(before.pod_subnet),
         );
-        book(
+        add_to_subnets(
             input,
-            books,
+            totals,
             Some(&subnet.id),
             &subnet.zone,
             [AddressUse {
@@ -88,12 +89,12 @@ pub(super) fn book_growth<'a>(
 pub(super) fn check_subnets(
     input: &Input,
     plan: &Plan,
-    books: &Books<'_>,
-    findings: &mut Findings,
+    totals: &SubnetTotals<'_>,
+    violations: &mut Violations,
 ) {
     for subnet in &input.subnets {
         let sums @ [_, reserved, prefixes] =
-            books.get(subnet.id.as_str()).copied().unwrap_or_default();
+            totals.get(subnet.id.as_str()).copied().unwrap_or_default();
         // A new DaemonSet takes its addresses on existing nodes whatever the plan says.
         let draws = |node: &NewNode| {
             [&node.subnet, &node.pod_subnet]
@@ -103,13 +104,13 @@ pub(super) fn check_subnets(
         let avoidable = input.daemon_sets.is_empty() || plan.new_nodes.iter().any(draws);
         let within =
             reserved <= subnet.free && subnet.free_prefixes.is_none_or(|free| prefixes <= free);
-        findings.require(within || !avoidable, &subnet.id, || {
+        violations.require(within || !avoidable, &subnet.id, || {
             format!("{reserved} addresses and {prefixes} prefixes overdraw it")
         });
         let stated = plan.subnets.iter().find(|stated| stated.id == subnet.id);
         let stated =
             stated.map(|stated| [stated.needed, stated.reserved, stated.reserved_prefixes]);
-        findings.require(stated == Some(sums), &subnet.id, || {
+        violations.require(stated == Some(sums), &subnet.id, || {
             format!("its use is {sums:?}, not {stated:?}")
         });
     }

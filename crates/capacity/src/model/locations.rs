@@ -2,30 +2,33 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use typed_index_collections::TiSlice;
+
+use crate::index::{PoolId, SubnetId};
 use crate::{
     CapacityType, Cni, Input, InstanceType, Labels, Operator, Pool, Requirement, Zone, keys,
 };
 
 /// The most combinations of a pool's own label values that are tried.
-const MOST_VARIANTS: usize = 256;
+const MOST_LABEL_SETS: usize = 256;
 const DEFAULT_REGION: &str = "us-east-1";
 
 /// Label keys that pods test, with the values that they ask for.
-pub(crate) type Mentions<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
+pub(crate) type SelectedLabels<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
 /// Everything about a new node but its instance type and which of the subnets it gets.
 pub(crate) struct Location {
-    pub(crate) pool: usize,
+    pub(crate) pool: PoolId,
     pub(crate) zone: String,
     pub(crate) capacity_type: CapacityType,
     pub(crate) labels: Labels,
-    /// Indexes into the input's subnets; a lone `None` without subnet data.
-    pub(crate) subnets: Vec<Option<usize>>,
-    pub(crate) pod_subnet: Option<usize>,
+    /// The subnets that the node may be in. Without subnet data, this is a single `None`.
+    pub(crate) subnets: Vec<Option<SubnetId>>,
+    pub(crate) pod_subnet: Option<SubnetId>,
 }
 
 /// The zones that nodes can be launched in.
-pub(super) fn zones(input: &Input, mentions: &Mentions<'_>) -> Vec<Zone> {
+pub(super) fn zones(input: &Input, selected_labels: &SelectedLabels<'_>) -> Vec<Zone> {
     let mut zones: BTreeMap<String, Option<String>> = BTreeMap::new();
     if !input.subnets.is_empty() {
         zones.extend(
@@ -58,8 +61,9 @@ pub(super) fn zones(input: &Input, mentions: &Mentions<'_>) -> Vec<Zone> {
                 zones.insert(name.clone(), node.labels.get(keys::ZONE_ID).cloned());
             }
         }
-        // A pod's word counts only for a zone of the region, so that a typo does not make one.
-        let of_pods = mentions
+        // A zone that only a pod names must be in the cluster's region, so that a typo adds no
+        // zone.
+        let of_pods = selected_labels
             .iter()
             .filter(|(key, _)| is_zone(key))
             .flat_map(|(_, values)| values);
@@ -92,7 +96,7 @@ fn region(zone: &str) -> &str {
 }
 
 /// The pods' subnet in this zone under custom networking, where the input has it.
-pub(super) fn pod_subnet(input: &Input, zone: &str) -> Option<usize> {
+pub(super) fn pod_subnet(input: &Input, zone: &str) -> Option<SubnetId> {
     let Cni::Vpc(vpc) = &input.cni else {
         return None;
     };
@@ -100,17 +104,21 @@ pub(super) fn pod_subnet(input: &Input, zone: &str) -> Option<usize> {
         .pod_subnets
         .get(zone)
         .filter(|_| vpc.custom_networking)?;
-    input.subnets.iter().position(|subnet| subnet.id == *id)
+    input
+        .subnets
+        .iter()
+        .position(|subnet| subnet.id == *id)
+        .map(SubnetId::from)
 }
 
 /// The pool's locations, or why it has none.
 pub(super) fn of_pool(
     input: &Input,
-    index: usize,
+    index: PoolId,
     zones: &[Zone],
-    mentions: &Mentions<'_>,
+    selected_labels: &SelectedLabels<'_>,
 ) -> Result<Vec<Location>, String> {
-    let pool = &input.pools[index];
+    let pool = &input.pools[usize::from(index)];
     let names_capacity_type = pool.labels.contains_key(keys::CAPACITY_TYPE)
         || pool
             .requirements
@@ -120,7 +128,7 @@ pub(super) fn of_pool(
         true => &[CapacityType::Spot, CapacityType::OnDemand],
         false => &[CapacityType::OnDemand],
     };
-    let variants = variants(pool, mentions);
+    let label_sets = label_sets(pool, selected_labels);
     let mut locations = Vec::new();
     for zone in zones {
         let subnets = subnets(input, pool, &zone.name);
@@ -141,8 +149,8 @@ pub(super) fn of_pool(
             {
                 continue;
             }
-            for variant in &variants {
-                let mut labels = variant.clone();
+            for label_set in &label_sets {
+                let mut labels = label_set.clone();
                 labels.extend(
                     given
                         .clone()
@@ -181,7 +189,7 @@ pub(super) fn of_pool(
     Ok(locations)
 }
 
-fn subnets(input: &Input, pool: &Pool, zone: &str) -> Vec<Option<usize>> {
+fn subnets(input: &Input, pool: &Pool, zone: &str) -> Vec<Option<SubnetId>> {
     if let Cni::Vpc(vpc) = &input.cni
         && vpc.custom_networking
         && !vpc.pod_subnets.is_empty()
@@ -192,14 +200,15 @@ fn subnets(input: &Input, pool: &Pool, zone: &str) -> Vec<Option<usize>> {
     if input.subnets.is_empty() {
         return vec![None];
     }
-    let own = |at: &usize| {
-        input.subnets[*at].zone == zone && pool.subnets.contains(&input.subnets[*at].id)
-    };
-    (0..input.subnets.len()).filter(own).map(Some).collect()
+    let subnets = TiSlice::<SubnetId, _>::from_ref(&input.subnets).iter_enumerated();
+    subnets
+        .filter(|(_, subnet)| subnet.zone == zone && pool.subnets.contains(&subnet.id))
+        .map(|(id, _)| Some(id))
+        .collect()
 }
 
 /// The pool's labels, once for each choice of values for the user's own labels that it requires.
-fn variants(pool: &Pool, mentions: &Mentions<'_>) -> Vec<Labels> {
+fn label_sets(pool: &Pool, selected_labels: &SelectedLabels<'_>) -> Vec<Labels> {
     let given = [
         keys::NODE_POOL,
         keys::ZONE,
@@ -214,11 +223,11 @@ fn variants(pool: &Pool, mentions: &Mentions<'_>) -> Vec<Labels> {
             chosen.entry(key).or_default().push(requirement);
         }
     }
-    let mut variants = vec![pool.labels.clone()];
+    let mut label_sets = vec![pool.labels.clone()];
     for (key, requirements) in chosen {
-        let mut values = choices(&requirements, mentions.get(key));
-        let affordable = if mentions.contains_key(key) {
-            MOST_VARIANTS / variants.len()
+        let mut values = choices(&requirements, selected_labels.get(key));
+        let affordable = if selected_labels.contains_key(key) {
+            MOST_LABEL_SETS / label_sets.len()
         } else {
             1
         };
@@ -229,13 +238,13 @@ fn variants(pool: &Pool, mentions: &Mentions<'_>) -> Vec<Labels> {
             labels
         };
         if !values.is_empty() {
-            variants = variants
+            label_sets = label_sets
                 .iter()
                 .flat_map(|labels| values.iter().map(|v| with(labels, v)))
                 .collect();
         }
     }
-    variants
+    label_sets
 }
 
 /// The values that a label may be given; `None` stands for leaving it off.

@@ -1,268 +1,304 @@
 //! The input, compiled: every label and selector is resolved once, into indexes and bit sets.
+//!
+//! The planner's words:
+//!
+//! - **Group**: a number of equal pending pods, such as a Deployment's new replicas.
+//! - **Variant**: a group's pod with some of its preferences treated as requirements. The planner
+//!   tries the variants in turn, and the last has none.
+//! - **Location**: a pool, zone and capacity type, with the labels that a node gets there.
+//! - **Offering**: an instance type at a location, with its price, as in Karpenter.
+//! - **Profile**: the existing nodes or offerings that no pod's selectors and tolerations tell apart.
+//! - **Domain**: the nodes with one value of a topology key other than the hostname, such as a zone.
+//! - **Counter**: counts the pods that one spread constraint, affinity term or host port is about, on
+//!   each node or in each domain. Karpenter calls it a topology group.
+//! - **Tally**: a counter's count in one place, and the lowest limit that a pod there puts on it.
+//! - **Floor**: the count of a spread's emptiest domain, which Kubernetes calls the global minimum.
+//! - **Need** and **room**: what pods request, and what a node has left, as a [`Vector`](crate::vector::Vector).
+//! - **Allowance**: capacity beyond the tight packing, since kube-scheduler places pods its own way.
 
+mod bound_pods;
+mod constraints;
 mod counters;
-mod kinds;
 mod locations;
-mod occupants;
-mod offers;
-mod rules;
-mod sites;
+mod offerings;
+mod profiles;
+mod variants;
 
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
+use typed_index_collections::{TiSlice, TiVec, ti_vec};
 
-use crate::bits::BitSet;
-use crate::marks::Marks;
+use crate::index::{
+    CounterId, DomainMapId, GroupId, LocationId, NodeId, OfferingId, PoolId, ProfileId, ProfileSet,
+    SubnetId, VariantId,
+};
+use crate::tallies::Tallies;
 use crate::vector::Dimensions;
-use crate::{Input, PlanError, Pool};
-use locations::Mentions;
-use occupants::Census;
-use rules::Counters;
-use sites::Admission;
+use crate::{Input, Node, PlanError, PodGroup, Pool, Subnet};
+use bound_pods::BoundPodsBuilder;
+use constraints::CounterRegistry;
+use locations::SelectedLabels;
+use profiles::ProfileFilter;
 
-pub(crate) use counters::{Counter, Presence, Role, Rule, View};
-pub(crate) use kinds::{Company, Group, Kind};
+pub(crate) use bound_pods::{BoundPods, ExistingNode};
+pub(crate) use counters::{Constraint, ConstraintKind, Counter, DomainMap, PodTallies};
 pub(crate) use locations::Location;
-pub(crate) use occupants::{Existing, Occupants};
-pub(crate) use offers::{Offer, type_minimums, variety};
-pub(crate) use sites::Site;
+pub(crate) use offerings::{Offering, distinct_values, type_minimums};
+pub(crate) use profiles::NodeProfile;
+pub(crate) use variants::{Group, PodVariant, RequiredAffinity};
 
 /// Chains of pod affinity are ordered up to this length; longer ones take further rounds.
 const DEEPEST_AFFINITY: usize = 8;
 
+/// The input in the form that the planner works on. It does not change while a plan is made.
 pub(crate) struct Model<'a> {
     pub(crate) input: &'a Input,
+    /// The input's lists, under their own index types.
+    pub(crate) pods: &'a TiSlice<GroupId, PodGroup>,
+    pub(crate) pools: &'a TiSlice<PoolId, Pool>,
+    pub(crate) subnets: &'a TiSlice<SubnetId, Subnet>,
+    pub(crate) nodes: &'a TiSlice<NodeId, Node>,
     pub(crate) dimensions: Dimensions<'a>,
-    pub(crate) locations: Vec<Location>,
-    /// By pool: why it can launch nothing at all.
-    pub(crate) barren: Vec<Option<String>>,
+    pub(crate) locations: TiVec<LocationId, Location>,
+    /// For each pool that can launch nothing at all, the reason.
+    pub(crate) pool_errors: TiVec<PoolId, Option<String>>,
     /// Ordered by price.
-    pub(crate) offers: Vec<Offer<'a>>,
-    pub(crate) sites: Vec<Site<'a>>,
-    /// By site: its offers, by price.
-    pub(crate) site_offers: Vec<Vec<usize>>,
-    /// By location: its offers that are not blocked, by price.
-    pub(crate) location_offers: Vec<Vec<usize>>,
-    /// By site: the DaemonSet pods of a new node.
-    pub(crate) daemons: Vec<Occupants>,
-    /// By node of the input.
-    pub(crate) existing: Vec<Existing<'a>>,
-    pub(crate) counters: Vec<Counter>,
-    pub(crate) views: Vec<View<'a>>,
-    /// By group of the input.
-    pub(crate) groups: Vec<Group>,
-    pub(crate) kinds: Vec<Kind>,
-    /// The groups in the order in which they choose.
-    pub(crate) order: Vec<usize>,
+    pub(crate) offerings: TiVec<OfferingId, Offering<'a>>,
+    pub(crate) profiles: TiVec<ProfileId, NodeProfile<'a>>,
+    /// The offerings of each profile, the cheapest first.
+    pub(crate) profile_offerings: TiVec<ProfileId, Vec<OfferingId>>,
+    /// The offerings of each location that are not blocked, the cheapest first.
+    pub(crate) location_offerings: TiVec<LocationId, Vec<OfferingId>>,
+    /// The DaemonSet pods that a new node of each profile runs.
+    pub(crate) daemons: TiVec<ProfileId, BoundPods>,
+    /// The input's nodes.
+    pub(crate) existing: TiVec<NodeId, ExistingNode<'a>>,
+    pub(crate) counters: TiVec<CounterId, Counter>,
+    pub(crate) domain_maps: TiVec<DomainMapId, DomainMap<'a>>,
+    /// The input's groups of pending pods.
+    pub(crate) groups: TiVec<GroupId, Group>,
+    pub(crate) variants: TiVec<VariantId, PodVariant>,
+    /// The groups that have pods, in the order in which they are placed.
+    pub(crate) order: Vec<GroupId>,
 }
 
 impl<'a> Model<'a> {
     pub(crate) fn new(input: &'a Input) -> Result<Self, PlanError> {
         let mut model = Self {
             input,
+            pods: TiSlice::from_ref(&input.pods),
+            pools: TiSlice::from_ref(&input.pools),
+            subnets: TiSlice::from_ref(&input.subnets),
+            nodes: TiSlice::from_ref(&input.nodes),
             dimensions: Dimensions::of(input)?,
-            locations: Vec::new(),
-            barren: Vec::new(),
-            offers: Vec::new(),
-            sites: Vec::new(),
-            site_offers: Vec::new(),
-            location_offers: Vec::new(),
-            daemons: Vec::new(),
-            existing: Vec::new(),
-            counters: Vec::new(),
-            views: Vec::new(),
-            groups: Vec::new(),
-            kinds: Vec::new(),
+            locations: TiVec::new(),
+            pool_errors: TiVec::new(),
+            offerings: TiVec::new(),
+            profiles: TiVec::new(),
+            profile_offerings: TiVec::new(),
+            location_offerings: TiVec::new(),
+            daemons: TiVec::new(),
+            existing: TiVec::new(),
+            counters: TiVec::new(),
+            domain_maps: TiVec::new(),
+            groups: TiVec::new(),
+            variants: TiVec::new(),
             order: Vec::new(),
         };
-        let mentions = sites::mentions(input);
-        model.add_offers(&mentions);
+        let selected_labels = profiles::selected_labels(input);
+        model.add_offerings(&selected_labels);
         let mut known = FxHashMap::default();
-        let node_sites = input.nodes.iter().map(|node| {
+        let node_profiles = input.nodes.iter().map(|node| {
             *known
-                .entry(Site::of_node(node, &mentions))
-                .or_insert_with_key(|site| {
-                    model.sites.push(site.clone());
-                    model.sites.len() - 1
-                })
+                .entry(NodeProfile::of_node(node, &selected_labels))
+                .or_insert_with_key(|profile| model.profiles.push_and_get_key(profile.clone()))
         });
-        let node_sites = node_sites.collect();
-        model.add_pods(node_sites);
-        model.settle_offers();
-        model.rule_out_sites();
-        model.order = model.choosing_order();
+        let node_profiles = node_profiles.collect();
+        model.add_pods(node_profiles);
+        model.finish_offerings();
+        model.exclude_unusable_profiles();
+        model.order = model.placement_order();
         Ok(model)
     }
 
-    pub(crate) fn pool(&self, offer: &Offer<'_>) -> &'a Pool {
-        &self.input.pools[self.locations[offer.location].pool]
+    pub(crate) fn pool(&self, offering: &Offering<'_>) -> &'a Pool {
+        &self.pools[self.locations[offering.location].pool]
     }
 
-    /// The domain of a site for a counter; `None` where its nodes do not count.
-    pub(crate) fn domain(&self, counter: usize, site: usize) -> Option<usize> {
-        self.views[self.counters[counter].view].domain[site]
+    /// The domain in which a counter counts the nodes of a profile; `None` if it ignores them.
+    pub(crate) fn domain(&self, counter: CounterId, profile: ProfileId) -> Option<usize> {
+        self.domain_maps[self.counters[counter].domain_map].domain[profile]
     }
 
-    pub(crate) fn strict(&self, group: usize) -> &Kind {
-        &self.kinds[self.groups[group].strict()]
+    pub(crate) fn required_variant(&self, group: GroupId) -> &PodVariant {
+        &self.variants[self.groups[group].required_variant()]
     }
 
     /// Whether a required spread or affinity makes a group's pods depend on where others are.
-    pub(crate) fn is_entangled(&self, group: usize) -> bool {
+    pub(crate) fn depends_on_other_pods(&self, group: GroupId) -> bool {
         let mut counters = self.groups[group]
-            .rules
+            .constraints
             .iter()
-            .map(|rule| self.counters[rule.counter]);
-        counters
-            .any(|counter| !counter.soft && (counter.is_spread() || counter.role == Role::Affinity))
+            .map(|constraint| self.counters[constraint.counter]);
+        counters.any(|counter| {
+            !counter.soft && (counter.is_spread() || counter.kind == ConstraintKind::Affinity)
+        })
     }
 
-    /// Whether a new node at this site brings a DaemonSet pod that the counter counts.
-    pub(crate) fn daemons_count(&self, counter: usize, site: usize) -> bool {
-        let marks = &self.daemons[site].marks;
-        marks.node.get(counter).count + marks.wide.get(counter).count > 0
+    /// Whether a new node of this profile brings a DaemonSet pod that the counter counts.
+    pub(crate) fn daemons_count(&self, counter: CounterId, profile: ProfileId) -> bool {
+        let tallies = &self.daemons[profile].tallies;
+        tallies.on_node.get(counter).count + tallies.in_domains.get(counter).count > 0
     }
 
-    fn add_offers(&mut self, mentions: &Mentions<'a>) {
+    fn add_offerings(&mut self, selected_labels: &SelectedLabels<'a>) {
         let input = self.input;
-        let zones = locations::zones(input, mentions);
-        for (index, pool) in input.pools.iter().enumerate() {
-            let added = offers::types_of(input, pool).and_then(|types| {
-                let first = self.locations.len();
+        let zones = locations::zones(input, selected_labels);
+        for (index, pool) in self.pools.iter_enumerated() {
+            let added = offerings::types_of(input, pool).and_then(|types| {
+                let first = self.locations.next_key();
                 self.locations
-                    .extend(locations::of_pool(input, index, &zones, mentions)?);
-                let tables = (mentions, &self.dimensions);
-                let offers = offers::of_pool(
+                    .extend(locations::of_pool(input, index, &zones, selected_labels)?);
+                let tables = (selected_labels, &self.dimensions);
+                let offerings = offerings::of_pool(
                     input,
                     &types,
                     (&self.locations, first),
                     tables,
-                    &mut self.sites,
+                    &mut self.profiles,
                 );
-                if offers.is_empty() {
+                if offerings.is_empty() {
                     return Err("none of its instance types is offered in its zones".to_owned());
                 }
-                if self.offers.is_empty() {
-                    self.offers = offers;
+                if self.offerings.is_empty() {
+                    self.offerings = offerings.into();
                 } else {
-                    self.offers.extend(offers);
+                    self.offerings.extend(offerings);
                 }
                 Ok(())
             });
-            self.barren.push(added.err());
+            self.pool_errors.push(added.err());
         }
-        if !self.offers.is_sorted_by_key(Offer::price_order) {
-            self.offers.sort_by_cached_key(Offer::price_order);
+        if !self.offerings.is_sorted_by_key(Offering::price_order) {
+            self.offerings.sort_by_cached_key(Offering::price_order);
         }
     }
 
-    fn add_pods(&mut self, node_sites: Vec<usize>) {
+    fn add_pods(&mut self, node_profiles: Vec<ProfileId>) {
         let input = self.input;
-        let mut admission = Admission::new(&self.sites);
-        let mut counters = Counters::new(&input.namespaces);
-        let standing = occupants::standing_rules(input, &mut counters, &admission);
-        let rules: Vec<_> = input
+        let mut filter = ProfileFilter::new(&self.profiles);
+        let mut counters = CounterRegistry::new(&input.namespaces);
+        let running = bound_pods::running_constraints(input, &mut counters, &filter);
+        let constraints: Vec<_> = input
             .pods
             .iter()
-            .map(|group| counters.rules(&group.pod, &mut admission))
+            .map(|group| counters.constraints(&group.pod, &mut filter))
             .collect();
 
-        self.kinds.reserve(rules.len());
-        self.groups.reserve(rules.len());
-        for (index, (waiting, rules)) in input.pods.iter().zip(rules).enumerate() {
-            let first = self.kinds.len();
+        self.variants.reserve(constraints.len());
+        self.groups.reserve(constraints.len());
+        for ((index, waiting), constraints) in self.pods.iter_enumerated().zip(constraints) {
+            let first = self.variants.next_key();
             let mut group = Group {
-                kinds: first..first,
-                rules,
-                counting: counters.counting(&waiting.pod),
+                variants: first..first,
+                constraints,
+                counted_by: counters.counted_by(&waiting.pod),
             };
             let pod = (&*waiting.pod, self.dimensions.need(&waiting.pod));
-            kinds::add_ladder(
-                &mut self.kinds,
+            variants::add_variants(
+                &mut self.variants,
                 (index, &group),
                 pod,
                 &counters,
-                &mut admission,
+                &mut filter,
             );
-            group.kinds.end = self.kinds.len();
+            group.variants.end = self.variants.next_key();
             self.groups.push(group);
         }
-        let census = Census::new(input, standing, &self.dimensions, &counters, &mut admission);
-        let daemons =
-            |(index, site): (usize, &Site<'_>)| site.location.map(|_| census.new_node(index));
+        let builder =
+            BoundPodsBuilder::new(input, running, &self.dimensions, &counters, &mut filter);
+        let daemons = |(index, profile): (ProfileId, &NodeProfile<'_>)| {
+            profile.location.map(|_| builder.new_node(index))
+        };
         self.daemons = self
-            .sites
-            .iter()
-            .enumerate()
+            .profiles
+            .iter_enumerated()
             .map(daemons)
             .map(Option::unwrap_or_default)
             .collect();
-        let nodes = input.nodes.iter().zip(node_sites);
+        let nodes = input.nodes.iter().zip(node_profiles);
         self.existing = nodes
-            .map(|(node, site)| census.existing(node, site, &self.dimensions))
+            .map(|(node, profile)| builder.existing(node, profile, &self.dimensions))
             .collect();
-        (self.counters, self.views) = (counters.counters, counters.views);
+        (self.counters, self.domain_maps) = (counters.counters, counters.domain_maps);
     }
 
-    /// Takes the DaemonSets off each offer's room, and keeps room for `minValues`.
-    fn settle_offers(&mut self) {
-        self.site_offers = vec![Vec::new(); self.sites.len()];
-        self.location_offers = vec![Vec::new(); self.locations.len()];
-        for (index, offer) in self.offers.iter_mut().enumerate() {
-            offer.room.add(&self.daemons[offer.site].need, -1.0);
-            offer.usable = offer.room;
-            self.site_offers[offer.site].push(index);
-            if !offer.blocked {
-                self.location_offers[offer.location].push(index);
+    /// Takes the DaemonSets off each offering's room, and keeps room for `minValues`.
+    fn finish_offerings(&mut self) {
+        self.profile_offerings = ti_vec![Vec::new(); self.profiles.len()];
+        self.location_offerings = ti_vec![Vec::new(); self.locations.len()];
+        for (index, offering) in self.offerings.iter_mut_enumerated() {
+            offering
+                .room
+                .add(&self.daemons[offering.profile].need, -1.0);
+            offering.usable = offering.room;
+            self.profile_offerings[offering.profile].push(index);
+            if !offering.blocked {
+                self.location_offerings[offering.location].push(index);
             }
         }
-        for (location, peers) in self.locations.iter().zip(&self.location_offers) {
-            for (key, least) in type_minimums(&self.input.pools[location.pool]) {
-                offers::keep_alternatives(&mut self.offers, peers, key, least);
-                offers::drop_irreplaceable(&self.input.cni, &mut self.offers, peers, (key, least));
+        for (location, peers) in self.locations.iter().zip(&self.location_offerings) {
+            for (key, least) in type_minimums(&self.pools[location.pool]) {
+                offerings::limit_room_for_min_values(&mut self.offerings, peers, key, least);
+                offerings::drop_types_without_alternatives(
+                    &self.input.cni,
+                    &mut self.offerings,
+                    peers,
+                    (key, least),
+                );
             }
         }
     }
 
     /// Bars pods from new nodes whose DaemonSets they clash with, or where their own selectors
     /// leave too few types for the pool's `minValues`.
-    fn rule_out_sites(&mut self) {
+    fn exclude_unusable_profiles(&mut self) {
         let any_minimum = self
             .input
             .pools
             .iter()
             .any(|pool| type_minimums(pool).next().is_some());
-        let mut varied: FxHashMap<BitSet, Vec<bool>> = FxHashMap::default();
-        for index in 0..self.kinds.len() {
-            let mut sites = std::mem::take(&mut self.kinds[index].sites);
-            sites.retain(|site| {
-                self.kinds[index]
-                    .marks
-                    .node
-                    .room(&self.daemons[site].marks.node, &[])
+        let mut varied: FxHashMap<ProfileSet, TiVec<LocationId, bool>> = FxHashMap::default();
+        for index in self.variants.keys() {
+            let mut profiles = std::mem::take(&mut self.variants[index].profiles);
+            profiles.retain(|profile| {
+                self.variants[index]
+                    .tallies
+                    .on_node
+                    .room(&self.daemons[profile].tallies.on_node)
                     > 0
             });
             if any_minimum {
                 let varied = varied
-                    .entry(sites.clone())
-                    .or_insert_with(|| self.varied_locations(&sites));
-                sites.retain(|site| {
-                    self.sites[site]
+                    .entry(profiles.clone())
+                    .or_insert_with(|| self.locations_meeting_min_values(&profiles));
+                profiles.retain(|profile| {
+                    self.profiles[profile]
                         .location
                         .is_none_or(|location| varied[location])
                 });
             }
-            self.kinds[index].sites = sites;
+            self.variants[index].profiles = profiles;
         }
     }
 
-    fn varied_locations(&self, sites: &BitSet) -> Vec<bool> {
-        let is_varied = |(location, peers): (&Location, &Vec<usize>)| {
-            type_minimums(&self.input.pools[location.pool]).all(|(key, least)| {
-                let offers = peers.iter().map(|peer| &self.offers[*peer]);
-                variety(
-                    offers.filter(|offer| sites.contains(offer.site)),
+    fn locations_meeting_min_values(&self, profiles: &ProfileSet) -> TiVec<LocationId, bool> {
+        let is_varied = |(location, peers): (&Location, &Vec<OfferingId>)| {
+            type_minimums(&self.pools[location.pool]).all(|(key, least)| {
+                let offerings = peers.iter().map(|peer| &self.offerings[*peer]);
+                distinct_values(
+                    offerings.filter(|offering| profiles.contains(offering.profile)),
                     key,
                     least,
                 ) == least
@@ -270,28 +306,34 @@ impl<'a> Model<'a> {
         };
         self.locations
             .iter()
-            .zip(&self.location_offers)
+            .zip(&self.location_offerings)
             .map(is_varied)
             .collect()
     }
 
-    /// Pods come after those that they want to be near; then by priority, the choosiest first, then
-    /// the largest.
-    fn choosing_order(&self) -> Vec<usize> {
-        let wanted = |group: usize| {
-            let counters = self.groups[group].rules.iter().map(|rule| rule.counter);
-            counters.filter(|counter| self.counters[*counter].role == Role::Affinity)
+    /// The order in which groups are placed. A group comes after those that its affinity selects.
+    /// Otherwise higher priority goes first, then the group with fewer feasible profiles, then the
+    /// one with larger pods.
+    fn placement_order(&self) -> Vec<GroupId> {
+        let wanted = |group: GroupId| {
+            let counters = self.groups[group]
+                .constraints
+                .iter()
+                .map(|constraint| constraint.counter);
+            counters.filter(|counter| self.counters[*counter].kind == ConstraintKind::Affinity)
         };
-        let mut order: Vec<usize> = (0..self.groups.len())
-            .filter(|g| self.input.pods[*g].count > 0)
+        let mut order: Vec<GroupId> = self
+            .groups
+            .keys()
+            .filter(|g| self.pods[*g].count > 0)
             .collect();
-        let mut depth = vec![0; self.groups.len()];
+        let mut depth = ti_vec![0; self.groups.len()];
         for _ in 0..DEEPEST_AFFINITY {
             let mut deepened = false;
-            let mut after = vec![0; self.counters.len()];
+            let mut after = ti_vec![0; self.counters.len()];
             for group in order.iter().copied() {
                 for counter in self.groups[group]
-                    .counting
+                    .counted_by
                     .iter()
                     .filter(|c| wanted(group).all(|own| own != **c))
                 {
@@ -308,18 +350,18 @@ impl<'a> Model<'a> {
             }
         }
         order.sort_by_cached_key(|group| {
-            let (kind, waiting) = (self.strict(*group), &self.input.pods[*group]);
-            let for_each_node = kind.marks.node.room(&Marks::default(), &[]);
+            let (variant, waiting) = (self.required_variant(*group), &self.pods[*group]);
+            let for_each_node = variant.tallies.on_node.room(&Tallies::default());
             let rank = (
                 depth[*group],
                 Reverse(waiting.pod.priority),
-                kind.sites.len(),
+                variant.profiles.len(),
             );
             (
                 rank,
-                !self.is_entangled(*group),
+                !self.depends_on_other_pods(*group),
                 for_each_node,
-                Reverse(kind.size() as u64),
+                Reverse(variant.size() as u64),
                 &waiting.workload,
             )
         });

@@ -2,14 +2,14 @@
 
 use std::cmp::Reverse;
 
-use super::{Bin, Item};
+use super::problem::{Bin, Item};
 use crate::vector::{Vector, WIDTH};
 
 /// With more bins than this, the heuristics try only a spread of sizes.
 const MANY: usize = 96;
 
 /// Bins that take the same items.
-struct Line<'a> {
+struct BinFamily<'a> {
     /// One such bin, with the most room that any has in each dimension.
     envelope: Bin<'a>,
     rooms: Vec<Vector>,
@@ -21,30 +21,30 @@ pub(super) fn worthwhile<'a>(items: &[Item], mut bins: Vec<Bin<'a>>) -> (Vec<Bin
     for item in items {
         total.add(&item.need, f64::from(item.count));
     }
-    // Among equally dear bins the widest comes first, so that it can stand in for the rest.
+    // Among equally expensive bins the widest comes first, so that it can stand in for the rest.
     bins.sort_by_cached_key(|bin| (bin.cost.to_bits(), Reverse(bin.accepts.len())));
     let mut kept: Vec<Bin<'a>> = Vec::new();
-    let mut lines: Vec<Line<'a>> = Vec::new();
+    let mut families: Vec<BinFamily<'a>> = Vec::new();
     for mut bin in bins {
         // Room beyond the whole demand is no advantage.
         bin.room = bin.room.zip(&total, f64::min);
-        let covers = |line: &Line<'_>| {
-            bin.room.fits(&line.envelope.room)
-                && stands_in(&line.envelope, &bin)
-                && line.rooms.iter().rev().any(|room| bin.room.fits(room))
+        let covers = |family: &BinFamily<'_>| {
+            bin.room.fits(&family.envelope.room)
+                && can_replace(&family.envelope, &bin)
+                && family.rooms.iter().rev().any(|room| bin.room.fits(room))
         };
-        if lines.iter().any(covers) {
+        if families.iter().any(covers) {
             continue;
         }
-        let alike = |line: &&mut Line<'_>| {
-            (line.envelope.accepts, line.envelope.marks) == (bin.accepts, bin.marks)
+        let alike = |family: &&mut BinFamily<'_>| {
+            (family.envelope.accepts, family.envelope.tallies) == (bin.accepts, bin.tallies)
         };
-        match lines.iter_mut().find(alike) {
-            Some(line) => {
-                line.envelope.room = line.envelope.room.zip(&bin.room, f64::max);
-                line.rooms.push(bin.room);
+        match families.iter_mut().find(alike) {
+            Some(family) => {
+                family.envelope.room = family.envelope.room.zip(&bin.room, f64::max);
+                family.rooms.push(bin.room);
             }
-            None => lines.push(Line {
+            None => families.push(BinFamily {
                 envelope: bin.clone(),
                 rooms: vec![bin.room],
             }),
@@ -68,7 +68,8 @@ pub(super) fn spread_of_sizes(bins: &[Bin<'_>]) -> Vec<usize> {
             .take_while(|other| other.cost * 1.45 > bin.cost)
             .any(|other| {
                 let scale = 1.02 * bin.cost / other.cost;
-                stands_in(other, bin) && (0..WIDTH).all(|at| other.room[at] * scale >= bin.room[at])
+                can_replace(other, bin)
+                    && (0..WIDTH).all(|at| other.room[at] * scale >= bin.room[at])
             });
         if !resembled {
             kept.push(index);
@@ -77,6 +78,6 @@ pub(super) fn spread_of_sizes(bins: &[Bin<'_>]) -> Vec<usize> {
     kept
 }
 
-fn stands_in(bin: &Bin<'_>, other: &Bin<'_>) -> bool {
-    other.accepts.is_subset(bin.accepts) && bin.marks == other.marks
+fn can_replace(bin: &Bin<'_>, other: &Bin<'_>) -> bool {
+    other.accepts.is_subset(bin.accepts) && bin.tallies == other.tallies
 }

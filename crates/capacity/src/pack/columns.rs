@@ -1,14 +1,16 @@
 //! Column generation: the best fractional mix of loads, rounded step by step.
 
-use super::fill::{Heap, Taste};
-use super::simplex::{Column, Cover};
-use super::{Contents, Load, Problem, greedy, knapsack, worth};
+use super::fill::{FillOrder, RemainingItems};
+use super::problem::{Contents, Load, Problem, worth};
+use super::simplex::{Column, CoveringProgram};
+use super::{greedy, knapsack};
 
 const MOST_ITEMS: usize = 128;
 /// With fewer bins than this, rounding loses what the relaxation gains.
 const FEWEST_BINS: u32 = 6;
 const WORK: u64 = 16_000_000;
 
+/// A packing found by rounding the relaxation.
 pub(super) struct Rounded {
     pub(super) loads: Vec<Load>,
     /// The cost before rounding if generation ran to its end, else zero.
@@ -23,7 +25,7 @@ pub(super) fn solve(problem: &Problem<'_>, start: &[Load], values: &[f64]) -> Op
         return None;
     }
     let stop = problem.work.get() + WORK;
-    let bins = &problem.assortment;
+    let bins = &problem.sampled_bins;
     let mut left = vec![0; problem.items.len()];
     for load in start {
         load.contents
@@ -38,7 +40,7 @@ pub(super) fn solve(problem: &Problem<'_>, start: &[Load], values: &[f64]) -> Op
         let finished = relaxation.generate(bins, values, &mut guide, stop);
         let mut mix = relaxation.mix();
         let cost = relaxation
-            .cover
+            .program
             .solution()
             .map(|(column, amount)| column.cost * amount)
             .sum();
@@ -70,7 +72,13 @@ pub(super) fn solve(problem: &Problem<'_>, start: &[Load], values: &[f64]) -> Op
         known = mix.into_iter().map(|(contents, _)| contents).collect();
     }
     let rest: Contents = left.into_iter().enumerate().collect();
-    loads.extend(greedy::pass(problem, &rest, &guide, bins, Taste::Leaning));
+    loads.extend(greedy::pass(
+        problem,
+        &rest,
+        &guide,
+        bins,
+        FillOrder::Leaning,
+    ));
     Some(Rounded {
         loads,
         relaxed_cost: relaxed_cost.unwrap_or(0.0),
@@ -84,11 +92,12 @@ fn within(contents: &[(usize, u32)], left: &[u32]) -> Contents {
     clipped.filter(|entry| entry.1 > 0).collect()
 }
 
+/// The linear program in which a load may be used a fractional number of times.
 struct Relaxation<'a> {
     problem: &'a Problem<'a>,
     /// One row for each of these, in the order of the items.
     demand: Contents,
-    cover: Cover,
+    program: CoveringProgram,
 }
 
 impl<'a> Relaxation<'a> {
@@ -106,7 +115,7 @@ impl<'a> Relaxation<'a> {
         let mut relaxation = Self {
             problem,
             demand,
-            cover: Cover::new(&rows),
+            program: CoveringProgram::new(&rows),
         };
         for contents in known {
             relaxation.add(&within(contents, left));
@@ -121,38 +130,38 @@ impl<'a> Relaxation<'a> {
                 .iter()
                 .map(|(item, count)| (row(*item), f64::from(*count)))
                 .collect();
-            self.cover.add(Column { cost, entries });
+            self.program.add(Column { cost, entries });
         }
     }
 
-    /// Adds loads that are worth more than they cost at the present dual values, which end up in
+    /// Adds loads that are worth more than they cost at the current dual values, which end up in
     /// `guide`. Returns whether it ran out of such loads rather than out of work.
     fn generate(&mut self, bins: &[usize], values: &[f64], guide: &mut [f64], stop: u64) -> bool {
         let problem = self.problem;
-        // Polishing is dear, so it waits until plain fills find nothing more.
+        // Polishing is expensive, so it waits until plain fills find nothing more.
         let mut thorough = false;
         loop {
-            problem.spend(self.cover.optimise());
-            for ((item, _), dual) in self.demand.iter().zip(self.cover.duals()) {
+            problem.spend(self.program.optimise());
+            for ((item, _), dual) in self.demand.iter().zip(self.program.duals()) {
                 guide[*item] = dual.max(values[*item] * 1e-4);
             }
             if problem.work.get() > stop {
                 return false;
             }
-            let heap = Heap::new(problem, &self.demand, guide);
+            let remaining = RemainingItems::new(problem, &self.demand, guide);
             let mut found = false;
             for bin in bins.iter().map(|bin| &problem.bins[*bin]) {
-                let tastes: &[Taste] = if thorough {
-                    &Taste::ALL
+                let orders: &[FillOrder] = if thorough {
+                    &FillOrder::ALL
                 } else {
-                    &[Taste::Dense]
+                    &[FillOrder::Dense]
                 };
-                let fills = tastes.iter().map(|taste| heap.fill(bin, *taste));
+                let fills = orders.iter().map(|order| remaining.fill(bin, *order));
                 let mut best = fills
                     .max_by(|a, b| worth(a, guide).total_cmp(&worth(b, guide)))
                     .unwrap_or_default();
                 if thorough && worth(&best, guide) > 0.9 * bin.cost {
-                    best = heap.polish(bin, best);
+                    best = remaining.polish(bin, best);
                 }
                 let enough = 1.001 * bin.cost;
                 if thorough && worth(&best, guide) <= enough {
@@ -179,7 +188,7 @@ impl<'a> Relaxation<'a> {
                 .map(|(row, count)| (self.demand[*row].0, *count as u32))
                 .collect()
         };
-        self.cover
+        self.program
             .solution()
             .map(|(column, amount)| (contents(column), amount))
             .collect()

@@ -1,6 +1,6 @@
 //! The optimum for few items, by dynamic programming over all their sub-multisets.
 
-use super::{Contents, Load, Problem};
+use super::problem::{Contents, Load, Problem};
 
 /// Steps that pricing one sub-multiset is reckoned to take.
 const PRICING: u64 = 60;

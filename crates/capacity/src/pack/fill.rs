@@ -4,8 +4,8 @@ use std::cell::RefMut;
 
 use rustc_hash::FxHashMap;
 
-use super::slate::Slate;
-use super::{Bin, Contents, Problem, worth};
+use super::bin_counters::BinCounters;
+use super::problem::{Bin, Contents, Problem, worth};
 use crate::vector::{Vector, WIDTH};
 
 /// The most shapes that one fill compares. Beyond that it takes an even sample.
@@ -15,7 +15,7 @@ const USUAL_WIDTH: usize = 4;
 
 /// How a fill ranks the items that fit.
 #[derive(Clone, Copy)]
-pub(super) enum Taste {
+pub(super) enum FillOrder {
     /// By value for the room that they take.
     Dense,
     /// Mostly that, but large ones earlier.
@@ -26,7 +26,7 @@ pub(super) enum Taste {
     Large,
 }
 
-impl Taste {
+impl FillOrder {
     pub(super) const ALL: [Self; 4] = [Self::Balanced, Self::Leaning, Self::Large, Self::Dense];
 
     /// A rank that grows with `value / share^x`, for an `x` from one down to zero.
@@ -41,24 +41,24 @@ impl Taste {
     }
 }
 
-/// Items that differ only in their marks, so that a fill ranks them once.
+/// Items that differ only in their tallies, so that a fill ranks them once.
 struct Shape {
     /// In the tight dimensions only.
     need: [f64; WIDTH],
     class: usize,
     value: f64,
-    /// Indexes into [`Heap::stock`].
+    /// Indexes into [`RemainingItems::left_over`].
     members: Vec<usize>,
 }
 
 /// The items that are still to be packed.
-pub(super) struct Heap<'a> {
+pub(super) struct RemainingItems<'a> {
     problem: &'a Problem<'a>,
     values: &'a [f64],
     /// Items with what is left of them.
-    stock: Contents,
+    left_over: Contents,
     shapes: Vec<Shape>,
-    /// By index into `stock`.
+    /// By index into `left_over`.
     shape_of: Vec<usize>,
     /// The shapes of which something is left, the most valuable first.
     live: Vec<usize>,
@@ -66,25 +66,25 @@ pub(super) struct Heap<'a> {
     pub(super) need: Vector,
 }
 
-/// A bin being filled. Its contents index [`Heap::stock`].
+/// A bin being filled. Its contents index [`RemainingItems::left_over`].
 struct Filling<'a> {
     free: Vector,
-    marks: RefMut<'a, Slate>,
+    tallies: RefMut<'a, BinCounters>,
     taken: Contents,
 }
 
-impl<'a> Heap<'a> {
+impl<'a> RemainingItems<'a> {
     pub(super) fn new(
         problem: &'a Problem<'a>,
         demand: &[(usize, u32)],
         values: &'a [f64],
     ) -> Self {
-        let mut stock: Contents = demand.iter().copied().filter(|entry| entry.1 > 0).collect();
-        stock.sort_unstable();
+        let mut left_over: Contents = demand.iter().copied().filter(|entry| entry.1 > 0).collect();
+        left_over.sort_unstable();
         let mut shapes: Vec<Shape> = Vec::new();
-        let mut shape_of = Vec::with_capacity(stock.len());
+        let mut shape_of = Vec::with_capacity(left_over.len());
         let mut known = FxHashMap::default();
-        for (slot, (index, _)) in stock.iter().enumerate() {
+        for (slot, (index, _)) in left_over.iter().enumerate() {
             let (item, value) = (&problem.items[*index], values[*index]);
             let at = *known
                 .entry((item.shape, value.to_bits()))
@@ -104,10 +104,10 @@ impl<'a> Heap<'a> {
         }
         // Items that set limits are the hardest to combine, so they are tried first.
         let tolerant = |slot: &usize| {
-            problem.items[stock[*slot].0]
-                .marks
+            problem.items[left_over[*slot].0]
+                .tallies
                 .iter()
-                .map(|mark| mark.limit)
+                .map(|tally| tally.limit)
                 .min()
                 .unwrap_or(u32::MAX)
         };
@@ -116,12 +116,12 @@ impl<'a> Heap<'a> {
             .for_each(|shape| shape.members.sort_by_cached_key(tolerant));
         let mut live: Vec<usize> = (0..shapes.len()).collect();
         live.sort_by(|a, b| shapes[*b].value.total_cmp(&shapes[*a].value));
-        problem.spend(32 * stock.len());
+        problem.spend(32 * left_over.len());
         Self {
             problem,
             values,
-            need: problem.need(&stock),
-            stock,
+            need: problem.need(&left_over),
+            left_over,
             shapes,
             shape_of,
             live,
@@ -133,7 +133,7 @@ impl<'a> Heap<'a> {
     }
 
     pub(super) fn left(&self) -> Contents {
-        self.stock
+        self.left_over
             .iter()
             .copied()
             .filter(|entry| entry.1 > 0)
@@ -141,14 +141,14 @@ impl<'a> Heap<'a> {
     }
 
     fn slot(&self, item: usize) -> usize {
-        self.stock.partition_point(|entry| entry.0 < item)
+        self.left_over.partition_point(|entry| entry.0 < item)
     }
 
     /// How many times over `contents` is still there.
     pub(super) fn copies(&self, contents: &[(usize, u32)]) -> u32 {
         contents
             .iter()
-            .map(|(item, count)| self.stock[self.slot(*item)].1 / count)
+            .map(|(item, count)| self.left_over[self.slot(*item)].1 / count)
             .min()
             .unwrap_or(0)
     }
@@ -157,9 +157,9 @@ impl<'a> Heap<'a> {
         for (item, count) in contents {
             let slot = self.slot(*item);
             let entry = &self.problem.items[*item];
-            self.stock[slot].1 -= count * copies;
+            self.left_over[slot].1 -= count * copies;
             self.need.add(&entry.need, -f64::from(count * copies));
-            if self.stock[slot].1 > 0 {
+            if self.left_over[slot].1 > 0 {
                 continue;
             }
             let shape = self.shape_of[slot];
@@ -172,9 +172,9 @@ impl<'a> Heap<'a> {
     }
 
     /// Good contents for `bin`; empty only if nothing fits.
-    pub(super) fn fill(&self, bin: &Bin<'_>, taste: Taste) -> Contents {
+    pub(super) fn fill(&self, bin: &Bin<'_>, order: FillOrder) -> Contents {
         let mut filling = self.start(bin);
-        self.top_up(bin, &mut filling, taste, None);
+        self.top_up(bin, &mut filling, order, None);
         self.contents(filling)
     }
 
@@ -203,7 +203,12 @@ impl<'a> Heap<'a> {
                     };
                     self.take(&mut filling, self.slot(*item), count);
                 }
-                self.top_up(bin, &mut filling, Taste::Balanced, Some(self.slot(dropped)));
+                self.top_up(
+                    bin,
+                    &mut filling,
+                    FillOrder::Balanced,
+                    Some(self.slot(dropped)),
+                );
                 let other = self.contents(filling);
                 (worth(&other, self.values) > worth(&contents, self.values) * (1.0 + 1e-9))
                     .then_some(other)
@@ -217,11 +222,11 @@ impl<'a> Heap<'a> {
     }
 
     fn start(&self, bin: &Bin<'_>) -> Filling<'a> {
-        let mut marks = self.problem.slate();
-        marks.add(bin.marks, 1);
+        let mut tallies = self.problem.bin_counters();
+        tallies.add(bin.tallies, 1);
         Filling {
             free: bin.room,
-            marks,
+            tallies,
             taken: Vec::new(),
         }
     }
@@ -230,7 +235,7 @@ impl<'a> Heap<'a> {
         let mut contents = filling.taken;
         contents
             .iter_mut()
-            .for_each(|entry| entry.0 = self.stock[entry.0].0);
+            .for_each(|entry| entry.0 = self.left_over[entry.0].0);
         contents
     }
 
@@ -239,9 +244,9 @@ impl<'a> Heap<'a> {
             return;
         }
         self.problem.spend(12);
-        let item = &self.problem.items[self.stock[slot].0];
+        let item = &self.problem.items[self.left_over[slot].0];
         filling.free.add(&item.need, -f64::from(count));
-        filling.marks.add(&item.marks, count);
+        filling.tallies.add(&item.tallies, count);
         match filling.taken.binary_search_by_key(&slot, |entry| entry.0) {
             Ok(at) => filling.taken[at].1 += count,
             Err(at) => filling.taken.insert(at, (slot, count)),
@@ -252,7 +257,7 @@ impl<'a> Heap<'a> {
         &self,
         bin: &Bin<'_>,
         filling: &mut Filling<'_>,
-        taste: Taste,
+        order: FillOrder,
         barred: Option<usize>,
     ) {
         let shapes = self.live.iter().map(|shape| &self.shapes[*shape]);
@@ -271,7 +276,7 @@ impl<'a> Heap<'a> {
             passed_over = std::mem::replace(&mut open, sample);
         }
         loop {
-            let Some(best) = self.rank(&mut open, &filling.free, taste) else {
+            let Some(best) = self.rank(&mut open, &filling.free, order) else {
                 if passed_over.is_empty() {
                     return;
                 }
@@ -279,7 +284,7 @@ impl<'a> Heap<'a> {
                 continue;
             };
             // Half of what fits leaves room for a complement.
-            let need = &self.problem.items[self.stock[open[best].members[0]].0].need;
+            let need = &self.problem.items[self.left_over[open[best].members[0]].0].need;
             let wanted = (need.times_in(&filling.free) / 2).max(1);
             if self.take_from(open[best], wanted, filling, barred) != Some(true) {
                 open.remove(best);
@@ -288,7 +293,7 @@ impl<'a> Heap<'a> {
     }
 
     /// Drops the shapes that no longer fit, and returns the position of the best.
-    fn rank(&self, open: &mut Vec<&Shape>, free: &Vector, taste: Taste) -> Option<usize> {
+    fn rank(&self, open: &mut Vec<&Shape>, free: &Vector, order: FillOrder) -> Option<usize> {
         let width = self.problem.tight.len();
         let (mut room, mut inverse) = ([0.0; WIDTH], [0.0; WIDTH]);
         for (n, at) in self.problem.tight.iter().enumerate() {
@@ -308,7 +313,7 @@ impl<'a> Heap<'a> {
             if !fits {
                 return false;
             }
-            let rank = taste.rank(shape.value, share);
+            let rank = order.rank(shape.value, share);
             if rank > best_rank {
                 (best, best_rank) = (Some(kept), rank);
             }
@@ -327,7 +332,7 @@ impl<'a> Heap<'a> {
         filling: &mut Filling<'_>,
         barred: Option<usize>,
     ) -> Option<bool> {
-        let item = |slot: usize| &self.problem.items[self.stock[slot].0];
+        let item = |slot: usize| &self.problem.items[self.left_over[slot].0];
         for slot in shape
             .members
             .iter()
@@ -335,12 +340,12 @@ impl<'a> Heap<'a> {
             .filter(|slot| Some(*slot) != barred)
         {
             self.problem.spend(2);
-            let allowed = filling.marks.room(&item(slot).marks);
+            let allowed = filling.tallies.room(&item(slot).tallies);
             if allowed == 0 {
                 continue;
             }
             let taken = filling.taken.binary_search_by_key(&slot, |entry| entry.0);
-            let left = self.stock[slot].1 - taken.map_or(0, |at| filling.taken[at].1);
+            let left = self.left_over[slot].1 - taken.map_or(0, |at| filling.taken[at].1);
             let count = wanted.min(allowed).min(left);
             self.take(filling, slot, count);
             wanted -= count;

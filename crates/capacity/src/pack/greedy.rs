@@ -4,9 +4,10 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
 
-use super::fill::{Heap, SAMPLE, Taste};
-use super::{Contents, Effort, GOOD_ENOUGH, Item, Load, Problem, cost, worth};
-use crate::marks::{Mark, NO_LIMIT};
+use super::fill::{FillOrder, RemainingItems, SAMPLE};
+use super::problem::{Contents, Effort, GOOD_ENOUGH, Item, Load, Problem, cost, worth};
+use crate::index::CounterId;
+use crate::tallies::{NO_LIMIT, Tally};
 
 /// After the first two, no pass starts that would be likely to end beyond this many steps.
 const WORK: u64 = 1_200_000;
@@ -15,7 +16,7 @@ const PASSES: usize = 12;
 const NEAR_BEST: f64 = 0.995;
 
 /// The cheapest of several passes. Between passes, items that ended up in poor loads gain value, so
-/// that the next pass places them while there is still a choice of company.
+/// that the next pass places them while there are still items to combine them with.
 pub(super) fn best_of_passes(
     problem: &Problem<'_>,
     demand: &Contents,
@@ -23,7 +24,7 @@ pub(super) fn best_of_passes(
     bound: f64,
 ) -> Vec<Load> {
     // With resources alone, the bound is near enough to tell when more passes would pay.
-    let plain = problem.items.iter().all(|item| item.marks.is_empty());
+    let plain = problem.items.iter().all(|item| item.tallies.is_empty());
     let start = problem.work.get();
     let stop = |cost: f64| {
         start
@@ -33,26 +34,26 @@ pub(super) fn best_of_passes(
                 WORK
             })
     };
-    let mut lines = vec![values.to_vec()];
-    if let Some(raised) = favour_loners(problem, values) {
-        lines.insert(0, raised);
+    let mut value_series = vec![values.to_vec()];
+    if let Some(raised) = favour_exclusive_items(problem, values) {
+        value_series.insert(0, raised);
     }
     let mut best: Option<Vec<Load>> = None;
     for number in 0..PASSES {
-        // Each line of values gets two passes in a row, since the corrected one is mostly better.
-        let (line, round) = (
-            number / 2 % lines.len(),
-            number / (2 * lines.len()) * 2 + number % 2,
+        // Each series of values gets two passes in a row, since the corrected one is mostly better.
+        let (series, round) = (
+            number / 2 % value_series.len(),
+            number / (2 * value_series.len()) * 2 + number % 2,
         );
         let before = problem.work.get();
         let loads = pass(
             problem,
             demand,
-            &lines[line],
-            &problem.assortment,
-            Taste::ALL[round % 4],
+            &value_series[series],
+            &problem.sampled_bins,
+            FillOrder::ALL[round % 4],
         );
-        correct(problem, &mut lines[line], &loads);
+        correct(problem, &mut value_series[series], &loads);
         let cheapest = best
             .take()
             .filter(|best| cost(best) <= cost(&loads))
@@ -70,15 +71,15 @@ pub(super) fn best_of_passes(
     best.unwrap_or_default()
 }
 
-/// Values in which items that force many bins, by keeping their like away, are worth a bin of their
-/// own. The other items then fill those bins instead of opening new ones.
-fn favour_loners(problem: &Problem<'_>, values: &[f64]) -> Option<Vec<f64>> {
-    let lonely = |mark: &Mark| mark.count > 0 && mark.limit != NO_LIMIT;
-    let mut forced: FxHashMap<usize, f64> = FxHashMap::default();
+/// Values in which an item that excludes others of its kind from a bin is worth a bin of its own.
+/// The other items then fill those bins instead of opening new ones.
+fn favour_exclusive_items(problem: &Problem<'_>, values: &[f64]) -> Option<Vec<f64>> {
+    let is_exclusive = |tally: &Tally| tally.count > 0 && tally.limit != NO_LIMIT;
+    let mut forced: FxHashMap<CounterId, f64> = FxHashMap::default();
     for item in problem.items {
-        for mark in item.marks.iter().filter(lonely) {
-            *forced.entry(mark.counter).or_default() +=
-                f64::from(item.count) * f64::from(mark.count) / f64::from(mark.limit.max(1));
+        for tally in item.tallies.iter().filter(is_exclusive) {
+            *forced.entry(tally.counter).or_default() +=
+                f64::from(item.count) * f64::from(tally.count) / f64::from(tally.limit.max(1));
         }
     }
     let most = forced
@@ -93,14 +94,14 @@ fn favour_loners(problem: &Problem<'_>, values: &[f64]) -> Option<Vec<f64>> {
         .enumerate()
         .map(|(index, (item, value))| {
             let pressing = item
-                .marks
+                .tallies
                 .iter()
-                .filter(lonely)
-                .find(|mark| forced[&mark.counter] >= most / 2.0);
-            let alone = pressing.and_then(|mark| {
+                .filter(is_exclusive)
+                .find(|tally| forced[&tally.counter] >= most / 2.0);
+            let alone = pressing.and_then(|tally| {
                 Some(
-                    problem.cheapest(&[(index, 1)])? * f64::from(mark.count)
-                        / f64::from(mark.limit.max(1)),
+                    problem.cheapest(&[(index, 1)])? * f64::from(tally.count)
+                        / f64::from(tally.limit.max(1)),
                 )
             });
             alone.map_or(*value, |alone| alone.max(*value))
@@ -116,7 +117,7 @@ fn correct(problem: &Problem<'_>, values: &mut [f64], loads: &[Load]) {
         if problem.items.len() <= SAMPLE {
             return index;
         }
-        let limits = item.marks.iter().any(|mark| mark.limit != NO_LIMIT);
+        let limits = item.tallies.iter().any(|tally| tally.limit != NO_LIMIT);
         *known
             .entry((item.shape, values[index].to_bits(), limits))
             .or_insert(index)
@@ -145,10 +146,10 @@ pub(super) fn pass(
     demand: &[(usize, u32)],
     values: &[f64],
     bins: &[usize],
-    taste: Taste,
+    order: FillOrder,
 ) -> Vec<Load> {
-    let mut heap = Heap::new(problem, demand, values);
-    let largest = problem.reach.last().copied().unwrap_or_default();
+    let mut remaining = RemainingItems::new(problem, demand, values);
+    let largest = problem.most_room_so_far.last().copied().unwrap_or_default();
     let (mut loads, mut spent) = (Vec::new(), 0.0);
     // The best way seen to stop early and put all the rest into one bin.
     let mut shortcut: Option<(f64, usize, Load)> = None;
@@ -157,9 +158,9 @@ pub(super) fn pass(
     let unrated = |bin: &usize| (f64::INFINITY.to_bits(), *bin, Contents::new());
     let mut ratings: BinaryHeap<_> = bins.iter().map(unrated).collect();
     let (mut widenings, mut changed) = (0, true);
-    while !heap.is_empty() {
-        if std::mem::take(&mut changed) && heap.need.fits(&largest) {
-            let contents = heap.left();
+    while !remaining.is_empty() {
+        if std::mem::take(&mut changed) && remaining.need.fits(&largest) {
+            let contents = remaining.left();
             let cheaper = |cost: &f64| shortcut.as_ref().is_none_or(|best| spent + cost < best.0);
             if let Some(cost) = problem.cheapest(&contents).filter(cheaper) {
                 shortcut = Some((
@@ -176,17 +177,17 @@ pub(super) fn pass(
         let Some((_, index, mut contents)) = ratings.pop() else {
             widenings += 1;
             match widenings {
-                1 => ratings.extend(problem.assortment.iter().map(unrated)),
+                1 => ratings.extend(problem.sampled_bins.iter().map(unrated)),
                 2 => ratings.extend((0..problem.bins.len()).map(|bin| unrated(&bin))),
                 _ => break,
             }
             continue;
         };
         let bin = &problem.bins[index];
-        if heap.copies(&contents) == 0 {
-            contents = heap
+        if remaining.copies(&contents) == 0 {
+            contents = remaining
                 .refill(bin, &contents)
-                .unwrap_or_else(|| heap.fill(bin, taste));
+                .unwrap_or_else(|| remaining.fill(bin, order));
         }
         if contents.is_empty() {
             continue;
@@ -196,9 +197,9 @@ pub(super) fn pass(
             .peek()
             .is_none_or(|next| rating >= f64::from_bits(next.0) * NEAR_BEST)
         {
-            let copies = heap.copies(&contents);
+            let copies = remaining.copies(&contents);
             let cost = problem.cheapest(&contents).unwrap_or(bin.cost);
-            heap.remove(&contents, copies);
+            remaining.remove(&contents, copies);
             spent += cost * f64::from(copies);
             loads.push(Load {
                 contents: contents.clone(),

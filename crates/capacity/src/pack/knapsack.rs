@@ -3,14 +3,15 @@
 
 use std::cell::RefMut;
 
-use super::slate::Slate;
-use super::{Bin, Contents, Problem};
+use super::bin_counters::BinCounters;
+use super::problem::{Bin, Contents, Problem};
 use crate::vector::Vector;
 
 /// The search gives up after this many branches, with the best that it has found.
 const BRANCHES: usize = 3000;
 
-struct Candidate {
+/// An item that fits the bin, with the figures that bound the search.
+struct KnapsackItem {
     item: usize,
     available: u32,
     value: f64,
@@ -20,12 +21,13 @@ struct Candidate {
     yields: Vector,
 }
 
-struct Search<'a> {
+/// The state of the search.
+struct BranchAndBound<'a> {
     problem: &'a Problem<'a>,
     /// The most value for their bulk first.
-    candidates: Vec<Candidate>,
+    candidates: Vec<KnapsackItem>,
     taken: Contents,
-    marks: RefMut<'a, Slate>,
+    tallies: RefMut<'a, BinCounters>,
     best: Option<Contents>,
     to_beat: f64,
     branches: usize,
@@ -47,7 +49,7 @@ pub(super) fn better_than(
             .map(|at| item.need[*at] / bin.room[*at].max(1.0))
             .sum::<f64>()
             .max(1e-12);
-        Some(Candidate {
+        Some(KnapsackItem {
             item: *index,
             available: *available,
             value: values[*index],
@@ -55,7 +57,7 @@ pub(super) fn better_than(
             yields: Vector::default(),
         })
     });
-    let mut candidates: Vec<Candidate> = candidates.collect();
+    let mut candidates: Vec<KnapsackItem> = candidates.collect();
     candidates.sort_by(|a, b| (b.value / b.bulk).total_cmp(&(a.value / a.bulk)));
     let mut yields = Vector::default();
     for candidate in candidates.iter_mut().rev() {
@@ -64,16 +66,16 @@ pub(super) fn better_than(
         });
         candidate.yields = yields;
     }
-    let mut search = Search {
+    let mut search = BranchAndBound {
         problem,
         candidates,
         taken: Vec::new(),
-        marks: problem.slate(),
+        tallies: problem.bin_counters(),
         best: None,
         to_beat,
         branches: 0,
     };
-    search.marks.add(bin.marks, 1);
+    search.tallies.add(bin.tallies, 1);
     search.extend(0, (bin.room, problem.tight.len() as f64), 0.0);
     problem.spend(3 * search.branches + 4 * demand.len());
     search.best.map(|mut contents| {
@@ -82,7 +84,7 @@ pub(super) fn better_than(
     })
 }
 
-impl Search<'_> {
+impl BranchAndBound<'_> {
     /// Tries to add candidates from `first` on to a bin with this much free room and bulk.
     fn extend(&mut self, first: usize, (free, bulk): (Vector, f64), worth: f64) {
         if worth > self.to_beat {
@@ -90,7 +92,7 @@ impl Search<'_> {
         }
         let problem = self.problem;
         for position in first..self.candidates.len() {
-            let Candidate {
+            let KnapsackItem {
                 item: index,
                 available,
                 value,
@@ -98,8 +100,8 @@ impl Search<'_> {
                 ref yields,
             } = self.candidates[position];
             let by_dimension = problem.tight.iter().map(|at| free[*at] * yields[*at]);
-            let hope = by_dimension.fold(bulk * value / own_bulk, f64::min);
-            if worth + hope <= self.to_beat || self.branches > BRANCHES {
+            let upper_bound = by_dimension.fold(bulk * value / own_bulk, f64::min);
+            if worth + upper_bound <= self.to_beat || self.branches > BRANCHES {
                 return;
             }
             let item = &problem.items[index];
@@ -108,12 +110,12 @@ impl Search<'_> {
             }
             let most = available
                 .min(item.need.times_in(&free))
-                .min(self.marks.room(&item.marks));
+                .min(self.tallies.room(&item.tallies));
             for count in (1..=most).rev().take(BRANCHES) {
                 self.branches += 1;
-                let (mut free, marks, times) = (free, self.marks.state(), f64::from(count));
+                let (mut free, tallies, times) = (free, self.tallies.state(), f64::from(count));
                 free.add(&item.need, -times);
-                self.marks.add(&item.marks, count);
+                self.tallies.add(&item.tallies, count);
                 self.taken.push((index, count));
                 self.extend(
                     position + 1,
@@ -121,7 +123,7 @@ impl Search<'_> {
                     worth + value * times,
                 );
                 self.taken.pop();
-                self.marks.rewind(marks);
+                self.tallies.rewind(tallies);
             }
         }
     }

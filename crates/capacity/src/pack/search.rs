@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::fill::Taste;
-use super::{Contents, Load, Problem, cost, exact, greedy, worth};
-use crate::dice::Dice;
+use super::fill::FillOrder;
+use super::problem::{Contents, Load, Problem, cost, worth};
+use super::{exact, greedy};
+use crate::rng::Rng;
 
 const WORK: u64 = 4_000_000;
 /// Steps that the exact solver may take on one neighbourhood.
@@ -33,13 +34,13 @@ pub(super) fn improve(
     let (mut milestone, mut deadline) = (total, problem.work.get() + credit);
     loads.sort_by(most_wasteful_first);
     let settled = loads.split_off(loads.len().min(FOCUS));
-    let bins = &problem.assortment;
+    let bins = &problem.sampled_bins;
     let stop = problem.work.get() + problem.allowed(WORK);
-    let mut dice = Dice(1);
-    let mut shaken = values.to_vec();
+    let mut rng = Rng(1);
+    let mut perturbed = values.to_vec();
     let (mut misses, patience) = (0, PATIENCE.min(40 * loads.len()));
     while total > target && misses < patience && problem.work.get() < stop.min(deadline) {
-        let picked = pick(&mut loads, &mut dice);
+        let picked = pick(&mut loads, &mut rng);
         let mut pooled = BTreeMap::new();
         for (item, count) in picked.iter().flat_map(|load| &load.contents) {
             *pooled.entry(*item).or_insert(0) += count;
@@ -47,25 +48,25 @@ pub(super) fn improve(
         let pooled: Contents = pooled.into_iter().collect();
         let before = cost(&picked);
         let repacked = exact::solve(problem, &pooled, EXACT_WORK).unwrap_or_else(|| {
-            let noise = 0.5 * dice.fraction();
+            let noise = 0.5 * rng.fraction();
             for (item, _) in &pooled {
-                shaken[*item] = values[*item] * (1.0 + noise * dice.fraction());
+                perturbed[*item] = values[*item] * (1.0 + noise * rng.fraction());
             }
-            let odds = 0.2 + 0.8 * dice.fraction();
-            let tried = |bin: &usize| problem.bins[*bin].cost < before && dice.fraction() < odds;
+            let odds = 0.2 + 0.8 * rng.fraction();
+            let tried = |bin: &usize| problem.bins[*bin].cost < before && rng.fraction() < odds;
             let some_bins: Vec<usize> = bins.iter().copied().filter(tried).collect();
             greedy::pass(
                 problem,
                 &pooled,
-                &shaken,
+                &perturbed,
                 &some_bins,
-                Taste::ALL[dice.below(4)],
+                FillOrder::ALL[rng.below(4)],
             )
         });
         problem.spend(4 * loads.len());
         let gain = before - cost(&repacked);
         misses = if gain > 1e-9 { 0 } else { misses + 1 };
-        // An equally dear packing is taken too: it moves the slack to where it may add up.
+        // An equally expensive packing is taken too: it moves the slack to where it may add up.
         let kept = if gain > -1e-9 { repacked } else { picked };
         total -= before - cost(&kept);
         if total < milestone * (1.0 - WORTHWHILE) {
@@ -87,13 +88,13 @@ pub(super) fn improve(
 }
 
 /// Takes up to five single bins out of `loads`, the earlier ones more likely.
-fn pick(loads: &mut Vec<Load>, dice: &mut Dice) -> Vec<Load> {
+fn pick(loads: &mut Vec<Load>, rng: &mut Rng) -> Vec<Load> {
     let mut picked = Vec::new();
-    for _ in 0..2 + dice.below(4) {
+    for _ in 0..2 + rng.below(4) {
         if loads.is_empty() {
             break;
         }
-        let at = (dice.fraction().powi(2) * loads.len() as f64) as usize;
+        let at = (rng.fraction().powi(2) * loads.len() as f64) as usize;
         picked.push(Load {
             copies: 1,
             ..loads[at].clone()

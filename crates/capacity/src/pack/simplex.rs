@@ -2,6 +2,7 @@
 
 const TOLERANCE: f64 = 1e-9;
 
+/// A variable of the program.
 pub(super) struct Column {
     pub(super) cost: f64,
     /// Rows with their coefficients.
@@ -9,7 +10,7 @@ pub(super) struct Column {
 }
 
 /// Minimises the cost of columns that together reach each row's demand.
-pub(super) struct Cover {
+pub(super) struct CoveringProgram {
     /// Each row's surplus first, then the caller's columns.
     columns: Vec<Column>,
     basis: Vec<usize>,
@@ -17,7 +18,7 @@ pub(super) struct Cover {
     amounts: Vec<f64>,
 }
 
-impl Cover {
+impl CoveringProgram {
     /// Starts from one column for each row, given as its demand, coefficient and cost.
     pub(super) fn new(rows: &[(f64, f64, f64)]) -> Self {
         let size = rows.len();
@@ -25,21 +26,21 @@ impl Cover {
             cost: 0.0,
             entries: vec![(row, -1.0)],
         });
-        let mut cover = Self {
+        let mut program = Self {
             columns: surplus.collect(),
             basis: (size..2 * size).collect(),
             inverse: vec![vec![0.0; size]; size],
             amounts: Vec::new(),
         };
         for (row, (demand, coefficient, cost)) in rows.iter().enumerate() {
-            cover.add(Column {
+            program.add(Column {
                 cost: *cost,
                 entries: vec![(row, *coefficient)],
             });
-            cover.inverse[row][row] = 1.0 / coefficient;
-            cover.amounts.push(demand / coefficient);
+            program.inverse[row][row] = 1.0 / coefficient;
+            program.amounts.push(demand / coefficient);
         }
-        cover
+        program
     }
 
     pub(super) fn add(&mut self, column: Column) {

@@ -1,79 +1,90 @@
-//! Gives pods their wide domains (zones, mostly), and a present node where one has room.
+//! Gives pods their domains (zones, mostly), and an existing node where one has room.
 
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use typed_index_collections::TiVec;
 
-use super::batch::Parcel;
-use super::layout::Layout;
-use super::stock::{Stock, Stocked};
-use crate::bits::BitSet;
-use crate::marks::{Mark, Marks, NO_LIMIT};
-use crate::model::{Kind, Model, Role};
+use super::available::{AvailableOfferings, RankedOffering};
+use super::batch::PodSet;
+use super::draft::DraftPlan;
+use crate::index::{
+    CounterId, DomainMapId, GroupId, NodeId, ProfileId, ProfileSet, VariantId, between,
+};
+use crate::model::{ConstraintKind, Model, PodVariant};
+use crate::tallies::{NO_LIMIT, Tallies, Tally};
 use crate::vector::Vector;
 
-/// Sites that are all the same to a kind's wide counters.
-struct Cell {
-    sites: BitSet,
-    /// One of them.
-    site: usize,
+/// The profiles that are in the same domain for every topology key that bears on a variant. For a
+/// pod that spreads over zones, each zone is one cell.
+struct TopologyCell {
+    profiles: ProfileSet,
+    /// Any one of `profiles`, by which the cell's domains are looked up.
+    profile: ProfileId,
 }
 
-/// The cells of each kind. Most kinds share theirs.
+/// The cells of each variant, cached, since most variants have the same ones.
 #[derive(Default)]
-pub(super) struct Cells {
-    known: FxHashMap<CellsKey, Rc<[Cell]>>,
-    /// See [`Strategy::whims`](super::strategy::Strategy::whims).
-    pub(super) whims: Vec<u64>,
+pub(super) struct TopologyCells {
+    known: FxHashMap<TopologyCellsKey, Rc<[TopologyCell]>>,
+    /// See [`Strategy::tie_break_seeds`](super::strategy::Strategy::tie_break_seeds).
+    pub(super) tie_break_seeds: TiVec<GroupId, u64>,
 }
 
-/// A kind's sites, the views of its wide counters, and the wide company that it needs.
-type CellsKey = (BitSet, Indexes, Indexes);
-type Indexes = SmallVec<[usize; 2]>;
+/// All that a variant's cells depend on: its profiles, the domain maps of its counters, and its
+/// affinities over domains.
+type TopologyCellsKey = (
+    ProfileSet,
+    SmallVec<[DomainMapId; 2]>,
+    SmallVec<[CounterId; 2]>,
+);
 
-impl Cells {
-    fn of(&mut self, model: &Model<'_>, kind: &Kind) -> Rc<[Cell]> {
-        let company = || {
-            kind.company
+impl TopologyCells {
+    fn of(&mut self, model: &Model<'_>, variant: &PodVariant) -> Rc<[TopologyCell]> {
+        let affinities = || {
+            variant
+                .affinities
                 .iter()
                 .map(|c| c.counter)
                 .filter(|c| !model.counters[*c].per_node)
         };
-        let counters = kind
-            .marks
-            .wide
+        let counters = variant
+            .tallies
+            .in_domains
             .iter()
-            .map(|mark| mark.counter)
-            .chain(company());
-        let mut views: Indexes = counters
-            .map(|counter| model.counters[counter].view)
+            .map(|tally| tally.counter)
+            .chain(affinities());
+        let mut domain_maps: SmallVec<[DomainMapId; 2]> = counters
+            .map(|counter| model.counters[counter].domain_map)
             .collect();
-        views.sort_unstable();
-        views.dedup();
-        let entry = self
-            .known
-            .entry((kind.sites.clone(), views, company().collect()));
-        let cells = entry.or_insert_with_key(|(sites, views, company)| {
-            let mut cells: Vec<Cell> = Vec::new();
+        domain_maps.sort_unstable();
+        domain_maps.dedup();
+        let entry = self.known.entry((
+            variant.profiles.clone(),
+            domain_maps,
+            affinities().collect(),
+        ));
+        let cells = entry.or_insert_with_key(|(profiles, domain_maps, affinities)| {
+            let mut cells: Vec<TopologyCell> = Vec::new();
             let mut known = FxHashMap::default();
-            for site in sites.iter() {
-                let domains: Vec<_> = views
+            for profile in profiles.iter() {
+                let domains: Vec<_> = domain_maps
                     .iter()
-                    .map(|view| model.views[*view].domain[site])
+                    .map(|domain_map| model.domain_maps[*domain_map].domain[profile])
                     .collect();
-                let daemons: Vec<_> = company
+                let daemons: Vec<_> = affinities
                     .iter()
-                    .map(|counter| model.daemons_count(*counter, site))
+                    .map(|counter| model.daemons_count(*counter, profile))
                     .collect();
                 let at = *known.entry((domains, daemons)).or_insert(cells.len());
                 if at == cells.len() {
-                    cells.push(Cell {
-                        sites: BitSet::empty(model.sites.len()),
-                        site,
+                    cells.push(TopologyCell {
+                        profiles: ProfileSet::empty(model.profiles.len()),
+                        profile,
                     });
                 }
-                cells[at].sites.insert(site);
+                cells[at].profiles.insert(profile);
             }
             cells.into()
         });
@@ -81,21 +92,21 @@ impl Cells {
     }
 }
 
-/// A cell while one kind chooses.
-struct Choice<'c> {
-    cell: &'c Cell,
+/// What a cell can still give, while the pods of one variant are assigned.
+struct CellState<'c> {
+    cell: &'c TopologyCell,
     /// Its first node that may have room.
-    berth: Option<usize>,
+    node: Option<NodeId>,
     /// The best new node that it can get.
-    offer: Option<&'c Stocked>,
+    offering: Option<&'c RankedOffering>,
     /// Pods that wait for new nodes here.
     pending: u32,
 }
 
-impl Layout<'_> {
-    /// Counts on the domains that new nodes could open for the waiting pods' spread constraints, and
-    /// on those of the `expected` sites.
-    pub(super) fn open_domains(&mut self, stock: &Stock, expected: &BitSet) {
+impl DraftPlan<'_> {
+    /// Marks as open the domains in which the waiting pods' spread constraints could get new nodes,
+    /// and those of the `expected` profiles.
+    pub(super) fn open_domains(&mut self, available: &AvailableOfferings, expected: &ProfileSet) {
         let model = self.model;
         let mut done = rustc_hash::FxHashSet::default();
         for group in model
@@ -104,31 +115,37 @@ impl Layout<'_> {
             .copied()
             .filter(|group| self.waiting[*group] > 0)
         {
-            let kind = model.strict(group);
-            for counter in model.groups[group].rules.iter().map(|rule| rule.counter) {
-                let Role::Spread { min_domains } = model.counters[counter].role else {
+            let variant = model.required_variant(group);
+            for counter in model.groups[group]
+                .constraints
+                .iter()
+                .map(|constraint| constraint.counter)
+            {
+                let ConstraintKind::Spread { min_domains } = model.counters[counter].kind else {
                     continue;
                 };
                 if model.counters[counter].per_node
-                    || !done.insert((counter, &kind.sites, kind.need.key()))
+                    || !done.insert((counter, &variant.profiles, variant.need.key()))
                 {
                     continue;
                 }
-                let open = &mut self.tallies[counter].open;
+                let open = &mut self.topology[counter].open;
                 expected
                     .iter()
-                    .filter_map(|site| model.domain(counter, site))
+                    .filter_map(|profile| model.domain(counter, profile))
                     .for_each(|domain| open[domain] = true);
-                // kube-scheduler ignores a zone without nodes, so a cramped one is better left so.
-                for cramped in [false, true] {
-                    if !cramped
+                // kube-scheduler ignores a zone without nodes, so a zone that is short of addresses
+                // is opened only if the spread would otherwise have too few domains.
+                for short_of_addresses in [false, true] {
+                    if !short_of_addresses
                         || open.iter().filter(|open| **open).count() < min_domains.max(2) as usize
                     {
-                        let offers = stock
-                            .fitting(&kind.sites, &kind.need)
-                            .filter(|o| o.tier.cramped == cramped);
-                        let domains = offers
-                            .filter_map(|o| model.domain(counter, model.offers[o.offer].site));
+                        let offerings = available
+                            .fitting(&variant.profiles, &variant.need)
+                            .filter(|o| o.tier.short_of_addresses == short_of_addresses);
+                        let domains = offerings.filter_map(|o| {
+                            model.domain(counter, model.offerings[o.offering].profile)
+                        });
                         domains.for_each(|domain| open[domain] = true);
                     }
                 }
@@ -136,147 +153,157 @@ impl Layout<'_> {
         }
     }
 
-    /// Places up to `wanted` pods of one kind, and returns how many. With a stock, pods that need a
-    /// new node are counted in their domains and added to `parcels`.
+    /// Places up to `wanted` pods of one variant, and returns how many. If offerings are given,
+    /// pods that need a new node are counted in their domains and added to `pod_sets`.
     pub(super) fn assign(
         &mut self,
-        kind_index: usize,
+        variant_index: VariantId,
         wanted: u32,
-        (cells, stock): (&mut Cells, Option<&Stock>),
-        parcels: &mut Vec<Parcel>,
+        (cells, available): (&mut TopologyCells, Option<&AvailableOfferings>),
+        pod_sets: &mut Vec<PodSet>,
     ) -> u32 {
         let model = self.model;
-        let kind = &model.kinds[kind_index];
-        let whim = cells
-            .whims
-            .get(kind.group)
+        let variant = &model.variants[variant_index];
+        let seed = cells
+            .tie_break_seeds
+            .get(variant.group)
             .copied()
-            .filter(|_| stock.is_some());
-        let cells = cells.of(model, kind);
-        let mut choices: SmallVec<[Choice<'_>; 4]> = cells
+            .filter(|_| available.is_some());
+        let cells = cells.of(model, variant);
+        let mut choices: SmallVec<[CellState<'_>; 4]> = cells
             .iter()
-            .map(|cell| Choice {
+            .map(|cell| CellState {
                 cell,
-                berth: None,
-                offer: stock.and_then(|stock| stock.best(&cell.sites, &kind.need)),
+                node: None,
+                offering: available
+                    .and_then(|available| available.best(&cell.profiles, &variant.need)),
                 pending: 0,
             })
             .collect();
-        if let Some(whim) = whim {
-            // The first few whims are the rotations, each way round.
-            choices.rotate_left(whim as usize % cells.len().max(1));
-            if whim as usize / cells.len().max(1) % 2 == 1 {
+        if let Some(seed) = seed {
+            // The lowest seeds give each rotation of the cells, forwards and then backwards.
+            choices.rotate_left(seed as usize % cells.len().max(1));
+            if seed as usize / cells.len().max(1) % 2 == 1 {
                 choices.reverse();
             }
         } else {
-            choices
-                .sort_by_key(|choice| std::cmp::Reverse(choice.offer.map(|offer| offer.addresses)));
+            choices.sort_by_key(|choice| {
+                std::cmp::Reverse(choice.offering.map(|offering| offering.addresses))
+            });
         }
         // Pods that must share one node do not start on a node that cannot take them all.
-        let founding = |c: &crate::model::Company| {
-            model.counters[c.counter].per_node && c.own && self.tallies[c.counter].total == 0
+        let is_first_of_set = |c: &crate::model::RequiredAffinity| {
+            model.counters[c.counter].per_node
+                && c.selects_self
+                && self.topology[c.counter].total == 0
         };
-        let together = kind.company.iter().any(founding)
-            && choices.iter().any(|choice| choice.offer.is_some());
+        let together = variant.affinities.iter().any(is_first_of_set)
+            && choices.iter().any(|choice| choice.offering.is_some());
         let mut need = Vector::default();
-        need.add(&kind.need, if together { wanted.into() } else { 1.0 });
+        need.add(&variant.need, if together { wanted.into() } else { 1.0 });
         for choice in &mut choices {
-            choice.berth = self.next_with_room(choice.cell, &need, 0);
+            choice.node = self.next_with_room(choice.cell, &need, NodeId::FIRST);
         }
-        if stock.is_none() {
-            self.raise_floors(&kind.marks.node);
+        if available.is_none() {
+            self.raise_floors(&variant.tallies.on_node);
         }
-        let mut marks: SmallVec<[(Mark, u32); 4]> =
-            kind.marks.wide.iter().map(|mark| (mark, 0)).collect();
-        let one_by_one = marks
+        let mut tallies: SmallVec<[(Tally, u32); 4]> = variant
+            .tallies
+            .in_domains
             .iter()
-            .any(|(mark, _)| mark.count > 0 && model.counters[mark.counter].role != Role::Affinity);
+            .map(|tally| (tally, 0))
+            .collect();
+        let one_by_one = tallies.iter().any(|(tally, _)| {
+            tally.count > 0 && model.counters[tally.counter].kind != ConstraintKind::Affinity
+        });
         let mut left = wanted;
         while left > 0 {
-            marks
+            tallies
                 .iter_mut()
-                .for_each(|(mark, floor)| *floor = self.tallies.floor(mark.counter));
-            let Some(choice) = self.best_choice(kind, &marks, &mut choices) else {
-                if stock.is_none() && self.raise_floors(&kind.marks.node) {
+                .for_each(|(tally, floor)| *floor = self.topology.floor(tally.counter));
+            let Some(choice) = self.best_choice(variant, &tallies, &mut choices) else {
+                if available.is_none() && self.raise_floors(&variant.tallies.on_node) {
                     for choice in &mut choices {
-                        choice.berth = self.next_with_room(choice.cell, &need, 0);
+                        choice.node = self.next_with_room(choice.cell, &need, NodeId::FIRST);
                     }
                     continue;
                 }
                 break;
             };
             let most = if one_by_one { 1 } else { left };
-            let placed = match choice.berth {
-                Some(berth) => self.seat(berth, kind_index, most),
+            let placed = match choice.node {
+                Some(node) => self.place(node, variant_index, most),
                 None => {
                     choice.pending += most;
                     most
                 }
             };
-            if let Some(berth) = choice.berth.filter(|_| placed < most) {
-                choice.berth = self.next_with_room(choice.cell, &need, berth + 1);
+            if let Some(node) = choice.node.filter(|_| placed < most) {
+                choice.node = self.next_with_room(choice.cell, &need, node.next());
             }
             if placed > 0 {
-                self.tallies
-                    .add_wide(&kind.marks.wide, choice.cell.site, placed);
+                self.topology.add_in_domains(
+                    &variant.tallies.in_domains,
+                    choice.cell.profile,
+                    placed,
+                );
                 left -= placed;
             }
         }
         let pending = choices.iter().filter(|choice| choice.pending > 0);
-        parcels.extend(
-            pending
-                .map(|choice| Parcel::new(model, kind_index, choice.pending, &choice.cell.sites)),
-        );
-        self.waiting[kind.group] -= wanted - left;
+        pod_sets.extend(pending.map(|choice| {
+            PodSet::new(model, variant_index, choice.pending, &choice.cell.profiles)
+        }));
+        self.waiting[variant.group] -= wanted - left;
         wanted - left
     }
 
     /// The first node of a cell, from the index `first` on, that has room for `need`.
-    fn next_with_room(&self, cell: &Cell, need: &Vector, first: usize) -> Option<usize> {
-        (first..self.berths.len()).find(|index| {
-            let berth = &self.berths[*index];
-            need.fits(&berth.free) && cell.sites.contains(berth.site) && self.is_open(*index)
+    fn next_with_room(&self, cell: &TopologyCell, need: &Vector, first: NodeId) -> Option<NodeId> {
+        between(first..self.nodes.next_key()).find(|index| {
+            let node = &self.nodes[*index];
+            need.fits(&node.free) && cell.profiles.contains(node.profile) && self.is_open(*index)
         })
     }
 
-    /// The cell for the next pod: one with a present node, else the emptiest, else the cheapest,
-    /// else the first.
+    /// The cell for the next pod: one with a node that has room, else the emptiest, else the
+    /// cheapest, else the first.
     fn best_choice<'s, 'c>(
         &self,
-        kind: &Kind,
-        marks: &[(Mark, u32)],
-        choices: &'s mut [Choice<'c>],
-    ) -> Option<&'s mut Choice<'c>> {
+        variant: &PodVariant,
+        tallies: &[(Tally, u32)],
+        choices: &'s mut [CellState<'c>],
+    ) -> Option<&'s mut CellState<'c>> {
         let model = self.model;
-        let nothing = Marks::default();
+        let nothing = Tallies::default();
         let possible = choices.iter_mut().filter(|choice| {
-            let site = choice.cell.site;
-            let mut wide = kind
-                .company
+            let profile = choice.cell.profile;
+            let mut wide = variant
+                .affinities
                 .iter()
-                .filter(|company| !model.counters[company.counter].per_node);
-            (choice.berth.is_some() || choice.offer.is_some())
-                && marks
+                .filter(|affinity| !model.counters[affinity.counter].per_node);
+            (choice.node.is_some() || choice.offering.is_some())
+                && tallies
                     .iter()
-                    .all(|(mark, floor)| self.tallies.admits(*mark, *floor, site))
-                && wide.all(|company| self.tallies.has_company(*company, site, &nothing))
+                    .all(|(tally, floor)| self.topology.admits(*tally, *floor, profile))
+                && wide.all(|affinity| self.topology.meets_affinity(*affinity, profile, &nothing))
         });
         possible.min_by_key(|choice| {
-            let spreads = marks
+            let spreads = tallies
                 .iter()
-                .filter(|(mark, _)| mark.count > 0 && model.counters[mark.counter].is_spread());
-            let crowd = spreads.filter_map(|(mark, floor)| {
-                let present = self.tallies[mark.counter].domains
-                    [model.domain(mark.counter, choice.cell.site)?];
+                .filter(|(tally, _)| tally.count > 0 && model.counters[tally.counter].is_spread());
+            let occupancy = spreads.filter_map(|(tally, floor)| {
+                let present = self.topology[tally.counter].domains
+                    [model.domain(tally.counter, choice.cell.profile)?];
                 // The pod's own constraints weigh more than those that merely count it.
-                let weight = if mark.limit == NO_LIMIT { 1 } else { 4 };
+                let weight = if tally.limit == NO_LIMIT { 1 } else { 4 };
                 Some(weight * u64::from(present.count.saturating_sub(*floor)))
             });
-            let launch = choice.offer.filter(|_| choice.berth.is_none());
+            let launch = choice.offering.filter(|_| choice.node.is_none());
             (
-                launch.map(|offer| offer.tier.cramped),
-                crowd.sum::<u64>(),
-                launch.map(|offer| (offer.tier, offer.cost.to_bits())),
+                launch.map(|offering| offering.tier.short_of_addresses),
+                occupancy.sum::<u64>(),
+                launch.map(|offering| (offering.tier, offering.cost.to_bits())),
             )
         })
     }

@@ -3,63 +3,69 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::assign::Cells;
-use super::bundle::bundle;
-use super::layout::Layout;
-use super::stock::Stock;
+use typed_index_collections::{TiVec, ti_vec};
+
+use super::assign::TopologyCells;
+use super::available::AvailableOfferings;
+use super::colocate::colocate;
+use super::draft::DraftPlan;
 use super::strategy::Strategy;
-use crate::bits::BitSet;
+use crate::index::{GroupId, ProfileSet, VariantId, between};
 
 /// Rounds of assigning, launching and repairing in one attempt. The first is nearly always enough.
 const ROUNDS: usize = 24;
-/// Attempts that learn which domains the new nodes open.
-const REHEARSALS: usize = 3;
-/// Swaps that may be considered to fit the last few pods onto the present nodes.
-const SQUEEZE_WORK: usize = 1_000_000;
+/// How often one strategy is attempted. Each retry knows which domains the last try's nodes opened.
+const MOST_TRIES: usize = 3;
+/// Swaps that may be considered to fit the last few pods onto the existing nodes.
+const REARRANGE_WORK: usize = 1_000_000;
 
-/// What earlier attempts have shown.
-struct Hindsight {
-    /// By group: it cannot be placed on the present nodes without regard to the new ones.
-    deferred: Vec<bool>,
-    /// Sites that get new nodes.
-    expected: BitSet,
+/// What a retry knows from the earlier tries of the same strategy.
+struct RetryHints {
+    /// The groups that must not be placed on existing nodes until the new nodes are known.
+    deferred: TiVec<GroupId, bool>,
+    /// The profiles that had nodes at the end of the last try's first round.
+    expected: ProfileSet,
 }
 
+/// The result of attempting one strategy.
 pub(super) struct Attempt<'m> {
-    pub(super) layout: Layout<'m>,
-    /// Whether pods had to be taken back although nothing ran out.
-    surprised: bool,
-    /// The sites of pods for which addresses or limits ran out.
-    pub(super) starved: Vec<BitSet>,
+    pub(super) draft: DraftPlan<'m>,
+    /// Whether pods had to be taken back because new nodes broke their constraints.
+    needs_retry: bool,
+    /// For each pod set that got no node because addresses or limits ran out, the profiles that it
+    /// could use.
+    pub(super) exhausted: Vec<ProfileSet>,
 }
 
-/// Waiting pods by falling priority: the lower the better.
-pub(super) fn left_over(layout: &Layout<'_>) -> Vec<u64> {
+/// The number of unplaced pods of each priority, the highest first. Of two drafts, the one with the
+/// smaller list is better.
+pub(super) fn unplaced_by_priority(draft: &DraftPlan<'_>) -> Vec<u64> {
     let mut by_priority = BTreeMap::new();
-    for (group, waiting) in layout.model.input.pods.iter().zip(&layout.waiting) {
+    for (group, waiting) in draft.model.input.pods.iter().zip(&draft.waiting) {
         *by_priority.entry(Reverse(group.pod.priority)).or_insert(0) += u64::from(*waiting);
     }
     by_priority.into_values().collect()
 }
 
-/// Attempts a strategy, and again with hindsight while new nodes upset pods that were placed before.
-pub(super) fn rehearse<'m>(
-    start: &Layout<'m>,
+/// Attempts a strategy, and tries again while new nodes break the constraints of pods that were
+/// placed before them.
+pub(super) fn attempt_with_retries<'m>(
+    start: &DraftPlan<'m>,
     strategy: &Strategy,
-    cells: &mut Cells,
+    cells: &mut TopologyCells,
 ) -> Attempt<'m> {
     let model = start.model;
-    let mut hindsight = Hindsight {
-        deferred: vec![false; model.groups.len()],
-        expected: BitSet::empty(model.sites.len()),
+    let mut hints = RetryHints {
+        deferred: ti_vec![false; model.groups.len()],
+        expected: ProfileSet::empty(model.profiles.len()),
     };
-    let mut best = attempt(start, strategy, &mut hindsight, cells);
-    for _ in 1..REHEARSALS {
-        if !best.surprised {
+    let mut best = attempt(start, strategy, &mut hints, cells);
+    for _ in 1..MOST_TRIES {
+        if !best.needs_retry {
             break;
         }
-        let other = attempt(start, strategy, &mut hindsight, cells);
-        if left_over(&other.layout) <= left_over(&best.layout) {
+        let other = attempt(start, strategy, &mut hints, cells);
+        if unplaced_by_priority(&other.draft) <= unplaced_by_priority(&best.draft) {
             best = other;
         }
     }
@@ -67,88 +73,90 @@ pub(super) fn rehearse<'m>(
 }
 
 fn attempt<'m>(
-    start: &Layout<'m>,
+    start: &DraftPlan<'m>,
     strategy: &Strategy,
-    hindsight: &mut Hindsight,
-    cells: &mut Cells,
+    hints: &mut RetryHints,
+    cells: &mut TopologyCells,
 ) -> Attempt<'m> {
     let model = start.model;
-    let first_kinds = model.groups.iter().map(|group| {
-        if strategy.plain {
-            group.strict()
+    let first_variants = model.groups.iter().map(|group| {
+        if strategy.ignore_preferences {
+            group.required_variant()
         } else {
-            group.kinds.start
+            group.variants.start
         }
     });
     let mut progress = Progress {
-        first_kinds: first_kinds.collect(),
-        quotas: vec![u32::MAX; model.groups.len()],
+        first_variants: first_variants.collect(),
+        quotas: ti_vec![u32::MAX; model.groups.len()],
     };
-    let layout = seat_on_present_nodes(start, &progress, hindsight, cells);
+    let draft = place_on_existing_nodes(start, &progress, hints, cells);
     let mut attempt = Attempt {
-        layout,
-        surprised: false,
-        starved: Vec::new(),
+        draft,
+        needs_retry: false,
+        exhausted: Vec::new(),
     };
-    let layout = &mut attempt.layout;
+    let draft = &mut attempt.draft;
     for round in 0..ROUNDS {
-        if layout.is_complete() {
+        if draft.is_complete() {
             break;
         }
-        let before = (layout.waiting.clone(), progress.clone());
-        let stock = Stock::new(layout, strategy);
-        cells.whims.clone_from(&strategy.whims);
-        layout.floors.fill(0);
-        layout.open_domains(&stock, &hindsight.expected);
-        let mut parcels = Vec::with_capacity(model.order.len());
+        let before = (draft.waiting.clone(), progress.clone());
+        let available = AvailableOfferings::new(draft, strategy);
+        cells.tie_break_seeds.clone_from(&strategy.tie_break_seeds);
+        draft.floors.fill(0);
+        draft.open_domains(&available, &hints.expected);
+        let mut pod_sets = Vec::with_capacity(model.order.len());
         for group in model.order.iter().copied() {
-            let mut wanted = layout.waiting[group].min(progress.quotas[group]);
-            for kind in progress.first_kinds[group]..model.groups[group].kinds.end {
+            let mut wanted = draft.waiting[group].min(progress.quotas[group]);
+            for variant in between(progress.first_variants[group]..model.groups[group].variants.end)
+            {
                 if wanted > 0 {
-                    wanted -= layout.assign(kind, wanted, (cells, Some(&stock)), &mut parcels);
+                    wanted -=
+                        draft.assign(variant, wanted, (cells, Some(&available)), &mut pod_sets);
                 }
             }
         }
-        if let Some(squeezed) = layout.squeezed(&parcels, SQUEEZE_WORK) {
-            (*layout, parcels) = (squeezed, Vec::new());
+        if let Some(rearranged) = draft.rearranged(&pod_sets, REARRANGE_WORK) {
+            (*draft, pod_sets) = (rearranged, Vec::new());
         }
-        let (parcels, lonely) = bundle(layout, &stock, parcels);
-        for kind in lonely {
-            let group = model.kinds[kind].group;
-            progress.first_kinds[group] = progress.first_kinds[group]
-                .max(kind + 1)
-                .min(model.groups[group].strict());
+        let (pod_sets, unmet) = colocate(draft, &available, pod_sets);
+        for variant in unmet {
+            let group = model.variants[variant].group;
+            progress.first_variants[group] = progress.first_variants[group]
+                .max(variant.next())
+                .min(model.groups[group].required_variant());
         }
-        let starved = layout.launch(parcels, stock, strategy);
-        let launched = layout.sites_in_use();
-        let assigned = layout.waiting.clone();
-        for group in layout.repair() {
-            if !starved.is_empty() {
+        let exhausted = draft.launch(pod_sets, available, strategy);
+        let launched = draft.profiles_in_use();
+        let assigned = draft.waiting.clone();
+        for group in draft.repair() {
+            if !exhausted.is_empty() {
                 // Smaller steps keep the domains level while the room runs out.
                 progress.quotas[group] = (before.0[group] - assigned[group])
                     .min(progress.quotas[group])
                     .div_ceil(2)
                     .max(1);
             } else if round == 0 {
-                hindsight.deferred[group] = true;
-                attempt.surprised = true;
+                hints.deferred[group] = true;
+                attempt.needs_retry = true;
             }
         }
-        if attempt.surprised && round == 0 {
-            hindsight.expected = launched;
+        if attempt.needs_retry && round == 0 {
+            hints.expected = launched;
         }
-        attempt.starved.extend(starved);
-        if (&layout.waiting, &progress) == (&before.0, &before.1) {
+        attempt.exhausted.extend(exhausted);
+        if (&draft.waiting, &progress) == (&before.0, &before.1) {
             break;
         }
     }
     // No more nodes will come, so spreads may now be measured against those that there are.
-    if !layout.is_complete() {
-        layout.recount();
+    if !draft.is_complete() {
+        draft.recount();
         for group in model.order.iter().copied() {
-            layout.seat_group(group, model.groups[group].strict(), cells);
+            draft.place_group(group, model.groups[group].required_variant(), cells);
         }
-        layout.repair();
+        draft.repair();
     }
     attempt
 }
@@ -156,55 +164,55 @@ fn attempt<'m>(
 /// What the rounds of one attempt have learned, by group.
 #[derive(Clone, PartialEq)]
 struct Progress {
-    /// The most demanding kind that is still worth trying.
-    first_kinds: Vec<usize>,
+    /// The most demanding variant that is still worth trying.
+    first_variants: TiVec<GroupId, VariantId>,
     /// The most pods to try in one round.
-    quotas: Vec<u32>,
+    quotas: TiVec<GroupId, u32>,
 }
 
-/// Places what kube-scheduler would place with no new node. A group whose pods depend on each other
-/// is placed whole or not at all, since its first pods would tie the hands of the rest.
-fn seat_on_present_nodes<'m>(
-    start: &Layout<'m>,
+/// Places what kube-scheduler would place with no new node. A group with a required spread or
+/// affinity is placed whole or not at all, since its first pods would limit where the rest can go.
+fn place_on_existing_nodes<'m>(
+    start: &DraftPlan<'m>,
     progress: &Progress,
-    hindsight: &mut Hindsight,
-    cells: &mut Cells,
-) -> Layout<'m> {
+    hints: &mut RetryHints,
+    cells: &mut TopologyCells,
+) -> DraftPlan<'m> {
     let model = start.model;
-    if start.berths.is_empty() {
+    if start.nodes.is_empty() {
         return start.clone();
     }
     let can_launch = model.input.pools.iter().any(|pool| pool.replicas.is_none());
     loop {
-        let mut layout = start.clone();
+        let mut draft = start.clone();
         let mut settled = true;
         for group in model.order.iter().copied() {
-            if hindsight.deferred[group] {
+            if hints.deferred[group] {
                 continue;
             }
-            layout.seat_group(group, progress.first_kinds[group], cells);
-            let waiting = layout.waiting[group];
-            if can_launch && waiting > 0 && model.is_entangled(group) {
-                hindsight.deferred[group] = true;
-                settled &= waiting == model.input.pods[group].count;
+            draft.place_group(group, progress.first_variants[group], cells);
+            let waiting = draft.waiting[group];
+            if can_launch && waiting > 0 && model.depends_on_other_pods(group) {
+                hints.deferred[group] = true;
+                settled &= waiting == model.pods[group].count;
             }
         }
         if settled {
-            let mut layout = layout
-                .squeezed(&layout.loose_pods(), SQUEEZE_WORK)
-                .unwrap_or(layout);
-            layout.repair();
-            return layout;
+            let mut draft = draft
+                .rearranged(&draft.independent_pods(), REARRANGE_WORK)
+                .unwrap_or(draft);
+            draft.repair();
+            return draft;
         }
     }
 }
 
-impl Layout<'_> {
-    /// Seats a group's waiting pods on the present nodes, dropping preferences as it must.
-    fn seat_group(&mut self, group: usize, first_kind: usize, cells: &mut Cells) {
-        for kind in first_kind..self.model.groups[group].kinds.end {
+impl DraftPlan<'_> {
+    /// Places a group's waiting pods on the existing nodes, dropping preferences as it must.
+    fn place_group(&mut self, group: GroupId, first_variant: VariantId, cells: &mut TopologyCells) {
+        for variant in between(first_variant..self.model.groups[group].variants.end) {
             if self.waiting[group] > 0 {
-                self.assign(kind, self.waiting[group], (cells, None), &mut Vec::new());
+                self.assign(variant, self.waiting[group], (cells, None), &mut Vec::new());
             }
         }
     }

@@ -1,67 +1,75 @@
-//! Pods that need new nodes, to the packer's items and back.
+//! Translates between pods that need new nodes and the packer's items.
 
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
+use typed_index_collections::TiVec;
 
-use super::stock::{Stock, Tier};
+use super::available::{AvailableOfferings, Tier};
 use crate::bits::BitSet;
-use crate::marks::{Mark, Marks};
+use crate::index::{CounterId, ProfileId, ProfileSet, VariantId};
 use crate::model::Model;
 use crate::pack::{self, Bin, Effort, Item, Load};
+use crate::tallies::{Tallies, Tally};
 use crate::vector::Vector;
 
-/// Equal sets of pods that each go on a new node at one of `sites`. Most sets are a single pod.
+/// Pods that must share one new node of one of `profiles`, `count` times over. Most sets are a
+/// single pod.
 #[derive(Clone)]
-pub(super) struct Parcel {
-    /// Kinds with their counts.
-    pub(super) members: SmallVec<[(usize, u32); 1]>,
+pub(super) struct PodSet {
+    /// The pods of one set, as variants with their counts.
+    pub(super) members: SmallVec<[(VariantId, u32); 1]>,
     pub(super) need: Vector,
-    pub(super) marks: Marks,
-    pub(super) sites: BitSet,
+    pub(super) tallies: Tallies,
+    pub(super) profiles: ProfileSet,
     pub(super) count: u32,
 }
 
-impl Parcel {
-    pub(super) fn new(model: &Model<'_>, kind_index: usize, count: u32, sites: &BitSet) -> Self {
-        let kind = &model.kinds[kind_index];
+impl PodSet {
+    pub(super) fn new(
+        model: &Model<'_>,
+        variant_index: VariantId,
+        count: u32,
+        profiles: &ProfileSet,
+    ) -> Self {
+        let variant = &model.variants[variant_index];
         Self {
-            members: smallvec![(kind_index, 1)],
-            need: kind.need,
-            marks: kind.marks.node.clone(),
-            sites: sites.clone(),
+            members: smallvec![(variant_index, 1)],
+            need: variant.need,
+            tallies: variant.tallies.on_node.clone(),
+            profiles: profiles.clone(),
             count,
         }
     }
 }
 
-/// Parcels as the packer sees them: those that it cannot tell apart are one item.
-pub(super) struct Batch {
+/// The pod sets that are packed together. Sets that the packer cannot tell apart become one item.
+pub(super) struct PackingBatch {
     items: Vec<Item>,
-    /// By item: the parcels that it stands for, the next to be taken last.
+    /// The pod sets that each item stands for, with the next to be taken at the end.
     queues: Vec<SmallVec<[usize; 2]>>,
-    /// By class: its sites.
-    classes: Vec<BitSet>,
-    /// By counter: whether any limit on it can be reached.
-    binding: Vec<bool>,
+    /// The profiles that the items of each class may use.
+    classes: Vec<ProfileSet>,
+    /// Whether each counter's limit can be reached at all. The packer is not told of the others.
+    binding: TiVec<CounterId, bool>,
 }
 
-impl Batch {
-    pub(super) fn new(model: &Model<'_>, parcels: &[Parcel], chosen: &[usize]) -> Self {
-        let mut all: Vec<Mark> = (0..model.counters.len()).map(Mark::blank).collect();
-        for parcel in chosen.iter().map(|index| &parcels[*index]) {
-            parcel
-                .marks
+impl PackingBatch {
+    pub(super) fn new(model: &Model<'_>, pod_sets: &[PodSet], chosen: &[usize]) -> Self {
+        let mut all: TiVec<CounterId, Tally> = model.counters.keys().map(Tally::blank).collect();
+        for pod_set in chosen.iter().map(|index| &pod_sets[*index]) {
+            pod_set
+                .tallies
                 .iter()
-                .for_each(|mark| all[mark.counter].absorb(mark, parcel.count));
+                .for_each(|tally| all[tally.counter].absorb(tally, pod_set.count));
         }
-        for mark in model
+        for tally in model
             .daemons
             .iter()
-            .flat_map(|daemons| daemons.marks.node.iter())
+            .flat_map(|daemons| daemons.tallies.on_node.iter())
         {
-            all[mark.counter].absorb(mark, 1);
+            all[tally.counter].absorb(tally, 1);
         }
-        let binding = all.iter().map(|mark| mark.count > mark.limit).collect();
+        let binding = all.iter().map(|tally| tally.count > tally.limit).collect();
         let mut batch = Self {
             items: Vec::with_capacity(chosen.len()),
             queues: Vec::with_capacity(chosen.len()),
@@ -71,68 +79,70 @@ impl Batch {
         let (mut known_classes, mut known_items) = (FxHashMap::default(), FxHashMap::default());
         let mut shapes = FxHashMap::default();
         for index in chosen.iter().copied() {
-            let parcel = &parcels[index];
-            let class = *known_classes.entry(&parcel.sites).or_insert_with(|| {
-                batch.classes.push(parcel.sites.clone());
+            let pod_set = &pod_sets[index];
+            let class = *known_classes.entry(&pod_set.profiles).or_insert_with(|| {
+                batch.classes.push(pod_set.profiles.clone());
                 batch.classes.len() - 1
             });
             let next = shapes.len();
-            let shape = *shapes.entry((parcel.need.key(), class)).or_insert(next);
-            let marks = batch.binding(&parcel.marks);
-            let item = *known_items.entry((shape, marks)).or_insert_with_key(|key| {
-                batch.items.push(Item {
-                    need: parcel.need,
-                    marks: key.1.clone(),
-                    class,
-                    shape,
-                    count: 0,
+            let shape = *shapes.entry((pod_set.need.key(), class)).or_insert(next);
+            let tallies = batch.binding(&pod_set.tallies);
+            let item = *known_items
+                .entry((shape, tallies))
+                .or_insert_with_key(|key| {
+                    batch.items.push(Item {
+                        need: pod_set.need,
+                        tallies: key.1.clone(),
+                        class,
+                        shape,
+                        count: 0,
+                    });
+                    batch.queues.push(SmallVec::new());
+                    batch.items.len() - 1
                 });
-                batch.queues.push(SmallVec::new());
-                batch.items.len() - 1
-            });
-            batch.items[item].count += parcel.count;
+            batch.items[item].count += pod_set.count;
             batch.queues[item].push(index);
         }
         batch.queues.iter_mut().for_each(|queue| queue.reverse());
         batch
     }
 
-    fn binding(&self, marks: &Marks) -> Marks {
-        marks
+    fn binding(&self, tallies: &Tallies) -> Tallies {
+        tallies
             .iter()
-            .filter(|mark| self.binding[mark.counter])
+            .filter(|tally| self.binding[tally.counter])
             .collect()
     }
 
     pub(super) fn pack(
         &self,
         model: &Model<'_>,
-        stock: &Stock,
+        available: &AvailableOfferings,
         tier: Tier,
         effort: Effort,
     ) -> Vec<Load> {
-        let accepted = |site: usize| {
-            BitSet::from_fn(self.classes.len(), |class| {
-                self.classes[class].contains(site)
+        let accepted = |profile: ProfileId| {
+            BitSet::from_fn(self.classes.len(), |class: usize| {
+                self.classes[class].contains(profile)
             })
         };
-        let sites = (0..model.sites.len()).map(|site| {
+        let profiles = model.profiles.keys().map(|profile| {
             (
-                accepted(site),
-                self.binding(&model.daemons[site].marks.node),
+                accepted(profile),
+                self.binding(&model.daemons[profile].tallies.on_node),
             )
         });
-        let sites: Vec<_> = sites.collect();
+        let profiles: Vec<_> = profiles.collect();
         let mut bins = Vec::new();
-        for ((accepts, marks), entries) in sites
+        for ((accepts, tallies), entries) in profiles
             .iter()
-            .zip(&stock.by_site)
-            .filter(|(site, _)| !site.0.is_empty())
+            .zip(&available.by_profile)
+            .filter(|(profile, _)| !profile.0.is_empty())
         {
             let entries = entries.iter().filter(|entry| entry.tier == tier);
             bins.extend(entries.map(|entry| Bin {
                 room: entry.room,
-                marks,
+                tallies,
                 accepts,
                 cost: entry.cost,
             }));
@@ -140,46 +150,46 @@ impl Batch {
         pack::pack(&self.items, bins, effort)
     }
 
-    /// The sites that can take a load, and its need.
-    pub(super) fn demands(&self, model: &Model<'_>, load: &Load) -> (BitSet, Vector) {
-        let mut sites = self.classes[self.items[load.contents[0].0].class].clone();
-        let (mut need, mut marks) = (Vector::default(), Marks::default());
+    /// The profiles that can take a load, and its need.
+    pub(super) fn demands(&self, model: &Model<'_>, load: &Load) -> (ProfileSet, Vector) {
+        let mut profiles = self.classes[self.items[load.contents[0].0].class].clone();
+        let (mut need, mut tallies) = (Vector::default(), Tallies::default());
         for (item, count) in load
             .contents
             .iter()
             .map(|(item, count)| (&self.items[*item], *count))
         {
-            sites.intersect(&self.classes[item.class]);
+            profiles.intersect(&self.classes[item.class]);
             need.add(&item.need, count.into());
-            marks.add(&item.marks, count);
+            tallies.add(&item.tallies, count);
         }
-        sites.retain(|site| marks.room(&model.daemons[site].marks.node, &[]) > 0);
-        (sites, need)
+        profiles.retain(|profile| tallies.room(&model.daemons[profile].tallies.on_node) > 0);
+        (profiles, need)
     }
 
-    /// Takes one bin's worth out of the parcels.
+    /// Takes one bin's worth out of the pod sets.
     pub(super) fn withdraw(
         &mut self,
         load: &Load,
-        parcels: &mut [Parcel],
-        shares: &mut Vec<(usize, u32)>,
+        pod_sets: &mut [PodSet],
+        shares: &mut Vec<(VariantId, u32)>,
     ) {
         shares.clear();
         for (item, mut wanted) in load.contents.iter().copied() {
-            while let Some(parcel) = self.queues[item]
+            while let Some(pod_set) = self.queues[item]
                 .last()
-                .map(|at| &mut parcels[*at])
+                .map(|at| &mut pod_sets[*at])
                 .filter(|_| wanted > 0)
             {
-                let taken = wanted.min(parcel.count);
+                let taken = wanted.min(pod_set.count);
                 shares.extend(
-                    parcel
+                    pod_set
                         .members
                         .iter()
-                        .map(|(kind, count)| (*kind, count * taken)),
+                        .map(|(variant, count)| (*variant, count * taken)),
                 );
-                (parcel.count, wanted) = (parcel.count - taken, wanted - taken);
-                if parcel.count == 0 {
+                (pod_set.count, wanted) = (pod_set.count - taken, wanted - taken);
+                if pod_set.count == 0 {
                     self.queues[item].pop();
                 }
             }

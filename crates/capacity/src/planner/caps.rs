@@ -1,57 +1,60 @@
-//! Each new node's `maxPods`: as high as its subnet can stand behind.
+//! Chooses each new node's `maxPods`: the highest for which its subnet has the addresses.
 
-use super::budget::{Draw, largest};
-use super::layout::{Launch, Layout, full_pods};
+use super::budget::{AddressDemand, largest};
+use super::draft::{DraftPlan, Launch, full_pods};
+use crate::index::NodeId;
 
 /// The `maxPods` of one new node.
 #[derive(Clone, Copy)]
-pub(super) struct Cap {
-    pub(super) berth: usize,
+pub(super) struct PodCap {
+    pub(super) node: NodeId,
     pub(super) launch: Launch,
     pub(super) max_pods: u32,
     /// What it would be in a roomy subnet.
     pub(super) full: u32,
 }
 
-impl Layout<'_> {
+impl DraftPlan<'_> {
     /// The caps of the new nodes, in order. Where a subnet cannot spare a full reservation for all
     /// its nodes, they first get room for half as many pods again as are planned, since
     /// kube-scheduler will not follow the plan exactly; then the cheapest to fill are uncapped.
-    pub(super) fn caps(&self) -> Vec<Cap> {
+    pub(super) fn caps(&self) -> Vec<PodCap> {
         let model = self.model;
         let caps = self.launches().map(|(index, launch)| {
-            let berth = &self.berths[index];
+            let node = &self.nodes[index];
             let max_pods =
-                (model.daemons[berth.site].pods() + berth.planned).max(launch.least_pods);
+                (model.daemons[node.profile].pods() + node.planned).max(launch.least_pods);
             let full = full_pods(
                 model,
-                &model.offers[launch.offer],
-                berth.planned - berth.addressed,
+                &model.offerings[launch.offering],
+                node.planned - node.addressed,
             );
-            Cap {
-                berth: index,
+            PodCap {
+                node: index,
                 launch,
                 max_pods,
                 full: full.max(max_pods),
             }
         });
-        let mut caps: Vec<Cap> = caps.collect();
-        let draw = |cap: &Cap, pods| {
-            Draw::reserving(
+        let mut caps: Vec<PodCap> = caps.collect();
+        let address_demand = |cap: &PodCap, pods| {
+            AddressDemand::reserving(
                 model,
-                &model.offers[cap.launch.offer],
+                &model.offerings[cap.launch.offering],
                 cap.launch.subnet,
                 pods,
             )
         };
-        let extra = |cap: &Cap, pods| draw(cap, pods).beyond(draw(cap, cap.max_pods));
-        let mut room = self.budget.room.clone();
+        let extra = |cap: &PodCap, pods| {
+            address_demand(cap, pods).beyond(address_demand(cap, cap.max_pods))
+        };
+        let mut room = self.budget.free_if_capped.clone();
         let mut extras = caps.iter().map(|cap| extra(cap, cap.full));
         if extras.all(|extra| room.take_if_afforded(extra)) {
             caps.iter_mut().for_each(|cap| cap.max_pods = cap.full);
             return caps;
         }
-        room.clone_from(&self.budget.room);
+        room.clone_from(&self.budget.free_if_capped);
         for cap in &mut caps {
             let roomy = (cap.max_pods + cap.max_pods / 2 + 1).min(cap.full);
             let pods = largest(cap.max_pods, roomy, |pods| room.affords(extra(cap, pods)));

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::budget::{Draw, largest};
-use super::layout::{Launch, Layout, Purpose, full_pods};
-use super::stock::{Stock, Stocked};
-use crate::vector::SLOTS;
+use typed_index_collections::{TiVec, ti_vec};
+
+use super::available::{AvailableOfferings, RankedOffering};
+use super::budget::{AddressDemand, largest};
+use super::draft::{DraftPlan, Launch, Purpose, full_pods};
+use crate::index::LocationId;
+use crate::vector::POD_SLOTS;
 use crate::{NODES, Pool, Usd, keys};
 
 /// How many nodes a pool is short of its replicas.
@@ -14,15 +17,13 @@ pub(super) fn shortage(pool: &Pool) -> u32 {
     pool.replicas.unwrap_or(0).saturating_sub(present)
 }
 
-impl Layout<'_> {
+impl DraftPlan<'_> {
     /// Adds the cheapest nodes, each to the zone that has the fewest of the pool's.
     pub(super) fn fill_fixed_pools(&mut self) {
         let model = self.model;
         for (index, pool) in model
-            .input
             .pools
-            .iter()
-            .enumerate()
+            .iter_enumerated()
             .filter(|(_, pool)| shortage(pool) > 0)
         {
             let mut nodes: BTreeMap<&str, usize> = BTreeMap::new();
@@ -37,38 +38,37 @@ impl Layout<'_> {
             {
                 *nodes.entry(zone).or_default() += 1;
             }
-            let stock = Stock::of_pool(self, index);
-            let mut offers: Vec<Vec<&Stocked>> = vec![Vec::new(); model.locations.len()];
-            for entry in stock
-                .by_site
+            let available = AvailableOfferings::of_pool(self, index);
+            let mut offerings: TiVec<LocationId, Vec<&RankedOffering>> =
+                ti_vec![Vec::new(); model.locations.len()];
+            for entry in available
+                .by_profile
                 .iter()
                 .flatten()
-                .filter(|entry| entry.room[SLOTS] >= 1.0)
+                .filter(|entry| entry.room[POD_SLOTS] >= 1.0)
             {
-                offers[model.offers[entry.offer].location].push(entry);
+                offerings[model.offerings[entry.offering].location].push(entry);
             }
-            offers
+            offerings
                 .iter_mut()
-                .for_each(|offers| offers.sort_by_key(|entry| entry.rank()));
+                .for_each(|offerings| offerings.sort_by_key(|entry| entry.rank()));
             for _ in 0..shortage(pool) {
-                let places =
-                    offers
-                        .iter_mut()
-                        .zip(&model.locations)
-                        .filter_map(|(offers, location)| {
-                            // What cannot be afforded now never can again.
-                            let affordable = offers
-                                .iter()
-                                .position(|entry| self.roomiest_launch(entry).is_some());
-                            offers.drain(..affordable.unwrap_or(offers.len()));
-                            let (capped, launch) = self.roomiest_launch(offers.first()?)?;
-                            let crowd = nodes.get(location.zone.as_str()).copied().unwrap_or(0);
-                            Some((
-                                (capped, crowd, offers[0].rank()),
-                                launch,
-                                location.zone.as_str(),
-                            ))
-                        });
+                let places = offerings.iter_mut().zip(&model.locations).filter_map(
+                    |(offerings, location)| {
+                        // What cannot be afforded now never can again.
+                        let affordable = offerings
+                            .iter()
+                            .position(|entry| self.roomiest_launch(entry).is_some());
+                        offerings.drain(..affordable.unwrap_or(offerings.len()));
+                        let (capped, launch) = self.roomiest_launch(offerings.first()?)?;
+                        let occupancy = nodes.get(location.zone.as_str()).copied().unwrap_or(0);
+                        Some((
+                            (capped, occupancy, offerings[0].rank()),
+                            launch,
+                            location.zone.as_str(),
+                        ))
+                    },
+                );
                 let Some((_, launch, zone)) = places.min_by_key(|place| place.0) else {
                     break;
                 };
@@ -80,19 +80,23 @@ impl Layout<'_> {
     }
 
     /// A node that reserves all that it can get, and whether that is less than it could use.
-    fn roomiest_launch(&self, entry: &Stocked) -> Option<(bool, Launch)> {
-        let (model, room) = (self.model, &self.budget.room);
-        let offer =
-            Some(&model.offers[entry.offer]).filter(|offer| self.budget.allows(model, offer))?;
-        let (daemons, full) = (model.daemons[offer.site].pods(), full_pods(model, offer, 0));
-        let places = model.locations[offer.location]
+    fn roomiest_launch(&self, entry: &RankedOffering) -> Option<(bool, Launch)> {
+        let (model, room) = (self.model, &self.budget.free_if_capped);
+        let offering = Some(&model.offerings[entry.offering])
+            .filter(|offering| self.budget.allows(model, offering))?;
+        let (daemons, full) = (
+            model.daemons[offering.profile].pods(),
+            full_pods(model, offering, 0),
+        );
+        let places = model.locations[offering.location]
             .subnets
             .iter()
             .map(|subnet| {
-                let draw = |pods| Draw::reserving(model, offer, *subnet, pods);
+                let address_demand =
+                    |pods| AddressDemand::reserving(model, offering, *subnet, pods);
                 (
-                    largest(daemons, full, |pods| room.affords(draw(pods))),
-                    room.for_pods(draw(daemons)),
+                    largest(daemons, full, |pods| room.affords(address_demand(pods))),
+                    room.for_pods(address_demand(daemons)),
                     *subnet,
                 )
             });
@@ -100,7 +104,7 @@ impl Layout<'_> {
         Some((
             least_pods < full,
             Launch {
-                offer: entry.offer,
+                offering: entry.offering,
                 subnet,
                 purpose: Purpose::FixedPool,
                 least_pods,

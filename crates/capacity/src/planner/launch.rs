@@ -2,178 +2,201 @@
 
 use std::cmp::Reverse;
 
-use super::batch::{Batch, Parcel};
-use super::budget::Draw;
-use super::layout::{Launch, Layout, Purpose, full_pods};
-use super::stock::{Stock, Stocked, Tier};
+use typed_index_collections::{TiVec, ti_vec};
+
+use super::available::{AvailableOfferings, RankedOffering, Tier};
+use super::batch::{PackingBatch, PodSet};
+use super::budget::AddressDemand;
+use super::draft::{DraftPlan, Launch, Purpose, full_pods};
 use super::strategy::Strategy;
 use crate::Usd;
-use crate::bits::BitSet;
-use crate::marks::NO_LIMIT;
+use crate::index::{LocationId, NodeId, ProfileId, ProfileSet, between};
 use crate::pack::Effort;
-use crate::vector::SLOTS;
+use crate::tallies::NO_LIMIT;
+use crate::vector::POD_SLOTS;
 
-/// What decides between equally dear places for a node.
-pub(super) struct Leanings {
-    /// By site: whether a node there adds an empty domain to a spread that pods rely on.
-    disturbs: Vec<bool>,
-    /// By location.
-    nodes: Vec<usize>,
+/// What decides between equally expensive places for a node.
+pub(super) struct TieBreakers {
+    /// Whether a node of each profile would add an empty domain to a spread that placed pods have.
+    opens_domain: TiVec<ProfileId, bool>,
+    /// The number of new nodes at each location.
+    node_counts: TiVec<LocationId, usize>,
 }
 
-impl Layout<'_> {
-    /// Launches nodes for the parcels until none can be afforded. Returns the sites of the parcels
-    /// that are left.
+impl DraftPlan<'_> {
+    /// Launches nodes for the pod sets until none can be afforded. Returns the profiles of the pod
+    /// sets that are left.
     pub(super) fn launch(
         &mut self,
-        mut parcels: Vec<Parcel>,
-        mut stock: Stock,
+        mut pod_sets: Vec<PodSet>,
+        mut available: AvailableOfferings,
         strategy: &Strategy,
-    ) -> Vec<BitSet> {
+    ) -> Vec<ProfileSet> {
         let model = self.model;
-        let mut starved = Vec::new();
+        let mut exhausted = Vec::new();
         loop {
             // The worst tier goes first, so that other pods can use what its nodes have to spare.
-            let mut turns = Vec::new();
-            parcels.retain(|parcel| {
-                let best = stock.best(&parcel.sites, &parcel.need);
+            let mut ranks = Vec::new();
+            pod_sets.retain(|pod_set| {
+                let best = available.best(&pod_set.profiles, &pod_set.need);
                 let priority = || {
-                    model.input.pods[model.kinds[parcel.members[0].0].group]
+                    model.pods[model.variants[pod_set.members[0].0].group]
                         .pod
                         .priority
                 };
-                turns.extend(best.map(|best| (strategy.by_priority.then(priority), best.tier)));
-                starved.extend(best.is_none().then(|| parcel.sites.clone()));
+                ranks.extend(best.map(|best| (strategy.by_priority.then(priority), best.tier)));
+                exhausted.extend(best.is_none().then(|| pod_set.profiles.clone()));
                 best.is_some()
             });
-            let Some(turn) = turns.iter().max().copied() else {
-                return starved;
+            let Some(rank) = ranks.iter().max().copied() else {
+                return exhausted;
             };
-            let chosen: Vec<usize> = (0..parcels.len())
-                .filter(|index| turns[*index] == turn)
+            let chosen: Vec<usize> = (0..pod_sets.len())
+                .filter(|index| ranks[*index] == rank)
                 .collect();
-            let first = self.berths.len();
+            let first = self.nodes.next_key();
             self.launch_batch(
-                Batch::new(model, &parcels, &chosen),
-                &mut parcels,
-                &stock,
-                (turn.1, strategy.effort),
+                PackingBatch::new(model, &pod_sets, &chosen),
+                &mut pod_sets,
+                &available,
+                (rank.1, strategy.effort),
             );
-            for parcel in parcels.iter_mut().filter(|parcel| parcel.count > 0) {
-                self.use_spare_room(parcel, first);
+            for pod_set in pod_sets.iter_mut().filter(|pod_set| pod_set.count > 0) {
+                self.use_spare_room(pod_set, first);
             }
-            parcels.retain(|parcel| parcel.count > 0);
-            if parcels.is_empty() || self.berths.len() == first {
-                return starved;
+            pod_sets.retain(|pod_set| pod_set.count > 0);
+            if pod_sets.is_empty() || self.nodes.next_key() == first {
+                return exhausted;
             }
-            stock = stock.renewed(self, strategy);
+            available = available.renewed(self, strategy);
         }
     }
 
-    fn use_spare_room(&mut self, parcel: &mut Parcel, first: usize) {
-        let [(kind, 1)] = parcel.members[..] else {
+    fn use_spare_room(&mut self, pod_set: &mut PodSet, first: NodeId) {
+        let [(variant, 1)] = pod_set.members[..] else {
             return;
         };
-        for berth in first..self.berths.len() {
-            if parcel.count > 0 && parcel.sites.contains(self.berths[berth].site) {
-                parcel.count -= self.seat(berth, kind, parcel.count);
+        for node in between(first..self.nodes.next_key()) {
+            if pod_set.count > 0 && pod_set.profiles.contains(self.nodes[node].profile) {
+                pod_set.count -= self.place(node, variant, pod_set.count);
             }
         }
     }
 
     fn launch_batch(
         &mut self,
-        mut batch: Batch,
-        parcels: &mut [Parcel],
-        stock: &Stock,
+        mut batch: PackingBatch,
+        pod_sets: &mut [PodSet],
+        available: &AvailableOfferings,
         (tier, effort): (Tier, Effort),
     ) {
         let model = self.model;
         let loads = batch
-            .pack(model, stock, tier, effort)
+            .pack(model, available, tier, effort)
             .into_iter()
             .map(|load| (batch.demands(model, &load), load));
         let mut loads: Vec<_> = loads.collect();
         // When addresses or limits run out, the loads with the least choice have had their turn.
-        loads.sort_by_cached_key(|((sites, need), load)| {
-            (sites.len(), Reverse((need[SLOTS] / load.cost).to_bits()))
+        loads.sort_by_cached_key(|((profiles, need), load)| {
+            (
+                profiles.len(),
+                Reverse((need[POD_SLOTS] / load.cost).to_bits()),
+            )
         });
-        let nodes: usize = loads.iter().map(|(_, load)| load.copies as usize).sum();
-        self.berths.reserve(nodes.min(self.budget.nodes_left));
-        let mut leanings = self.leanings();
+        let new_nodes: usize = loads.iter().map(|(_, load)| load.copies as usize).sum();
+        self.nodes.reserve(new_nodes.min(self.budget.nodes_left));
+        let mut tie_breakers = self.tie_breakers();
         let mut shares = Vec::new();
-        for ((sites, need), load) in loads {
-            // A dearer type is no way round a limit: what is left gets packed anew.
-            let suits = |entry: &&Stocked| entry.tier == tier && need.fits(&entry.room);
-            let offers = sites
+        for ((profiles, need), load) in loads {
+            // A more expensive type is no way round a limit: what is left gets packed anew.
+            let suits = |entry: &&RankedOffering| entry.tier == tier && need.fits(&entry.room);
+            let offerings = profiles
                 .iter()
-                .filter_map(|site| stock.by_site[site].iter().find(suits));
-            let offers: Vec<&Stocked> = offers
+                .filter_map(|profile| available.by_profile[profile].iter().find(suits));
+            let offerings: Vec<&RankedOffering> = offerings
                 .filter(|entry| entry.cost <= load.cost * (1.0 + 1e-9))
                 .collect();
             for _ in 0..load.copies {
-                let Some(launch) = self.best_launch(&offers, need[SLOTS] as u32, &leanings) else {
+                let Some(launch) =
+                    self.best_launch(&offerings, need[POD_SLOTS] as u32, &tie_breakers)
+                else {
                     break;
                 };
-                leanings.nodes[model.offers[launch.offer].location] += 1;
-                batch.withdraw(&load, parcels, &mut shares);
+                tie_breakers.node_counts[model.offerings[launch.offering].location] += 1;
+                batch.withdraw(&load, pod_sets, &mut shares);
                 self.add_node(launch, &shares);
             }
         }
     }
 
-    pub(super) fn leanings(&self) -> Leanings {
+    pub(super) fn tie_breakers(&self) -> TieBreakers {
         let model = self.model;
-        let tallies = (0..model.counters.len()).map(|counter| (counter, &self.tallies[counter]));
-        let relied_on = tallies.filter(|(counter, tally)| {
+        let topology = model
+            .counters
+            .keys()
+            .map(|counter| (counter, &self.topology[counter]));
+        let relied_on = topology.filter(|(counter, counts)| {
             model.counters[*counter].is_spread()
-                && tally.domains.iter().any(|mark| mark.limit != NO_LIMIT)
+                && counts.domains.iter().any(|tally| tally.limit != NO_LIMIT)
         });
-        let mut disturbs = vec![false; model.sites.len()];
-        for (counter, tally) in relied_on {
-            for (site, disturbs) in disturbs.iter_mut().enumerate() {
-                *disturbs |= model
-                    .domain(counter, site)
-                    .is_some_and(|domain| !tally.open[domain]);
+        let mut opens_domain = ti_vec![false; model.profiles.len()];
+        for (counter, counts) in relied_on {
+            for (profile, opens_domain) in opens_domain.iter_mut_enumerated() {
+                *opens_domain |= model
+                    .domain(counter, profile)
+                    .is_some_and(|domain| !counts.open[domain]);
             }
         }
-        let mut nodes = vec![0; model.locations.len()];
+        let mut node_counts = ti_vec![0; model.locations.len()];
         self.launches()
-            .for_each(|(_, launch)| nodes[model.offers[launch.offer].location] += 1);
-        Leanings { disturbs, nodes }
+            .for_each(|(_, launch)| node_counts[model.offerings[launch.offering].location] += 1);
+        TieBreakers {
+            opens_domain,
+            node_counts,
+        }
     }
 
     /// Where a node with this many planned pods is best put: in a subnet that can serve it in full,
     /// else in the roomiest.
     pub(super) fn best_launch(
         &self,
-        offers: &[&Stocked],
+        offerings: &[&RankedOffering],
         pods: u32,
-        leanings: &Leanings,
+        tie_breakers: &TieBreakers,
     ) -> Option<Launch> {
         let (model, budget) = (self.model, &self.budget);
-        let places = offers.iter().flat_map(|entry| {
-            let offer = &model.offers[entry.offer];
-            let subnets = model.locations[offer.location]
+        let places = offerings.iter().flat_map(|entry| {
+            let offering = &model.offerings[entry.offering];
+            let subnets = model.locations[offering.location]
                 .subnets
                 .iter()
-                .filter(|_| budget.allows(model, offer));
+                .filter(|_| budget.allows(model, offering));
             subnets.filter_map(move |subnet| {
-                let draw = |pods| Draw::reserving(model, offer, *subnet, pods);
-                let least = Some(draw(model.daemons[offer.site].pods() + pods))
-                    .filter(|d| budget.room.affords(*d))?;
-                let capped = !budget.spare.affords(draw(full_pods(model, offer, 0)));
-                let room = if capped { &budget.room } else { &budget.spare }.for_pods(least);
+                let address_demand =
+                    |pods| AddressDemand::reserving(model, offering, *subnet, pods);
+                let least = Some(address_demand(
+                    model.daemons[offering.profile].pods() + pods,
+                ))
+                .filter(|d| budget.free_if_capped.affords(*d))?;
+                let capped = !budget
+                    .free_if_full
+                    .affords(address_demand(full_pods(model, offering, 0)));
+                let room = if capped {
+                    &budget.free_if_capped
+                } else {
+                    &budget.free_if_full
+                }
+                .for_pods(least);
                 let rank = (
-                    leanings.disturbs[offer.site],
+                    tie_breakers.opens_domain[offering.profile],
                     capped,
                     Reverse(room),
-                    leanings.nodes[offer.location],
+                    tie_breakers.node_counts[offering.location],
                 );
                 Some((
                     rank,
                     Launch {
-                        offer: entry.offer,
+                        offering: entry.offering,
                         subnet: *subnet,
                         purpose: Purpose::Pods,
                         least_pods: 0,

@@ -1,30 +1,33 @@
 //! From the compiled input to the plan.
 //!
-//! `strategy` chooses among attempts. In each `attempt`, `assign` gives pods their zones and present
-//! nodes, `launch` packs the rest onto new nodes, and `repair` takes back what no longer holds. Then
-//! `allowance` pads for kube-scheduler, and `report` writes the result down.
+//! `solve` chooses among attempts. In each `attempt`, `assign` gives pods their zones and existing
+//! nodes, `launch` packs the rest onto new nodes, and `repair` takes back what no longer holds.
+//! Then `allowance` adds room for kube-scheduler, and `report` writes the result down. The words
+//! that these files use are explained in [`crate::model`].
 
 mod allowance;
 mod alternatives;
 mod assign;
 mod attempt;
+mod available;
 mod batch;
 mod bound;
 mod budget;
-mod bundle;
 mod caps;
+mod colocate;
+mod draft;
 mod explain;
 mod fixed;
 mod launch;
-mod layout;
+mod rearrange;
 mod repair;
 mod report;
 mod scheduler;
-mod squeeze;
-mod stock;
+mod solve;
 mod strategy;
-mod tallies;
+mod topology;
 mod warnings;
+mod wording;
 
 use crate::model::Model;
 use crate::{Input, MAX_PODS, Plan, PlanError};
@@ -46,16 +49,16 @@ pub fn plan(input: &Input) -> Result<Plan, PlanError> {
         });
     }
     let model = Model::new(input)?;
-    let mut layout = strategy::solve(&model);
-    let unplaced = explain::unplaced(&layout);
-    let lower_bound = bound::lower_bound(&layout);
+    let mut draft = solve::solve(&model);
+    let unplaced = explain::unplaced(&draft);
+    let lower_bound = bound::lower_bound(&draft);
     let may_stay_pending = if input.options.allowance {
-        allowance::pad(&mut layout)
+        allowance::add(&mut draft)
     } else {
         0
     };
     Ok(report::report(
-        &layout,
+        &draft,
         unplaced,
         lower_bound,
         may_stay_pending,

@@ -1,75 +1,82 @@
-//! Takes back pods whose rules no longer hold.
+//! Takes back pods whose constraints no longer hold.
 //!
 //! Pods get their domains before their nodes. When a subnet or a limit then runs out, or a new node
-//! opens a domain that nobody counted on, the pods that did get a node can be left out of balance or
-//! without their company.
+//! adds a domain that was not expected, the pods that did get a node can break a spread or lack the
+//! pods that their affinity selects.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use typed_index_collections::ti_vec;
 
-use super::budget::Draw;
-use super::layout::{Launch, Layout, Purpose};
-use crate::marks::NO_LIMIT;
-use crate::model::Role;
+use super::budget::AddressDemand;
+use super::draft::{DraftPlan, Launch, Purpose};
+use crate::index::{CounterId, GroupId, NodeId, VariantId};
+use crate::model::ConstraintKind;
+use crate::tallies::NO_LIMIT;
 
-impl Layout<'_> {
-    /// Makes every required rule hold, and brings the counts up to date. Returns the groups that
-    /// lost pods.
-    pub(super) fn repair(&mut self) -> FxHashSet<usize> {
-        let mut losers = FxHashSet::default();
+impl DraftPlan<'_> {
+    /// Makes every required constraint hold, and brings the counts up to date. Returns the groups
+    /// that lost pods.
+    pub(super) fn repair(&mut self) -> FxHashSet<GroupId> {
+        let mut affected = FxHashSet::default();
         loop {
             self.recount();
             let before = self.waiting.clone();
-            let mut changed = self.evict_crowded();
+            let mut changed = self.remove_over_limit();
             if changed.is_empty() {
-                changed = self.evict_lonely();
+                changed = self.remove_unmet_affinity();
             }
             if changed.is_empty() {
-                return losers;
+                return affected;
             }
             self.recount();
-            losers.extend((0..before.len()).filter(|group| self.waiting[*group] > before[*group]));
-            changed.into_iter().for_each(|berth| self.shrink(berth));
-            self.berths.retain(|berth| {
-                berth.planned > 0 || berth.launch.is_none_or(|l| l.purpose != Purpose::Pods)
+            affected.extend(
+                before
+                    .keys()
+                    .filter(|group| self.waiting[*group] > before[*group]),
+            );
+            changed.into_iter().for_each(|node| self.shrink(node));
+            self.nodes.retain(|node| {
+                node.planned > 0 || node.launch.is_none_or(|l| l.purpose != Purpose::Pods)
             });
         }
     }
 
-    /// Evicts pods where a count has passed its limit. Returns the nodes that changed.
-    fn evict_crowded(&mut self) -> Vec<usize> {
+    /// Takes back pods where a count has passed its limit. Returns the nodes that changed.
+    fn remove_over_limit(&mut self) -> Vec<NodeId> {
         let model = self.model;
-        let mut floors = vec![None; model.counters.len()];
+        let mut floors = ti_vec![None; model.counters.len()];
         let mut changed = Vec::new();
-        for index in (0..self.berths.len()).rev() {
-            for share in 0..self.berths[index].shares.len() {
-                let (kind, count) = self.berths[index].shares[share];
-                let (marks, site) = (&model.kinds[kind].marks, self.berths[index].site);
+        for index in self.nodes.keys().rev() {
+            for share in 0..self.nodes[index].shares.len() {
+                let (variant, count) = self.nodes[index].shares[share];
+                let (tallies, profile) =
+                    (&model.variants[variant].tallies, self.nodes[index].profile);
                 let mut excess = 0;
-                for mark in marks
+                for tally in tallies
                     .iter()
-                    .filter(|mark| !model.counters[mark.counter].soft)
+                    .filter(|tally| !model.counters[tally.counter].soft)
                 {
                     // A spread binds only the pods that have it. Anti-affinity binds both sides.
-                    if mark.limit == NO_LIMIT && model.counters[mark.counter].is_spread() {
+                    if tally.limit == NO_LIMIT && model.counters[tally.counter].is_spread() {
                         continue;
                     }
                     let Some(present) =
-                        self.tallies
-                            .around(mark.counter, site, &self.berths[index].marks)
+                        self.topology
+                            .around(tally.counter, profile, &self.nodes[index].tallies)
                     else {
                         continue;
                     };
-                    let held = if model.counters[mark.counter].is_spread() {
+                    let held = if model.counters[tally.counter].is_spread() {
                         NO_LIMIT
                     } else {
                         present.limit
                     };
                     let floor =
-                        *floors[mark.counter].get_or_insert_with(|| self.floor(mark.counter));
+                        *floors[tally.counter].get_or_insert_with(|| self.floor(tally.counter));
                     let over = present
                         .count
-                        .saturating_sub(mark.limit.min(held).saturating_add(floor));
-                    excess = excess.max(if over > 0 && mark.count == 0 {
+                        .saturating_sub(tally.limit.min(held).saturating_add(floor));
+                    excess = excess.max(if over > 0 && tally.count == 0 {
                         count
                     } else {
                         over.min(count)
@@ -78,14 +85,14 @@ impl Layout<'_> {
                 if excess == 0 {
                     continue;
                 }
-                for mark in marks.wide.iter() {
-                    if let Some(domain) = model.domain(mark.counter, site) {
-                        self.tallies[mark.counter].domains[domain].count -= mark.count * excess;
+                for tally in tallies.in_domains.iter() {
+                    if let Some(domain) = model.domain(tally.counter, profile) {
+                        self.topology[tally.counter].domains[domain].count -= tally.count * excess;
                     }
                 }
-                let mut shares = self.berths[index].shares.clone();
+                let mut shares = self.nodes[index].shares.clone();
                 shares[share].1 -= excess;
-                self.refurnish(index, &shares);
+                self.replace_pods(index, &shares);
                 changed.push(index);
                 // Its other shares have moved, and are looked at in the next pass.
                 break;
@@ -94,122 +101,131 @@ impl Layout<'_> {
         changed
     }
 
-    /// Lets the pods with required affinity arrive one after another, and evicts those whose company
-    /// never comes. Returns the nodes that changed.
-    fn evict_lonely(&mut self) -> Vec<usize> {
+    /// Lets the pods with required affinity arrive one after another, and takes back those whose
+    /// affinity is never met. Returns the nodes that changed.
+    fn remove_unmet_affinity(&mut self) -> Vec<NodeId> {
         let model = self.model;
-        let is_required = |counter: usize| {
-            model.counters[counter].role == Role::Affinity && !model.counters[counter].soft
+        let is_required = |counter: CounterId| {
+            model.counters[counter].kind == ConstraintKind::Affinity
+                && !model.counters[counter].soft
         };
-        if !(0..model.counters.len()).any(is_required) {
+        if !model.counters.keys().any(is_required) {
             return Vec::new();
         }
-        let place = |counter: usize, berth: usize| match model.counters[counter].per_node {
-            true => Some(berth),
-            false => model.domain(counter, self.berths[berth].site),
+        let place = |counter: CounterId, node: NodeId| match model.counters[counter].per_node {
+            true => Some(usize::from(node)),
+            false => model.domain(counter, self.nodes[node].profile),
         };
-        let mut arrived: FxHashMap<usize, FxHashSet<usize>> = FxHashMap::default();
-        let arrive = |arrived: &mut FxHashMap<usize, FxHashSet<usize>>,
-                      marks: &crate::model::Presence,
-                      berth| {
-            for mark in marks.iter().filter(|mark| is_required(mark.counter)) {
-                if let Some(place) = place(mark.counter, berth) {
-                    arrived.entry(mark.counter).or_default().insert(place);
+        let mut arrived: FxHashMap<CounterId, FxHashSet<usize>> = FxHashMap::default();
+        let arrive = |arrived: &mut FxHashMap<CounterId, FxHashSet<usize>>,
+                      tallies: &crate::model::PodTallies,
+                      node| {
+            for tally in tallies.iter().filter(|tally| is_required(tally.counter)) {
+                if let Some(place) = place(tally.counter, node) {
+                    arrived.entry(tally.counter).or_default().insert(place);
                 }
             }
         };
         let mut expected = Vec::new();
-        for (index, berth) in self.berths.iter().enumerate() {
-            arrive(&mut arrived, &self.occupants(index).marks, index);
-            for (kind, _) in &berth.shares {
-                if model.kinds[*kind].company.is_empty() {
-                    arrive(&mut arrived, &model.kinds[*kind].marks, index);
+        for (index, node) in self.nodes.iter_enumerated() {
+            arrive(&mut arrived, &self.bound_pods(index).tallies, index);
+            for (variant, _) in &node.shares {
+                if model.variants[*variant].affinities.is_empty() {
+                    arrive(&mut arrived, &model.variants[*variant].tallies, index);
                 } else {
-                    expected.push((index, *kind));
+                    expected.push((index, *variant));
                 }
             }
         }
-        let required = |kind: usize| {
-            model.kinds[kind]
-                .company
+        let required = |variant: VariantId| {
+            model.variants[variant]
+                .affinities
                 .iter()
-                .filter(|company| is_required(company.counter))
+                .filter(|affinity| is_required(affinity.counter))
         };
         loop {
             let before = expected.len();
-            expected.retain(|(berth, kind)| {
+            expected.retain(|(node, variant)| {
                 let near = |counter| {
                     arrived
                         .get(&counter)
-                        .zip(place(counter, *berth))
+                        .zip(place(counter, *node))
                         .is_some_and(|(a, p)| a.contains(&p))
                 };
-                let welcome = required(*kind).all(|company| near(company.counter));
+                let welcome = required(*variant).all(|affinity| near(affinity.counter));
                 if welcome {
-                    arrive(&mut arrived, &model.kinds[*kind].marks, *berth);
+                    arrive(&mut arrived, &model.variants[*variant].tallies, *node);
                 }
                 !welcome
             });
             if expected.len() < before {
                 continue;
             }
-            let founds =
-                |kind: usize| required(kind).all(|c| c.own && !arrived.contains_key(&c.counter));
-            let Some(founder) = expected.iter().position(|(_, kind)| founds(*kind)) else {
+            let may_be_first = |variant: VariantId| {
+                required(variant).all(|c| c.selects_self && !arrived.contains_key(&c.counter))
+            };
+            let Some(first_of_set) = expected
+                .iter()
+                .position(|(_, variant)| may_be_first(*variant))
+            else {
                 break;
             };
-            let (berth, kind) = expected.remove(founder);
-            arrive(&mut arrived, &model.kinds[kind].marks, berth);
+            let (node, variant) = expected.remove(first_of_set);
+            arrive(&mut arrived, &model.variants[variant].tallies, node);
         }
-        for (berth, kind) in &expected {
-            let shares: Vec<_> = self.berths[*berth]
+        for (node, variant) in &expected {
+            let shares: Vec<_> = self.nodes[*node]
                 .shares
                 .iter()
                 .copied()
-                .filter(|share| share.0 != *kind)
+                .filter(|share| share.0 != *variant)
                 .collect();
-            self.refurnish(*berth, &shares);
+            self.replace_pods(*node, &shares);
         }
-        expected.into_iter().map(|(berth, _)| berth).collect()
+        expected.into_iter().map(|(node, _)| node).collect()
     }
 
-    /// Swaps a new node for the cheapest one at its site that holds its pods and takes no more of
-    /// any limit or subnet.
-    fn shrink(&mut self, index: usize) {
-        let (model, berth) = (self.model, &self.berths[index]);
-        let Some(launch) = berth
+    /// Swaps a new node for the cheapest one of its profile that holds its pods and takes no more
+    /// of any limit or subnet.
+    fn shrink(&mut self, index: NodeId) {
+        let (model, node) = (self.model, &self.nodes[index]);
+        let Some(launch) = node
             .launch
-            .filter(|launch| launch.purpose == Purpose::Pods && berth.planned > 0)
+            .filter(|launch| launch.purpose == Purpose::Pods && node.planned > 0)
         else {
             return;
         };
         let (present, load, reserved) = (
-            &model.offers[launch.offer],
-            berth.load(model),
-            self.draw(index, 0, 0),
+            &model.offerings[launch.offering],
+            node.load(model),
+            self.address_demand(index, 0, 0),
         );
-        let pods = model.daemons[berth.site].pods() + berth.planned;
-        let growth = |offer| Draw::reserving(model, offer, launch.subnet, pods).beyond(reserved);
-        let smaller = model.site_offers[berth.site]
+        let pods = model.daemons[node.profile].pods() + node.planned;
+        let growth = |offering| {
+            AddressDemand::reserving(model, offering, launch.subnet, pods).beyond(reserved)
+        };
+        let smaller = model.profile_offerings[node.profile]
             .iter()
             .copied()
-            .take_while(|offer| *offer != launch.offer)
-            .find(|offer| {
-                let offer = &model.offers[*offer];
-                let mut limits = model.pool(offer).limits.iter();
-                !offer.blocked
-                    && offer.is_exotic() <= present.is_exotic()
-                    && load.fits(&offer.usable)
-                    && self.budget.room.affords(growth(offer))
+            .take_while(|offering| *offering != launch.offering)
+            .find(|offering| {
+                let offering = &model.offerings[*offering];
+                let mut limits = model.pool(offering).limits.iter();
+                !offering.blocked
+                    && offering.is_exotic() <= present.is_exotic()
+                    && load.fits(&offering.usable)
+                    && self.budget.free_if_capped.affords(growth(offering))
                     && limits.all(|(name, _)| {
-                        offer.size.capacity.get(name) <= present.size.capacity.get(name)
+                        offering.size.capacity.get(name) <= present.size.capacity.get(name)
                     })
             });
-        if let Some(offer) = smaller {
-            let shares = berth.shares.clone();
-            self.budget.room.take(growth(&model.offers[offer]));
-            self.berths[index].launch = Some(Launch { offer, ..launch });
-            self.refurnish(index, &shares);
+        if let Some(offering) = smaller {
+            let shares = node.shares.clone();
+            self.budget
+                .free_if_capped
+                .take(growth(&model.offerings[offering]));
+            self.nodes[index].launch = Some(Launch { offering, ..launch });
+            self.replace_pods(index, &shares);
         }
     }
 }

@@ -1,26 +1,28 @@
-//! Writes a layout down as a plan.
+//! Writes a draft down as a plan.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use typed_index_collections::TiVec;
 
 use super::alternatives::Alternatives;
-use super::budget::Draw;
-use super::caps::Cap;
-use super::layout::{Berth, Layout, Purpose};
+use super::budget::AddressDemand;
+use super::caps::PodCap;
+use super::draft::{DraftPlan, PlannedNode, Purpose};
 use super::warnings;
-use crate::vector::ADDRESSES;
+use crate::index::{NodeId, OfferingId, ProfileId, SubnetId};
+use crate::vector::POD_ADDRESSES;
 use crate::{Labels, NewNode, PODS, Placement, Plan, Resources, Share, SubnetUse, Unplaced, Usd};
 
 /// `may_stay_pending` is how many pods kube-scheduler may leave waiting in spite of the allowance.
 pub(super) fn report(
-    layout: &Layout<'_>,
+    draft: &DraftPlan<'_>,
     unplaced: Vec<Unplaced>,
     lower_bound: Usd,
     may_stay_pending: u32,
 ) -> Plan {
-    let input = layout.model.input;
+    let input = draft.model.input;
     let subnets = input.subnets.iter().map(|subnet| SubnetUse {
         id: subnet.id.clone(),
         zone: subnet.zone.clone(),
@@ -28,42 +30,45 @@ pub(super) fn report(
         free_prefixes: subnet.free_prefixes,
         ..SubnetUse::default()
     });
-    let mut writer = Writer {
-        layout,
+    let mut writer = PlanWriter {
+        draft,
         subnets: subnets.collect(),
-        alternatives: Alternatives::new(layout),
+        alternatives: Alternatives::new(draft),
         labels: FxHashMap::default(),
         daemon_sets: FxHashMap::default(),
     };
-    let existing_nodes = (0..input.nodes.len())
+    let existing_nodes = draft
+        .model
+        .nodes
+        .keys()
         .filter_map(|index| writer.placement(index))
         .collect();
-    let caps = layout.caps();
+    let caps = draft.caps();
     let mut new_nodes: Vec<NewNode> = Vec::with_capacity(caps.len());
-    for cap in &caps {
+    for (position, cap) in caps.iter().enumerate() {
         // Nodes with the same pods come in a row.
-        let is_twin = |other: &Berth| {
-            let berth = &layout.berths[cap.berth];
-            other.shares == berth.shares
-                && layout.model.daemons[other.site].daemon_sets
-                    == layout.model.daemons[berth.site].daemon_sets
+        let has_same_pods = |other: &PlannedNode| {
+            let node = &draft.nodes[cap.node];
+            other.shares == node.shares
+                && draft.model.daemons[other.profile].daemon_sets
+                    == draft.model.daemons[node.profile].daemon_sets
         };
         let pods = match new_nodes
             .last()
-            .filter(|_| is_twin(&layout.berths[cap.berth - 1]))
+            .filter(|_| has_same_pods(&draft.nodes[caps[position - 1].node]))
         {
-            Some(twin) => (
-                twin.pods.clone(),
-                twin.shares.clone(),
-                twin.requested.clone(),
+            Some(previous) => (
+                previous.pods.clone(),
+                previous.shares.clone(),
+                previous.requested.clone(),
             ),
-            None => writer.pods(cap.berth),
+            None => writer.pods(cap.node),
         };
         new_nodes.push(writer.new_node(cap, pods));
     }
     let mut plan = Plan {
         fits: unplaced.is_empty(),
-        hourly_cost: layout.cost(),
+        hourly_cost: draft.cost(),
         allowance_hourly_cost: new_nodes
             .iter()
             .map(|node| node.allowance_hourly_cost)
@@ -76,34 +81,35 @@ pub(super) fn report(
         price_source: input.catalogue.price_source().to_owned(),
         new_nodes,
         existing_nodes,
-        subnets: writer.subnets,
+        subnets: writer.subnets.raw,
         unplaced,
         may_stay_pending,
         warnings: Vec::new(),
     };
-    plan.warnings = warnings::of(layout, &plan, &writer.alternatives.too_few);
+    plan.warnings = warnings::of(draft, &plan, &writer.alternatives.too_few);
     plan
 }
 
 /// A node's planned pods by workload and by group, and what all its pods request.
 type Pods = (BTreeMap<String, u32>, Vec<Share>, Resources);
 
-struct Writer<'l, 'm> {
-    layout: &'l Layout<'m>,
-    subnets: Vec<SubnetUse>,
+/// Turns the nodes of a draft into those of the plan, and sums up their use of subnets.
+struct PlanWriter<'l, 'm> {
+    draft: &'l DraftPlan<'m>,
+    subnets: TiVec<SubnetId, SubnetUse>,
     alternatives: Alternatives<'l, 'm>,
-    /// By offer.
-    labels: FxHashMap<usize, Arc<Labels>>,
-    /// By site.
-    daemon_sets: FxHashMap<usize, Arc<Vec<String>>>,
+    /// The labels of each offering, shared by its nodes.
+    labels: FxHashMap<OfferingId, Arc<Labels>>,
+    /// The DaemonSets of each profile, shared by its nodes.
+    daemon_sets: FxHashMap<ProfileId, Arc<Vec<String>>>,
 }
 
-impl Writer<'_, '_> {
-    fn placement(&mut self, index: usize) -> Option<Placement> {
-        let growth = self.layout.draw(index, 0, 0);
-        self.book(growth, growth);
-        let node = &self.layout.model.input.nodes[index];
-        (self.layout.berths[index].planned > 0).then(|| {
+impl PlanWriter<'_, '_> {
+    fn placement(&mut self, index: NodeId) -> Option<Placement> {
+        let growth = self.draft.address_demand(index, 0, 0);
+        self.add_to_subnets(growth, growth);
+        let node = &self.draft.model.nodes[index];
+        (self.draft.nodes[index].planned > 0).then(|| {
             let (pods, shares, requested) = self.pods(index);
             Placement {
                 node: node.name.clone(),
@@ -115,22 +121,27 @@ impl Writer<'_, '_> {
         })
     }
 
-    fn new_node(&mut self, cap: &Cap, (pods, shares, requested): Pods) -> NewNode {
-        let model = self.layout.model;
-        let (input, offer) = (model.input, &model.offers[cap.launch.offer]);
-        let (location, daemons) = (&model.locations[offer.location], &model.daemons[offer.site]);
-        let addressed = daemons.need[ADDRESSES] as u32 + self.layout.berths[cap.berth].addressed;
-        let needed = input.cni.addresses(offer.instance, addressed, cap.max_pods);
-        let needed = Draw::new(needed, cap.launch.subnet, location.pod_subnet);
-        let reserved = Draw::reserving(model, offer, cap.launch.subnet, cap.max_pods);
-        self.book(needed, reserved);
-        let labels = self.labels.entry(cap.launch.offer).or_insert_with(|| {
-            let mut labels = offer.instance.labels();
+    fn new_node(&mut self, cap: &PodCap, (pods, shares, requested): Pods) -> NewNode {
+        let model = self.draft.model;
+        let (input, offering) = (model.input, &model.offerings[cap.launch.offering]);
+        let (location, daemons) = (
+            &model.locations[offering.location],
+            &model.daemons[offering.profile],
+        );
+        let addressed = daemons.need[POD_ADDRESSES] as u32 + self.draft.nodes[cap.node].addressed;
+        let needed = input
+            .cni
+            .addresses(offering.instance, addressed, cap.max_pods);
+        let needed = AddressDemand::new(needed, cap.launch.subnet, location.pod_subnet);
+        let reserved = AddressDemand::reserving(model, offering, cap.launch.subnet, cap.max_pods);
+        self.add_to_subnets(needed, reserved);
+        let labels = self.labels.entry(cap.launch.offering).or_insert_with(|| {
+            let mut labels = offering.instance.labels();
             labels.extend(location.labels.clone());
             Arc::new(labels)
         });
         let labels = Arc::clone(labels);
-        let daemon_sets = self.daemon_sets.entry(offer.site).or_insert_with(|| {
+        let daemon_sets = self.daemon_sets.entry(offering.profile).or_insert_with(|| {
             let name = |index: &usize| input.daemon_sets[*index].workload.clone();
             Arc::new(daemons.daemon_sets.iter().map(name).collect())
         });
@@ -143,16 +154,16 @@ impl Writer<'_, '_> {
         };
         let allowance = cap.launch.purpose == Purpose::Allowance && shares.is_empty();
         NewNode {
-            pool: model.pool(offer).name.clone(),
-            instance_type: offer.instance.name.clone(),
+            pool: model.pool(offering).name.clone(),
+            instance_type: offering.instance.name.clone(),
             zone: location.zone.clone(),
             subnet: cap
                 .launch
                 .subnet
-                .map(|subnet| input.subnets[subnet].id.clone()),
+                .map(|subnet| model.subnets[subnet].id.clone()),
             pod_subnet,
             capacity_type: location.capacity_type,
-            hourly_cost: offer.price,
+            hourly_cost: offering.price,
             max_pods: cap.max_pods,
             capped: cap.max_pods < cap.full,
             addresses: needed.total(),
@@ -164,7 +175,7 @@ impl Writer<'_, '_> {
             shares,
             daemon_sets,
             requested,
-            allocatable: offer
+            allocatable: offering
                 .size
                 .allocatable
                 .clone()
@@ -174,7 +185,7 @@ impl Writer<'_, '_> {
         }
     }
 
-    fn book(&mut self, needed: Draw, reserved: Draw) {
+    fn add_to_subnets(&mut self, needed: AddressDemand, reserved: AddressDemand) {
         needed
             .parts()
             .for_each(|(subnet, taken)| self.subnets[subnet].needed += taken.total);
@@ -184,28 +195,25 @@ impl Writer<'_, '_> {
         }
     }
 
-    fn pods(&self, index: usize) -> Pods {
-        let (model, berth) = (self.layout.model, &self.layout.berths[index]);
-        let occupants = self.layout.occupants(index);
+    fn pods(&self, index: NodeId) -> Pods {
+        let (model, node) = (self.draft.model, &self.draft.nodes[index]);
+        let bound_pods = self.draft.bound_pods(index);
         let (mut pods, mut requested) = (BTreeMap::new(), Resources::default());
-        let running = model
-            .input
-            .nodes
-            .get(index)
-            .map_or(&[][..], |node| &node.pods);
+        let running = model.nodes.get(index).map_or(&[][..], |node| &node.pods);
         for group in running.iter().filter(|group| group.count > 0) {
             requested.add(&group.pod.requests, group.count.into());
         }
-        for daemons in &occupants.daemon_sets {
+        for daemons in &bound_pods.daemon_sets {
             requested.add(&model.input.daemon_sets[*daemons].pod.requests, 1);
         }
-        let mut shares: Vec<Share> = Vec::with_capacity(berth.shares.len());
-        for (group, count) in berth
+        let mut shares: Vec<Share> = Vec::with_capacity(node.shares.len());
+        for (group, count) in node
             .shares
             .iter()
-            .map(|(kind, count)| (model.kinds[*kind].group, *count))
+            .map(|(variant, count)| (model.variants[*variant].group, *count))
         {
-            let waiting = &model.input.pods[group];
+            let waiting = &model.pods[group];
+            let group = usize::from(group);
             *pods.entry(waiting.workload.clone()).or_default() += count;
             requested.add(&waiting.pod.requests, count.into());
             match shares.last_mut().filter(|share| share.group == group) {
@@ -213,7 +221,7 @@ impl Writer<'_, '_> {
                 None => shares.push(Share { group, count }),
             }
         }
-        requested.set(PODS, i64::from(occupants.pods()) + i64::from(berth.planned));
+        requested.set(PODS, i64::from(bound_pods.pods()) + i64::from(node.planned));
         (pods, shares, requested)
     }
 }

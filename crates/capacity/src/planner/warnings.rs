@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use super::explain::{listed, plural};
-use super::layout::Layout;
+use super::draft::DraftPlan;
+use super::wording::{listed, plural};
+use crate::index::PoolId;
 use crate::{CapacityType, Cni, Input, Plan, VpcCni};
 
 /// `too_few` holds the pools and labels whose `minValues` some node misses.
-pub(super) fn of(layout: &Layout<'_>, plan: &Plan, too_few: &[(usize, &str)]) -> Vec<String> {
-    let (model, input) = (layout.model, layout.model.input);
+pub(super) fn of(draft: &DraftPlan<'_>, plan: &Plan, too_few: &[(PoolId, &str)]) -> Vec<String> {
+    let (model, input) = (draft.model, draft.model.input);
     let mut warnings = Vec::new();
-    for (pool, reason) in input.pools.iter().zip(&model.barren) {
+    for (pool, reason) in input.pools.iter().zip(&model.pool_errors) {
         warnings.extend(
             reason
                 .as_ref()
@@ -27,7 +28,7 @@ pub(super) fn of(layout: &Layout<'_>, plan: &Plan, too_few: &[(usize, &str)]) ->
         warnings.push(format!(
             "pool {}: some nodes have fewer alternatives than minValues asks for {key}, because larger types would pass a limit, \
              take more addresses or not suit their pods",
-            input.pools[*pool].name
+            model.pools[*pool].name
         ));
     }
     let unpriced: BTreeSet<_> = plan
@@ -74,7 +75,7 @@ pub(super) fn of(layout: &Layout<'_>, plan: &Plan, too_few: &[(usize, &str)]) ->
     {
         warnings.extend(of_cni(input, vpc, plan));
     }
-    warnings.extend(unused_zones(layout, plan));
+    warnings.extend(unused_zones(draft, plan));
     if plan.may_stay_pending > 0 {
         warnings.push(format!(
             "kube-scheduler places pods its own way, and may leave {} waiting for one more node",
@@ -112,36 +113,39 @@ fn of_cni(input: &Input, vpc: &VpcCni, plan: &Plan) -> Vec<String> {
 }
 
 /// Zones that pods with a spread over zones are kept out of for lack of addresses.
-fn unused_zones(layout: &Layout<'_>, plan: &Plan) -> Option<String> {
-    let model = layout.model;
+fn unused_zones(draft: &DraftPlan<'_>, plan: &Plan) -> Option<String> {
+    let model = draft.model;
     let mut zones = BTreeSet::new();
     for group in model
         .order
         .iter()
         .filter(|_| !plan.subnets.is_empty() && !plan.new_nodes.is_empty())
     {
-        let waiting = &model.input.pods[*group];
+        let waiting = &model.pods[*group];
         let over_zones = model.groups[*group]
-            .rules
+            .constraints
             .iter()
-            .map(|rule| rule.counter)
+            .map(|constraint| constraint.counter)
             .find(|counter| {
                 let counter = model.counters[*counter];
                 counter.is_spread()
-                    && crate::keys::canonical(model.views[counter.view].key) == crate::keys::ZONE
+                    && crate::keys::canonical(model.domain_maps[counter.domain_map].key)
+                        == crate::keys::ZONE
             });
         let Some(counter) = over_zones else { continue };
-        let open = &layout.tallies[counter].open;
+        let open = &draft.topology[counter].open;
         if waiting.count as usize <= open.iter().filter(|open| **open).count() {
             continue;
         }
         let unused = model
-            .strict(*group)
-            .sites
+            .required_variant(*group)
+            .profiles
             .iter()
-            .filter(|site| model.domain(counter, *site).is_some_and(|d| !open[d]));
+            .filter(|profile| model.domain(counter, *profile).is_some_and(|d| !open[d]));
         zones.extend(
-            unused.filter_map(|site| Some(&model.locations[model.sites[site].location?].zone)),
+            unused.filter_map(|profile| {
+                Some(&model.locations[model.profiles[profile].location?].zone)
+            }),
         );
     }
     (!zones.is_empty()).then(|| {

@@ -298,7 +298,7 @@ fn a_full_zone_with_a_node_holds_the_whole_spread_back() {
 }
 
 #[test]
-fn dearer_nodes_are_bought_when_the_cheapest_would_run_out_of_addresses() {
+fn more_expensive_nodes_are_bought_when_the_cheapest_would_run_out_of_addresses() {
     let mut input = input(
         types(&["c6a.large", "m6a.4xlarge"]),
         vec![group(24, pod("web", 1900, 512))],

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use davit_capacity::{Input, Plan, Pod, PodGroup, Pool, Spread, Usd, Weighted, keys};
 
-use crate::support::mixes::Mixer;
+use crate::support::generator::Generator;
 use crate::support::{app, checked, families, group, input, labels, node, pod, term, types};
 
 fn padded(mut input: Input) -> Plan {
@@ -13,11 +13,11 @@ fn padded(mut input: Input) -> Plan {
 }
 
 fn workloads(seed: u64, count: u32, most: u32) -> Vec<PodGroup> {
-    let mut mixer = Mixer::new(seed);
+    let mut generator = Generator::new(seed);
     let workload = |index| {
         group(
-            mixer.between(1, most),
-            mixer.constrained_pod(&format!("app-{index}")),
+            generator.between(1, most),
+            generator.constrained_pod(&format!("app-{index}")),
         )
     };
     (0..count).map(workload).collect()
@@ -56,15 +56,21 @@ fn a_full_zone_does_not_make_a_large_plan_pay_for_room_in_the_others() {
     const PODS: u32 = 3000;
     const MIXES: u32 = 14;
     let allowance = |seed: u32| {
-        let mut mixer = Mixer::new(seed.into());
+        let mut generator = Generator::new(seed.into());
         let (mut left, mut pods) = (PODS, Vec::new());
         while left > 0 {
-            let most = PODS / mixer.pick(&[1, 3, 10, 30]);
-            let (count, name) = (mixer.between(1, most).min(left), format!("a{}", pods.len()));
-            let mut pod = mixer.plain_pod(&name);
+            let most = PODS / generator.pick(&[1, 3, 10, 30]);
+            let (count, name) = (
+                generator.between(1, most).min(left),
+                format!("a{}", pods.len()),
+            );
+            let mut pod = generator.plain_pod(&name);
             pod.spread_by_default = true;
-            pod.spread
-                .extend(mixer.one_in(2).then(|| Spread::new(keys::ZONE, app(&name))));
+            pod.spread.extend(
+                generator
+                    .one_in(2)
+                    .then(|| Spread::new(keys::ZONE, app(&name))),
+            );
             pods.push(group(count, pod));
             left -= count;
         }
@@ -79,20 +85,20 @@ fn a_full_zone_does_not_make_a_large_plan_pay_for_room_in_the_others() {
 #[test]
 fn pods_that_prefer_to_be_apart_stay_apart() {
     for seed in 0..4 {
-        let shy = Pod {
+        let apart = Pod {
             preferred_anti_affinity: vec![Weighted {
                 weight: 100,
-                term: term("shy", keys::HOSTNAME),
+                term: term("apart", keys::HOSTNAME),
             }],
-            ..pod("shy", 100, 128)
+            ..pod("apart", 100, 128)
         };
         let mut pods = workloads(seed, 5, 10);
-        pods.push(group(12, shy));
+        pods.push(group(12, apart));
         let plan = padded(input(families(&["c6a", "m6a", "r6a"]), pods));
         let counts: BTreeSet<_> = plan
             .new_nodes
             .iter()
-            .filter_map(|node| node.pods.get("shy"))
+            .filter_map(|node| node.pods.get("apart"))
             .collect();
         assert_eq!(counts, [&1].into(), "seed {seed}");
     }

@@ -179,10 +179,10 @@ fn a_soft_taint_is_avoided_only_while_there_is_a_choice() {
     input.pools[0].taints.push(taint(Effect::PreferNoSchedule));
     assert!(checked(&input).fits);
     input.pools.push(Pool {
-        name: "dear".to_owned(),
+        name: "expensive".to_owned(),
         ..families(&["r6a"])
     });
-    assert_eq!(checked(&input).new_nodes[0].pool, "dear");
+    assert_eq!(checked(&input).new_nodes[0].pool, "expensive");
 }
 
 #[test]
@@ -384,7 +384,7 @@ fn anti_affinity_over_zones_stops_at_the_number_of_zones() {
 }
 
 #[test]
-fn affinity_brings_pods_to_the_nodes_of_their_company() {
+fn affinity_brings_pods_to_the_nodes_of_the_pods_that_they_select() {
     let cache = Pod {
         anti_affinity: vec![term("cache", keys::HOSTNAME)],
         ..pod("cache", 1500, 512)

@@ -2,7 +2,7 @@
 
 use davit_capacity::{Cause, Input, MAX_NEW_NODES, Plan, PlanError, Pod, Spread, keys, plan};
 
-use crate::support::mixes::Mixer;
+use crate::support::generator::Generator;
 use crate::support::{app, checked, families, group, input, pod, term, unplaced, with_subnets};
 
 fn padded(pods: Vec<davit_capacity::PodGroup>) -> Input {
@@ -75,14 +75,14 @@ fn pods_that_need_more_nodes_than_a_plan_holds_are_told_so() {
 
 #[test]
 fn thousands_of_different_workloads_are_packed_closely() {
-    let mut mixer = Mixer::new(1);
+    let mut generator = Generator::new(1);
     let mut workload = |index| {
         group(
-            mixer.between(1, 3),
+            generator.between(1, 3),
             pod(
                 &format!("app-{index}"),
-                mixer.between(10, 3000).into(),
-                mixer.between(32, 9000).into(),
+                generator.between(10, 3000).into(),
+                generator.between(32, 9000).into(),
             ),
         )
     };

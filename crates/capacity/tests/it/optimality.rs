@@ -5,9 +5,9 @@ use davit_capacity::{
 };
 use good_lp::{Expression, ProblemVariables, Solution, SolverModel, microlp, variable};
 
-use crate::support::mixes::Mixer;
+use crate::support::generator::Generator;
 use crate::support::{
-    MIB, baseline, checked, daemon_set, families, group, input, pod, term, workload,
+    MIB, baseline, checked, daemon_set, families, group, input, pod, soak, term, workload,
 };
 
 /// Pods of each group on one node, and the node's price.
@@ -109,14 +109,14 @@ fn exact_optimum(input: &Input) -> f64 {
 #[test]
 fn small_plans_are_within_two_percent_of_the_exact_optimum() {
     let mut worst: f64 = 0.0;
-    for seed in 0..30 {
-        let mut mixer = Mixer::new(seed);
-        let groups = (0..mixer.between(2, 5)).map(|index| {
+    for seed in 0..soak(10, 30) {
+        let mut generator = Generator::new(seed);
+        let groups = (0..generator.between(2, 5)).map(|index| {
             let name = format!("app-{index}");
-            let mut pod = mixer.plain_pod(&name);
+            let mut pod = generator.plain_pod(&name);
             pod.anti_affinity
-                .extend(mixer.one_in(5).then(|| term(&name, keys::HOSTNAME)));
-            group(mixer.between(1, 8), pod)
+                .extend(generator.one_in(5).then(|| term(&name, keys::HOSTNAME)));
+            group(generator.between(1, 8), pod)
         });
         let mut input = Input {
             cni: Cni::Overlay,
@@ -237,17 +237,17 @@ fn pattern_bound(input: &Input, plan: &Plan) -> f64 {
 #[test]
 fn large_plans_are_within_three_percent_of_the_pattern_bound() {
     let mut gaps = Vec::new();
-    for seed in 0..12 {
-        let mut mixer = Mixer::new(seed);
+    for seed in 0..soak(3, 12) {
+        let mut generator = Generator::new(seed);
         let (groups, most) = [(4, 900), (12, 300), (18, 150), (26, 80)][seed as usize % 4];
-        let largest = mixer.pick(&[15, 40, 70]);
+        let largest = generator.pick(&[15, 40, 70]);
         let groups = (0..groups).map(|index| {
             let pod = pod(
                 &format!("app-{index}"),
-                100 * i64::from(mixer.between(1, largest)),
-                512 * i64::from(mixer.between(1, largest / 2)),
+                100 * i64::from(generator.between(1, largest)),
+                512 * i64::from(generator.between(1, largest / 2)),
             );
-            group(mixer.between(most / 4, most), pod)
+            group(generator.between(most / 4, most), pod)
         });
         let sizes = ["large", "xlarge", "2xlarge", "4xlarge", "8xlarge"];
         let mut input = Input {
@@ -264,24 +264,25 @@ fn large_plans_are_within_three_percent_of_the_pattern_bound() {
         gaps.push(cost / bound - 1.0);
     }
     gaps.sort_by(f64::total_cmp);
+    let worst = gaps[gaps.len() - 1];
     println!(
         "above the bound by {:.2}% in the median and {:.2}% at worst",
-        100.0 * gaps[6],
-        100.0 * gaps[11]
+        100.0 * gaps[gaps.len() / 2],
+        100.0 * worst
     );
-    assert!(gaps[11] <= 0.03, "{gaps:?}");
+    assert!(worst <= 0.03, "{gaps:?}");
 }
 
 #[test]
-fn no_plan_is_dearer_than_our_rendition_of_karpenters_method() {
-    let (mut savings, mut dearer) = (Vec::new(), Vec::new());
-    for seed in 0..300 {
-        let mut mixer = Mixer::new(seed);
-        let most = mixer.pick(&[3, 10, 40]);
-        let groups = (0..mixer.between(1, 14)).map(|i| {
+fn no_plan_costs_more_than_our_rendition_of_karpenters_method() {
+    let (mut savings, mut costlier) = (Vec::new(), Vec::new());
+    for seed in 0..soak(60, 300) {
+        let mut generator = Generator::new(seed);
+        let most = generator.pick(&[3, 10, 40]);
+        let groups = (0..generator.between(1, 14)).map(|i| {
             group(
-                mixer.between(1, most),
-                mixer.constrained_pod(&format!("app-{i}")),
+                generator.between(1, most),
+                generator.constrained_pod(&format!("app-{i}")),
             )
         });
         let mut input = Input {
@@ -296,7 +297,7 @@ fn no_plan_is_dearer_than_our_rendition_of_karpenters_method() {
             plan.fits && theirs.unplaced == 0 && theirs.nodes > 0,
             "seed {seed}"
         );
-        dearer.extend((plan.hourly_cost > theirs.hourly_cost).then_some((
+        costlier.extend((plan.hourly_cost > theirs.hourly_cost).then_some((
             seed,
             plan.hourly_cost,
             theirs.hourly_cost,
@@ -308,7 +309,7 @@ fn no_plan_is_dearer_than_our_rendition_of_karpenters_method() {
         "cheaper by {:.1}% in the median",
         100.0 * savings[savings.len() / 2]
     );
-    assert_eq!(dearer, []);
+    assert_eq!(costlier, []);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::support::{
 };
 
 #[test]
-fn two_smaller_nodes_win_over_a_dearer_large_one() {
+fn two_smaller_nodes_win_over_a_more_expensive_large_one() {
     let mut input = input(
         families(&["c6a"]),
         vec![group(1, pod("web", 1000, 0)), group(1, pod("db", 3000, 0))],

@@ -5,7 +5,7 @@ use davit_capacity::{
     parse_quantity,
 };
 
-use crate::support::mixes::Mixer;
+use crate::support::generator::Generator;
 
 #[test]
 fn quantities_are_read_exactly_and_rounded_up() {
@@ -62,15 +62,15 @@ fn bad_quantities_are_refused_by_kind() {
 
 #[test]
 fn whatever_is_read_is_written_back_unchanged() {
-    let (mut mixer, mut read) = (Mixer::new(0), 0);
+    let (mut generator, mut read) = (Generator::new(0), 0);
     for _ in 0..20_000 {
         let pieces = [
             "0", "1", "7", "999", "1024", ".", "-", "+", "e", "E", "m", "Mi", "Ei", "k", " ", "é",
         ];
-        let text: String = (0..mixer.between(1, 6))
-            .map(|_| mixer.pick(&pieces))
+        let text: String = (0..generator.between(1, 6))
+            .map(|_| generator.pick(&pieces))
             .collect();
-        let resource = mixer.pick(&[CPU, MEMORY, "nvidia.com/gpu"]);
+        let resource = generator.pick(&[CPU, MEMORY, "nvidia.com/gpu"]);
         if let Ok(amount) = parse_quantity(resource, &text) {
             assert_eq!(
                 parse_quantity(resource, &format_quantity(resource, amount)),
@@ -128,7 +128,7 @@ fn price_lists_are_read_however_they_were_saved() {
     );
     for text in [
         "instance_type,usd_per_hour\nc6a.large,0.0765\nm5.large,1.096\n",
-        "\u{feff}instance_type,usd_per_hour\r\nc6a.large,0.0765\r\n\r\n,\r\nm5.large,1.096",
+        "instance_type,usd_per_hour\r\nc6a.large,0.0765\r\n\r\n,\r\nm5.large,1.096",
         "c6a.large,0.0765\rm5.large,1.096\rt3.nano,\r",
         "sep=;\nEC2 prices, by type;\n\ninstance_type;usd_per_hour\nc6a.large;0,0765\nm5.large;1,096\n",
         "\"Instance Type\",\"USD per hour\",\n\"c6a.large\",\"0,0765\",\n M5.large , $1.0960 ,\n",

@@ -2,33 +2,34 @@
 
 use davit_capacity::{Input, NewNode, Node, Plan, Pod, Share, Spread, Usd, check, keys, plan};
 
-use crate::support::mixes::Mixer;
+use crate::support::generator::Generator;
 use crate::support::{
-    app, checked, families, group, input, labels, pod, term, types, with_subnets, zone,
+    app, checked, families, group, input, labels, pod, soak, term, types, with_subnets, zone,
 };
 
 #[test]
 fn the_checker_accepts_the_plan_for_any_input() {
     let (mut fitting, mut nodes) = (0, 0);
-    for seed in 0..1000 {
-        let input = Mixer::new(seed).anything();
+    let seeds = soak(200, 1000);
+    for seed in 0..seeds as u64 {
+        let input = Generator::new(seed).anything();
         let plan = plan(&input).unwrap();
         assert_eq!(check(&input, &plan), [], "seed {seed}");
         fitting += usize::from(plan.fits);
         nodes += plan.new_nodes.len();
     }
     assert!(
-        fitting > 200 && nodes > 2500,
+        fitting > seeds / 5 && nodes > seeds * 5 / 2,
         "{fitting} plans fit, on {nodes} nodes"
     );
 }
 
 #[test]
 fn the_same_input_gives_the_same_plan() {
-    for seed in 0..40 {
+    for seed in 0..soak(10, 40) {
         assert_eq!(
-            plan(&Mixer::new(seed).anything()),
-            plan(&Mixer::new(seed).anything()),
+            plan(&Generator::new(seed).anything()),
+            plan(&Generator::new(seed).anything()),
             "seed {seed}"
         );
     }
@@ -38,11 +39,11 @@ fn the_same_input_gives_the_same_plan() {
 fn planning_again_while_the_nodes_boot_adds_next_to_nothing() {
     let (mut first, mut again, mut grown) = (0.0, 0.0, 0);
     for seed in 0..30 {
-        let mut mixer = Mixer::new(seed);
-        let groups = (0..mixer.between(2, 12)).map(|i| {
+        let mut generator = Generator::new(seed);
+        let groups = (0..generator.between(2, 12)).map(|i| {
             group(
-                mixer.between(1, 20),
-                mixer.constrained_pod(&format!("app-{i}")),
+                generator.between(1, 20),
+                generator.constrained_pod(&format!("app-{i}")),
             )
         });
         let mut input = input(families(&["c6a", "m6a", "r6a"]), groups.collect());
@@ -123,11 +124,11 @@ fn the_checker_finds_each_kind_of_fault() {
         ),
         (
             with_pod(|pod| pod.affinity.push(term("db", keys::ZONE))),
-            "lacks the company",
+            "is not near the pods",
         ),
         (
             with_pod(|pod| pod.affinity.push(term("web", keys::HOSTNAME))),
-            "lacks the company",
+            "is not near the pods",
         ),
         (
             with_pod(|pod| {

@@ -1,119 +1,131 @@
-//! Empty nodes, as many as the stranded pods would fill.
+//! Adds empty nodes, as many as the pods that stay pending in the simulation would fill.
 
 use std::ops::RangeInclusive;
 
-use super::judge::Judge;
+use typed_index_collections::ti_vec;
+
+use super::evaluator::Evaluator;
 use super::reshape::MOST_RESHAPED_PODS;
-use crate::bits::BitSet;
+use crate::index::{NodeId, ProfileSet};
 use crate::model::Model;
 use crate::pack::Effort;
-use crate::planner::assign::Cells;
-use crate::planner::bundle::bundle;
-use crate::planner::layout::{Launch, Layout, Purpose};
-use crate::planner::scheduler::Outcome;
-use crate::planner::stock::Stock;
+use crate::planner::assign::TopologyCells;
+use crate::planner::available::AvailableOfferings;
+use crate::planner::colocate::colocate;
+use crate::planner::draft::{DraftPlan, Launch, Purpose};
+use crate::planner::scheduler::SimulationResult;
 use crate::planner::strategy::Strategy;
 use crate::vector::Vector;
 
-/// The sets of nodes that are tried: as many as make [`PODS`] pods to simulate, within these bounds.
+/// The sets of nodes that are tried: as many as make [`PODS`] pods to simulate, within these
+/// bounds.
 const TRIES: RangeInclusive<usize> = 3..=12;
 const PODS: usize = 60_000;
 
 /// Adds nodes for as long as they save more than they cost.
-pub(super) fn add_nodes<'m>(layout: &mut Layout<'m>, judge: &mut Judge<'m>) {
-    let model = layout.model;
-    let mut tries = (PODS / judge.pods()).clamp(*TRIES.start(), *TRIES.end());
+pub(super) fn add_nodes<'m>(draft: &mut DraftPlan<'m>, evaluator: &mut Evaluator<'m>) {
+    let model = draft.model;
+    let mut tries = (PODS / evaluator.pods()).clamp(*TRIES.start(), *TRIES.end());
     // A small plan is reshaped afterwards, which finds the right zones by itself.
-    let mut aimed_tries = if judge.pods() > MOST_RESHAPED_PODS {
+    let mut aimed_tries = if evaluator.pods() > MOST_RESHAPED_PODS {
         tries
     } else {
         0
     };
     // One in this many of the nodes is tried. Each round saves less than the one before.
     let mut strides = [1, 2];
-    while tries > 0 && judge.stranded() > 0.0 {
-        let outcome = judge.bad_outcome();
-        let full = full_sites(model, &outcome);
-        let nodes = nodes_for(layout, outcome);
-        let is_aimed = |launch: &&Launch| full.contains(model.offers[launch.offer].site);
+    while tries > 0 && evaluator.pending() > 0.0 {
+        let outcome = evaluator.bad_outcome();
+        let full = full_profiles(model, &outcome);
+        let nodes = nodes_for(draft, outcome);
+        let is_aimed = |launch: &&Launch| full.contains(model.offerings[launch.offering].profile);
         if aimed_tries > 0 && (1..nodes.len()).contains(&nodes.iter().filter(is_aimed).count()) {
             aimed_tries -= 1;
-            if let Some(padded) = better_with(layout, nodes.iter().filter(is_aimed), judge) {
-                *layout = padded;
+            if let Some(enlarged) = better_with(draft, nodes.iter().filter(is_aimed), evaluator) {
+                *draft = enlarged;
                 continue;
             }
         }
         let mut strides_left = strides.into_iter().take(tries.min(nodes.len()));
         let won = strides_left.find_map(|stride| {
             tries -= 1;
-            better_with(layout, nodes.iter().step_by(stride), judge)
+            better_with(draft, nodes.iter().step_by(stride), evaluator)
         });
-        let Some(padded) = won else { return };
-        (*layout, strides) = (padded, [2, 4]);
+        let Some(enlarged) = won else { return };
+        (*draft, strides) = (enlarged, [2, 4]);
     }
 }
 
 fn better_with<'a, 'm>(
-    layout: &Layout<'m>,
+    draft: &DraftPlan<'m>,
     nodes: impl Iterator<Item = &'a Launch>,
-    judge: &mut Judge<'m>,
-) -> Option<Layout<'m>> {
-    let mut padded = layout.clone();
-    nodes.for_each(|launch| padded.add_node(*launch, &[]));
+    evaluator: &mut Evaluator<'m>,
+) -> Option<DraftPlan<'m>> {
+    let mut enlarged = draft.clone();
+    nodes.for_each(|launch| enlarged.add_node(*launch, &[]));
     // An empty node can upset a spread of the planned pods.
-    (padded.repair().is_empty() && judge.challenge(&padded)).then_some(padded)
+    (enlarged.repair().is_empty() && evaluator.accept_if_better(&enlarged)).then_some(enlarged)
 }
 
-/// The sites at which stranded pods lack nothing but room. One full zone holds up a spread in all
+/// The profiles at which pending pods lack nothing but room. One full zone holds up a spread in all
 /// zones, and room in the others is of no help.
-fn full_sites(model: &Model<'_>, outcome: &Outcome<'_>) -> BitSet {
-    let tallies = &outcome.tallies;
-    let stranded = (0..outcome.waiting.len()).filter(|group| outcome.waiting[*group] > 0);
-    let kinds: Vec<_> = stranded.map(|group| model.strict(group)).collect();
-    BitSet::from_fn(model.sites.len(), |site| {
-        kinds.iter().any(|kind| {
-            let mut marks = kind.marks.wide.iter();
-            kind.sites.contains(site)
-                && marks.all(|mark| tallies.admits(mark, tallies.floor(mark.counter), site))
+fn full_profiles(model: &Model<'_>, outcome: &SimulationResult<'_>) -> ProfileSet {
+    let topology = &outcome.topology;
+    let pending = outcome
+        .waiting
+        .keys()
+        .filter(|group| outcome.waiting[*group] > 0);
+    let variants: Vec<_> = pending.map(|group| model.required_variant(group)).collect();
+    ProfileSet::from_fn(model.profiles.len(), |profile| {
+        variants.iter().any(|variant| {
+            let mut tallies = variant.tallies.in_domains.iter();
+            variant.profiles.contains(profile)
+                && tallies
+                    .all(|tally| topology.admits(tally, topology.floor(tally.counter), profile))
         })
     })
 }
 
-/// The nodes that would take the stranded pods, as far as they can be afforded together.
-fn nodes_for<'m>(planned: &Layout<'m>, outcome: Outcome<'m>) -> Vec<Launch> {
+/// The nodes that would take the pending pods, as far as they can be afforded together.
+fn nodes_for<'m>(planned: &DraftPlan<'m>, outcome: SimulationResult<'m>) -> Vec<Launch> {
     let model = planned.model;
     // Only the counts matter, since no pod found room on the nodes that there are.
-    let mut layout = Layout {
+    let mut draft = DraftPlan {
         model,
-        berths: planned.berths[..model.existing.len()].to_vec(),
+        nodes: planned.nodes[..model.existing.next_key()].to_vec(),
         waiting: outcome.waiting,
-        tallies: outcome.tallies,
-        floors: vec![0; model.counters.len()],
+        topology: outcome.topology,
+        floors: ti_vec![0; model.counters.len()],
         budget: planned.budget.clone(),
     };
-    layout
-        .berths
+    draft
+        .nodes
         .iter_mut()
-        .for_each(|berth| berth.free = Vector::default());
+        .for_each(|node| node.free = Vector::default());
     let strategy = Strategy {
         effort: Effort::Quick,
         ..Strategy::default()
     };
-    let stock = Stock::new(&layout, &strategy);
-    layout.open_domains(&stock, &BitSet::empty(model.sites.len()));
-    let (mut cells, mut parcels) = (Cells::default(), Vec::new());
+    let available = AvailableOfferings::new(&draft, &strategy);
+    draft.open_domains(&available, &ProfileSet::empty(model.profiles.len()));
+    let (mut cells, mut pod_sets) = (TopologyCells::default(), Vec::new());
     for group in model.order.iter().copied() {
-        if layout.waiting[group] > 0 {
-            let (kind, count) = (model.groups[group].strict(), layout.waiting[group]);
-            layout.assign(kind, count, (&mut cells, Some(&stock)), &mut parcels);
+        if draft.waiting[group] > 0 {
+            let (variant, count) = (model.groups[group].required_variant(), draft.waiting[group]);
+            draft.assign(
+                variant,
+                count,
+                (&mut cells, Some(&available)),
+                &mut pod_sets,
+            );
         }
     }
-    let (parcels, _) = bundle(&layout, &stock, parcels);
-    layout.launch(parcels, stock, &strategy);
-    let empty = |(index, launch): (usize, Launch)| Launch {
+    let (pod_sets, _) = colocate(&draft, &available, pod_sets);
+    draft.launch(pod_sets, available, &strategy);
+    let empty = |(index, launch): (NodeId, Launch)| Launch {
         purpose: Purpose::Allowance,
-        least_pods: layout.occupants(index).pods() + layout.berths[index].planned,
+        least_pods: draft.bound_pods(index).pods() + draft.nodes[index].planned,
         ..launch
     };
-    layout.launches().map(empty).collect()
+    draft.launches().map(empty).collect()
 }

@@ -1,22 +1,23 @@
-//! Local search over the new nodes themselves.
+//! Local search over the sizes and zones of the new nodes.
 //!
-//! The cheapest nodes for a tight packing are rarely the best for kube-scheduler: it leaves a gap on
-//! each node, so that few large ones strand less, and it fills all zones and all shapes alike.
+//! The cheapest nodes for a tight packing are rarely the best for kube-scheduler. It leaves a gap
+//! on each node, so a few large nodes waste less, and it fills all zones and all shapes alike.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-use super::judge::Judge;
+use super::evaluator::Evaluator;
 use crate::CapacityType;
-use crate::dice::Dice;
-use crate::model::{Model, Offer};
-use crate::planner::assign::Cells;
-use crate::planner::batch::Parcel;
-use crate::planner::layout::{Launch, Layout, Purpose};
-use crate::planner::stock::{Stock, Stocked, Tier, cost};
+use crate::index::{LocationId, NodeId, OfferingId, PoolId, ProfileId, VariantId};
+use crate::model::{Model, Offering};
+use crate::planner::assign::TopologyCells;
+use crate::planner::available::{AvailableOfferings, RankedOffering, Tier, cost};
+use crate::planner::batch::PodSet;
+use crate::planner::draft::{DraftPlan, Launch, Purpose};
 use crate::planner::strategy::Strategy;
-use crate::vector::{BYTES, CORES, EXTENDED, SLOTS, Vector};
+use crate::rng::Rng;
+use crate::vector::{EXTENDED, MEMORY_BYTES, MILLICORES, POD_SLOTS, Vector};
 
 /// The steps that all simulations together may take.
 const WORK: usize = 12_000_000;
@@ -24,41 +25,43 @@ const WORK: usize = 12_000_000;
 pub(super) const MOST_RESHAPED_PODS: usize = 1000;
 const CHANGES_FOR_EACH_NODE: usize = 100;
 /// The best nodes are judged anew after this many changes have been tried.
-const RENEWAL: usize = 40;
-/// Swaps that seating the planned pods again may consider.
-const SQUEEZE_WORK: usize = 10_000;
+const RESAMPLE_AFTER: usize = 40;
+/// Swaps that placing the planned pods again may consider.
+const REARRANGE_WORK: usize = 10_000;
 
 /// Nodes to take out, by rising index, and what to launch instead.
-struct Change<'s> {
-    removed: Vec<usize>,
-    added: Option<&'s Stocked>,
+struct NodeChange<'s> {
+    removed: Vec<NodeId>,
+    added: Option<&'s RankedOffering>,
 }
 
-struct Search<'s> {
-    stock: &'s Stock,
+/// Proposes random changes to the new nodes.
+struct LocalSearch<'s> {
+    available: &'s AvailableOfferings,
     /// The tiers of the tight plan's nodes. No other is used.
     tiers: Vec<Tier>,
-    dice: Dice,
-    /// The changes to the present best, as the offers that go and the one that comes.
-    proposed: FxHashSet<(Vec<usize>, Option<usize>)>,
+    rng: Rng,
+    /// The changes already proposed for the best nodes, as the offerings that go and the one that
+    /// comes.
+    proposed: FxHashSet<(Vec<OfferingId>, Option<OfferingId>)>,
 }
 
 /// Dollars by pool and capacity type.
-type Spending = BTreeMap<(usize, CapacityType), f64>;
+type Spending = BTreeMap<(PoolId, CapacityType), f64>;
 
-/// Changes the new nodes for as long as that strands fewer pods for the money.
-pub(super) fn improve<'m>(layout: &mut Layout<'m>, judge: &mut Judge<'m>) {
-    let model = layout.model;
+/// Changes the new nodes for as long as that leaves fewer pods pending for the money.
+pub(super) fn improve<'m>(draft: &mut DraftPlan<'m>, evaluator: &mut Evaluator<'m>) {
+    let model = draft.model;
     let is_tight = |launch: &Launch| launch.purpose == Purpose::Pods;
-    let changed = layout
+    let changed = draft
         .launches()
         .any(|(_, launch)| launch.purpose == Purpose::Allowance);
-    if judge.pods() > MOST_RESHAPED_PODS || (judge.stranded() == 0.0 && !changed) {
+    if evaluator.pods() > MOST_RESHAPED_PODS || (evaluator.pending() == 0.0 && !changed) {
         return;
     }
     // What the tight plan chose for other reasons than price must not be traded away.
-    let tight_spending = spending(layout);
-    let keeps_choices = |other: &Layout<'_>| {
+    let tight_spending = spending(draft);
+    let keeps_choices = |other: &DraftPlan<'_>| {
         let spent = spending(other);
         tight_spending.iter().all(|(on, least)| {
             spent
@@ -66,89 +69,92 @@ pub(super) fn improve<'m>(layout: &mut Layout<'m>, judge: &mut Judge<'m>) {
                 .is_some_and(|dollars| dollars + 1e-9 >= *least)
         })
     };
-    let stock = Stock::new(&without(layout, &changeable(layout)), &Strategy::default());
-    let tight = layout.launches().map(|(_, launch)| launch).filter(is_tight);
-    let mut search = Search {
-        stock: &stock,
+    let available =
+        AvailableOfferings::new(&without(draft, &changeable(draft)), &Strategy::default());
+    let tight = draft.launches().map(|(_, launch)| launch).filter(is_tight);
+    let mut search = LocalSearch {
+        available: &available,
         tiers: tight
-            .filter_map(|launch| Some(stock.get(model, launch.offer)?.tier))
+            .filter_map(|launch| Some(available.get(model, launch.offering)?.tier))
             .collect(),
-        dice: Dice(5),
+        rng: Rng(5),
         proposed: FxHashSet::default(),
     };
-    let (mut cells, stop) = (Cells::default(), judge.work() + WORK);
-    let (mut tried, mut flattered) = (0, changed);
-    for _ in 0..CHANGES_FOR_EACH_NODE * changeable(layout).len() {
-        if flattered && tried % RENEWAL == 0 {
-            judge.renew(layout);
-            flattered = false;
+    let (mut cells, stop) = (TopologyCells::default(), evaluator.work() + WORK);
+    let (mut tried, mut overfitted) = (0, changed);
+    for _ in 0..CHANGES_FOR_EACH_NODE * changeable(draft).len() {
+        if overfitted && tried % RESAMPLE_AFTER == 0 {
+            evaluator.resample(draft);
+            overfitted = false;
         }
-        if judge.work() > stop {
+        if evaluator.work() > stop {
             break;
         }
         let other = search
-            .propose(layout)
-            .and_then(|change| change.applied(layout));
-        let other = other.filter(|other| judge.is_worth_a_try(other));
-        let other = other.and_then(|other| reseated(layout, other, &mut cells));
+            .propose(draft)
+            .and_then(|change| change.applied(draft));
+        let other = other.filter(|other| evaluator.is_worth_a_try(other));
+        let other = other.and_then(|other| with_pods_placed(draft, other, &mut cells));
         let Some(other) = other.filter(keeps_choices) else {
             continue;
         };
         tried += 1;
-        if judge.challenge(&other) {
+        if evaluator.accept_if_better(&other) {
             search.proposed.clear();
-            (*layout, flattered) = (other, true);
+            (*draft, overfitted) = (other, true);
         }
     }
-    if flattered {
-        judge.renew(layout);
+    if overfitted {
+        evaluator.resample(draft);
     }
 }
 
 /// What the new nodes with planned pods cost.
-fn spending(layout: &Layout<'_>) -> Spending {
-    let model = layout.model;
+fn spending(draft: &DraftPlan<'_>) -> Spending {
+    let model = draft.model;
     let mut spending = Spending::new();
-    for (index, launch) in layout.growth() {
-        let offer = &model.offers[launch.offer];
-        let location = &model.locations[offer.location];
-        if layout.berths[index].planned > 0 {
+    for (index, launch) in draft.scale_up_launches() {
+        let offering = &model.offerings[launch.offering];
+        let location = &model.locations[offering.location];
+        if draft.nodes[index].planned > 0 {
             *spending
                 .entry((location.pool, location.capacity_type))
-                .or_default() += cost(model, offer);
+                .or_default() += cost(model, offering);
         }
     }
     spending
 }
 
 /// The indexes of the new nodes, but for those of fixed pools.
-fn changeable(layout: &Layout<'_>) -> Vec<usize> {
-    layout.growth().map(|(index, _)| index).collect()
+fn changeable(draft: &DraftPlan<'_>) -> Vec<NodeId> {
+    draft.scale_up_launches().map(|(index, _)| index).collect()
 }
 
-/// `layout` without these nodes, given by rising index. Their pods wait.
-fn without<'m>(layout: &Layout<'m>, removed: &[usize]) -> Layout<'m> {
-    let mut rest = layout.clone();
+/// `draft` without these nodes, given by rising index. Their pods wait.
+fn without<'m>(draft: &DraftPlan<'m>, removed: &[NodeId]) -> DraftPlan<'m> {
+    let mut rest = draft.clone();
     for index in removed.iter().rev() {
-        rest.berths.remove(*index);
+        rest.nodes.remove(*index);
     }
     rest.recount();
     rest
 }
 
-impl<'s> Search<'s> {
-    /// A random change that has not been tried: mostly to small nodes, and mostly towards larger ones.
-    fn propose(&mut self, layout: &Layout<'_>) -> Option<Change<'s>> {
-        let model = layout.model;
-        let own = layout.growth();
-        let mut by_price: Vec<_> = own.map(|(index, launch)| (launch.offer, index)).collect();
+impl<'s> LocalSearch<'s> {
+    /// A random change that has not been tried: mostly to small nodes, and mostly towards larger
+    /// ones.
+    fn propose(&mut self, draft: &DraftPlan<'_>) -> Option<NodeChange<'s>> {
+        let model = draft.model;
+        let own = draft.scale_up_launches();
+        let mut by_price: Vec<_> = own
+            .map(|(index, launch)| (launch.offering, index))
+            .collect();
         by_price.sort_unstable();
-        let mut pick = |bias: i32| {
-            by_price[(self.dice.fraction().powi(bias) * by_price.len() as f64) as usize]
-        };
+        let mut pick =
+            |bias: i32| by_price[(self.rng.fraction().powi(bias) * by_price.len() as f64) as usize];
         let (small, other, any) = (pick(3), pick(2), pick(1));
         // The nodes that go, those whose joint size is the measure of the new one, and its scale.
-        let (mut removed, measures, scales): (_, _, &[f64]) = match self.dice.below(10) {
+        let (mut removed, measures, scales): (_, _, &[f64]) = match self.rng.below(10) {
             0 => (vec![small], Vec::new(), &[]),
             1 => (Vec::new(), vec![any], &[0.1, 0.2, 0.4, 0.9]),
             2 | 3 => (vec![other], vec![other], &[0.45, 1.8, 1.8]),
@@ -157,67 +163,71 @@ impl<'s> Search<'s> {
             _ => (vec![small, other], vec![small, other], &[0.6, 0.9, 0.9]),
         };
         let mut size = Vector::default();
-        for (offer, _) in &measures {
-            size.add(&model.offers[*offer].usable, 1.0);
+        for (offering, _) in &measures {
+            size.add(&model.offerings[*offering].usable, 1.0);
         }
         let added = match measures.last() {
-            Some((like, _)) => Some(self.replacement(model, &model.offers[*like], size, scales)?),
+            Some((like, _)) => {
+                Some(self.replacement(model, &model.offerings[*like], size, scales)?)
+            }
             None => None,
         };
         removed.sort_unstable();
-        let (gone, mut removed): (Vec<usize>, Vec<usize>) = removed.into_iter().unzip();
+        let (gone, mut removed): (Vec<OfferingId>, Vec<NodeId>) = removed.into_iter().unzip();
         removed.sort_unstable();
-        let comes = added.map(|entry| entry.offer);
+        let comes = added.map(|entry| entry.offering);
         (gone != comes.as_slice() && self.proposed.insert((gone, comes)))
-            .then_some(Change { removed, added })
+            .then_some(NodeChange { removed, added })
     }
 
-    /// The cheapest offer with about `size` times one of `scales`, in any proportion of CPU and memory.
-    /// It may be in another zone than `like`, and not of another pool or capacity type.
+    /// The cheapest offering with about `size` times one of `scales`, in any proportion of CPU and
+    /// memory. It may be in another zone than `like`, and not of another pool or capacity type.
     fn replacement(
         &mut self,
         model: &Model<'_>,
-        like: &Offer<'_>,
+        like: &Offering<'_>,
         mut size: Vector,
         scales: &[f64],
-    ) -> Option<&'s Stocked> {
-        let scale = self.dice.pick(scales);
-        size[CORES] *= scale;
-        size[BYTES] *= scale * self.dice.pick(&[0.5, 1.0, 1.0, 2.0]);
-        (SLOTS..EXTENDED).for_each(|at| size[at] = 0.0);
-        size[SLOTS] = 1.0;
-        let terms = |location: usize| {
+    ) -> Option<&'s RankedOffering> {
+        let scale = self.rng.pick(scales);
+        size[MILLICORES] *= scale;
+        size[MEMORY_BYTES] *= scale * self.rng.pick(&[0.5, 1.0, 1.0, 2.0]);
+        (POD_SLOTS..EXTENDED).for_each(|at| size[at] = 0.0);
+        size[POD_SLOTS] = 1.0;
+        let terms = |location: LocationId| {
             (
                 model.locations[location].pool,
                 model.locations[location].capacity_type,
             )
         };
-        let is_alike =
-            |site: &usize| model.sites[*site].location.map(terms) == Some(terms(like.location));
-        let sites: Vec<usize> = (0..model.sites.len()).filter(is_alike).collect();
-        let elsewhere = self.dice.pick(&sites);
-        let site = self.dice.pick(&[like.site, elsewhere]);
-        let suits = |entry: &&Stocked| size.fits(&entry.room) && self.tiers.contains(&entry.tier);
-        self.stock.by_site[site].iter().find(suits)
+        let is_alike = |profile: &ProfileId| {
+            model.profiles[*profile].location.map(terms) == Some(terms(like.location))
+        };
+        let profiles: Vec<ProfileId> = model.profiles.keys().filter(is_alike).collect();
+        let elsewhere = self.rng.pick(&profiles);
+        let profile = self.rng.pick(&[like.profile, elsewhere]);
+        let suits =
+            |entry: &&RankedOffering| size.fits(&entry.room) && self.tiers.contains(&entry.tier);
+        self.available.by_profile[profile].iter().find(suits)
     }
 }
 
-impl Change<'_> {
-    /// `layout` after the change, if that can be afforded. The pods of the removed nodes wait.
-    fn applied<'m>(&self, layout: &Layout<'m>) -> Option<Layout<'m>> {
-        let mut changed = without(layout, &self.removed);
+impl NodeChange<'_> {
+    /// `draft` after the change, if that can be afforded. The pods of the removed nodes wait.
+    fn applied<'m>(&self, draft: &DraftPlan<'m>) -> Option<DraftPlan<'m>> {
+        let mut changed = without(draft, &self.removed);
         if let Some(entry) = self.added {
-            let model = layout.model;
+            let model = draft.model;
             let pods: u32 = self
                 .removed
                 .iter()
-                .map(|index| layout.berths[*index].planned)
+                .map(|index| draft.nodes[*index].planned)
                 .sum();
-            let pods = pods.min(entry.room[SLOTS] as u32).max(1);
+            let pods = pods.min(entry.room[POD_SLOTS] as u32).max(1);
             let launch = Launch {
                 purpose: Purpose::Allowance,
-                least_pods: model.daemons[model.offers[entry.offer].site].pods() + pods,
-                ..changed.best_launch(&[entry], pods, &changed.leanings())?
+                least_pods: model.daemons[model.offerings[entry.offering].profile].pods() + pods,
+                ..changed.best_launch(&[entry], pods, &changed.tie_breakers())?
             };
             changed.add_node(launch, &[]);
         }
@@ -225,45 +235,45 @@ impl Change<'_> {
     }
 }
 
-/// The nodes of `changed` with all the pods of `layout`, and all the preferences that they had.
-fn reseated<'m>(
-    layout: &Layout<'m>,
-    mut changed: Layout<'m>,
-    cells: &mut Cells,
-) -> Option<Layout<'m>> {
-    let model = layout.model;
-    if changed.waiting != layout.waiting {
-        let mut evicted: BTreeMap<usize, u32> = BTreeMap::new();
-        for (kind, count) in changeable(layout)
+/// The nodes of `changed` with all the pods of `draft`, and all the preferences that they had.
+fn with_pods_placed<'m>(
+    draft: &DraftPlan<'m>,
+    mut changed: DraftPlan<'m>,
+    cells: &mut TopologyCells,
+) -> Option<DraftPlan<'m>> {
+    let model = draft.model;
+    if changed.waiting != draft.waiting {
+        let mut displaced: BTreeMap<VariantId, u32> = BTreeMap::new();
+        for (variant, count) in changeable(draft)
             .into_iter()
-            .flat_map(|index| &layout.berths[index].shares)
+            .flat_map(|index| &draft.nodes[index].shares)
         {
-            *evicted.entry(*kind).or_default() += count;
+            *displaced.entry(*variant).or_default() += count;
         }
         for index in changeable(&changed) {
-            changed.berths[index]
+            changed.nodes[index]
                 .launch
                 .iter_mut()
                 .for_each(|launch| launch.purpose = Purpose::Allowance);
-            changed.refurnish(index, &[]);
+            changed.replace_pods(index, &[]);
         }
         changed.recount();
-        // Seated as on new nodes, where a spread over nodes does not pile up.
-        let (nothing, mut loose) = (Stock::empty(model), Vec::new());
+        // Placed as on new nodes, where a spread over nodes does not pile up.
+        let (nothing, mut independent) = (AvailableOfferings::empty(model), Vec::new());
         for group in &model.order {
-            for (kind, count) in evicted.range(model.groups[*group].kinds.clone()) {
-                let left =
-                    count - changed.assign(*kind, *count, (cells, Some(&nothing)), &mut Vec::new());
+            for (variant, count) in displaced.range(model.groups[*group].variants.clone()) {
+                let left = count
+                    - changed.assign(*variant, *count, (cells, Some(&nothing)), &mut Vec::new());
                 if left > 0 {
-                    let sites = model.kinds[*kind]
-                        .is_loose()
-                        .then_some(&model.kinds[*kind].sites)?;
-                    loose.push(Parcel::new(model, *kind, left, sites));
+                    let profiles = model.variants[*variant]
+                        .is_independent()
+                        .then_some(&model.variants[*variant].profiles)?;
+                    independent.push(PodSet::new(model, *variant, left, profiles));
                 }
             }
         }
-        if !loose.is_empty() {
-            changed = changed.squeezed(&loose, SQUEEZE_WORK)?;
+        if !independent.is_empty() {
+            changed = changed.rearranged(&independent, REARRANGE_WORK)?;
         }
     }
     changed.repair().is_empty().then_some(changed)

@@ -2,29 +2,35 @@
 
 use std::cmp::Reverse;
 
-use crate::dice::Dice;
+use crate::index::GroupId;
 use crate::model::Model;
+use crate::rng::Rng;
 
 /// In one of this many orders, workloads arrive interleaved rather than one after another.
 const INTERLEAVED: u64 = 4;
 /// Into how many batches an interleaved workload is cut.
 const SLICES: u32 = 8;
 
-pub(in crate::planner) struct Arrivals {
-    /// Groups with counts.
-    pub(super) batches: Vec<(usize, u32)>,
-    /// For the ties between nodes.
+/// One order in which the planned pods reach kube-scheduler.
+pub(in crate::planner) struct ArrivalOrder {
+    /// Groups with the number of their pods that arrive together, in order.
+    pub(super) batches: Vec<(GroupId, u32)>,
+    /// The seed that breaks ties between nodes.
     pub(super) seed: u64,
 }
 
-impl Arrivals {
+impl ArrivalOrder {
     /// One of an endless series of orders for these groups with their counts. Pods of a higher
     /// priority always come first.
     ///
-    /// What comes last decides the most, so the groups take turns at that, and a few orders in a row
-    /// are a fair sample.
-    pub(in crate::planner) fn new(model: &Model<'_>, groups: &[(usize, u32)], number: u64) -> Self {
-        let mut dice = Dice(number);
+    /// What comes last decides the most, so the groups take turns at that, and a few orders in a
+    /// row are a fair sample.
+    pub(in crate::planner) fn new(
+        model: &Model<'_>,
+        groups: &[(GroupId, u32)],
+        number: u64,
+    ) -> Self {
+        let mut rng = Rng(number);
         let mut batches = groups.to_vec();
         if number % INTERLEAVED == INTERLEAVED - 1 {
             let slices = groups.iter().flat_map(|(group, count)| {
@@ -32,13 +38,13 @@ impl Arrivals {
                 (0..slices).map(move |slice| (*group, (count + slice) / slices))
             });
             batches = slices.collect();
-            dice.shuffle(&mut batches);
+            rng.shuffle(&mut batches);
         } else {
             let last = (number - number / INTERLEAVED) as usize % groups.len();
             batches.swap(last, groups.len() - 1);
-            dice.shuffle(&mut batches[..groups.len() - 1]);
+            rng.shuffle(&mut batches[..groups.len() - 1]);
         }
-        batches.sort_by_key(|(group, _)| Reverse(model.input.pods[*group].pod.priority));
+        batches.sort_by_key(|(group, _)| Reverse(model.pods[*group].pod.priority));
         Self {
             batches,
             seed: number,

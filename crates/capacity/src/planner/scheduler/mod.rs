@@ -1,29 +1,29 @@
 //! A simulation of kube-scheduler with its default profile: filter, score, bind, one pod at a time.
 //!
-//! Equal pods that arrive together share a window of feasible nodes, in which only the node that took
-//! the last pod is judged again. Up to a hundred nodes the window holds them all, and the result is
-//! that of judging each pod afresh.
+//! Equal pods that arrive together share a window of feasible nodes, in which only the node that
+//! took the last pod is judged again. Up to a hundred nodes the window holds them all, and the
+//! result is that of judging each pod afresh.
 
 mod arrivals;
 mod cluster;
-mod queue;
+mod pending;
 mod score;
 
 use smallvec::SmallVec;
+use typed_index_collections::{TiVec, ti_vec};
 
-use super::layout::Layout;
-use super::tallies::Tallies;
-use crate::dice::Dice;
-use crate::marks::{Mark, Marks};
+use super::draft::DraftPlan;
+use super::topology::TopologyCounts;
+use crate::index::{GroupId, ProfileId};
 use crate::model::Model;
-use cluster::Cluster;
-use queue::Queue;
-use score::{Candidate, Scoring};
+use crate::rng::Rng;
+use crate::tallies::{Tallies, Tally};
+use cluster::{SimulatedCluster, WIDEST_WINDOW};
+use pending::PendingGroup;
+use score::{ScoredNode, Scoring};
 
-pub(super) use arrivals::Arrivals;
+pub(super) use arrivals::ArrivalOrder;
 
-/// kube-scheduler scores all of up to this many feasible nodes.
-const WIDEST_WINDOW: usize = 100;
 const NARROWEST_WINDOW: usize = 16;
 /// Node scores that one run should compute. Large plans get narrower windows.
 const SCORES: usize = 600_000;
@@ -33,59 +33,58 @@ const SHARING: usize = 8;
 const TRIES: usize = 8;
 
 /// How one run ended.
-pub(super) struct Outcome<'m> {
-    /// By group.
-    pub(super) waiting: Vec<u32>,
-    pub(super) tallies: Tallies<'m>,
+pub(super) struct SimulationResult<'m> {
+    /// How many pods of each group stayed pending.
+    pub(super) waiting: TiVec<GroupId, u32>,
+    pub(super) topology: TopologyCounts<'m>,
 }
 
+/// Simulates kube-scheduler on the nodes of a draft, for one order of arrival at a time.
 pub(super) struct Scheduler<'m> {
     model: &'m Model<'m>,
     /// By group.
-    queues: Vec<Queue<'m>>,
+    groups: TiVec<GroupId, PendingGroup<'m>>,
     /// The nodes before any pod has arrived, and now.
-    empty: Cluster<'m>,
-    cluster: Cluster<'m>,
+    empty: SimulatedCluster<'m>,
+    cluster: SimulatedCluster<'m>,
     scoring: Scoring<'m>,
-    window: Vec<Candidate>,
+    window: Vec<ScoredNode>,
     width: usize,
     /// The node at which the next search starts.
     next: usize,
     /// The nodes that took the last pods. kube-scheduler's own window is wide enough to hold some
     /// nodes that are far larger than the rest, and these stand in for them.
-    favourites: [usize; SHARING],
-    dice: Dice,
+    recent_nodes: [usize; SHARING],
+    rng: Rng,
     /// Groups with the number of their pods that the last run left waiting.
-    waiting: Vec<(usize, u32)>,
+    waiting: Vec<(GroupId, u32)>,
     /// The nodes that have been looked at.
     work: usize,
 }
 
-/// One group's pods while they arrive.
-struct Turn<'q, 'm> {
-    queue: &'q Queue<'m>,
-    /// Its wide marks, each with its floor.
-    wide: SmallVec<[(Mark, u32); 2]>,
+/// The state of scheduling one batch of a group's pods.
+struct SchedulingCycle<'q, 'm> {
+    pending: &'q PendingGroup<'m>,
+    /// The group's tallies over domains, each with its counter's floor.
+    domain_limits: SmallVec<[(Tally, u32); 2]>,
     /// Breaks ties between nodes.
-    salt: u32,
-    /// Whether a node with room was ruled out by other pods' places.
-    hindered: bool,
+    tie_seed: u32,
+    /// Whether a spread, an affinity or a host port ruled out a node that had room.
+    blocked_by_pods: bool,
 }
 
 impl<'m> Scheduler<'m> {
-    /// A scheduler for the pods that `layout` places.
-    pub(super) fn new(layout: &Layout<'m>) -> Self {
-        let model = layout.model;
-        let pods: usize = layout
-            .berths
-            .iter()
-            .map(|berth| berth.planned as usize)
-            .sum();
-        let cluster = Cluster::new(layout);
+    /// A scheduler for the pods that `draft` places.
+    pub(super) fn new(draft: &DraftPlan<'m>) -> Self {
+        let model = draft.model;
+        let pods: usize = draft.nodes.iter().map(|node| node.planned as usize).sum();
+        let cluster = SimulatedCluster::new(draft);
         Self {
             model,
-            queues: (0..model.groups.len())
-                .map(|group| Queue::new(model, group))
+            groups: model
+                .groups
+                .keys()
+                .map(|group| PendingGroup::new(model, group))
                 .collect(),
             empty: cluster.clone(),
             cluster,
@@ -93,21 +92,21 @@ impl<'m> Scheduler<'m> {
             window: Vec::new(),
             width: (SCORES / pods.max(1)).clamp(NARROWEST_WINDOW, WIDEST_WINDOW),
             next: 0,
-            favourites: [0; SHARING],
-            dice: Dice(0),
+            recent_nodes: [0; SHARING],
+            rng: Rng(0),
             waiting: Vec::new(),
             work: 0,
         }
     }
 
-    /// Later runs start from the nodes of `layout`, with none of its planned pods.
-    pub(super) fn load(&mut self, layout: &Layout<'m>) {
-        self.empty = Cluster::new(layout);
+    /// Later runs start from the nodes of `draft`, with none of its planned pods.
+    pub(super) fn load(&mut self, draft: &DraftPlan<'m>) {
+        self.empty = SimulatedCluster::new(draft);
         self.work += 20 * self.empty.len();
     }
 
-    pub(super) fn arrivals(&self, groups: &[(usize, u32)], number: u64) -> Arrivals {
-        Arrivals::new(self.model, groups, number)
+    pub(super) fn arrivals(&self, groups: &[(GroupId, u32)], number: u64) -> ArrivalOrder {
+        ArrivalOrder::new(self.model, groups, number)
     }
 
     /// The steps that all runs have taken.
@@ -116,109 +115,115 @@ impl<'m> Scheduler<'m> {
     }
 
     /// How the last run ended.
-    pub(super) fn outcome(&self) -> Outcome<'m> {
-        let mut waiting = vec![0; self.queues.len()];
+    pub(super) fn outcome(&self) -> SimulationResult<'m> {
+        let mut waiting = ti_vec![0; self.groups.len()];
         self.waiting
             .iter()
             .for_each(|(group, count)| waiting[*group] += count);
-        Outcome {
+        SimulationResult {
             waiting,
-            tallies: self.cluster.tallies.clone(),
+            topology: self.cluster.topology.clone(),
         }
     }
 
     /// Schedules the pods, and returns how many are left waiting.
-    pub(super) fn run(&mut self, arrivals: &Arrivals) -> u32 {
+    pub(super) fn run(&mut self, arrivals: &ArrivalOrder) -> u32 {
         self.work += self.empty.len();
         self.cluster.reset_to(&self.empty);
-        self.scoring.reset(self.cluster.hosts.len());
-        self.dice = Dice(arrivals.seed);
-        self.next = self.dice.below(self.cluster.hosts.len().max(1));
-        self.favourites.fill(self.next);
-        let queues = std::mem::take(&mut self.queues);
-        let (mut waiting, mut pending) = (Vec::new(), arrivals.batches.clone());
+        self.scoring.reset(self.cluster.nodes.len());
+        self.rng = Rng(arrivals.seed);
+        self.next = self.rng.below(self.cluster.nodes.len().max(1));
+        self.recent_nodes.fill(self.next);
+        let groups = std::mem::take(&mut self.groups);
+        let (mut waiting, mut retries) = (Vec::new(), arrivals.batches.clone());
         for _ in 0..TRIES {
             let mut bound_any = false;
-            pending.retain_mut(|(group, count)| {
-                let mut turn = Turn {
-                    queue: &queues[*group],
-                    wide: SmallVec::new(),
-                    salt: self.dice.below(1 << 30) as u32,
-                    hindered: false,
+            retries.retain_mut(|(group, count)| {
+                let mut cycle = SchedulingCycle {
+                    pending: &groups[*group],
+                    domain_limits: SmallVec::new(),
+                    tie_seed: self.rng.below(1 << 30) as u32,
+                    blocked_by_pods: false,
                 };
-                let bound = self.schedule(&mut turn, *count);
+                let bound = self.schedule(&mut cycle, *count);
                 (bound_any, *count) = (bound_any || bound > 0, *count - bound);
-                let hopeful = turn.hindered && self.model.is_entangled(*group);
-                waiting.extend((*count > 0 && !hopeful).then_some((*group, *count)));
-                *count > 0 && hopeful
+                let may_retry = cycle.blocked_by_pods && self.model.depends_on_other_pods(*group);
+                waiting.extend((*count > 0 && !may_retry).then_some((*group, *count)));
+                *count > 0 && may_retry
             });
             if !bound_any {
                 break;
             }
         }
-        self.queues = queues;
-        waiting.extend(pending);
+        self.groups = groups;
+        waiting.extend(retries);
         self.waiting = waiting;
         self.waiting.iter().map(|(_, count)| count).sum()
     }
 
     /// Binds up to `count` pods, and returns how many.
-    fn schedule(&mut self, turn: &mut Turn<'_, 'm>, count: u32) -> u32 {
-        let queue = turn.queue;
-        self.cluster.raise_floors(queue);
-        self.scoring.begin(queue, &self.cluster);
-        turn.measure(&self.cluster.tallies);
+    fn schedule(&mut self, cycle: &mut SchedulingCycle<'_, 'm>, count: u32) -> u32 {
+        let pending = cycle.pending;
+        self.cluster.raise_floors(pending);
+        self.scoring.begin(pending, &self.cluster);
+        cycle.refresh_limits(&self.cluster.topology);
         // How many more pods may use the window, and whether it holds every node that could do.
-        let (mut lease, mut complete) = (0, false);
+        let (mut uses_left, mut complete) = (0, false);
         let mut bound = 0;
         while bound < count {
-            if lease == 0 {
-                (lease, complete) = self.search(turn, count - bound, !queue.shifts);
+            if uses_left == 0 {
+                (uses_left, complete) = self.search(cycle, count - bound, !pending.changes_domains);
             }
-            let mut feasible = self.admit(turn);
+            let mut feasible = self.filter_by_domains(cycle);
             if feasible == 0 && !complete {
-                (lease, complete) = self.search(turn, count - bound, true);
+                (uses_left, complete) = self.search(cycle, count - bound, true);
                 feasible = self.window.len();
             }
             let Some(best) = self
                 .scoring
-                .best(queue, &self.cluster, &self.window[..feasible])
+                .best(pending, &self.cluster, &self.window[..feasible])
             else {
                 break;
             };
             self.work += 10 + feasible;
-            let host = self.window[best].host;
-            let opened = self.cluster.bind(queue, host);
+            let node = self.window[best].node;
+            let opened = self.cluster.bind(pending, node);
             self.scoring
-                .bound(queue, host, self.cluster.hosts[host].site);
-            if !self.cluster.is_small() && !self.favourites.contains(&host) {
-                self.favourites.rotate_right(1);
-                self.favourites[0] = host;
+                .bound(pending, node, self.cluster.nodes[node].profile);
+            if !self.cluster.is_small() && !self.recent_nodes.contains(&node) {
+                self.recent_nodes.rotate_right(1);
+                self.recent_nodes[0] = node;
             }
-            match self.has_room(turn, host) {
-                true => self.window[best] = self.candidate(turn, host),
+            match self.has_room(cycle, node) {
+                true => self.window[best] = self.scored(cycle, node),
                 false => drop(self.window.swap_remove(best)),
             }
-            if queue.shifts {
-                turn.measure(&self.cluster.tallies);
+            if pending.changes_domains {
+                cycle.refresh_limits(&self.cluster.topology);
             }
-            (bound, lease) = (bound + 1, if opened { 0 } else { lease - 1 });
+            (bound, uses_left) = (bound + 1, if opened { 0 } else { uses_left - 1 });
         }
-        self.scoring.end(queue);
+        self.scoring.end(pending);
         bound
     }
 
-    /// Fills the window with the next nodes that have room, and that are `welcoming` now if asked.
-    /// Returns how many pods may share it, and whether no node is missing that could take one.
-    fn search(&mut self, turn: &mut Turn<'_, 'm>, wanted: u32, welcoming: bool) -> (usize, bool) {
+    /// Fills the window with the next nodes that have room. With `check_domains`, their domains
+    /// must also allow the pod now. Returns how many pods may share the window, and whether it
+    /// holds every node that could take one.
+    fn search(
+        &mut self,
+        cycle: &mut SchedulingCycle<'_, 'm>,
+        wanted: u32,
+        check_domains: bool,
+    ) -> (usize, bool) {
         self.window.clear();
-        let hosts = self.cluster.hosts.len();
+        let nodes = self.cluster.nodes.len();
         let small = self.cluster.is_small();
-        let favourites = self.favourites;
-        let favourites = if small { &[][..] } else { &favourites[..] };
-        for (at, host) in favourites.iter().enumerate() {
-            if !favourites[..at].contains(host) {
-                self.consider(turn, *host, welcoming);
+        let recent_nodes = self.recent_nodes;
+        let recent_nodes = if small { &[][..] } else { &recent_nodes[..] };
+        for (at, node) in recent_nodes.iter().enumerate() {
+            if !recent_nodes[..at].contains(node) {
+                self.consider(cycle, *node, check_domains);
             }
         }
         let mut scanned = 0;
@@ -226,38 +231,38 @@ impl<'m> Scheduler<'m> {
         let enough = |found: usize, scanned: usize, width: usize| {
             found >= width || (scanned >= 4 * width && found > 2 * wanted as usize)
         };
-        while scanned < hosts && (small || !enough(self.window.len(), scanned, self.width)) {
-            let host = self.next;
-            (self.next, scanned) = (if host + 1 < hosts { host + 1 } else { 0 }, scanned + 1);
-            if self.cluster.hosts[host].may_hold(turn.queue) && !favourites.contains(&host) {
-                self.consider(turn, host, welcoming);
+        while scanned < nodes && (small || !enough(self.window.len(), scanned, self.width)) {
+            let node = self.next;
+            (self.next, scanned) = (if node + 1 < nodes { node + 1 } else { 0 }, scanned + 1);
+            if self.cluster.nodes[node].may_hold(cycle.pending) && !recent_nodes.contains(&node) {
+                self.consider(cycle, node, check_domains);
             }
         }
         self.work += scanned + self.window.len();
-        match scanned == hosts && !(welcoming && turn.queue.shifts) {
+        match scanned == nodes && !(check_domains && cycle.pending.changes_domains) {
             true => (usize::MAX, true),
             false => (SHARING.max(scanned / 32), false),
         }
     }
 
-    fn consider(&mut self, turn: &mut Turn<'_, 'm>, host: usize, welcoming: bool) {
-        let site = self.cluster.hosts[host].site;
-        if turn.queue.kind.sites.contains(site)
-            && self.has_room(turn, host)
-            && (!welcoming || turn.is_welcome(&self.cluster.tallies, site))
+    fn consider(&mut self, cycle: &mut SchedulingCycle<'_, 'm>, node: usize, check_domains: bool) {
+        let profile = self.cluster.nodes[node].profile;
+        if cycle.pending.variant.profiles.contains(profile)
+            && self.has_room(cycle, node)
+            && (!check_domains || cycle.domains_allow(&self.cluster.topology, profile))
         {
-            self.window.push(self.candidate(turn, host));
+            self.window.push(self.scored(cycle, node));
         }
     }
 
-    /// Moves the nodes whose wide domains let the next pod in to the front, and returns their number.
-    fn admit(&mut self, turn: &mut Turn<'_, 'm>) -> usize {
-        if !turn.queue.shifts {
+    /// Moves the nodes whose domains let the next pod in to the front, and returns their number.
+    fn filter_by_domains(&mut self, cycle: &mut SchedulingCycle<'_, 'm>) -> usize {
+        if !cycle.pending.changes_domains {
             return self.window.len();
         }
         let mut admitted = 0;
         for at in 0..self.window.len() {
-            if turn.is_welcome(&self.cluster.tallies, self.window[at].site) {
+            if cycle.domains_allow(&self.cluster.topology, self.window[at].profile) {
                 self.window.swap(admitted, at);
                 admitted += 1;
             }
@@ -266,38 +271,47 @@ impl<'m> Scheduler<'m> {
     }
 
     /// Whether a node passes the filters that look at it alone.
-    fn has_room(&self, turn: &mut Turn<'_, 'm>, host: usize) -> bool {
-        if !turn.queue.kind.need.fits(&self.cluster.hosts[host].free) {
+    fn has_room(&self, cycle: &mut SchedulingCycle<'_, 'm>, node: usize) -> bool {
+        if !cycle
+            .pending
+            .variant
+            .need
+            .fits(&self.cluster.nodes[node].free)
+        {
             return false;
         }
-        let tolerated = self.cluster.tolerates(turn.queue, host);
-        turn.hindered |= !tolerated;
+        let tolerated = self.cluster.pods_allow(cycle.pending, node);
+        cycle.blocked_by_pods |= !tolerated;
         tolerated
     }
 
-    fn candidate(&self, turn: &Turn<'_, 'm>, host: usize) -> Candidate {
-        self.scoring
-            .candidate(turn.queue, (host, &self.cluster.hosts[host]), turn.salt)
+    fn scored(&self, cycle: &SchedulingCycle<'_, 'm>, node: usize) -> ScoredNode {
+        self.scoring.scored(
+            cycle.pending,
+            (node, &self.cluster.nodes[node]),
+            cycle.tie_seed,
+        )
     }
 }
 
-impl Turn<'_, '_> {
-    fn measure(&mut self, tallies: &Tallies<'_>) {
-        self.wide.clear();
-        let marks = self.queue.wide_rules.iter();
-        self.wide
-            .extend(marks.map(|mark| (mark, tallies.floor(mark.counter))));
+impl SchedulingCycle<'_, '_> {
+    fn refresh_limits(&mut self, topology: &TopologyCounts<'_>) {
+        self.domain_limits.clear();
+        let tallies = self.pending.domain_limits.iter();
+        self.domain_limits
+            .extend(tallies.map(|tally| (tally, topology.floor(tally.counter))));
     }
 
-    /// Whether the wide domains of a site let the next pod in.
-    fn is_welcome(&mut self, tallies: &Tallies<'_>, site: usize) -> bool {
-        let mut company = self.queue.wide_company.iter();
-        let welcome = self
-            .wide
+    /// Whether the domains of a profile let the next pod in.
+    fn domains_allow(&mut self, topology: &TopologyCounts<'_>, profile: ProfileId) -> bool {
+        let mut affinities = self.pending.domain_affinities.iter();
+        let allowed = self
+            .domain_limits
             .iter()
-            .all(|(mark, floor)| tallies.admits(*mark, *floor, site))
-            && company.all(|company| tallies.has_company(*company, site, &Marks::default()));
-        self.hindered |= !welcome;
-        welcome
+            .all(|(tally, floor)| topology.admits(*tally, *floor, profile))
+            && affinities
+                .all(|affinity| topology.meets_affinity(*affinity, profile, &Tallies::default()));
+        self.blocked_by_pods |= !allowed;
+        allowed
     }
 }

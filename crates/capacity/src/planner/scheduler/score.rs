@@ -1,13 +1,14 @@
 //! kube-scheduler's default scoring plugins, all but image locality.
 
 use rustc_hash::FxHashMap;
+use typed_index_collections::{TiVec, ti_vec};
 
-use super::WIDEST_WINDOW;
-use super::cluster::{Cluster, Host};
-use super::queue::Queue;
+use super::cluster::{SimulatedCluster, SimulatedNode, WIDEST_WINDOW};
+use super::pending::PendingGroup;
+use crate::index::{GroupId, ProfileId};
 use crate::keys;
-use crate::model::{Model, Role, Rule, Site};
-use crate::vector::{BYTES, CORES};
+use crate::model::{Constraint, ConstraintKind, Model, NodeProfile};
+use crate::vector::{MEMORY_BYTES, MILLICORES};
 
 /// The low bits of a score: random ones that break ties, and below them the node's position in the
 /// window.
@@ -16,9 +17,9 @@ const POSITION: i32 = 0xff;
 
 /// A node that has room for the next pod.
 #[derive(Clone, Copy)]
-pub(super) struct Candidate {
-    pub(super) host: usize,
-    pub(super) site: usize,
+pub(super) struct ScoredNode {
+    pub(super) node: usize,
+    pub(super) profile: ProfileId,
     zone: usize,
     /// The part of its score that does not depend on the other nodes.
     score: i32,
@@ -26,19 +27,20 @@ pub(super) struct Candidate {
     siblings: f32,
 }
 
+/// Scores the feasible nodes for the pods of one batch after another.
 pub(super) struct Scoring<'m> {
     model: &'m Model<'m>,
-    /// By site.
-    zones: Vec<usize>,
-    discouraging: bool,
+    /// The number of each profile's zone.
+    zones: TiVec<ProfileId, usize>,
+    any_prefer_no_schedule: bool,
     /// By the number of domains: how much one pod weighs in a spread.
     weights: Vec<f32>,
     /// By group: the nodes that its pods are bound to, where they are spread by default.
-    bound: Vec<Vec<usize>>,
+    bound: TiVec<GroupId, Vec<usize>>,
     /// The arriving group's pods, by node and by zone.
-    on_host: Vec<u32>,
+    on_node: Vec<u32>,
     in_zone: Vec<f32>,
-    /// By candidate: one plugin's raw values, and the sums of all.
+    /// For each feasible node: the raw value of one plugin, and the sum of all plugins' scores.
     raw: Vec<f32>,
     sums: Vec<i32>,
 }
@@ -46,19 +48,22 @@ pub(super) struct Scoring<'m> {
 impl<'m> Scoring<'m> {
     pub(super) fn new(model: &'m Model<'m>) -> Self {
         let mut known = FxHashMap::default();
-        let zones = model.sites.iter().map(|site| {
+        let zones = model.profiles.iter().map(|profile| {
             let next = known.len();
-            *known.entry(site.label(keys::ZONE)).or_insert(next)
+            *known.entry(profile.label(keys::ZONE)).or_insert(next)
         });
         Self {
             model,
             zones: zones.collect(),
-            discouraging: model.sites.iter().any(Site::is_discouraging),
+            any_prefer_no_schedule: model
+                .profiles
+                .iter()
+                .any(NodeProfile::has_prefer_no_schedule),
             weights: (0..=WIDEST_WINDOW)
                 .map(|domains| (domains as f32 + 2.0).ln())
                 .collect(),
-            bound: vec![Vec::new(); model.groups.len()],
-            on_host: Vec::new(),
+            bound: ti_vec![Vec::new(); model.groups.len()],
+            on_node: Vec::new(),
             in_zone: vec![0.0; known.len()],
             raw: Vec::new(),
             sums: Vec::new(),
@@ -66,58 +71,59 @@ impl<'m> Scoring<'m> {
     }
 
     /// Starts a run on this many nodes.
-    pub(super) fn reset(&mut self, hosts: usize) {
+    pub(super) fn reset(&mut self, nodes: usize) {
         self.bound.iter_mut().for_each(Vec::clear);
-        self.on_host.resize(hosts, 0);
+        self.on_node.resize(nodes, 0);
     }
 
     /// Starts on a batch of one group's pods.
-    pub(super) fn begin(&mut self, queue: &Queue<'_>, cluster: &Cluster<'_>) {
+    pub(super) fn begin(&mut self, pending: &PendingGroup<'_>, cluster: &SimulatedCluster<'_>) {
         self.in_zone.fill(0.0);
-        for host in &self.bound[queue.kind.group] {
-            self.on_host[*host] += 1;
-            self.in_zone[self.zones[cluster.hosts[*host].site]] += 1.0;
+        for node in &self.bound[pending.variant.group] {
+            self.on_node[*node] += 1;
+            self.in_zone[self.zones[cluster.nodes[*node].profile]] += 1.0;
         }
     }
 
-    pub(super) fn bound(&mut self, queue: &Queue<'_>, host: usize, site: usize) {
-        if queue.spreads_by_default {
-            self.bound[queue.kind.group].push(host);
-            self.on_host[host] += 1;
-            self.in_zone[self.zones[site]] += 1.0;
+    pub(super) fn bound(&mut self, pending: &PendingGroup<'_>, node: usize, profile: ProfileId) {
+        if pending.spreads_by_default {
+            self.bound[pending.variant.group].push(node);
+            self.on_node[node] += 1;
+            self.in_zone[self.zones[profile]] += 1.0;
         }
     }
 
-    pub(super) fn end(&mut self, queue: &Queue<'_>) {
-        for host in &self.bound[queue.kind.group] {
-            self.on_host[*host] = 0;
+    pub(super) fn end(&mut self, pending: &PendingGroup<'_>) {
+        for node in &self.bound[pending.variant.group] {
+            self.on_node[*node] = 0;
         }
     }
 
     /// Scores a node for least allocation and for balanced allocation.
-    pub(super) fn candidate(
+    pub(super) fn scored(
         &self,
-        queue: &Queue<'_>,
-        (index, host): (usize, &Host),
-        salt: u32,
-    ) -> Candidate {
-        let need = &queue.kind.need;
+        pending: &PendingGroup<'_>,
+        (index, node): (usize, &SimulatedNode),
+        tie_seed: u32,
+    ) -> ScoredNode {
+        let need = &pending.variant.need;
         let unused = |at: usize| {
-            ((host.unclaimed[at] - queue.assumed[at]).max(0.0) * host.percent[at]) as i32
+            ((node.free_for_scoring[at] - pending.assumed[at]).max(0.0) * node.percent[at]) as i32
         };
-        let left = |at: usize| (host.free[at] - need[at]) * host.percent[at];
-        let balance = match need[CORES] > 0.0 || need[BYTES] > 0.0 {
-            true => (100.0 - (left(CORES) - left(BYTES)).abs() / 2.0) as i32,
+        let left = |at: usize| (node.free[at] - need[at]) * node.percent[at];
+        let balance = match need[MILLICORES] > 0.0 || need[MEMORY_BYTES] > 0.0 {
+            true => (100.0 - (left(MILLICORES) - left(MEMORY_BYTES)).abs() / 2.0) as i32,
             false => 0,
         };
-        let siblings = self.on_host[index];
-        let tie = ((host.berth as u32 + (siblings << 20)) ^ salt).wrapping_mul(0x9e37_79b1)
+        let siblings = self.on_node[index];
+        let tie = ((usize::from(node.draft_node) as u32 + (siblings << 20)) ^ tie_seed)
+            .wrapping_mul(0x9e37_79b1)
             >> (32 - TIE_BITS);
-        Candidate {
-            host: index,
-            site: host.site,
-            zone: self.zones[host.site],
-            score: ((unused(CORES) + unused(BYTES)) / 2 + balance) << TIE_BITS
+        ScoredNode {
+            node: index,
+            profile: node.profile,
+            zone: self.zones[node.profile],
+            score: ((unused(MILLICORES) + unused(MEMORY_BYTES)) / 2 + balance) << TIE_BITS
                 | tie as i32 & !POSITION,
             siblings: siblings as f32,
         }
@@ -126,9 +132,9 @@ impl<'m> Scoring<'m> {
     /// The position of the node that the next pod goes to.
     pub(super) fn best(
         &mut self,
-        queue: &Queue<'_>,
-        cluster: &Cluster<'_>,
-        feasible: &[Candidate],
+        pending: &PendingGroup<'_>,
+        cluster: &SimulatedCluster<'_>,
+        feasible: &[ScoredNode],
     ) -> Option<usize> {
         if feasible.len() < 2 {
             return feasible.first().map(|_| 0);
@@ -140,17 +146,18 @@ impl<'m> Scoring<'m> {
                 .zip(0..POSITION)
                 .map(|(node, at)| node.score | at),
         );
-        if queue.has_preferences || self.discouraging {
-            self.add_node_preferences(queue, feasible);
-            self.add_pod_preferences(queue, cluster, feasible);
+        if pending.has_preferences || self.any_prefer_no_schedule {
+            self.add_node_preferences(pending, feasible);
+            self.add_pod_preferences(pending, cluster, feasible);
         }
-        if queue.spreads_by_default && !self.bound[queue.kind.group].is_empty() {
+        if pending.spreads_by_default && !self.bound[pending.variant.group].is_empty() {
             let (per_node, per_zone) = self.spread_weights(feasible);
             // The default skews are 3 for nodes and 5 for zones, and each adds one less.
-            let crowd = |node: &Candidate| {
+            let spread_score = |node: &ScoredNode| {
                 node.siblings * per_node + self.in_zone[node.zone] * per_zone + 6.0
             };
-            self.raw.extend(feasible.iter().map(crowd).map(rounded));
+            self.raw
+                .extend(feasible.iter().map(spread_score).map(rounded));
             self.add(2, emptier);
         }
         self.sums
@@ -160,21 +167,24 @@ impl<'m> Scoring<'m> {
             .map(|highest| (highest & POSITION) as usize)
     }
 
-    /// Taints that discourage, and preferred node affinity.
-    fn add_node_preferences(&mut self, queue: &Queue<'_>, feasible: &[Candidate]) {
-        let (model, pod) = (self.model, queue.pod);
-        let sites = || feasible.iter().map(|node| &model.sites[node.site]);
-        if self.discouraging {
+    /// Scores `PreferNoSchedule` taints and preferred node affinity.
+    fn add_node_preferences(&mut self, pending: &PendingGroup<'_>, feasible: &[ScoredNode]) {
+        let (model, pod) = (self.model, pending.pod);
+        let profiles = || feasible.iter().map(|node| &model.profiles[node.profile]);
+        if self.any_prefer_no_schedule {
             self.raw
-                .extend(sites().map(|site| site.discouragements(pod) as f32));
+                .extend(profiles().map(|profile| profile.prefer_no_schedule_taints(pod) as f32));
             self.add(3, |raw, _, most| 1.0 - raw / most);
         }
         if !pod.preferred_nodes.is_empty() {
-            let liking = |site: &Site<'_>| {
-                let met = pod.preferred_nodes.iter().filter(|p| site.matches(&p.term));
+            let preference = |profile: &NodeProfile<'_>| {
+                let met = pod
+                    .preferred_nodes
+                    .iter()
+                    .filter(|p| profile.matches(&p.term));
                 met.map(|preferred| preferred.weight as f32).sum::<f32>()
             };
-            self.raw.extend(sites().map(liking));
+            self.raw.extend(profiles().map(preference));
             self.add(2, |raw, _, most| raw / most);
         }
     }
@@ -182,54 +192,62 @@ impl<'m> Scoring<'m> {
     /// Preferred pod affinity and anti-affinity, and spreads that are not required.
     fn add_pod_preferences(
         &mut self,
-        queue: &Queue<'_>,
-        cluster: &Cluster<'_>,
-        feasible: &[Candidate],
+        pending: &PendingGroup<'_>,
+        cluster: &SimulatedCluster<'_>,
+        feasible: &[ScoredNode],
     ) {
-        let (model, pod) = (self.model, queue.pod);
+        let (model, pod) = (self.model, pending.pod);
         let soft = || {
-            let rules = model.groups[queue.kind.group].rules.iter();
-            rules.filter(|rule| model.counters[rule.counter].soft)
+            let constraints = model.groups[pending.variant.group].constraints.iter();
+            constraints.filter(|constraint| model.counters[constraint.counter].soft)
         };
-        let near = |rule: &Rule, node: &Candidate| {
-            let around = cluster
-                .tallies
-                .around(rule.counter, node.site, &cluster.marks[node.host]);
-            around.map_or(0.0, |mark| mark.count as f32)
+        let near = |constraint: &Constraint, node: &ScoredNode| {
+            let around = cluster.topology.around(
+                constraint.counter,
+                node.profile,
+                &cluster.tallies[node.node],
+            );
+            around.map_or(0.0, |tally| tally.count as f32)
         };
         if !pod.preferred_affinity.is_empty() || !pod.preferred_anti_affinity.is_empty() {
-            let pull = |node: &Candidate| {
-                let pulls = soft().map(|rule| match model.counters[rule.counter].role {
-                    Role::Affinity => rule.weight as f32 * near(rule, node),
-                    Role::AntiAffinity => -rule.weight as f32 * near(rule, node),
-                    Role::Spread { .. } | Role::Port(_) => 0.0,
-                });
-                pulls.sum::<f32>()
+            let affinity_score = |node: &ScoredNode| {
+                let terms =
+                    soft().map(|constraint| match model.counters[constraint.counter].kind {
+                        ConstraintKind::Affinity => {
+                            constraint.weight as f32 * near(constraint, node)
+                        }
+                        ConstraintKind::AntiAffinity => {
+                            -constraint.weight as f32 * near(constraint, node)
+                        }
+                        ConstraintKind::Spread { .. } | ConstraintKind::Port(_) => 0.0,
+                    });
+                terms.sum::<f32>()
             };
-            self.raw.extend(feasible.iter().map(pull));
+            self.raw.extend(feasible.iter().map(affinity_score));
             self.add(2, |raw, least, most| (raw - least) / (most - least));
         }
         if pod.spread.iter().any(|spread| !spread.required) {
             let (per_node, per_zone) = self.spread_weights(feasible);
-            let crowd = |node: &Candidate| {
-                let spreads = soft().filter(|rule| model.counters[rule.counter].is_spread());
-                let crowds = spreads.map(|rule| {
-                    let weight = if model.counters[rule.counter].per_node {
+            let spread_score = |node: &ScoredNode| {
+                let spreads =
+                    soft().filter(|constraint| model.counters[constraint.counter].is_spread());
+                let terms = spreads.map(|constraint| {
+                    let weight = if model.counters[constraint.counter].per_node {
                         per_node
                     } else {
                         per_zone
                     };
-                    near(rule, node) * weight + (rule.skew - 1) as f32
+                    near(constraint, node) * weight + (constraint.skew - 1) as f32
                 });
-                rounded(crowds.sum())
+                rounded(terms.sum())
             };
-            self.raw.extend(feasible.iter().map(crowd));
+            self.raw.extend(feasible.iter().map(spread_score));
             self.add(2, emptier);
         }
     }
 
     /// The weight of one pod on the same node, and in the same zone.
-    fn spread_weights(&self, feasible: &[Candidate]) -> (f32, f32) {
+    fn spread_weights(&self, feasible: &[ScoredNode]) -> (f32, f32) {
         let zones = feasible
             .iter()
             .fold(0_u64, |zones, node| zones | 1 << (node.zone % 64));

@@ -1,7 +1,7 @@
 //! Short ways to write inputs and to read plans.
 
 pub(crate) mod baseline;
-pub(crate) mod mixes;
+pub(crate) mod generator;
 pub(crate) mod workload;
 
 use std::collections::BTreeMap;
@@ -12,6 +12,15 @@ use davit_capacity::{
 };
 
 pub(crate) const MIB: i64 = 1 << 20;
+
+/// The size of a seeded test: `full` under `DAVIT_SOAK=1`, and otherwise `quick`.
+pub(crate) fn soak<T>(quick: T, full: T) -> T {
+    if std::env::var("DAVIT_SOAK").is_ok_and(|value| value == "1") {
+        full
+    } else {
+        quick
+    }
+}
 
 pub(crate) fn labels(pairs: &[(&str, &str)]) -> Labels {
     pairs

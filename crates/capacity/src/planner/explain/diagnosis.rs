@@ -1,31 +1,32 @@
-//! The tests that keep one group's pods off a pool or off the present nodes.
+//! The tests that keep one group's pods off a pool or off the existing nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    Obstacle, Offers, available, barren, large_enough, listed, narrow, obstacle, out_of_budget,
-    plural,
+use super::obstacles::{
+    Obstacle, Offerings, available, can_launch, large_enough, narrow, obstacle, out_of_budget,
 };
-use crate::model::{Kind, Offer, Role, Site, type_minimums};
-use crate::planner::layout::Layout;
+use crate::index::{CounterId, PoolId, ProfileId};
+use crate::model::{ConstraintKind, NodeProfile, Offering, PodVariant, type_minimums};
+use crate::planner::draft::DraftPlan;
+use crate::planner::wording::{listed, plural};
 use crate::{Cause, Operator, Pod, Pool, Requirement};
 
-/// The case of one group.
-pub(super) struct Inquiry<'l, 'm> {
-    pub(super) layout: &'l Layout<'m>,
+/// Finds out why the pods of one group have no place.
+pub(super) struct Diagnosis<'l, 'm> {
+    pub(super) draft: &'l DraftPlan<'m>,
     pub(super) pod: &'l Pod,
-    pub(super) kind: &'l Kind,
+    pub(super) variant: &'l PodVariant,
 }
 
-impl<'m> Inquiry<'_, 'm> {
-    fn site(&self, offer: &Offer<'_>) -> &'m Site<'m> {
-        &self.layout.model.sites[offer.site]
+impl<'m> Diagnosis<'_, 'm> {
+    fn profile(&self, offering: &Offering<'_>) -> &'m NodeProfile<'m> {
+        &self.draft.model.profiles[offering.profile]
     }
 
-    pub(super) fn of_pool(&self, index: usize, offers: &[&Offer<'m>]) -> Obstacle {
-        let pool = &self.layout.model.input.pools[index];
-        let (offers, narrowed) =
-            match barren(self.layout, index).and_then(|()| self.suitable(pool, offers)) {
+    pub(super) fn of_pool(&self, index: PoolId, offerings: &[&Offering<'m>]) -> Obstacle {
+        let pool = &self.draft.model.pools[index];
+        let (offerings, narrowed) =
+            match can_launch(self.draft, index).and_then(|()| self.suitable(pool, offerings)) {
                 Ok(found) => found,
                 Err(obstacle) => return obstacle,
             };
@@ -41,7 +42,7 @@ impl<'m> Inquiry<'_, 'm> {
                 format!("raise the replicas of pool {}", pool.name),
             );
         }
-        let mut obstacle = out_of_budget(self.layout, pool, offers);
+        let mut obstacle = out_of_budget(self.draft, pool, offerings);
         if narrowed && obstacle.cause == Cause::Addresses {
             obstacle
                 .reason
@@ -50,21 +51,22 @@ impl<'m> Inquiry<'_, 'm> {
         obstacle
     }
 
-    /// The offers that the pod could use if there were no budget, and whether topology ruled any out.
+    /// The offerings that the pod could use if there were no budget, and whether topology ruled any
+    /// out.
     fn suitable<'o>(
         &self,
         pool: &Pool,
-        offers: &[&'o Offer<'m>],
-    ) -> Result<(Offers<'o, 'm>, bool), Obstacle> {
-        let (model, pod, name) = (self.layout.model, self.pod, &pool.name);
-        let offers = narrow(
-            offers,
-            |offer| self.site(offer).is_selected_by(pod),
-            || self.unselected(pool, offers),
+        offerings: &[&'o Offering<'m>],
+    ) -> Result<(Offerings<'o, 'm>, bool), Obstacle> {
+        let (model, pod, name) = (self.draft.model, self.pod, &pool.name);
+        let offerings = narrow(
+            offerings,
+            |offering| self.profile(offering).is_selected_by(pod),
+            || self.unselected(pool, offerings),
         )?;
-        let offers = narrow(
-            &offers,
-            |offer| self.site(offer).reaches_volumes_of(pod),
+        let offerings = narrow(
+            &offerings,
+            |offering| self.profile(offering).reaches_volumes_of(pod),
             || {
                 let wanted = pod
                     .volume_affinity
@@ -82,7 +84,7 @@ impl<'m> Inquiry<'_, 'm> {
                 )
             },
         )?;
-        if let Some(taint) = self.site(offers[0]).barring_taint(pod) {
+        if let Some(taint) = self.profile(offerings[0]).untolerated_taint(pod) {
             let reason = format!("it does not tolerate the taint {taint} of pool {name}");
             return Err(obstacle(
                 Cause::Taint,
@@ -93,20 +95,20 @@ impl<'m> Inquiry<'_, 'm> {
                 ),
             ));
         }
-        let offers = large_enough(self.layout, pool, &offers, &self.kind.need)?;
-        let clash = |offer: &Offer<'_>| {
-            let daemons = &model.daemons[offer.site].marks.node;
-            self.kind
-                .marks
-                .node
+        let offerings = large_enough(self.draft, pool, &offerings, &self.variant.need)?;
+        let clash = |offering: &Offering<'_>| {
+            let daemons = &model.daemons[offering.profile].tallies.on_node;
+            self.variant
+                .tallies
+                .on_node
                 .iter()
-                .find(|mark| mark.room(daemons.get(mark.counter), 0) == 0)
+                .find(|tally| tally.room(daemons.get(tally.counter), 0) == 0)
         };
-        let offers = narrow(
-            &offers,
-            |offer| clash(offer).is_none(),
-            || match clash(offers[0]).map(|m| model.counters[m.counter].role) {
-                Some(Role::Port(port)) => obstacle(
+        let offerings = narrow(
+            &offerings,
+            |offering| clash(offering).is_none(),
+            || match clash(offerings[0]).map(|m| model.counters[m.counter].kind) {
+                Some(ConstraintKind::Port(port)) => obstacle(
                     Cause::HostPort,
                     format!("a DaemonSet takes host port {port} on every node of pool {name}"),
                     "use another host port, or keep the DaemonSet off some nodes",
@@ -120,21 +122,21 @@ impl<'m> Inquiry<'_, 'm> {
                 ),
             },
         )?;
-        self.in_topology(pool, available(pool, offers)?)
+        self.in_topology(pool, available(pool, offerings)?)
     }
 
     /// The second half of [`suitable`](Self::suitable): the tests that look beyond one node.
     fn in_topology<'o>(
         &self,
         pool: &Pool,
-        offers: Offers<'o, 'm>,
-    ) -> Result<(Offers<'o, 'm>, bool), Obstacle> {
-        let (model, name) = (self.layout.model, &pool.name);
-        let offers = narrow(
-            &offers,
-            |offer| self.missing_key(offer.site).is_none(),
+        offerings: Offerings<'o, 'm>,
+    ) -> Result<(Offerings<'o, 'm>, bool), Obstacle> {
+        let (model, name) = (self.draft.model, &pool.name);
+        let offerings = narrow(
+            &offerings,
+            |offering| self.missing_key(offering.profile).is_none(),
             || {
-                let key = self.missing_key(offers[0].site).unwrap_or_default();
+                let key = self.missing_key(offerings[0].profile).unwrap_or_default();
                 let reason = format!(
                     "nodes of pool {name} lack the label {key}, which is the topologyKey of its spread or affinity"
                 );
@@ -145,9 +147,12 @@ impl<'m> Inquiry<'_, 'm> {
                 )
             },
         )?;
-        let offers = narrow(
-            &offers,
-            |offer| self.kind.sites.contains(offer.site) && self.kind.need.fits(&offer.usable),
+        let offerings = narrow(
+            &offerings,
+            |offering| {
+                self.variant.profiles.contains(offering.profile)
+                    && self.variant.need.fits(&offering.usable)
+            },
             || {
                 let minimums =
                     type_minimums(pool).map(|(key, least)| format!("{least} values of {key}"));
@@ -162,32 +167,36 @@ impl<'m> Inquiry<'_, 'm> {
                 )
             },
         )?;
-        let mut by_site = BTreeMap::new();
-        for offer in &offers {
-            by_site.entry(offer.site).or_insert_with(|| {
-                self.topology(offer.site, &model.daemons[offer.site].marks.node)
+        let mut by_profile = BTreeMap::new();
+        for offering in &offerings {
+            by_profile.entry(offering.profile).or_insert_with(|| {
+                self.topology_obstacle(
+                    offering.profile,
+                    &model.daemons[offering.profile].tallies.on_node,
+                )
             });
         }
-        let admitted: Vec<_> = offers
+        let admitted: Vec<_> = offerings
             .iter()
             .copied()
-            .filter(|offer| by_site[&offer.site].is_none())
+            .filter(|offering| by_profile[&offering.profile].is_none())
             .collect();
-        match by_site.into_values().flatten().next() {
+        match by_profile.into_values().flatten().next() {
             Some(obstacle) if admitted.is_empty() => Err(obstacle),
             refusal => Ok((admitted, refusal.is_some())),
         }
     }
 
-    fn unselected(&self, pool: &Pool, offers: &[&Offer<'m>]) -> Obstacle {
+    fn unselected(&self, pool: &Pool, offerings: &[&Offering<'m>]) -> Obstacle {
         let selector = crate::Selector::from_labels(&self.pod.node_selector);
         let terms = self.pod.node_affinity.iter().flat_map(|term| &term.0);
         let all: Vec<&Requirement> = selector.0.iter().chain(terms).collect();
         let name = &pool.name;
-        let Some(unmet) = all
-            .iter()
-            .find(|r| !offers.iter().any(|offer| self.site(offer).meets(r)))
-        else {
+        let Some(unmet) = all.iter().find(|r| {
+            !offerings
+                .iter()
+                .any(|offering| self.profile(offering).meets(r))
+        }) else {
             let reason = format!("no node of pool {name} has all of {}", listed(all));
             return obstacle(
                 Cause::NodeSelector,
@@ -208,9 +217,9 @@ impl<'m> Inquiry<'_, 'm> {
                 "make room on that node, or let it run on others",
             );
         }
-        let values: BTreeSet<_> = offers
+        let values: BTreeSet<_> = offerings
             .iter()
-            .filter_map(|offer| self.site(offer).label(&unmet.key))
+            .filter_map(|offering| self.profile(offering).label(&unmet.key))
             .collect();
         let has = if values.is_empty() {
             "no such label".to_owned()
@@ -225,7 +234,7 @@ impl<'m> Inquiry<'_, 'm> {
         )
     }
 
-    fn missing_key(&self, site: usize) -> Option<&str> {
+    fn missing_key(&self, profile: ProfileId) -> Option<&str> {
         let spreads = self
             .pod
             .spread
@@ -236,32 +245,39 @@ impl<'m> Inquiry<'_, 'm> {
             .chain(self.pod.affinity.iter().map(|term| &term.topology_key))
             .map(String::as_str);
         keys.find(|key| {
-            *key != crate::keys::HOSTNAME && self.layout.model.sites[site].label(key).is_none()
+            *key != crate::keys::HOSTNAME && self.draft.model.profiles[profile].label(key).is_none()
         })
     }
 
-    /// The rule between pods that keeps one more off a node with these marks at this site.
-    fn topology(&self, site: usize, on_node: &crate::marks::Marks) -> Option<Obstacle> {
-        let (layout, model) = (self.layout, self.layout.model);
-        let key = |counter: usize| model.views[model.counters[counter].view].key;
-        let refusing = self.kind.marks.wide.iter().find(|mark| {
+    /// The constraint between pods that keeps one more off a node with these tallies of this
+    /// profile.
+    fn topology_obstacle(
+        &self,
+        profile: ProfileId,
+        on_node: &crate::tallies::Tallies,
+    ) -> Option<Obstacle> {
+        let (draft, model) = (self.draft, self.draft.model);
+        let key = |counter: CounterId| model.domain_maps[model.counters[counter].domain_map].key;
+        let refusing = self.variant.tallies.in_domains.iter().find(|tally| {
             let present = model
-                .domain(mark.counter, site)
-                .map(|domain| layout.tallies[mark.counter].domains[domain]);
-            present.is_some_and(|present| mark.room(present, layout.floor(mark.counter)) == 0)
+                .domain(tally.counter, profile)
+                .map(|domain| draft.topology[tally.counter].domains[domain]);
+            present.is_some_and(|present| tally.room(present, draft.floor(tally.counter)) == 0)
         });
-        if let Some(mark) = refusing {
-            let (key, tally) = (key(mark.counter), &layout.tallies[mark.counter]);
-            let domains = tally.open.iter().filter(|open| **open).count();
-            return Some(match model.counters[mark.counter].role {
-                Role::Spread { min_domains } if domains < min_domains as usize => obstacle(
-                    Cause::Topology,
-                    format!(
-                        "a topology spread asks for {min_domains} values of {key}, and nodes can be had in {domains}"
-                    ),
-                    "lower minDomains, or let a pool launch in more of them",
-                ),
-                Role::Spread { .. } => obstacle(
+        if let Some(tally) = refusing {
+            let (key, counts) = (key(tally.counter), &draft.topology[tally.counter]);
+            let domains = counts.open.iter().filter(|open| **open).count();
+            return Some(match model.counters[tally.counter].kind {
+                ConstraintKind::Spread { min_domains } if domains < min_domains as usize => {
+                    obstacle(
+                        Cause::Topology,
+                        format!(
+                            "a topology spread asks for {min_domains} values of {key}, and nodes can be had in {domains}"
+                        ),
+                        "lower minDomains, or let a pool launch in more of them",
+                    )
+                }
+                ConstraintKind::Spread { .. } => obstacle(
                     Cause::Topology,
                     format!(
                         "a topology spread over {key} allows more pods only where no node can be had for them"
@@ -272,7 +288,7 @@ impl<'m> Inquiry<'_, 'm> {
                     Cause::Topology,
                     format!(
                         "pod anti-affinity over {key} rules out every value that it can use ({} in all)",
-                        tally.open.len()
+                        counts.open.len()
                     ),
                     format!(
                         "make the anti-affinity preferred, lower the replicas, or add values of {key}"
@@ -280,12 +296,12 @@ impl<'m> Inquiry<'_, 'm> {
                 ),
             });
         }
-        let lonely = self
-            .kind
-            .company
+        let unmet = self
+            .variant
+            .affinities
             .iter()
-            .find(|company| !layout.tallies.has_company(**company, site, on_node))?;
-        Some(match layout.tallies[lonely.counter].total {
+            .find(|affinity| !draft.topology.meets_affinity(**affinity, profile, on_node))?;
+        Some(match draft.topology[unmet.counter].total {
             0 => obstacle(
                 Cause::Topology,
                 "no pod matches its required pod affinity",
@@ -295,7 +311,7 @@ impl<'m> Inquiry<'_, 'm> {
                 Cause::Topology,
                 format!(
                     "its pod affinity over {} ties it to pods that have no room beside them",
-                    key(lonely.counter)
+                    key(unmet.counter)
                 ),
                 "make the affinity preferred, or lower the requests",
             ),
@@ -304,23 +320,30 @@ impl<'m> Inquiry<'_, 'm> {
 
     /// Counts the existing nodes by what keeps the pod off each.
     pub(super) fn without_pools(&self) -> Obstacle {
-        let (layout, model) = (self.layout, self.layout.model);
+        let (draft, model) = (self.draft, self.draft.model);
         let mut counts: BTreeMap<String, u64> = BTreeMap::new();
-        for (index, berth) in layout.berths.iter().enumerate() {
-            let site = &model.sites[berth.site];
+        for (index, node) in draft.nodes.iter_enumerated() {
+            let profile = &model.profiles[node.profile];
             let short =
-                (0..model.dimensions.0.len()).find(|at| self.kind.need[*at] > berth.free[*at]);
-            let why = if !layout.is_open(index) {
+                (0..model.dimensions.0.len()).find(|at| self.variant.need[*at] > node.free[*at]);
+            let why = if !draft.is_open(index) {
                 "not schedulable".to_owned()
-            } else if !site.is_selected_by(self.pod) || !site.reaches_volumes_of(self.pod) {
+            } else if !profile.is_selected_by(self.pod) || !profile.reaches_volumes_of(self.pod) {
                 "without the labels that it asks for".to_owned()
-            } else if let Some(taint) = site.barring_taint(self.pod) {
+            } else if let Some(taint) = profile.untolerated_taint(self.pod) {
                 format!("with the taint {taint}")
             } else if let Some(at) = short {
                 format!("short of {}", model.dimensions.0[at])
-            } else if self.kind.sites.contains(berth.site)
-                && self.kind.marks.node.room(&berth.marks, &layout.floors) > 0
-                && self.topology(berth.site, &berth.marks).is_none()
+            } else if self.variant.profiles.contains(node.profile)
+                && self
+                    .variant
+                    .tallies
+                    .on_node
+                    .room_above(&node.tallies, &draft.floors)
+                    > 0
+                && self
+                    .topology_obstacle(node.profile, &node.tallies)
+                    .is_none()
             {
                 "in a subnet that is out of addresses".to_owned()
             } else {

@@ -1,9 +1,10 @@
-//! What items would cost if they could be poured: a lower bound, and a guide for the heuristics.
+//! What items would cost if they could be split across bins: a lower bound, and a guide for the
+//! heuristics.
 
 use rustc_hash::FxHashMap;
 
-use super::simplex::{Column, Cover};
-use super::{Bin, Problem};
+use super::problem::{Bin, Problem};
+use super::simplex::{Column, CoveringProgram};
 use crate::vector::{Vector, WIDTH};
 
 /// Prices for each dimension at which no bin's room is worth more than its cost, and `demand` is
@@ -12,7 +13,8 @@ pub(crate) fn resource_prices(demand: &Vector, bins: &[(Vector, f64)]) -> Vector
     let offered = |at: &usize| demand[*at] > 0.0 && bins.iter().any(|(room, _)| room[*at] > 0.0);
     let dimensions: Vec<usize> = (0..WIDTH).filter(offered).collect();
     let part = |room: &Vector, at: usize| (room[at] / demand[at]).min(1.0);
-    // Each row starts with what its dimension alone would cost, doubled so that it leaves.
+    // Each row starts with what its dimension alone would cost, doubled so that this column leaves
+    // the basis.
     let alone = |at: usize| {
         bins.iter()
             .map(|(room, cost)| cost / part(room, at))
@@ -22,21 +24,21 @@ pub(crate) fn resource_prices(demand: &Vector, bins: &[(Vector, f64)]) -> Vector
         .iter()
         .map(|at| (1.0, 1.0, 2.0 * alone(*at)))
         .collect();
-    let mut cover = Cover::new(&rows);
+    let mut program = CoveringProgram::new(&rows);
     for (room, cost) in bins {
         let entries = dimensions
             .iter()
             .map(|at| part(room, *at))
             .enumerate()
             .collect();
-        cover.add(Column {
+        program.add(Column {
             cost: *cost,
             entries,
         });
     }
-    cover.optimise();
+    program.optimise();
     let mut prices = Vector::default();
-    for (at, dual) in dimensions.iter().zip(cover.duals()) {
+    for (at, dual) in dimensions.iter().zip(program.duals()) {
         prices[*at] = dual.max(0.0) / demand[*at];
     }
     // Rounding must not lift the bound.
@@ -67,8 +69,8 @@ pub(super) fn values(problem: &Problem<'_>) -> (Vec<f64>, f64) {
                 (bin.accepts.contains(item.class) && item.need.fits(&bin.room))
                     .then(|| bin.cost * item.need.share_of(&bin.room))
             };
-            let assorted = problem.assortment.iter().map(|bin| &problem.bins[*bin]);
-            let alone = assorted.filter_map(share).reduce(f64::min);
+            let sampled = problem.sampled_bins.iter().map(|bin| &problem.bins[*bin]);
+            let alone = sampled.filter_map(share).reduce(f64::min);
             let alone = alone.or_else(|| problem.bins.iter().find_map(share));
             0.8 * item.need.dot(&prices) + 0.2 * alone.unwrap_or(0.0)
         })

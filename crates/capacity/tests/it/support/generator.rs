@@ -20,9 +20,10 @@ const TOPOLOGIES: [&str; 7] = [
     "team",
 ];
 
-pub(crate) struct Mixer(ChaCha8Rng);
+/// Draws pods, pools, nodes and whole inputs from a seed.
+pub(crate) struct Generator(ChaCha8Rng);
 
-impl Mixer {
+impl Generator {
     pub(crate) fn new(seed: u64) -> Self {
         Self(ChaCha8Rng::seed_from_u64(seed))
     }

@@ -5,30 +5,34 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use typed_index_collections::{TiSlice, TiVec};
 
-use super::locations::{Location, Mentions};
-use super::sites::{Site, UNNAMED};
-use crate::vector::{ADDRESSES, Dimensions, SLOTS, Vector};
+use super::locations::{Location, SelectedLabels};
+use super::profiles::{NodeProfile, UNNAMED};
+use crate::index::{LocationId, OfferingId, ProfileId};
+use crate::vector::{Dimensions, POD_ADDRESSES, POD_SLOTS, Vector};
 use crate::{Cni, Input, InstanceType, NodeSize, PODS, Pool, Usd, keys};
 
 /// One instance type at one location.
-pub(crate) struct Offer<'a> {
-    pub(crate) site: usize,
-    pub(crate) location: usize,
+pub(crate) struct Offering<'a> {
+    pub(crate) profile: ProfileId,
+    pub(crate) location: LocationId,
     pub(crate) instance: &'a InstanceType,
     pub(crate) price: Option<Usd>,
     pub(crate) size: Rc<NodeSize>,
-    /// What is left for the waiting pods. Negative where the DaemonSets alone are too much.
+    /// What is allocatable after the DaemonSets. It is negative where they alone are too much.
     pub(crate) room: Vector,
-    /// The part of `room` that enough other types have too, for the pool's `minValues`.
+    /// The part of `room` that the planner may fill. It is smaller than `room` where the pool's
+    /// `minValues` requires that other instance types could hold the same pods.
     pub(crate) usable: Vector,
     pub(crate) blocked: bool,
-    /// The `maxPods` that it has whatever the plan says, or zero.
+    /// The node's `maxPods` if the pool does not let the planner lower it, and otherwise zero.
     pub(crate) fixed_pods: u32,
 }
 
-impl Offer<'_> {
-    /// Bare metal and accelerators: used only for pods that nothing plainer can take.
+impl Offering<'_> {
+    /// Whether it is bare metal or has accelerators. As in Karpenter, such types are used only for
+    /// pods that no other type can take.
     pub(crate) fn is_exotic(&self) -> bool {
         self.instance.bare_metal || self.instance.gpus.is_some() || self.instance.neuron_devices > 0
     }
@@ -64,70 +68,73 @@ pub(super) fn types_of<'a>(input: &'a Input, pool: &Pool) -> Result<Vec<&'a Inst
     {
         types.retain(|instance| instance.label(key).is_none_or(|own| own == *value));
     }
-    // Offers then come out by price, unless spot prices are known.
+    // Offerings then come out by price, unless spot prices are known.
     types.sort_by_cached_key(|instance| price_order(instance, instance.on_demand));
     Ok(types)
 }
 
-/// The offers of these types at `locations[first..]`, which belong to one pool. Adds their sites.
+/// The offerings of these types at `locations[first..]`, which belong to one pool. Adds their
+/// profiles.
 pub(super) fn of_pool<'a>(
     input: &'a Input,
     types: &[&'a InstanceType],
-    (locations, first): (&[Location], usize),
-    (mentions, dimensions): (&Mentions<'a>, &Dimensions<'a>),
-    sites: &mut Vec<Site<'a>>,
-) -> Vec<Offer<'a>> {
-    let pool = &input.pools[locations[first].pool];
-    let mut looks = FxHashMap::default();
-    let mut known_sites = FxHashMap::default();
-    let mut offers = Vec::with_capacity(types.len() * (locations.len() - first));
+    (locations, first): (&TiSlice<LocationId, Location>, LocationId),
+    (selected_labels, dimensions): (&SelectedLabels<'a>, &Dimensions<'a>),
+    profiles: &mut TiVec<ProfileId, NodeProfile<'a>>,
+) -> Vec<Offering<'a>> {
+    let pool = &input.pools[usize::from(locations[first].pool)];
+    let mut label_sets = FxHashMap::default();
+    let mut known_profiles = FxHashMap::default();
+    let mut offerings = Vec::with_capacity(types.len() * locations[first..].len());
     let mut tested = Vec::new();
     for instance in types.iter().copied() {
         tested.clear();
         tested.extend(
-            mentions
+            selected_labels
                 .keys()
                 .map(|key| instance.label(keys::canonical(key))),
         );
-        let look = looks.get(&tested).copied().unwrap_or(looks.len());
-        if look == looks.len() {
-            looks.insert(tested.clone(), look);
+        let label_set = label_sets.get(&tested).copied().unwrap_or(label_sets.len());
+        if label_set == label_sets.len() {
+            label_sets.insert(tested.clone(), label_set);
         }
         let size = Rc::new(pool.node_size(instance, &input.cni));
         let mut room = dimensions.vector(&size.allocatable);
-        room[ADDRESSES] = input.cni.pod_addresses(instance).into();
+        room[POD_ADDRESSES] = input.cni.pod_addresses(instance).into();
         let fixed_pods = if pool.fixed_max_pods {
-            room[SLOTS] as u32
+            room[POD_SLOTS] as u32
         } else {
             0
         };
-        for (index, location) in locations.iter().enumerate().skip(first) {
+        for (index, location) in locations.iter_enumerated().skip(first.into()) {
             if !instance.is_offered(&location.zone, location.capacity_type) {
                 continue;
             }
-            let site = *known_sites.entry((index, look)).or_insert_with(|| {
-                let labels = mentions.keys().zip(&tested).filter_map(|(key, of_type)| {
-                    let own = location
-                        .labels
-                        .get(*key)
-                        .or_else(|| location.labels.get(keys::canonical(key)));
-                    let name = [keys::HOSTNAME, keys::NODE_NAME]
-                        .contains(key)
-                        .then_some(Cow::from(UNNAMED));
-                    Some((
-                        *key,
-                        own.cloned()
-                            .map(Cow::from)
-                            .or_else(|| of_type.clone())
-                            .or(name)?,
-                    ))
-                });
-                sites.push(Site {
+            let profile = *known_profiles.entry((index, label_set)).or_insert_with(|| {
+                let labels = selected_labels
+                    .keys()
+                    .zip(&tested)
+                    .filter_map(|(key, of_type)| {
+                        let own = location
+                            .labels
+                            .get(*key)
+                            .or_else(|| location.labels.get(keys::canonical(key)));
+                        let name = [keys::HOSTNAME, keys::NODE_NAME]
+                            .contains(key)
+                            .then_some(Cow::from(UNNAMED));
+                        Some((
+                            *key,
+                            own.cloned()
+                                .map(Cow::from)
+                                .or_else(|| of_type.clone())
+                                .or(name)?,
+                        ))
+                    });
+                profiles.push_and_get_key(NodeProfile {
                     labels: labels.collect(),
                     taints: &pool.taints,
                     location: Some(index),
-                });
-                sites.len() - 1
+                })
             });
             let blocked = input.blocked.iter().any(|blocked| {
                 blocked
@@ -140,12 +147,12 @@ pub(super) fn of_pool<'a>(
                         .is_none_or(|zone| *zone == location.zone)
                     && blocked
                         .capacity_type
-                        .is_none_or(|kind| kind == location.capacity_type)
+                        .is_none_or(|blocked| blocked == location.capacity_type)
             });
             let price = instance.price(&location.zone, location.capacity_type);
             let size = Rc::clone(&size);
-            offers.push(Offer {
-                site,
+            offerings.push(Offering {
+                profile,
                 location: index,
                 instance,
                 price,
@@ -157,7 +164,7 @@ pub(super) fn of_pool<'a>(
             });
         }
     }
-    offers
+    offerings
 }
 
 /// The `minValues` of a pool that alternative instance types can meet.
@@ -169,27 +176,27 @@ pub(crate) fn type_minimums(pool: &Pool) -> impl Iterator<Item = (&str, usize)> 
     minimums.filter(|(key, least)| *least > 1 && InstanceType::decides(key))
 }
 
-/// Shrinks each offer's usable room until whatever fills it also fits types with `least` distinct
-/// values of `key`.
-pub(super) fn keep_alternatives(
-    offers: &mut [Offer<'_>],
-    peers: &[usize],
+/// Shrinks each offering's usable room until whatever fills it also fits types with `least`
+/// distinct values of `key`.
+pub(super) fn limit_room_for_min_values(
+    offerings: &mut TiSlice<OfferingId, Offering<'_>>,
+    peers: &[OfferingId],
     key: &str,
     least: usize,
 ) {
     let mut by_value: BTreeMap<_, Vec<Vector>> = BTreeMap::new();
-    for offer in peers.iter().map(|peer| &offers[*peer]) {
-        let Some(value) = offer.instance.label(key) else {
+    for offering in peers.iter().map(|peer| &offerings[*peer]) {
+        let Some(value) = offering.instance.label(key) else {
             continue;
         };
         let rooms = by_value.entry(value).or_default();
-        if !rooms.iter().any(|room| offer.room.fits(room)) {
-            rooms.retain(|room| !room.fits(&offer.room));
-            rooms.push(offer.room);
+        if !rooms.iter().any(|room| offering.room.fits(room)) {
+            rooms.retain(|room| !room.fits(&offering.room));
+            rooms.push(offering.room);
         }
     }
     for peer in peers {
-        let usable = offers[*peer].usable;
+        let usable = offerings[*peer].usable;
         let mut nearest: Vec<(f64, &Vector)> = Vec::new();
         let mut covering = 0;
         for rooms in by_value.values() {
@@ -201,7 +208,7 @@ pub(super) fn keep_alternatives(
             }
         }
         nearest.sort_by(|a, b| a.0.total_cmp(&b.0));
-        offers[*peer].usable = match nearest.get(..least) {
+        offerings[*peer].usable = match nearest.get(..least) {
             Some(nearest) => nearest
                 .iter()
                 .fold(usable, |usable, (_, room)| usable.zip(room, f64::min)),
@@ -212,45 +219,49 @@ pub(super) fn keep_alternatives(
 
 /// Takes away the usable room of types that reserve so few addresses that too few others could be
 /// launched in their place.
-pub(super) fn drop_irreplaceable(
+pub(super) fn drop_types_without_alternatives(
     cni: &Cni,
-    offers: &mut [Offer<'_>],
-    peers: &[usize],
+    offerings: &mut TiSlice<OfferingId, Offering<'_>>,
+    peers: &[OfferingId],
     (key, least): (&str, usize),
 ) {
     let fewest: Vec<u32> = peers
         .iter()
-        .map(|peer| cni.reservation(offers[*peer].instance, 1, 0).total())
+        .map(|peer| cni.reservation(offerings[*peer].instance, 1, 0).total())
         .collect();
     for peer in peers {
-        let offer = &offers[*peer];
+        let offering = &offerings[*peer];
         let reserved = cni
-            .reservation(offer.instance, offer.size.allocatable.get(PODS) as u32, 0)
+            .reservation(
+                offering.instance,
+                offering.size.allocatable.get(PODS) as u32,
+                0,
+            )
             .total();
         let modest = peers
             .iter()
             .zip(&fewest)
             .filter(|(_, fewest)| **fewest <= reserved)
-            .map(|(peer, _)| &offers[*peer]);
-        if variety(
-            modest.filter(|other| offer.usable.fits(&other.room)),
+            .map(|(peer, _)| &offerings[*peer]);
+        if distinct_values(
+            modest.filter(|other| offering.usable.fits(&other.room)),
             key,
             least,
         ) < least
         {
-            offers[*peer].usable = Vector::default();
+            offerings[*peer].usable = Vector::default();
         }
     }
 }
 
-/// How many distinct values of `key` these offers have, counted up to `enough`.
-pub(crate) fn variety<'o, 'a: 'o>(
-    offers: impl Iterator<Item = &'o Offer<'a>>,
+/// How many distinct values of `key` these offerings have, counted up to `enough`.
+pub(crate) fn distinct_values<'o, 'a: 'o>(
+    offerings: impl Iterator<Item = &'o Offering<'a>>,
     key: &str,
     enough: usize,
 ) -> usize {
     let mut values = FxHashSet::default();
-    for value in offers.filter_map(|offer| offer.instance.label(key)) {
+    for value in offerings.filter_map(|offering| offering.instance.label(key)) {
         values.insert(value);
         if values.len() == enough {
             break;

@@ -1,14 +1,14 @@
-//! Nodes as pods tell them apart.
+//! Groups nodes that no pod's constraints can distinguish, so that each group is checked once.
 //!
-//! Pods test only a few labels, so thousands of nodes and offerings fall into a few sites, and a
-//! selector is evaluated once for each site.
+//! Pods test only a few labels, so thousands of nodes and offerings fall into a few profiles.
 
 use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
+use typed_index_collections::TiSlice;
 
-use super::locations::Mentions;
-use crate::bits::BitSet;
+use super::locations::SelectedLabels;
+use crate::index::{LocationId, ProfileId, ProfileSet};
 use crate::{
     Effect, Input, Labels, Node, NodeTerm, Operator, Pod, Requirement, Taint, Toleration, keys,
 };
@@ -18,15 +18,15 @@ pub(super) const UNNAMED: &str = "(new)";
 
 /// Nodes with the same taints and the same values for every label that some pod tests.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Site<'a> {
+pub(crate) struct NodeProfile<'a> {
     pub(crate) labels: Vec<(&'a str, Cow<'a, str>)>,
     pub(crate) taints: &'a [Taint],
-    /// For new nodes, their location.
-    pub(crate) location: Option<usize>,
+    /// The location of a profile of new nodes; `None` for a profile of existing ones.
+    pub(crate) location: Option<LocationId>,
 }
 
-impl<'a> Site<'a> {
-    pub(super) fn of_node(node: &'a Node, mentions: &Mentions<'a>) -> Self {
+impl<'a> NodeProfile<'a> {
+    pub(super) fn of_node(node: &'a Node, selected_labels: &SelectedLabels<'a>) -> Self {
         let value = |key: &str| {
             let label = node
                 .labels
@@ -38,7 +38,7 @@ impl<'a> Site<'a> {
                 _ => label,
             }
         };
-        let labels = mentions
+        let labels = selected_labels
             .keys()
             .filter_map(|key| Some((*key, Cow::from(value(key)?))));
         Self {
@@ -87,19 +87,19 @@ impl<'a> Site<'a> {
             .filter(|taint| !pod.tolerations.iter().any(|t| t.tolerates(taint)))
     }
 
-    /// A taint that keeps the pod off.
-    pub(crate) fn barring_taint(&self, pod: &Pod) -> Option<&Taint> {
+    /// A `NoSchedule` or `NoExecute` taint that the pod does not tolerate.
+    pub(crate) fn untolerated_taint(&self, pod: &Pod) -> Option<&Taint> {
         self.untolerated(pod)
             .find(|taint| taint.effect != Effect::PreferNoSchedule)
     }
 
-    pub(crate) fn is_discouraging(&self) -> bool {
+    pub(crate) fn has_prefer_no_schedule(&self) -> bool {
         let mut taints = self.taints.iter();
         taints.any(|taint| taint.effect == Effect::PreferNoSchedule)
     }
 
-    /// How many taints ask the pod to go elsewhere.
-    pub(crate) fn discouragements(&self, pod: &Pod) -> usize {
+    /// How many `PreferNoSchedule` taints the pod does not tolerate.
+    pub(crate) fn prefer_no_schedule_taints(&self, pod: &Pod) -> usize {
         self.untolerated(pod)
             .filter(|taint| taint.effect == Effect::PreferNoSchedule)
             .count()
@@ -107,13 +107,13 @@ impl<'a> Site<'a> {
 }
 
 /// The labels that decide where any of the input's pods may go.
-pub(super) fn mentions(input: &Input) -> Mentions<'_> {
-    let mut mentions = Mentions::new();
+pub(super) fn selected_labels(input: &Input) -> SelectedLabels<'_> {
+    let mut selected_labels = SelectedLabels::new();
     let mut topology_keys: Vec<&str> = Vec::new();
     let daemons = input.daemon_sets.iter().map(|daemons| &daemons.pod);
     for pod in input.pods.iter().map(|group| &group.pod).chain(daemons) {
         for (key, value) in &pod.node_selector {
-            mentions.entry(key).or_default().insert(value);
+            selected_labels.entry(key).or_default().insert(value);
         }
         let preferred = pod.preferred_nodes.iter().map(|preferred| &preferred.term);
         let terms = pod
@@ -122,7 +122,7 @@ pub(super) fn mentions(input: &Input) -> Mentions<'_> {
             .chain(pod.volume_affinity.iter().flatten())
             .chain(preferred);
         for requirement in terms.flat_map(|term| &term.0) {
-            let values = mentions.entry(&requirement.key).or_default();
+            let values = selected_labels.entry(&requirement.key).or_default();
             if requirement.operator == Operator::In {
                 values.extend(requirement.values.iter().map(String::as_str));
             }
@@ -152,58 +152,64 @@ pub(super) fn mentions(input: &Input) -> Mentions<'_> {
         .into_iter()
         .filter(|key| *key != keys::HOSTNAME)
     {
-        mentions.entry(key).or_default();
+        selected_labels.entry(key).or_default();
     }
-    mentions
+    selected_labels
 }
 
-/// Which sites suit a pod. Many pods share their selectors and tolerations, so answers are kept.
-pub(super) struct Admission<'s, 'a> {
-    pub(super) sites: &'s [Site<'a>],
-    /// Whether any site has a `PreferNoSchedule` taint.
-    pub(super) discourages: bool,
-    selected: FxHashMap<(&'a Labels, &'a [NodeTerm]), BitSet>,
-    tolerated: FxHashMap<&'a [Toleration], BitSet>,
+/// Finds the profiles whose labels and taints allow a pod. Many pods have the same selectors and
+/// tolerations, so the answers are cached.
+pub(super) struct ProfileFilter<'s, 'a> {
+    pub(super) profiles: &'s TiSlice<ProfileId, NodeProfile<'a>>,
+    /// Whether any profile has a `PreferNoSchedule` taint.
+    pub(super) any_prefer_no_schedule: bool,
+    selected: FxHashMap<(&'a Labels, &'a [NodeTerm]), ProfileSet>,
+    tolerated: FxHashMap<&'a [Toleration], ProfileSet>,
 }
 
-impl<'s, 'a> Admission<'s, 'a> {
-    pub(super) fn new(sites: &'s [Site<'a>]) -> Self {
+impl<'s, 'a> ProfileFilter<'s, 'a> {
+    pub(super) fn new(profiles: &'s TiSlice<ProfileId, NodeProfile<'a>>) -> Self {
         Self {
-            sites,
-            discourages: sites.iter().any(Site::is_discouraging),
+            profiles,
+            any_prefer_no_schedule: profiles.iter().any(NodeProfile::has_prefer_no_schedule),
             selected: FxHashMap::default(),
             tolerated: FxHashMap::default(),
         }
     }
 
-    pub(super) fn matching(&self, test: impl Fn(&Site<'a>) -> bool) -> BitSet {
-        BitSet::from_fn(self.sites.len(), |site| test(&self.sites[site]))
+    pub(super) fn matching(&self, test: impl Fn(&NodeProfile<'a>) -> bool) -> ProfileSet {
+        ProfileSet::from_fn(self.profiles.len(), |profile| test(&self.profiles[profile]))
     }
 
-    pub(super) fn selected(&mut self, pod: &'a Pod) -> &BitSet {
-        let sites = self.sites;
+    pub(super) fn selected(&mut self, pod: &'a Pod) -> &ProfileSet {
+        let profiles = self.profiles;
         let entry = self
             .selected
             .entry((&pod.node_selector, &pod.node_affinity));
-        entry
-            .or_insert_with(|| BitSet::from_fn(sites.len(), |site| sites[site].is_selected_by(pod)))
-    }
-
-    pub(super) fn tolerated(&mut self, pod: &'a Pod) -> &BitSet {
-        let sites = self.sites;
-        let entry = self.tolerated.entry(&pod.tolerations);
         entry.or_insert_with(|| {
-            BitSet::from_fn(sites.len(), |site| sites[site].barring_taint(pod).is_none())
+            ProfileSet::from_fn(profiles.len(), |profile| {
+                profiles[profile].is_selected_by(pod)
+            })
         })
     }
 
-    /// The sites whose labels and taints let the pod in.
-    pub(super) fn admitted(&mut self, pod: &'a Pod) -> BitSet {
-        let mut sites = self.selected(pod).clone();
-        sites.intersect(self.tolerated(pod));
+    pub(super) fn tolerated(&mut self, pod: &'a Pod) -> &ProfileSet {
+        let profiles = self.profiles;
+        let entry = self.tolerated.entry(&pod.tolerations);
+        entry.or_insert_with(|| {
+            ProfileSet::from_fn(profiles.len(), |profile| {
+                profiles[profile].untolerated_taint(pod).is_none()
+            })
+        })
+    }
+
+    /// The profiles whose labels and taints let the pod in.
+    pub(super) fn admitted(&mut self, pod: &'a Pod) -> ProfileSet {
+        let mut profiles = self.selected(pod).clone();
+        profiles.intersect(self.tolerated(pod));
         if !pod.volume_affinity.is_empty() {
-            sites.retain(|site| self.sites[site].reaches_volumes_of(pod));
+            profiles.retain(|profile| self.profiles[profile].reaches_volumes_of(pod));
         }
-        sites
+        profiles
     }
 }
