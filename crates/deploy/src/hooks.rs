@@ -1,15 +1,15 @@
 //! Runs helmfile hooks.
 
 use davit_exec::{Command, Stop};
-use davit_helmfile::{Hook, HookEvent, Release, State};
+use davit_helmfile::{Hook, HookCall, HookEvent, Release, State};
 
 use crate::{Error, ErrorKind, Project, warn};
 
 impl Project {
-    /// The event of this name in this run's command, with no error.
-    pub fn event(&self, name: &'static str) -> HookEvent<'static> {
-        HookEvent {
-            name,
+    /// What a hook is told about an event of this run's command, when nothing has failed.
+    pub fn event(&self, event: HookEvent) -> HookCall<'static> {
+        HookCall {
+            event,
             error: None,
             command: self.settings().command,
         }
@@ -22,12 +22,12 @@ impl Project {
         &self,
         state: &State,
         release: Option<&Release>,
-        event: HookEvent<'_>,
+        call: HookCall<'_>,
         stop: &Stop,
     ) -> Result<(), Error> {
         let hooks = release.map_or(&state.hooks, |release| &release.hooks);
-        let mut due = hooks.iter().filter(|hook| hook.runs_on(event.name));
-        due.try_for_each(|hook| run(hook, state, release, event, stop))
+        let mut due = hooks.iter().filter(|hook| hook.runs_on(call.event));
+        due.try_for_each(|hook| run(hook, state, release, call, stop))
     }
 
     /// For hooks whose failure helmfile only mentions.
@@ -48,15 +48,15 @@ impl Project {
     ) -> Result<T, Error> {
         let stop = Stop::new();
         let fire = |release, event| self.run_hooks(state, release, self.event(event), &stop);
-        fire(None, "prepare")?;
+        fire(None, HookEvent::Prepare)?;
         let each = || releases.iter().map(|&release| Some(release));
         let result = each()
-            .try_for_each(|release| fire(release, "prepare"))
+            .try_for_each(|release| fire(release, HookEvent::Prepare))
             .and_then(|()| work());
         for release in each() {
-            self.or_warn(fire(release, "cleanup"));
+            self.or_warn(fire(release, HookEvent::Cleanup));
         }
-        let cleaned = fire(None, "cleanup");
+        let cleaned = fire(None, HookEvent::Cleanup);
         result.and_then(|value| cleaned.map(|()| value))
     }
 }
@@ -65,14 +65,14 @@ fn run(
     hook: &Hook,
     state: &State,
     release: Option<&Release>,
-    event: HookEvent<'_>,
+    call: HookCall<'_>,
     stop: &Stop,
 ) -> Result<(), Error> {
-    let line = state.render_hook(hook, release, event)?;
+    let line = state.render_hook(hook, release, call)?;
     let owner = release
         .map(|release| format!(" of {}", release.id))
         .unwrap_or_default();
-    let title = format!("{} hook `{}`{owner}", event.name, hook.name);
+    let title = format!("{} hook `{}`{owner}", call.event, hook.name);
     tracing::debug!("{title} starts");
     let mut command = Command::new(&line.program).args(&line.args);
     if hook.show_logs {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use davit_helmfile::{Release, State};
+use davit_helmfile::{HookEvent, Release, State};
 
 use crate::render::TemplateOptions;
 use crate::{Error, Project};
@@ -48,7 +48,7 @@ impl Project {
                 .into_iter()
                 .flat_map(|release| &release.hooks)
                 .chain(&state.hooks);
-            hooks.any(|hook| hook.runs_on("prepare") || hook.runs_on("cleanup"))
+            hooks.any(|hook| hook.runs_on(HookEvent::Prepare) || hook.runs_on(HookEvent::Cleanup))
         };
         for batch in states.chunk_by(|one, next| !has_hooks(one) && !has_hooks(next)) {
             let releases = batch.iter().flat_map(|state| {

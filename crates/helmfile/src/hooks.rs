@@ -5,23 +5,13 @@ use davit_gocompat::template::{Dict, Value};
 use crate::context::Scope;
 use crate::spec::{Item, Record};
 use crate::template::{Renderer, data};
-use crate::{Error, Hook, Release, State};
-
-const EVENTS: [&str; 7] = [
-    "prepare",
-    "preapply",
-    "presync",
-    "preuninstall",
-    "postuninstall",
-    "postsync",
-    "cleanup",
-];
+use crate::{Error, Hook, HookEvent, Release, State};
 
 /// What a hook is told about why it runs.
 #[derive(Clone, Copy, Debug)]
-pub struct HookEvent<'a> {
-    /// `.Event.Name`, such as `presync`.
-    pub name: &'a str,
+pub struct HookCall<'a> {
+    /// `.Event.Name`.
+    pub event: HookEvent,
     /// `.Event.Error`.
     pub error: Option<&'a str>,
     /// `.HelmfileCommand`, such as `apply`.
@@ -39,17 +29,18 @@ pub struct HookCommand {
 
 /// The hooks of a state or a release.
 pub(crate) fn hooks_of(owner: &Record, scope: &Scope<'_>) -> Vec<Hook> {
+    let events = HookEvent::ALL.map(HookEvent::name);
     let hook = |(index, record): (usize, &Record)| {
         for event in record
             .list("events")
             .iter()
-            .filter(|event| !EVENTS.contains(&event.text()))
+            .filter(|event| !events.contains(&event.text()))
         {
             let warning = event
                 .at
                 .says(format!("there is no event `{}`", event.text()));
-            let warning = warning.hint(format!("the events are {}", EVENTS.join(", ")));
-            scope.warn(warning.suggest(event.text(), EVENTS));
+            let warning = warning.hint(format!("the events are {}", events.join(", ")));
+            scope.warn(warning.suggest(event.text(), events));
         }
         let applies = record.get("kubectlApply").map(|_| "kubectlApply");
         if applies.is_some() && record.text("command").is_some() {
@@ -77,7 +68,7 @@ impl State {
         &self,
         hook: &Hook,
         release: Option<&Release>,
-        event: HookEvent<'_>,
+        call: HookCall<'_>,
     ) -> Result<HookCommand, Error> {
         let release = release.map(|release| self.spec_of(release));
         let record = release
@@ -92,7 +83,7 @@ impl State {
                     .says("HELMFILE_DISABLE_HOOKS forbids this hook")
                     .into());
             }
-            let dot = self.hook_data(release, event);
+            let dot = self.hook_data(release, call);
             let renderer = Renderer::new(scope, &self.folder, &self.folder);
             let render = |word: &Item| renderer.text(word.text(), &dot, Some(&word.at));
             let (program, args) = command_line(record)?;
@@ -103,7 +94,7 @@ impl State {
         })
     }
 
-    fn hook_data(&self, release: Option<&Record>, event: HookEvent<'_>) -> Value {
+    fn hook_data(&self, release: Option<&Record>, call: HookCall<'_>) -> Value {
         let inner = &self.inner;
         let root = Dict::new();
         root.insert(
@@ -112,11 +103,11 @@ impl State {
         );
         root.insert("Namespace", inner.spec.text("namespace").unwrap_or(""));
         let fields = [
-            ("Name", event.name.into()),
-            ("Error", data::error(event.error)),
+            ("Name", call.event.name().into()),
+            ("Error", data::error(call.error)),
         ];
         root.insert("Event", data::structure("event.event", fields));
-        root.insert("HelmfileCommand", event.command);
+        root.insert("HelmfileCommand", call.command);
         if let Some(release) = release {
             root.insert("Values", inner.values.clone());
             root.insert("Release", data::whole(release));

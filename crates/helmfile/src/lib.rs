@@ -15,6 +15,7 @@ mod context;
 mod diagnostic;
 mod document;
 mod environment;
+mod hook_event;
 mod hooks;
 mod host;
 mod limits;
@@ -39,14 +40,15 @@ mod values;
 mod walk;
 
 pub use diagnostic::{Diagnostic, Error, Position};
-pub use hooks::{HookCommand, HookEvent};
+pub use hook_event::HookEvent;
+pub use hooks::{HookCall, HookCommand};
 pub use host::{Command, Host, HostError};
 pub use loader::Loader;
 pub use options::{CommandDefaults, LoadOptions, NeedsPolicy};
 pub use output::OutputPath;
 pub use release::{
-    ChartDependency, ChartRef, Chartify, DiffOptions, Hook, InstallOptions, Need, Release,
-    ReleaseId, ReleaseKey, RenderOptions, UninstallOptions,
+    ChartDependency, ChartRef, Chartify, DeclaredId, DiffOptions, Hook, InstallOptions, Need,
+    Release, ReleaseKey, RenderOptions, UninstallOptions,
 };
 pub use spec::schema::json_schema;
 pub use state::{HelmArgs, Repository, State};

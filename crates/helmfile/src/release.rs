@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::Position;
+use crate::hook_event::HookEvent;
 
 /// A release, after inheritance, templating, `helmDefaults` and the command line's overrides.
 #[derive(Clone, Debug)]
@@ -11,7 +12,7 @@ pub struct Release {
     /// Where it is among the loaded states.
     pub key: ReleaseKey,
     /// What `needs` and the user call it.
-    pub id: ReleaseId,
+    pub id: DeclaredId,
     /// The context to pass to helm. Unlike `id.kube_context`, it falls back to the environment's.
     pub kube_context: Option<String>,
     /// Where it is declared.
@@ -56,9 +57,9 @@ pub struct ReleaseKey {
     pub index: usize,
 }
 
-/// The name of a release. It prints as `[context/][namespace/]name`.
+/// A release's name as its state file declares it, without defaults. It prints as `[context/][namespace/]name`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ReleaseId {
+pub struct DeclaredId {
     /// The kube context, if the release, `helmDefaults` or the command line names one.
     pub kube_context: Option<String>,
     /// The namespace. Without one, helm uses that of the kube context.
@@ -67,7 +68,7 @@ pub struct ReleaseId {
     pub name: String,
 }
 
-impl fmt::Display for ReleaseId {
+impl fmt::Display for DeclaredId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.kube_context, &self.namespace) {
             (Some(context), namespace) => {
@@ -236,7 +237,7 @@ pub struct Hook {
 
 impl Hook {
     /// Whether it runs on this event.
-    pub fn runs_on(&self, event: &str) -> bool {
-        self.events.iter().any(|name| name == event)
+    pub fn runs_on(&self, event: HookEvent) -> bool {
+        self.events.iter().any(|name| name == event.name())
     }
 }

@@ -10,7 +10,7 @@ use crate::context::{Attempt, Context, Scope};
 use crate::sequence::Sequence;
 use crate::tree::{self, Job, Step};
 use crate::values::ValuesReader;
-use crate::{Error, Hook, State};
+use crate::{Error, Hook, HookEvent, State};
 
 /// Loads states in stages, so that a later file's commands run at its turn, as under helmfile.
 ///
@@ -190,7 +190,7 @@ fn stands_in_the_way(prepares: &Attempt<bool>, after_hooks: bool) -> bool {
 
 /// Whether the state has `prepare` hooks to run. If not, its values are tried in `scope`.
 fn prepares(state: &State, scope: &Scope<'_>) -> bool {
-    let has_prepare = |hooks: &[Hook]| hooks.iter().any(|hook| hook.runs_on("prepare"));
+    let has_prepare = |hooks: &[Hook]| hooks.iter().any(|hook| hook.runs_on(HookEvent::Prepare));
     let releases = || state.releases.iter().filter(|release| release.selected);
     if has_prepare(&state.hooks) || releases().any(|release| has_prepare(&release.hooks)) {
         return true;

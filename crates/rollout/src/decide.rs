@@ -50,9 +50,9 @@ impl fmt::Display for Reason {
     }
 }
 
-/// Judges by our own render. `diff` leads from `stored` to that render, and `inputs` is the digest
-/// of its chart and values. `None` means that only helm can tell: see [`confirm`].
-pub fn judge(stored: Option<&Revision>, diff: &Diff, inputs: &[u8]) -> Option<Verdict> {
+/// Decides by davit's own render. `diff` leads from `stored` to that render, and `inputs` is the digest
+/// of its chart and values. `None` means that only helm can tell: see [`by_dry_run`].
+pub fn by_own_render(stored: Option<&Revision>, diff: &Diff, inputs: &[u8]) -> Option<Verdict> {
     let Some(stored) = stored.filter(|stored| stored.is_installed()) else {
         return Some(Verdict::Install);
     };
@@ -69,8 +69,8 @@ pub fn judge(stored: Option<&Revision>, diff: &Diff, inputs: &[u8]) -> Option<Ve
     }
 }
 
-/// Judges by helm's dry run. `diff` leads from `stored` to `dry_run`.
-pub fn confirm(stored: &Revision, dry_run: &Revision, diff: &Diff) -> Verdict {
+/// Decides by helm's dry run. `diff` leads from `stored` to `dry_run`.
+pub fn by_dry_run(stored: &Revision, dry_run: &Revision, diff: &Diff) -> Verdict {
     if diff.is_significant() {
         Verdict::Upgrade(Reason::Objects)
     } else if diff.objects.is_empty() || stored.has_inputs_of(dry_run) {
@@ -112,13 +112,16 @@ mod tests {
     #[test]
     fn skips_only_with_the_stamp_of_the_same_inputs() {
         let (plain, none) = (revision("deployed", "a", ""), Diff::default());
-        assert_eq!(judge(Some(&plain), &none, b"same"), None);
+        assert_eq!(by_own_render(Some(&plain), &none, b"same"), None);
         let stored = stamped(plain);
-        assert_eq!(judge(Some(&stored), &none, b"same"), Some(Verdict::Skip));
-        assert_eq!(judge(Some(&stored), &none, b"other"), None);
+        assert_eq!(
+            by_own_render(Some(&stored), &none, b"same"),
+            Some(Verdict::Skip)
+        );
+        assert_eq!(by_own_render(Some(&stored), &none, b"other"), None);
         let edit = diff(&stored, &revision("deployed", "b", ""));
         assert_eq!(
-            judge(Some(&stored), &edit, b"same"),
+            by_own_render(Some(&stored), &edit, b"same"),
             Some(Verdict::Upgrade(Reason::Objects))
         );
     }
@@ -126,7 +129,7 @@ mod tests {
     #[test]
     fn never_skips_what_is_not_deployed() {
         let verdict = |status| {
-            judge(
+            by_own_render(
                 Some(&stamped(revision(status, "a", ""))),
                 &Diff::default(),
                 b"same",
@@ -154,14 +157,17 @@ mod tests {
         let same = revision("pending-upgrade", "made-up-anew", "one");
         let other = revision("pending-upgrade", "made-up-anew", "two");
         let diff = diff(&stored, &same);
-        assert_eq!(judge(Some(&stored), &diff, b"same"), Some(Verdict::Skip));
         assert_eq!(
-            judge(Some(&stored), &diff, b"other"),
+            by_own_render(Some(&stored), &diff, b"same"),
+            Some(Verdict::Skip)
+        );
+        assert_eq!(
+            by_own_render(Some(&stored), &diff, b"other"),
             Some(Verdict::Upgrade(Reason::Inputs))
         );
-        assert_eq!(confirm(&stored, &same, &diff), Verdict::Skip);
+        assert_eq!(by_dry_run(&stored, &same, &diff), Verdict::Skip);
         assert_eq!(
-            confirm(&stored, &other, &diff),
+            by_dry_run(&stored, &other, &diff),
             Verdict::Upgrade(Reason::Inputs)
         );
     }

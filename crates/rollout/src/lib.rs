@@ -19,7 +19,6 @@ pub mod lease;
 pub mod manifest;
 pub mod recovery;
 pub mod restart;
-pub mod retry;
 mod stamp;
 pub mod stored;
 mod yaml;

@@ -12,10 +12,10 @@ use crate::stored::{Revision, Status};
 /// it bears its stamp. A rollback bears none, and an uninstall that of whoever deployed the
 /// revision: these are davit's if they were written while a holder that then died had the Lease.
 pub fn was_abandoned_by_davit(revision: &Revision, lease: &Succession) -> bool {
-    let Status::Unfinished(word) = &revision.status else {
+    if !revision.status.is_unfinished() {
         return false;
-    };
-    let is_stamped = revision.stamp.is_some() && word != "uninstalling";
+    }
+    let is_stamped = revision.stamp.is_some() && revision.status != Status::Uninstalling;
     let tenure = lease.dead_tenure.as_ref().zip(revision.written);
     is_stamped || tenure.is_some_and(|(tenure, at)| tenure.contains(&at))
 }

@@ -4,17 +4,9 @@ use std::sync::Arc;
 
 use davit_exec::Stop;
 
-use super::{Finished, Forecast, Reporter};
-use crate::Error;
-
-/// Why a run does not go ahead.
-#[derive(Clone, Debug)]
-pub enum Refusal {
-    /// The releases do not fit, or cost more than allowed.
-    DoesNotFit(Error),
-    /// The check or the provisioning that the user asked for failed.
-    Failed(Error),
-}
+use super::forecast::{Forecast, ReleaseChange};
+use super::report::{Finished, Refusal, Reporter};
+use crate::{Cluster, Error, Project};
 
 /// Checks that a rollout fits, and provides nodes for it.
 ///
@@ -28,7 +20,7 @@ pub trait Capacity: Sync {
         false
     }
 
-    /// Judges the stage. It must change no release and no node, and warns through `tracing`.
+    /// Checks the stage. It must change no release and no node, and warns through `tracing`.
     fn check(&self, _forecast: &Forecast, _stop: &Stop) -> Result<(), Refusal> {
         Ok(())
     }
@@ -41,7 +33,7 @@ pub trait Capacity: Sync {
     /// Hears of each release that was written, before anything that needs it starts.
     fn release_written(&self, _release: &Finished) {}
 
-    /// Called once when the run ends, however it ends. An interruption pulls `stop`.
+    /// Called once when the run ends, however it ends. An interruption triggers `stop`.
     ///
     /// An error says that nodes which were asked for did not come.
     fn finish(&self, _stop: &Stop) -> Result<(), Error> {
@@ -53,3 +45,8 @@ pub trait Capacity: Sync {
 pub struct NoCapacity;
 
 impl Capacity for NoCapacity {}
+
+/// The connection to the cluster that a change goes to.
+pub(crate) fn cluster_of(project: &Project, change: &ReleaseChange) -> Result<Arc<Cluster>, Error> {
+    project.clusters().connect(change.id().context.as_deref())
+}

@@ -7,11 +7,12 @@ use davit_helmfile::{Release, State};
 use davit_rollout::{ReleaseId, command};
 use davit_sources::side_by_side;
 
-use super::hooks::Files;
-
+use super::backend::Releases;
+use super::backend::cluster::Connections;
+use super::backend::helm::HelmCli;
 use super::conceal::conceal;
-use super::site::Sites;
-use super::subject::identify;
+use super::hooks::PreparedFiles;
+use super::release::identify;
 use crate::{Error, Project};
 
 /// Which helm command to run.
@@ -44,14 +45,15 @@ pub fn inspect(
     inspection: Inspection,
     mut show: impl FnMut(Inspected),
 ) -> Result<(), Error> {
-    let (stop, sites) = (Stop::new(), Sites::default());
+    let (stop, connections) = (Stop::new(), Connections::new(project));
+    let releases = HelmCli::new(project, &connections);
     let concurrency = project.settings().concurrency;
     let states = project.load_selected()?;
     let has_hooks = |state: &Arc<State>| {
         !state.hooks.is_empty() || state.releases.iter().any(|it| !it.hooks.is_empty())
     };
     for group in states.chunk_by(|a, b| !has_hooks(a) && !has_hooks(b)) {
-        let mut files = Files::new(project);
+        let mut files = PreparedFiles::new(project);
         let results = group
             .iter()
             .try_for_each(|state| files.prepare(state, false, &stop))
@@ -64,7 +66,7 @@ pub fn inspect(
                 });
                 let wanted: Vec<_> = selected.filter(|(_, release)| release.installed).collect();
                 Error::collect(side_by_side(&wanted, concurrency, |(state, release)| {
-                    ask(project, &sites, inspection, state, release)
+                    ask(project, &releases, inspection, state, release)
                 }))
             });
         let closed = files.close(false, &stop);
@@ -76,7 +78,7 @@ pub fn inspect(
 
 fn ask(
     project: &Project,
-    sites: &Sites,
+    releases: &dyn Releases,
     inspection: Inspection,
     state: &State,
     release: &Release,
@@ -101,10 +103,7 @@ fn ask(
         .output();
     let ran = ran.map_err(|cause| Error::new(cause.to_string()))?;
     // Notes and logs may quote the release's Secrets. If it cannot be read, helm has failed too.
-    let stored = sites
-        .get(project, id.context.as_deref())
-        .and_then(|site| site.latest(&helm, &[&id]))
-        .unwrap_or_default();
+    let stored = releases.latest(state, &[&id]).unwrap_or_default();
     let manifests: Vec<_> = stored
         .iter()
         .flatten()

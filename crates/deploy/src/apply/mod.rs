@@ -1,43 +1,52 @@
 //! The one pipeline behind `diff`, `apply`, `sync` and `destroy`.
 //!
 //! ```text
-//! a stage of state files -> subjects -> changes -> graph -> turns
-//!          gather (read only)     decide            act
+//! stage -> release -> compare -> forecast -> schedule -> rollout -> step -> write -> backend
+//! \------- gather (only reads) ----------/   \---------------- act ------------------------/
 //! ```
 //!
-//! [`forecast`] stops before acting; [`run`] goes on. The forecast is only that: at its turn a
-//! release is locked, looked at again and, if the cluster has moved, judged again.
+//! [`forecast()`] stops before acting; [`run()`] goes on. A [`Forecast`] is plain data. Only the
+//! `backend` module reaches helm or a cluster, so all the rest is tested in process against a fake.
+//!
+//! The cluster may move after the forecast. So a release's step locks it, reads it again and, if
+//! anything that it rests on has changed, compares it again.
 
+mod backend;
+mod cancellation;
 mod capacity;
-mod change;
+mod compare;
 mod conceal;
+mod context;
+mod file_hooks;
+mod forecast;
 mod gather;
 mod hooks;
 mod inspect;
-mod judge;
-mod lock;
 mod options;
-mod order;
-mod recover;
+mod release;
 mod report;
+mod retry;
 mod rollout;
 mod run;
-mod site;
+mod schedule;
+mod shared;
 mod stage;
-mod subject;
-mod turn;
+mod step;
+#[cfg(test)]
+mod tests;
 mod view;
-mod watch;
 mod write;
 
-pub use capacity::{Capacity, NoCapacity, Refusal};
-pub use change::{Action, Change, Forecast};
+pub use cancellation::Cancellation;
+pub(crate) use capacity::cluster_of;
+pub use capacity::{Capacity, NoCapacity};
 pub use davit_rollout::ReleaseId;
-pub use gather::forecast;
+pub use forecast::{Action, Forecast, ReleaseChange};
 pub use inspect::{Inspected, Inspection, inspect};
 pub use options::{Mode, Options, Overrides};
 pub use report::{
-    Activity, Event, Finished, NodeProgress, NodeState, Outcome, Reporter, Summary, Trouble,
+    Activity, Event, Failure, Finished, NodeProgress, NodeState, Outcome, Refusal, Reporter,
+    Summary,
 };
-pub use run::{Brake, run};
+pub use run::{forecast, run};
 pub use view::View;

@@ -2,7 +2,7 @@
 
 use davit_rollout::graph::Order;
 
-use super::View;
+use super::view::View;
 
 /// What a run does to the selected releases.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub struct Options {
     pub mode: Mode,
     /// `--order`. A concurrency of 1 implies levels.
     pub order: Order,
-    /// `--parallel-helmfiles`: files neither wait for each other nor load at their turn.
+    /// `--parallel-helmfiles`: files do not wait for each other, and all load at the start.
     pub parallel_helmfiles: bool,
     /// `--fail-fast`.
     pub fail_fast: bool,

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use davit_helmfile::HookEvent;
 use davit_rollout::ReleaseId;
 use davit_rollout::causes::Cause;
 
-use super::{Change, Forecast, Refusal};
+use super::forecast::{Action, Forecast, ReleaseChange};
 use crate::Error;
 
 /// Shows a run. It is called from many threads.
@@ -26,9 +27,9 @@ pub trait Reporter: Send + Sync {
 pub enum Event<'a> {
     /// A release will be written once the given ones have been.
     Queued(&'a ReleaseId, &'a [&'a ReleaseId]),
-    /// At its turn, a release came out otherwise than forecast.
-    Revised(&'a Change),
-    /// A release is at work on something else than before.
+    /// A release was compared again just before its write, and differs from the forecast.
+    Revised(&'a ReleaseChange),
+    /// A release has begun a new activity.
     Active(&'a ReleaseId, &'a Activity),
     /// Nothing more will happen to a release.
     Finished(&'a Finished),
@@ -36,13 +37,13 @@ pub enum Event<'a> {
     Node(&'a NodeProgress),
 }
 
-/// What a release is at.
+/// What is being done to a release.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Activity {
     /// Another run, of this name, holds its Lease.
     Locked(String),
     /// Its hooks for this event run.
-    Hooks(&'static str),
+    Hooks(HookEvent),
     /// helm installs it.
     Installing,
     /// helm upgrades it.
@@ -51,7 +52,7 @@ pub enum Activity {
     Deleting,
     /// helm waits for these. Empty when they have gone.
     Waiting(Vec<Cause>),
-    /// helm failed with this passing error, and will be run again.
+    /// helm failed with this transient error, and will be run again.
     Retrying(String),
 }
 
@@ -89,13 +90,13 @@ pub enum Outcome {
     /// It was uninstalled.
     Deleted,
     /// helm was run with the user's `--dry-run`.
-    Rehearsed,
+    DryRun,
     /// It was as it should be.
     Unchanged,
     /// It should not be installed, and was not.
     Absent,
     /// It, or one of its hooks, failed.
-    Failed(Trouble),
+    Failed(Failure),
     /// It was stopped halfway by an interruption.
     Interrupted,
     /// It was not started, because it depends on something that failed.
@@ -105,6 +106,15 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// The outcome of an action that writes nothing.
+    pub(super) fn of_skipped(action: &Action) -> Option<Self> {
+        match action {
+            Action::Keep => Some(Self::Unchanged),
+            Action::Absent => Some(Self::Absent),
+            Action::Install | Action::Upgrade(_) | Action::Delete => None,
+        }
+    }
+
     /// Whether the cluster was changed, with success.
     pub fn is_written(&self) -> bool {
         matches!(self, Self::Installed | Self::Upgraded | Self::Deleted)
@@ -112,13 +122,13 @@ impl Outcome {
 
     /// Whether all that was asked for this release is done.
     pub fn is_success(&self) -> bool {
-        self.is_written() || matches!(self, Self::Rehearsed | Self::Unchanged | Self::Absent)
+        self.is_written() || matches!(self, Self::DryRun | Self::Unchanged | Self::Absent)
     }
 }
 
 /// Why a release failed.
 #[derive(Clone, Debug, Default)]
-pub struct Trouble {
+pub struct Failure {
     /// What helm, a hook or the cluster said.
     pub message: String,
     /// What its pods and events said.
@@ -127,11 +137,12 @@ pub struct Trouble {
     pub hint: Option<String>,
 }
 
-impl<E: std::error::Error> From<E> for Trouble {
-    fn from(error: E) -> Self {
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
         Self {
             message: error.to_string(),
-            ..Self::default()
+            causes: Vec::new(),
+            hint: error.diagnostics().into_iter().find_map(|cause| cause.hint),
         }
     }
 }
@@ -143,10 +154,31 @@ pub struct Finished {
     pub id: ReleaseId,
     /// How it ended.
     pub outcome: Outcome,
-    /// From its turn to its end; zero if it had nothing to do.
+    /// From the start of its step to the end; zero if it had nothing to do.
     pub elapsed: Duration,
     /// The chart's notes or, from a dry run, helm's output.
     pub notes: Option<String>,
+}
+
+impl Finished {
+    /// A release whose step did not run. It ends as `otherwise` if it was going to be written.
+    pub(super) fn untouched(change: &ReleaseChange, otherwise: Outcome) -> Self {
+        Self {
+            id: change.id().clone(),
+            outcome: Outcome::of_skipped(&change.action).unwrap_or(otherwise),
+            elapsed: Duration::ZERO,
+            notes: None,
+        }
+    }
+}
+
+/// Why a run does not go ahead.
+#[derive(Clone, Debug)]
+pub enum Refusal {
+    /// The releases do not fit, or cost more than allowed.
+    DoesNotFit(Error),
+    /// The check or the provisioning that the user asked for failed.
+    Failed(Error),
 }
 
 /// A whole run.
@@ -154,7 +186,7 @@ pub struct Finished {
 pub struct Summary {
     /// Every release of the files that were loaded, in helmfile's order.
     pub releases: Vec<Finished>,
-    /// The state files whose turn never came.
+    /// The state files that the run did not get to.
     pub unreached: Vec<PathBuf>,
     /// Failures that belong to no single release.
     pub errors: Vec<Error>,

@@ -1,66 +1,37 @@
 //! A whole run: the stages, one after the other.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use davit_exec::Stop;
 use davit_helmfile::State;
-use parking_lot::Mutex;
 
-use super::gather::{Gatherer, make_ready};
-use super::hooks::Files;
-use super::judge::Judge;
-use super::order::Schedule;
-use super::rollout::{Rollout, untouched};
-use super::site::Sites;
+use super::backend::cluster::Connections;
+use super::backend::helm::HelmCli;
+use super::cancellation::Cancellation;
+use super::capacity::Capacity;
+use super::context::Context;
+use super::file_hooks::FileHooks;
+use super::forecast::{Forecast, ReleaseChange};
+use super::gather;
+use super::hooks::PreparedFiles;
+use super::options::Options;
+use super::report::{Finished, Outcome, Reporter, Summary};
+use super::rollout::Rollout;
+use super::schedule::Schedule;
+use super::shared::Shared;
 use super::stage::{Stage, Stages};
-use super::{Capacity, Change, Forecast, Options, Outcome, Reporter, Summary};
 use crate::{Error, Project};
 
-/// Stops a run from outside. Clones are the same brake.
-#[derive(Clone)]
-pub struct Brake {
-    /// Ends helm and the hooks that lead up to it.
-    pub(super) work: Stop,
-    /// Also ends the hooks that clean up.
-    pub(super) all: Stop,
-}
-
-impl Default for Brake {
-    fn default() -> Self {
-        let all = Stop::new();
-        Self {
-            work: all.branch(),
-            all,
-        }
-    }
-}
-
-impl Brake {
-    /// The first pull starts nothing new and asks helm to stop cleanly. The second kills it.
-    pub fn pull(&self) {
-        if self.is_pulled() {
-            self.all.kill()
-        } else {
-            self.work.terminate()
-        }
-    }
-
-    /// Whether it has been pulled.
-    pub fn is_pulled(&self) -> bool {
-        self.work.is_stopped()
-    }
-}
-
-/// What the whole run shares.
-pub(super) struct Run<'a> {
-    pub(super) judge: Judge<'a>,
-    pub(super) reporter: &'a Arc<dyn Reporter>,
-    pub(super) brake: &'a Brake,
-    pub(super) capacity: &'a dyn Capacity,
-    pub(super) sites: Sites,
-    /// Warnings that are worth giving once.
-    warned: Mutex<HashSet<&'static str>>,
+/// Says what [`run`] would do, and writes nothing. Of the hooks, only `prepare` and `cleanup` run.
+///
+/// A later state file may read what an earlier one deploys. If it fails to load while such changes
+/// are outstanding, the forecast ends there and names the [obstacle](Forecast::obstacle).
+pub fn forecast(project: &Project, options: &Options) -> Result<Forecast, Error> {
+    with_real_backend(
+        project,
+        options,
+        &Cancellation::default(),
+        gather::all_stages,
+    )
 }
 
 /// Deploys or destroys the selected releases. Whatever goes wrong is in the summary.
@@ -69,33 +40,63 @@ pub fn run(
     options: &Options,
     reporter: &Arc<dyn Reporter>,
     capacity: &dyn Capacity,
-    brake: &Brake,
+    cancellation: &Cancellation,
+) -> Summary {
+    with_real_backend(project, options, cancellation, |cx| {
+        run_in(cx, reporter, capacity)
+    })
+}
+
+fn with_real_backend<T>(
+    project: &Project,
+    options: &Options,
+    cancellation: &Cancellation,
+    work: impl FnOnce(Context<'_>) -> T,
+) -> T {
+    let connections = Connections::new(project);
+    work(Context {
+        project,
+        options,
+        releases: &HelmCli::new(project, &connections),
+        cluster: &connections,
+        cancellation,
+    })
+}
+
+/// [`run`] with any backend.
+pub(super) fn run_in(
+    cx: Context<'_>,
+    reporter: &Arc<dyn Reporter>,
+    capacity: &dyn Capacity,
 ) -> Summary {
     let run = Run {
-        judge: Judge {
-            project,
-            options,
-            stop: &brake.work,
-        },
+        cx,
+        shared: Shared::new(cx, reporter),
         reporter,
-        brake,
         capacity,
-        sites: Sites::default(),
-        warned: Mutex::default(),
     };
     let mut summary = Summary::default();
-    match Stages::new(project, options) {
+    match Stages::new(cx.project, cx.options) {
         Ok(stages) => run.all_stages(stages, &mut summary),
         Err(error) => summary.errors.push(error),
     }
-    summary.errors.extend(capacity.finish(&brake.work).err());
     summary
+        .errors
+        .extend(capacity.finish(&cx.cancellation.work).err());
+    summary
+}
+
+struct Run<'a> {
+    cx: Context<'a>,
+    shared: Shared<'a>,
+    reporter: &'a Arc<dyn Reporter>,
+    capacity: &'a dyn Capacity,
 }
 
 impl Run<'_> {
     fn all_stages(&self, mut stages: Stages<'_>, summary: &mut Summary) {
-        let project = self.judge.project;
-        while summary.is_success() && !summary.declined && !self.brake.is_pulled() {
+        let (project, cancellation) = (self.cx.project, self.cx.cancellation);
+        while summary.is_success() && !summary.declined && !cancellation.is_cancelled() {
             let stage = match stages.next() {
                 Ok(Some(stage)) => stage,
                 Ok(None) if summary.releases.is_empty() => {
@@ -104,7 +105,7 @@ impl Run<'_> {
                 Ok(None) => return,
                 Err(error) => return summary.errors.push(error),
             };
-            let mut files = Files::new(project);
+            let mut files = PreparedFiles::new(project);
             if let Err(error) = self.one_stage(&stages, &stage, &mut files, summary) {
                 summary.errors.push(error);
                 let selects =
@@ -115,7 +116,7 @@ impl Run<'_> {
             }
             summary
                 .errors
-                .extend(files.close(false, &self.brake.all).err());
+                .extend(files.close(false, &cancellation.cleanup).err());
         }
         summary.unreached.extend(stages.pending());
     }
@@ -124,57 +125,52 @@ impl Run<'_> {
         &self,
         stages: &Stages<'_>,
         stage: &Stage,
-        files: &mut Files<'_>,
+        files: &mut PreparedFiles<'_>,
         summary: &mut Summary,
     ) -> Result<(), Error> {
-        let forecast = Gatherer {
-            judge: self.judge,
-            sites: &self.sites,
-        }
-        .gather(stages, stage, files, false)?;
+        let cx = self.cx;
+        let forecast = gather::one_stage(cx, stages, stage, files, false)?;
+        let changes = &forecast.changes;
         self.reporter.forecast(&forecast)?;
-        forecast
-            .changes
-            .iter()
-            .try_for_each(|change| make_ready(self.judge.project, change))?;
-        let acts = forecast.writes() || (self.capacity.provides() && !forecast.changes.is_empty());
-        if acts && !self.clear_to_write(&forecast, summary) {
-            summary.releases.extend(
-                forecast
-                    .changes
-                    .iter()
-                    .map(|change| untouched(change, Outcome::NotStarted)),
-            );
+        for change in changes.iter().filter(|change| change.action.writes()) {
+            cx.releases.check(change)?;
+        }
+        let acts = forecast.writes() || (self.capacity.provides() && !changes.is_empty());
+        if acts && !self.may_write(&forecast, summary) {
+            let not_started = |change| Finished::untouched(change, Outcome::NotStarted);
+            summary.releases.extend(changes.iter().map(not_started));
             return Ok(());
         }
-        let runtime = self.judge.project.clusters().runtime()?;
-        let schedule = Schedule::new(self.judge, stages, stage, &forecast.changes);
-        Rollout::new(self, stage, &forecast.changes, &schedule, &files.take())
-            .execute(&runtime, summary);
-        self.sites.forget();
+        let runtime = cx.project.clusters().runtime()?;
+        let rollout = Rollout {
+            shared: &self.shared,
+            capacity: self.capacity,
+            changes,
+            schedule: Schedule::new(cx, stages, stage, changes),
+            file_hooks: FileHooks::new(cx, stage, changes, &files.take()),
+        };
+        rollout.execute(&runtime, summary);
+        self.shared.end_stage();
         Ok(())
     }
 
-    fn clear_to_write(&self, forecast: &Forecast, summary: &mut Summary) -> bool {
-        summary.refusal = self.capacity.check(forecast, &self.brake.work).err();
-        if summary.refusal.is_some() || self.brake.is_pulled() {
+    /// Checks the capacity, asks the user, and starts getting nodes. `summary` notes why not.
+    fn may_write(&self, forecast: &Forecast, summary: &mut Summary) -> bool {
+        let cancellation = self.cx.cancellation;
+        summary.refusal = self.capacity.check(forecast, &cancellation.work).err();
+        if summary.refusal.is_some() || cancellation.is_cancelled() {
             return false;
         }
         match self.reporter.confirm(forecast) {
             Ok(agreed) => summary.declined = !agreed,
             Err(error) => summary.errors.push(error),
         }
-        if summary.declined || !summary.errors.is_empty() || self.brake.is_pulled() {
+        if summary.declined || !summary.errors.is_empty() || cancellation.is_cancelled() {
             return false;
         }
-        if !forecast.changes.iter().any(Change::is_rehearsal) {
+        if !forecast.changes.iter().any(ReleaseChange::is_dry_run) {
             summary.refusal = self.capacity.provide(forecast, self.reporter).err();
         }
         summary.refusal.is_none()
-    }
-
-    /// Whether this is the first time that the run asks about `topic`.
-    pub(super) fn is_news(&self, topic: &'static str) -> bool {
-        self.warned.lock().insert(topic)
     }
 }

@@ -1,12 +1,15 @@
-//! The groups of state files that are loaded, judged and deployed together.
+//! The groups of state files that are loaded, compared and deployed together.
+//!
+//! A project is one stage, unless a later file may read what an earlier one deploys: such a file is
+//! loaded only when the stage before it is done.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use davit_helmfile::{Release, ReleaseKey, State, Walk};
+use davit_helmfile::{HookEvent, Release, ReleaseKey, State, Walk};
 
-use super::{Mode, Options};
+use super::options::{Mode, Options};
 use crate::{Error, Project};
 
 /// State files in the order in which they are taken.
@@ -68,7 +71,7 @@ impl<'a> Stages<'a> {
         Ok(stage)
     }
 
-    /// The files whose turn has not come.
+    /// The files of the stages that are still to come.
     pub(super) fn pending(&self) -> Vec<PathBuf> {
         match &self.source {
             Source::Walking(walk) => walk.pending(),
@@ -104,11 +107,11 @@ impl<'a> Stages<'a> {
     }
 }
 
-/// For `destroy`. A file with `prepare` hooks begins a stage, so that they run at its turn, unless
-/// needs cross files: only one graph can honour those.
+/// For `destroy`. A file with `prepare` hooks begins a stage, so that they run just before its
+/// releases are deleted. If needs cross files there is one stage, since only one graph can honour them.
 fn backwards(states: Vec<Arc<State>>, options: &Options) -> VecDeque<Stage> {
     let mut releases = states.iter().flat_map(|state| &state.releases);
-    let is_whole = options.parallel_helmfiles
+    let is_one_stage = options.parallel_helmfiles
         || releases.any(|release| {
             release
                 .needs
@@ -126,9 +129,9 @@ fn backwards(states: Vec<Arc<State>>, options: &Options) -> VecDeque<Stage> {
             .hooks
             .iter()
             .chain(own)
-            .any(|hook| hook.runs_on("prepare"));
+            .any(|hook| hook.runs_on(HookEvent::Prepare));
         match stages.back_mut() {
-            Some(stage) if is_whole || !prepares => stage.push(state),
+            Some(stage) if is_one_stage || !prepares => stage.push(state),
             _ => stages.push_back(vec![state]),
         }
     }

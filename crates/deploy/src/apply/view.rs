@@ -21,9 +21,9 @@ pub struct View {
 }
 
 impl View {
-    /// Takes in arguments meant for helm-diff, and returns those that mean nothing here.
+    /// Takes in arguments meant for helm-diff, and returns those that have no effect in davit.
     pub(super) fn read_arguments(&mut self, words: &[String]) -> Result<Vec<String>, String> {
-        let mut idle = Vec::new();
+        let mut ignored = Vec::new();
         let mut words = words.iter();
         while let Some(word) = words.next() {
             let (flag, joined) = word
@@ -65,11 +65,11 @@ impl View {
                 | "--install"
                 | "--disable-validation"
                 | "--disable-openapi-validation" => {}
-                _ if flag.starts_with('-') => idle.push(flag.to_owned()),
+                _ if flag.starts_with('-') => ignored.push(flag.to_owned()),
                 _ => {}
             }
         }
-        Ok(idle)
+        Ok(ignored)
     }
 
     /// The view with a release's own keys on top.

@@ -1,228 +1,264 @@
-//! The helm calls that change the cluster, with their retries.
+//! Writing one release through helm, with recovery and retries. The caller holds its Lease.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::cell::Cell;
 
-use davit_exec::{Command, Helm, HelmError, HelmFailure};
+use davit_exec::{HelmFailure, Stop};
+use davit_helmfile::HookEvent;
+use davit_rollout::Stamp;
 use davit_rollout::command::Uninstall;
-use davit_rollout::retry::Backoff;
-use davit_rollout::stored::Revision;
-use davit_rollout::{Stamp, restart};
+use davit_rollout::stored::{Revision, Status};
 
-use super::conceal::conceal;
-use super::lock::Parting;
-use super::turn::Turn;
-use super::watch::Watch;
-use super::{Action, Activity, Outcome, Trouble};
+use super::backend::CallError;
+use super::forecast::{Action, ReleaseChange};
+use super::release::Inputs;
+use super::report::{Activity, Failure, Outcome};
+use super::retry::retry;
+use super::shared::Shared;
+use crate::{Error, ErrorKind};
 
-/// Each try of helm may leave a failed revision, so there are few. Waiting for the API server to
-/// come back happens between them, when the release is read.
-pub(super) fn retry_pauses() -> impl Iterator<Item = Duration> {
-    Backoff::new(Backoff::PATIENCE).skip(2).take(4)
+/// What the runs of helm say about the release's latest revision.
+#[derive(Clone, Copy)]
+pub(super) enum HelmExit {
+    /// helm has not run, or has only failed.
+    NotConclusive,
+    /// The revision is finished, or else bears davit's stamp.
+    Succeeded,
+    /// The revision may be an unfinished rollback or uninstall, which bears no stamp.
+    Killed,
 }
 
-impl Turn<'_> {
-    pub(super) fn upgrade(&mut self) -> Result<Outcome, Trouble> {
-        let subject = self.subject();
-        let is_new = self.change().action == Action::Install;
-        self.tell(if is_new {
+/// Writes one release.
+pub(super) struct Writer<'a> {
+    shared: &'a Shared<'a>,
+    change: &'a ReleaseChange,
+    stop: &'a Stop,
+    helm_exit: Cell<HelmExit>,
+}
+
+/// The error for a release whose latest revision is unfinished, and not davit's to recover.
+pub(super) fn busy(latest: &Revision) -> Error {
+    let since = latest.written.map(|time| format!(" since {time}"));
+    Error::new(format!(
+        "revision {} is {}{}: another tool is at work on it, or died at it",
+        latest.number,
+        latest.status,
+        since.unwrap_or_default()
+    ))
+    .with_hint("if nothing is at work on it, run again with --recover")
+    .with_kind(ErrorKind::Conflict)
+}
+
+impl<'a> Writer<'a> {
+    pub(super) fn new(shared: &'a Shared<'a>, change: &'a ReleaseChange, stop: &'a Stop) -> Self {
+        Self {
+            shared,
+            change,
+            stop,
+            helm_exit: Cell::new(HelmExit::NotConclusive),
+        }
+    }
+
+    pub(super) fn helm_exit(&self) -> HelmExit {
+        self.helm_exit.get()
+    }
+
+    /// Installs, upgrades or uninstalls the release. Returns the outcome, and the notes to show.
+    pub(super) fn write(&self) -> Result<(Outcome, Option<String>), Failure> {
+        let change = self.change;
+        let Some(inputs) = &change.inputs else {
+            self.uninstall(&change.selected.uninstall)?;
+            let outcome = if change.is_dry_run() {
+                Outcome::DryRun
+            } else {
+                Outcome::Deleted
+            };
+            return Ok((outcome, None));
+        };
+        let output = change.conceal(&self.install_or_upgrade(inputs)?);
+        if change.is_dry_run() {
+            return Ok((Outcome::DryRun, Some(output)));
+        }
+        let notes = output.split_once("\nNOTES:\n");
+        let notes = notes.map(|(_, notes)| notes.trim_end().to_owned());
+        if change.action == Action::Install {
+            return Ok((Outcome::Installed, notes));
+        }
+        self.shared.cx.releases.recreate_pods(change)?;
+        Ok((Outcome::Upgraded, notes))
+    }
+
+    /// Returns what helm printed.
+    fn install_or_upgrade(&self, inputs: &Inputs) -> Result<String, Failure> {
+        let (change, shared) = (self.change, self.shared);
+        self.report(if change.action == Action::Install {
             &Activity::Installing
         } else {
             &Activity::Upgrading
         });
-        let watch = Watch::start(self.change(), self.rollout.run.reporter);
-        let mut written = self.upgrade_with_retries(self.change().stored.as_deref())?;
-        let is_forbidden = |error: &HelmError| error.failure == HelmFailure::ForbiddenUpdate;
-        if subject.release().install.reinstall_if_forbidden
-            && written.as_ref().is_err_and(is_forbidden)
+        let watch = shared.cx.cluster.watch(change, shared.reporter)?;
+        let mut written = self.upgrade(inputs, change.stored.as_deref());
+        if change.release().install.reinstall_if_forbidden
+            && matches!(&written, Err(error) if error.is(HelmFailure::ForbiddenUpdate))
         {
             tracing::warn!(
                 "{}: the update is forbidden, so the release is installed anew, as its updateStrategy says",
-                subject.id
+                change.id()
             );
-            self.delete(&Uninstall {
+            self.uninstall(&Uninstall {
                 wait: true,
-                ..subject.uninstall.clone()
+                ..change.selected.uninstall.clone()
             })?;
-            self.tell(&Activity::Installing);
-            written = self.upgrade_with_retries(None)?;
+            self.report(&Activity::Installing);
+            written = self.upgrade(inputs, None);
         }
-        let output = match written {
-            Ok(output) => self.concealed(&output),
-            Err(error) if self.stop.is_stopped() => return Err(self.trouble(&error)),
-            Err(error) => {
-                return Err(Trouble {
-                    causes: watch.conclude(),
-                    ..self.trouble(&error)
-                });
-            }
-        };
-        if subject.is_rehearsal {
-            self.notes = Some(output);
-            return Ok(Outcome::Rehearsed);
-        }
-        self.notes = output
-            .split_once("\nNOTES:\n")
-            .map(|(_, notes)| notes.trim_end().to_owned());
-        if !is_new && subject.upgrade.leaves_pods_to_us(subject.helm.version()?) {
-            subject.site.wait(restart::recreate_pods(
-                &subject.site.api,
-                &self.change().manifest,
-            ))?;
-        }
-        Ok(if is_new {
-            Outcome::Installed
-        } else {
-            Outcome::Upgraded
+        written.map_err(|error| match error {
+            CallError::Helm(_) if !self.stop.is_stopped() => Failure {
+                causes: watch.causes(),
+                ..self.failure(error)
+            },
+            _ => self.failure(error),
         })
     }
 
-    /// helm's output, or its last error.
-    fn upgrade_with_retries(
-        &self,
-        stored: Option<&Revision>,
-    ) -> Result<Result<String, HelmError>, Trouble> {
-        let (subject, project) = (self.subject(), self.rollout.run.judge.project);
-        let Some(inputs) = &subject.inputs else {
-            return Ok(Ok(String::new()));
+    /// Runs `helm upgrade --install` on top of the revision `stored`, which the caller may recover.
+    fn upgrade(&self, inputs: &Inputs, stored: Option<&Revision>) -> Result<String, CallError> {
+        let (releases, release) = (self.shared.cx.releases, &self.change.selected);
+        // A CustomResourceDefinition that this run has installed can take seconds to be served.
+        let is_transient = |error: &CallError| {
+            !release.is_dry_run
+                && (error.is(HelmFailure::Transient)
+                    || (error.is(HelmFailure::UnknownKind) && self.shared.has_cluster_changed()))
         };
-        let mut pauses = retry_pauses();
-        let mut reread: Option<Arc<Revision>>;
-        let mut stored = stored;
-        loop {
-            if let Some(unfinished) = stored.filter(|stored| stored.status.is_unfinished()) {
+        let mut last_stamp = None;
+        self.retry(is_transient, |is_retry| {
+            let reread = is_retry.then(|| releases.latest_of(release)).transpose()?;
+            let latest = reread.as_ref().map_or(stored, Option::as_deref);
+            if let Some(unfinished) = latest.filter(|latest| latest.status.is_unfinished()) {
+                if is_retry && unfinished.stamp != last_stamp {
+                    return Err(busy(unfinished).into());
+                }
                 self.recover(unfinished)?;
             }
-            let stamp = Stamp::new(stored.map_or(1, |stored| stored.number + 1), &inputs.digest);
-            let args = subject.upgrade.write(
-                subject.helm.version()?,
-                &subject.id,
-                &inputs.prepared.chart,
-                &stamp,
-            );
-            let result = self.run_helm(subject.helm_call(project, args)?);
-            if subject.is_rehearsal || result.as_ref().is_err_and(|error| !self.may_pass(error)) {
-                return Ok(result);
+            let number = latest.map_or(1, |latest| latest.number + 1);
+            let stamp = last_stamp.insert(Stamp::new(number, &inputs.digest));
+            let output = self.note_exit(releases.upgrade(self.change, inputs, stamp, self.stop))?;
+            // helm exits with success even if the API server was gone when it wanted to record that.
+            let is_ours_and_pending = |latest: &Revision| {
+                latest.status.is_unfinished() && latest.stamp.as_ref() == Some(stamp)
+            };
+            if !release.is_dry_run
+                && releases
+                    .latest_of(release)?
+                    .as_deref()
+                    .is_some_and(is_ours_and_pending)
+            {
+                return Err(CallError::Unrecorded);
             }
-            if let Err(error) = &result {
-                let Some(length) = pauses.next() else {
-                    return Ok(result);
-                };
-                self.tell(&Activity::Retrying(self.concealed(&error.message)));
-                self.stop.sleep(length);
-                if self.stop.is_stopped() {
-                    return Ok(result);
-                }
-            }
-            // helm exits 0 even if the server was gone when it wanted to record its success.
-            reread = subject.latest()?;
-            let unfinished = reread
-                .as_ref()
-                .filter(|latest| latest.status.is_unfinished());
-            let is_ours = unfinished.map(|latest| latest.stamp.as_ref() == Some(&stamp));
-            match (&result, is_ours) {
-                (_, Some(false)) | (Ok(_), None) => return Ok(result),
-                (Ok(_), Some(true)) if self.stop.is_stopped() || pauses.next().is_none() => {
-                    return Err(Trouble {
-                        message: "helm applied the objects, but could not record that it had"
-                            .to_owned(),
-                        hint: Some("run again: that finishes the release".to_owned()),
-                        ..Trouble::default()
-                    });
-                }
-                _ => {}
-            }
-            stored = reread.as_deref();
-        }
-    }
-
-    /// A definition that this run has installed can take seconds to be served.
-    fn may_pass(&self, error: &HelmError) -> bool {
-        error.failure == HelmFailure::Transient
-            || (error.failure == HelmFailure::UnknownKind && self.rollout.has_changed_cluster())
-    }
-
-    pub(super) fn uninstall(&self) -> Result<Outcome, Trouble> {
-        self.delete(&self.subject().uninstall)?;
-        Ok(if self.subject().is_rehearsal {
-            Outcome::Rehearsed
-        } else {
-            Outcome::Deleted
+            Ok(output)
         })
     }
 
-    fn delete(&self, settings: &Uninstall) -> Result<(), Trouble> {
-        let (subject, project) = (self.subject(), self.rollout.run.judge.project);
-        self.fire("preuninstall", None)?;
-        self.tell(&Activity::Deleting);
-        let call = subject.bare_helm_call(project, settings.write(&subject.id));
-        // `helm uninstall` knows no mode of a dry run, and gets none of the arguments for an upgrade.
-        let mut args = project.renderer().extra_helm_args(&subject.state, &[])?;
-        args.retain(|arg| !arg.starts_with("--dry-run"));
-        let call = call
-            .args(args)
-            .args(subject.is_rehearsal.then_some("--dry-run"));
-        let mut pauses = retry_pauses();
-        while let Err(error) = self.run_helm(call.clone()) {
-            match (error.failure, pauses.next()) {
-                (HelmFailure::ReleaseNotFound, _) => break,
-                (HelmFailure::Transient, Some(length)) => {
-                    self.tell(&Activity::Retrying(self.concealed(&error.message)));
-                    self.stop.sleep(length);
-                    if !self.stop.is_stopped() {
-                        // This waits for the server to come back.
-                        subject.latest()?;
-                    }
-                }
-                _ => return Err(self.trouble(&error)),
-            }
+    /// Makes helm accept a release whose latest revision was left unfinished.
+    fn recover(&self, unfinished: &Revision) -> Result<(), Error> {
+        let id = self.change.id();
+        tracing::warn!(
+            "{id}: recovering revision {}, which was left {}",
+            unfinished.number,
+            unfinished.status
+        );
+        let has_install_only_hooks = || {
+            unfinished.manifest.objects().iter().any(|object| {
+                let runs_on = |end| object.hook_events().any(|event| event.ends_with(end));
+                runs_on("-install") && !runs_on("-upgrade")
+            })
+        };
+        if unfinished.status == Status::PendingInstall && has_install_only_hooks() {
+            tracing::warn!(
+                "{id}: the chart's install hooks may not have finished, and an upgrade does not run them"
+            );
         }
-        Ok(self.fire("postuninstall", None)?)
+        self.shared.cx.releases.mark_failed(id, unfinished)
     }
 
-    /// In a group of its own, helm hears of Ctrl-C once, from us.
-    fn run_helm(&self, call: Command) -> Result<String, HelmError> {
-        let mut call = call.own_group().stop_with(&self.stop);
-        if self.rollout.run.judge.project.settings().live_output {
-            let (id, manifest) = (
-                self.subject().id.clone(),
-                Arc::clone(&self.change().manifest),
-            );
-            call =
-                call.on_line(move |line| tracing::info!("{id}: {}", conceal(line, &[&manifest])));
+    /// Runs `helm uninstall` between the release's `preuninstall` and `postuninstall` hooks.
+    fn uninstall(&self, settings: &Uninstall) -> Result<(), Failure> {
+        let (shared, release) = (self.shared, &self.change.selected);
+        shared.run_hooks(release, HookEvent::PreUninstall, None, self.stop)?;
+        self.report(&Activity::Deleting);
+        let is_transient = |error: &CallError| error.is(HelmFailure::Transient);
+        let deleted = self.retry(is_transient, |is_retry| {
+            if is_retry {
+                // The read waits for the API server to come back.
+                shared.cx.releases.latest_of(release)?;
+            }
+            self.note_exit(
+                shared
+                    .cx
+                    .releases
+                    .uninstall(self.change, settings, self.stop),
+            )
+        });
+        match deleted {
+            Err(error) if !error.is(HelmFailure::ReleaseNotFound) => Err(self.failure(error)),
+            _ => Ok(shared.run_hooks(release, HookEvent::PostUninstall, None, self.stop)?),
         }
-        let result = Helm::run(call);
-        match result.as_ref().map_err(|error| error.failure) {
-            Err(HelmFailure::Killed) => self.part_with_lease(Parting::Abandon),
-            Ok(_) => self.part_with_lease(Parting::Release),
+    }
+
+    fn retry<T>(
+        &self,
+        is_transient: impl Fn(&CallError) -> bool,
+        attempt: impl FnMut(bool) -> Result<T, CallError>,
+    ) -> Result<T, CallError> {
+        let announce = |error: &CallError| {
+            self.report(&Activity::Retrying(self.change.conceal(&error.to_string())));
+        };
+        retry(
+            self.shared.cx.releases,
+            self.stop,
+            is_transient,
+            announce,
+            attempt,
+        )
+    }
+
+    fn note_exit<T>(&self, result: Result<T, CallError>) -> Result<T, CallError> {
+        match &result {
+            Ok(_) => self.helm_exit.set(HelmExit::Succeeded),
+            Err(error) if error.is(HelmFailure::Killed) => self.helm_exit.set(HelmExit::Killed),
             Err(_) => {}
         }
-        result.map(davit_exec::Output::into_text)
+        result
     }
 
-    fn concealed(&self, text: &str) -> String {
-        let change = self.change();
-        let stored = change.stored.iter().map(|stored| &stored.manifest);
-        conceal(text, &stored.chain([&*change.manifest]).collect::<Vec<_>>())
+    fn report(&self, activity: &Activity) {
+        self.shared.report(self.change.id(), activity);
     }
 
-    fn trouble(&self, error: &HelmError) -> Trouble {
-        let hint = match error.failure {
-            HelmFailure::FieldConflict => Some(
-                "something else, such as `kubectl scale`, has set that field; `forceConflicts: true` on the release takes it back",
-            ),
-            HelmFailure::UnknownKind => {
-                Some("install the definition first: select its release too, or name it in `needs`")
-            }
-            HelmFailure::OperationInProgress => {
-                Some("if nothing is at work on the release, run again with --recover")
-            }
-            _ => None,
+    fn failure(&self, error: CallError) -> Failure {
+        let hint = match &error {
+            CallError::Other(error) => return error.clone().into(),
+            CallError::Unrecorded => Some("run again: that finishes the release"),
+            CallError::Helm(error) => hint_for(error.failure),
         };
-        Trouble {
-            message: self.concealed(&error.message),
+        Failure {
+            message: self.change.conceal(&error.to_string()),
             causes: Vec::new(),
             hint: hint.map(str::to_owned),
         }
+    }
+}
+
+fn hint_for(failure: HelmFailure) -> Option<&'static str> {
+    match failure {
+        HelmFailure::FieldConflict => Some(
+            "something else, such as `kubectl scale`, has set that field; `forceConflicts: true` on the release takes it back",
+        ),
+        HelmFailure::UnknownKind => {
+            Some("install the definition first: select its release too, or name it in `needs`")
+        }
+        HelmFailure::OperationInProgress => {
+            Some("if nothing is at work on the release, run again with --recover")
+        }
+        _ => None,
     }
 }

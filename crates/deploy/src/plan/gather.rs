@@ -129,7 +129,10 @@ impl Project {
                 some_of(&files)
             ));
         }
-        Ok(changes.first().map(|change| Arc::clone(change.cluster())))
+        changes
+            .first()
+            .map(|change| apply::cluster_of(self, change))
+            .transpose()
     }
 
     fn add_releases_offline(
@@ -188,7 +191,7 @@ impl Project {
 
 impl PlanInput {
     /// The releases of a rollout's stage.
-    pub(crate) fn of_changes(changes: &[&apply::Change]) -> Self {
+    pub(crate) fn of_changes(changes: &[&apply::ReleaseChange]) -> Self {
         let mut inputs = Self {
             now: Timestamp::now(),
             ..Self::default()
@@ -216,7 +219,7 @@ impl PlanInput {
         decide(&self)
     }
 
-    fn add_changes(&mut self, changes: &[&apply::Change]) {
+    fn add_changes(&mut self, changes: &[&apply::ReleaseChange]) {
         let releases: Vec<_> = changes.iter().map(|change| change.release()).collect();
         for change in changes {
             let kind = match change.action {

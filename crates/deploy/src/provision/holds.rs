@@ -7,8 +7,8 @@ use std::time::Duration;
 use davit_api::hold::Hold;
 
 use super::run_id::new_run_id;
-use crate::apply::Forecast;
-use crate::{Cluster, describe};
+use crate::apply::{Forecast, cluster_of};
+use crate::{Cluster, Project, describe};
 
 /// How long a rollout waits for a hold to be taken or released. It goes on without.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -18,13 +18,15 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) struct Holds(BTreeMap<String, Option<(Arc<Cluster>, Hold)>>);
 
 impl Holds {
-    pub(super) fn take(&mut self, forecast: &Forecast) {
+    pub(super) fn take(&mut self, project: &Project, forecast: &Forecast) {
         for change in forecast
             .changes
             .iter()
             .filter(|change| change.action.writes())
         {
-            let cluster = change.cluster();
+            let Ok(cluster) = &cluster_of(project, change) else {
+                continue;
+            };
             self.0.entry(cluster.server.clone()).or_insert_with(|| {
                 let run = new_run_id();
                 let taking = Hold::take_if_controlled(cluster.client.clone(), &run);

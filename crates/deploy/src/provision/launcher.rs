@@ -16,7 +16,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Deserialize;
 
 use super::run_id::new_run_id;
-use crate::apply::Change;
+use crate::apply::{ReleaseChange, cluster_of};
 use crate::{Cluster, Error, Project, describe};
 
 const CONTROLLER: &str = "davit-controller";
@@ -42,10 +42,10 @@ impl Launcher {
     /// Fails if there is neither a controller in the cluster nor one to start.
     pub(super) fn find(
         project: &Project,
-        change: &Change,
+        change: &ReleaseChange,
         program_folder: Option<&Path>,
     ) -> Result<Self, Error> {
-        let cluster = change.cluster();
+        let cluster = &cluster_of(project, change)?;
         let found = cluster.runtime.block_on(has_controller(&cluster.client));
         if found.map_err(|cause| {
             Error::new(format!(

@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use self::claims::{NodeLaunches, REASONS_SHOWN};
 use self::holds::Holds;
 use self::launcher::{Launcher, OwnController};
-use crate::apply::{Capacity, Change, Finished, Forecast, Refusal, Reporter};
+use crate::apply::{Capacity, Finished, Forecast, Refusal, ReleaseChange, Reporter, cluster_of};
 use crate::plan::{PlanInput, PlanOutput, Report};
 use crate::{Cluster, Error, Project};
 
@@ -104,23 +104,23 @@ impl<'a> Provisioner<'a> {
     /// Makes sure that someone launches claims in the cluster of `changes`.
     fn ensure_controller(
         &self,
-        changes: &[&Change],
+        changes: &[&ReleaseChange],
         stop: &Stop,
     ) -> Result<Option<OwnController>, Error> {
-        let cluster = changes[0].cluster();
+        let cluster = &cluster_of(self.project, changes[0])?;
         if self.progress.lock().launches.contains_key(&cluster.server) {
             return Ok(None);
         }
         let folder = self.options.program_folder.as_deref();
         let launcher = Launcher::find(self.project, changes[0], folder)?;
-        if changes.iter().any(|change| change.is_rehearsal()) {
+        if changes.iter().any(|change| change.is_dry_run()) {
             return Ok(None);
         }
         launcher.start(cluster, self.project.scratch(), stop)
     }
 
-    fn require(&self, changes: &[&Change], stop: &Stop) -> Result<(), Refusal> {
-        let cluster = changes[0].cluster();
+    fn require(&self, changes: &[&ReleaseChange], stop: &Stop) -> Result<(), Refusal> {
+        let cluster = &cluster_of(self.project, changes[0]).map_err(Refusal::Failed)?;
         let decide = || PlanInput::of_changes(changes).decide_for(cluster);
         let (mut decision, mut controller) = (decide(), Ok(None));
         // Even a plan that failed may only have lacked what a controller publishes.
@@ -171,12 +171,9 @@ impl Capacity for Provisioner<'_> {
     }
 
     fn check(&self, forecast: &Forecast, stop: &Stop) -> Result<(), Refusal> {
-        let mut by_cluster: BTreeMap<&str, Vec<&Change>> = BTreeMap::new();
+        let mut by_cluster: BTreeMap<&str, Vec<&ReleaseChange>> = BTreeMap::new();
         for change in &forecast.changes {
-            by_cluster
-                .entry(&change.cluster().server)
-                .or_default()
-                .push(change);
+            by_cluster.entry(change.server()).or_default().push(change);
         }
         for changes in by_cluster.into_values() {
             if self.must_fit() {
@@ -185,7 +182,10 @@ impl Capacity for Provisioner<'_> {
             }
             let inputs = PlanInput::of_changes(&changes);
             if inputs.changes_pods() {
-                self.warn_unless_it_fits(changes[0].cluster(), inputs);
+                self.warn_unless_it_fits(
+                    &cluster_of(self.project, changes[0]).map_err(Refusal::Failed)?,
+                    inputs,
+                );
             }
         }
         Ok(())
@@ -193,7 +193,7 @@ impl Capacity for Provisioner<'_> {
 
     fn provide(&self, forecast: &Forecast, reporter: &Arc<dyn Reporter>) -> Result<(), Refusal> {
         let mut progress = self.progress.lock();
-        progress.holds.take(forecast);
+        progress.holds.take(self.project, forecast);
         for Approved {
             cluster,
             decision,

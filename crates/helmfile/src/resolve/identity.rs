@@ -4,10 +4,10 @@ use davit_gocompat::Data;
 
 use super::Surroundings;
 use crate::spec::{Item, Record};
-use crate::{Error, ReleaseId};
+use crate::{DeclaredId, Error};
 
-pub(super) fn id_of(release: &Record) -> ReleaseId {
-    ReleaseId {
+pub(super) fn id_of(release: &Record) -> DeclaredId {
+    DeclaredId {
         kube_context: release.string("kubeContext"),
         namespace: release.string("namespace"),
         name: release.string("name").unwrap_or_default(),
@@ -82,7 +82,7 @@ pub(super) fn complete(release: &mut Record, state: &Record) -> Result<(), Error
 }
 
 /// What a need leaves out is that of the release which has it. A context may hold slashes.
-fn spell_out(need: &str, from: &ReleaseId) -> String {
+fn spell_out(need: &str, from: &DeclaredId) -> String {
     let mut parts = need.rsplitn(3, '/').map(str::to_owned);
     let name = parts.next().unwrap_or_default();
     let mut next_or = |own: &Option<String>| {
@@ -93,7 +93,7 @@ fn spell_out(need: &str, from: &ReleaseId) -> String {
     };
     let namespace = next_or(&from.namespace);
     let kube_context = next_or(&from.kube_context);
-    ReleaseId {
+    DeclaredId {
         kube_context,
         namespace,
         name,

@@ -1,6 +1,6 @@
 //! Settings as they reach a release.
 
-use davit_helmfile::{HookEvent, OutputPath};
+use davit_helmfile::{HookCall, HookEvent, OutputPath};
 
 use crate::support::{Project, selected};
 
@@ -168,8 +168,8 @@ fn hooks_see_the_event_and_can_be_forbidden() {
     let line = |project: &Project, index: usize| {
         let (state, event) = (
             project.state(),
-            HookEvent {
-                name: "postsync",
+            HookCall {
+                event: HookEvent::PostSync,
                 error: Some("it broke"),
                 command: "sync",
             },

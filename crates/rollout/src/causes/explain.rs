@@ -1,13 +1,41 @@
 //! From a namespace's pods and events to the causes of one release. Pure.
 
+use std::fmt;
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::{Cause, Snapshot, last_lines};
 use crate::manifest::{Manifest, Object};
 
+pub(super) const LOG_LINES: usize = 5;
 /// Allows for the cluster's clock, and for event times being cut to seconds.
 const EVENT_SLACK: SignedDuration = SignedDuration::from_secs(5);
+
+/// One thing that holds a release up. Its text comes from the cluster, unmasked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cause {
+    /// The object of the release that it concerns, such as `Deployment web`.
+    pub object: String,
+    /// What is the matter, on one line.
+    pub problem: String,
+    /// False where nothing is wrong, and the object only takes its time.
+    pub is_fault: bool,
+    /// The last lines that a failed container wrote.
+    pub log: Vec<String>,
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.object, self.problem)
+    }
+}
+
+/// The pods and events of one namespace.
+#[derive(Default)]
+pub(super) struct Snapshot {
+    pub(super) pods: Vec<Value>,
+    pub(super) events: Vec<Value>,
+}
 
 pub(super) struct Finding {
     pub(super) cause: Cause,
@@ -53,9 +81,9 @@ fn explain_object(object: &Object, snapshot: &Snapshot, since: Timestamp) -> Opt
     // The newest pod is of the revision that is being rolled out.
     pods.sort_by_key(|pod| std::cmp::Reverse(text(&pod["metadata"]["creationTimestamp"])));
     let unready: Vec<&Value> = pods.iter().copied().filter(|pod| !is_ready(pod)).collect();
-    let trouble = unready
+    let fault = unready
         .iter()
-        .find_map(|pod| pod_trouble(pod, snapshot))
+        .find_map(|pod| pod_fault(pod, snapshot))
         .or_else(|| {
             // A controller that cannot create pods backs off, so its last complaint may be old.
             let is_stuck = pods.is_empty() && object.pod().is_some() && !object.is_hook();
@@ -68,9 +96,9 @@ fn explain_object(object: &Object, snapshot: &Snapshot, since: Timestamp) -> Opt
             let event = latest(snapshot, |event| {
                 is_about(object, &event["involvedObject"]) && is_current(event)
             })?;
-            Some(Trouble::new(event_problem(event)))
+            Some(Fault::new(event_problem(event)))
         });
-    let is_trouble = trouble.is_some();
+    let is_fault = fault.is_some();
     let progress = || match (object.is_hook(), unready.len()) {
         (true, _) if !pods.is_empty() => Some("is running".to_owned()),
         (_, 0) => None,
@@ -80,11 +108,11 @@ fn explain_object(object: &Object, snapshot: &Snapshot, since: Timestamp) -> Opt
             pods.len()
         )),
     };
-    let Trouble {
+    let Fault {
         problem,
         log,
         last_words,
-    } = trouble.or_else(|| progress().map(Trouble::new))?;
+    } = fault.or_else(|| progress().map(Fault::new))?;
     let role = if object.is_hook() { "hook " } else { "" };
     let object = format!("{role}{} {}", object.id.kind, object.id.name);
     let problem = problem.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -92,21 +120,21 @@ fn explain_object(object: &Object, snapshot: &Snapshot, since: Timestamp) -> Opt
         cause: Cause {
             object,
             problem,
-            is_trouble,
+            is_fault,
             log: last_words,
         },
         log,
     })
 }
 
-struct Trouble {
+struct Fault {
     problem: String,
     log: Option<Log>,
     /// The container's termination message, which stands in where the log cannot be had.
     last_words: Vec<String>,
 }
 
-impl Trouble {
+impl Fault {
     fn new(problem: String) -> Self {
         Self {
             problem,
@@ -116,7 +144,7 @@ impl Trouble {
     }
 }
 
-fn pod_trouble(pod: &Value, snapshot: &Snapshot) -> Option<Trouble> {
+fn pod_fault(pod: &Value, snapshot: &Snapshot) -> Option<Fault> {
     let status = &pod["status"];
     if let Some(scheduled) =
         condition(pod, "PodScheduled").filter(|condition| condition["status"] == "False")
@@ -131,7 +159,7 @@ fn pod_trouble(pod: &Value, snapshot: &Snapshot) -> Option<Trouble> {
             .next()
             .unwrap_or_default()
             .trim_end_matches('.');
-        return Some(Trouble::new(format!(
+        return Some(Fault::new(format!(
             "no node can take its pod{}: {verdict}",
             requests(pod)
         )));
@@ -139,10 +167,10 @@ fn pod_trouble(pod: &Value, snapshot: &Snapshot) -> Option<Trouble> {
     let mut containers =
         items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"]));
     containers
-        .find_map(|container| container_trouble(pod, container))
+        .find_map(|container| container_fault(pod, container))
         .or_else(|| {
             if status["phase"] == "Failed" {
-                return Some(Trouble::new(format!(
+                return Some(Fault::new(format!(
                     "its pod failed: {} {}",
                     text(&status["reason"]),
                     text(&status["message"])
@@ -157,11 +185,11 @@ fn pod_trouble(pod: &Value, snapshot: &Snapshot) -> Option<Trouble> {
             let event = latest(snapshot, |event| {
                 is_own(event) && still_applies(text(&event["reason"]))
             })?;
-            Some(Trouble::new(event_problem(event)))
+            Some(Fault::new(event_problem(event)))
         })
 }
 
-fn container_trouble(pod: &Value, container: &Value) -> Option<Trouble> {
+fn container_fault(pod: &Value, container: &Value) -> Option<Fault> {
     let name = text(&container["name"]);
     let waiting = &container["state"]["waiting"];
     let failed = |verb: &str, ending: &Value, previous: bool| {
@@ -177,7 +205,7 @@ fn container_trouble(pod: &Value, container: &Value) -> Option<Trouble> {
             previous,
         };
         let problem = format!("container {name} {verb}{how}");
-        Some(Trouble {
+        Some(Fault {
             problem,
             log: Some(log),
             last_words: last_lines(text(&ending["message"])),
@@ -205,7 +233,7 @@ fn container_trouble(pod: &Value, container: &Value) -> Option<Trouble> {
         }
         reason => format!("container {name} cannot start ({reason})"),
     };
-    Some(Trouble::new(match text(&waiting["message"]) {
+    Some(Fault::new(match text(&waiting["message"]) {
         "" => problem,
         message => format!("{problem}: {message}"),
     }))
@@ -303,4 +331,15 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+pub(super) fn last_lines(text: &str) -> Vec<String> {
+    let lines: Vec<&str> = text
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .collect();
+    lines[lines.len().saturating_sub(LOG_LINES)..]
+        .iter()
+        .map(|&line| line.to_owned())
+        .collect()
 }

@@ -7,7 +7,6 @@ mod explain;
 mod tests;
 
 use std::collections::{BTreeSet, HashMap};
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,38 +17,13 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
+pub use self::explain::Cause;
+use self::explain::{LOG_LINES, Snapshot, last_lines};
 use crate::manifest::Manifest;
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(3);
-const LOG_LINES: usize = 5;
 /// A release with dozens of broken workloads is explained well enough by the first few.
 const MOST_CAUSES: usize = 8;
-
-/// One thing that holds a release up. Its text comes from the cluster, unmasked.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cause {
-    /// The object of the release that it concerns, such as `Deployment web`.
-    pub object: String,
-    /// What is the matter, on one line.
-    pub problem: String,
-    /// False where nothing is wrong, and the object only takes its time.
-    pub is_trouble: bool,
-    /// The last lines that a failed container wrote.
-    pub log: Vec<String>,
-}
-
-impl fmt::Display for Cause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.object, self.problem)
-    }
-}
-
-/// The pods and events of one namespace.
-#[derive(Default)]
-struct Snapshot {
-    pods: Vec<Value>,
-    events: Vec<Value>,
-}
 
 type Slot = Arc<tokio::sync::Mutex<Option<(Instant, Arc<Snapshot>)>>>;
 
@@ -69,7 +43,7 @@ impl Observer {
         }
     }
 
-    /// What holds up the objects of `manifest`, troubles first. `since` is when the rollout began,
+    /// What holds up the objects of `manifest`, faults first. `since` is when the rollout began,
     /// and `max_age` how old a reading may be.
     pub async fn look(
         &self,
@@ -88,7 +62,7 @@ impl Observer {
             let snapshot = self.snapshot(namespace, max_age).await;
             findings.extend(explain::explain(manifest, namespace, &snapshot, since));
         }
-        findings.sort_by_key(|finding| !finding.cause.is_trouble);
+        findings.sort_by_key(|finding| !finding.cause.is_fault);
         findings.truncate(MOST_CAUSES);
         let with_logs = findings.into_iter().map(|finding| async {
             let mut cause = finding.cause;
@@ -150,15 +124,4 @@ impl Observer {
             .inspect_err(|error| tracing::debug!("no log of {}: {error}", log.pod));
         Some(last_lines(&text.ok()?)).filter(|lines| !lines.is_empty())
     }
-}
-
-fn last_lines(text: &str) -> Vec<String> {
-    let lines: Vec<&str> = text
-        .lines()
-        .filter(|line| !line.trim().is_empty())
-        .collect();
-    lines[lines.len().saturating_sub(LOG_LINES)..]
-        .iter()
-        .map(|&line| line.to_owned())
-        .collect()
 }

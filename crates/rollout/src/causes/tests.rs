@@ -73,7 +73,7 @@ fn a_pod_without_an_address_points_to_the_subnet() {
         vec![event],
     );
     assert!(
-        found[0].is_trouble && found[0].problem.contains("subnet"),
+        found[0].is_fault && found[0].problem.contains("subnet"),
         "{}",
         found[0]
     );
@@ -107,7 +107,7 @@ fn an_old_complaint_counts_only_while_there_is_no_pod() {
     );
     let found = causes(vec![pod("web-5d", &json!({}))], vec![event]);
     assert_eq!(
-        (found[0].problem.as_str(), found[0].is_trouble),
+        (found[0].problem.as_str(), found[0].is_fault),
         ("0 of 1 pods ready", false)
     );
 }
@@ -123,7 +123,7 @@ fn a_complaint_that_has_been_overtaken_is_no_cause() {
         };
         json!({"involvedObject": about, "reason": reason, "lastTimestamp": format!("2030-01-01T10:00:0{second}Z")})
     };
-    let is_trouble = |event| causes(vec![running.clone()], vec![event])[0].is_trouble;
-    assert!(!is_trouble(event("FailedCreate", 1)) && is_trouble(event("FailedCreate", 3)));
-    assert!(!is_trouble(event("FailedMount", 3)) && is_trouble(event("Unhealthy", 3)));
+    let is_fault = |event| causes(vec![running.clone()], vec![event])[0].is_fault;
+    assert!(!is_fault(event("FailedCreate", 1)) && is_fault(event("FailedCreate", 3)));
+    assert!(!is_fault(event("FailedMount", 3)) && is_fault(event("Unhealthy", 3)));
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
-use super::{Change, Diff, ObjectDiff};
+use super::objects::{Diff, ObjectChange, ObjectDiff};
 use crate::manifest::{self, Manifest, Object, ObjectId};
 
 /// A shorter random string could turn up in a value by chance.
@@ -72,10 +72,20 @@ impl Diff {
                     .contains(&(entry.object.id.clone(), pointer.clone()))
             });
             if entry.differs_only_in(&fields) {
-                entry.change = Change::Regenerated;
+                entry.change = ObjectChange::Regenerated;
             }
             entry.generated = fields;
         }
+    }
+
+    /// Whether both would do the same, leaving aside Secret data and CA bundles, which may be made
+    /// up anew on every render.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.objects.len() == other.objects.len()
+            && self.objects.iter().zip(&other.objects).all(|(a, b)| {
+                a.change == b.change
+                    && without_candidates(&a.object) == without_candidates(&b.object)
+            })
     }
 
     /// Whether the diff is significant, and knowing more generated fields could end that.
@@ -103,7 +113,7 @@ impl ObjectDiff {
 }
 
 /// The object with every field emptied that may hold generated data.
-pub(super) fn without_candidates(object: &Object) -> Value {
+fn without_candidates(object: &Object) -> Value {
     overwritten(&object.body, &candidates(object), "")
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
 use super::generated::overwritten;
-use super::{Change, ObjectDiff};
+use super::objects::{ObjectChange, ObjectDiff};
 use crate::manifest::Object;
 use crate::yaml;
 
@@ -88,7 +88,7 @@ impl ObjectDiff {
 
     fn texts(&self, masked: bool, style: &Style) -> (String, String) {
         let (before, after) = match self.change {
-            Change::Removed => (Some(&*self.object), None),
+            ObjectChange::Removed => (Some(&*self.object), None),
             _ => (self.previous.as_deref(), Some(&*self.object)),
         };
         let generated = if style.secrets == Secrets::Shown {

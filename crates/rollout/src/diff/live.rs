@@ -12,7 +12,7 @@ use davit_kube::{Client, Error};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Map, Value};
 
-use super::{Change, Diff, ObjectDiff};
+use super::objects::{Diff, ObjectChange, ObjectDiff};
 use crate::manifest::{Manifest, Object};
 
 const PARALLEL_READS: usize = 8;
@@ -48,7 +48,7 @@ pub async fn drift(client: &Client, stored: &Manifest) -> Result<Diff, Error> {
         match live {
             Ok(Some(live)) => Ok(compare(object, &live)),
             Ok(None) => Ok(Some(ObjectDiff::new(
-                Change::Removed,
+                ObjectChange::Removed,
                 Arc::clone(object),
                 None,
             ))),
@@ -85,7 +85,11 @@ pub(super) fn compare(object: &Object, live: &Value) -> Option<ObjectDiff> {
     let seen = project(&written, live, &by_hand);
     (seen != written).then(|| {
         let (before, after) = (object.with_body(written), object.with_body(seen));
-        ObjectDiff::new(Change::Modified, Arc::new(after), Some(Arc::new(before)))
+        ObjectDiff::new(
+            ObjectChange::Modified,
+            Arc::new(after),
+            Some(Arc::new(before)),
+        )
     })
 }
 

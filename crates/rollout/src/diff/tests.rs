@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::manifest::Manifest;
 
 fn manifest(text: &str) -> Manifest {
     Manifest::new("shop", [text])
@@ -57,7 +58,7 @@ fn a_repeated_object_is_compared_in_each_place() {
             "kind: A\nx: 1\n---\nkind: A\nx: 2",
             "kind: A\nx: 3\n---\nkind: A\nx: 2"
         )
-        .count(Change::Modified),
+        .count(ObjectChange::Modified),
         1
     );
 }
@@ -175,16 +176,19 @@ fn only_secret_data_and_ca_bundles_can_be_generated() {
     };
     assert_eq!(
         changes(&secret("stringData: {url: 'db://@'}")),
-        Change::Regenerated
+        ObjectChange::Regenerated
     );
     assert_eq!(
         changes("kind: ValidatingWebhookConfiguration\nwebhooks: [{clientConfig: {caBundle: @}}]"),
-        Change::Regenerated
+        ObjectChange::Regenerated
     );
-    assert_eq!(changes("kind: ConfigMap\ndata: {a: @}"), Change::Modified);
+    assert_eq!(
+        changes("kind: ConfigMap\ndata: {a: @}"),
+        ObjectChange::Modified
+    );
     assert_eq!(
         changes("kind: Deployment\nspec: {template: {metadata: {annotations: {roll: @}}}}"),
-        Change::Modified
+        ObjectChange::Modified
     );
 }
 

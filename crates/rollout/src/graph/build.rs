@@ -9,7 +9,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use super::{File, Graph, Link, Order, Step, helmfile_order};
 
 /// The junctions of one file, and its steps in helmfile's order.
-struct Frame {
+struct FileNodes {
     start: NodeIndex,
     deleted: NodeIndex,
     end: NodeIndex,
@@ -24,35 +24,38 @@ struct Builder<'a> {
     nodes: Vec<NodeIndex>,
 }
 
-pub(super) fn build(steps: &[Step], files: &[File], order: Order) -> Graph {
-    let sequence = helmfile_order(steps);
-    let mut builder = Builder {
-        steps,
-        graph: Acyclic::new(),
-        nodes: vec![NodeIndex::end(); steps.len()],
-    };
-    let frames = builder.add_nodes(&sequence, files.len());
-    builder.link_needs();
-    builder.link_files(files, &frames);
-    let phases = || {
-        frames
-            .iter()
-            .flat_map(|frame| [&frame.deletions, &frame.upgrades])
-    };
-    if order == Order::Levels {
-        phases().for_each(|phase| builder.link_levels(phase));
+impl Graph {
+    /// Orders the steps.
+    pub fn new(steps: &[Step], files: &[File], order: Order) -> Self {
+        let sequence = helmfile_order(steps);
+        let mut builder = Builder {
+            steps,
+            graph: Acyclic::new(),
+            nodes: vec![NodeIndex::end(); steps.len()],
+        };
+        let file_nodes = builder.add_nodes(&sequence, files.len());
+        builder.link_needs();
+        builder.link_files(files, &file_nodes);
+        let phases = || {
+            file_nodes
+                .iter()
+                .flat_map(|nodes| [&nodes.deletions, &nodes.upgrades])
+        };
+        if order == Order::Levels {
+            phases().for_each(|phase| builder.link_levels(phase));
+        }
+        builder.link_prerequisites(&sequence);
+        phases().for_each(|phase| builder.link_gates(phase));
+        builder.finish(&sequence)
     }
-    builder.link_prerequisites(&sequence);
-    phases().for_each(|phase| builder.link_gates(phase));
-    builder.finish(&sequence)
 }
 
 impl Builder<'_> {
     /// Nodes are added in helmfile's order. Most links then point forward, and cost no search.
-    fn add_nodes(&mut self, sequence: &[usize], files: usize) -> Vec<Frame> {
+    fn add_nodes(&mut self, sequence: &[usize], files: usize) -> Vec<FileNodes> {
         let steps = self.steps;
         let mut rest = sequence.iter().copied().peekable();
-        let mut frames = Vec::new();
+        let mut file_nodes = Vec::new();
         for file in 0..files {
             let mut phase = |builder: &mut Self, deletes: bool| {
                 let belongs =
@@ -66,7 +69,7 @@ impl Builder<'_> {
             let start = self.graph.add_node(None);
             let (deletions, deleted) = phase(self, true);
             let (upgrades, end) = phase(self, false);
-            frames.push(Frame {
+            file_nodes.push(FileNodes {
                 start,
                 deleted,
                 end,
@@ -74,15 +77,15 @@ impl Builder<'_> {
                 upgrades,
             });
         }
-        frames
+        file_nodes
     }
 
     fn link(&mut self, from: NodeIndex, to: NodeIndex, link: Link) -> bool {
         self.graph.try_add_edge(from, to, link).is_ok()
     }
 
-    /// `user` relies on `base`, so it is upgraded after it and deleted before it.
-    fn rely(&mut self, user: usize, base: usize) {
+    /// `user` depends on `base`, so it is upgraded after it and deleted before it.
+    fn link_dependency(&mut self, user: usize, base: usize) {
         let (first, second) = match (self.steps[user].deletes, self.steps[base].deletes) {
             (false, false) => (base, user),
             (true, true) => (user, base),
@@ -101,7 +104,7 @@ impl Builder<'_> {
                     continue;
                 }
                 if steps[base].deletes == step.deletes {
-                    self.rely(user, base);
+                    self.link_dependency(user, base);
                 } else {
                     open.extend(&steps[base].needs);
                 }
@@ -109,28 +112,28 @@ impl Builder<'_> {
         }
     }
 
-    fn link_files(&mut self, files: &[File], frames: &[Frame]) {
-        for (file, frame) in files.iter().zip(frames) {
+    fn link_files(&mut self, files: &[File], file_nodes: &[FileNodes]) {
+        for (file, nodes) in files.iter().zip(file_nodes) {
             for &earlier in &file.after {
-                self.link(frames[earlier].end, frame.start, Link::Depends);
+                self.link(file_nodes[earlier].end, nodes.start, Link::Depends);
             }
-            self.link(frame.start, frame.deleted, Link::Depends);
-            self.link(frame.deleted, frame.end, Link::Depends);
-            for &step in &frame.deletions {
-                self.link(self.nodes[step], frame.deleted, Link::Follows);
+            self.link(nodes.start, nodes.deleted, Link::Depends);
+            self.link(nodes.deleted, nodes.end, Link::Depends);
+            for &step in &nodes.deletions {
+                self.link(self.nodes[step], nodes.deleted, Link::Follows);
             }
-            for &step in frame.deletions.iter().chain(&frame.upgrades) {
-                self.link(self.nodes[step], frame.end, Link::Depends);
+            for &step in nodes.deletions.iter().chain(&nodes.upgrades) {
+                self.link(self.nodes[step], nodes.end, Link::Depends);
             }
         }
-        for (file, frame) in frames.iter().enumerate() {
+        for (file, nodes) in file_nodes.iter().enumerate() {
             for (phase, opening) in [
-                (&frame.deletions, frame.start),
-                (&frame.upgrades, frame.deleted),
+                (&nodes.deletions, nodes.start),
+                (&nodes.upgrades, nodes.deleted),
             ] {
                 for &step in phase {
                     if !self.link(opening, self.nodes[step], Link::Depends) {
-                        self.pull_forward(step, file, files, frames);
+                        self.pull_forward(step, file, files, file_nodes);
                     }
                 }
             }
@@ -138,15 +141,15 @@ impl Builder<'_> {
     }
 
     /// A step that an earlier file needs runs along with that file, and no sooner.
-    fn pull_forward(&mut self, step: usize, file: usize, files: &[File], frames: &[Frame]) {
+    fn pull_forward(&mut self, step: usize, file: usize, files: &[File], file_nodes: &[FileNodes]) {
         let (mut seen, mut open) = (BTreeSet::new(), files[file].after.clone());
         while let Some(earlier) = open.pop() {
-            let Frame {
+            let FileNodes {
                 start,
                 deleted,
                 end,
                 ..
-            } = frames[earlier];
+            } = file_nodes[earlier];
             let node = self.nodes[step];
             if seen.insert(earlier)
                 && ![end, deleted, start]
@@ -195,7 +198,7 @@ impl Builder<'_> {
             }
         }
         for (_, user, base) in pairs {
-            self.rely(user, base);
+            self.link_dependency(user, base);
         }
     }
 
@@ -206,7 +209,7 @@ impl Builder<'_> {
                 .iter()
                 .filter(|&&step| steps[step].level > steps[gate].level)
             {
-                self.rely(later, gate);
+                self.link_dependency(later, gate);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The order of a rollout: a graph, not levels.
 //!
-//! A release starts when its own needs are done. But people lean on helmfile's levels without
+//! A release starts when its own needs are done. But people rely on helmfile's levels without
 //! knowing, so more rules hold. From the strongest to the weakest:
 //!
 //! 1. `needs`;
@@ -74,11 +74,6 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// Orders the steps.
-    pub fn new(steps: &[Step], files: &[File], order: Order) -> Self {
-        build::build(steps, files, order)
-    }
-
     /// The number of steps.
     pub fn steps(&self) -> usize {
         self.rank.len()

@@ -57,7 +57,7 @@ impl From<Error> for LeaseError {
 /// Proof that we took a Lease, with what was left of its last holder.
 pub struct Succession {
     /// When a run that then died held it, by that run's clock.
-    pub(crate) dead_tenure: Option<RangeInclusive<Timestamp>>,
+    pub dead_tenure: Option<RangeInclusive<Timestamp>>,
 }
 
 /// A Lease that we hold. Call [`Lease::hold`] while working, and then [`Lease::release`].

@@ -14,18 +14,34 @@ use crate::manifest::Manifest;
 pub enum Status {
     /// It succeeded, and is the current one.
     Deployed,
+    /// It succeeded, and a later one has replaced it.
+    Superseded,
+    /// It failed, perhaps after some of its objects were written.
+    Failed,
     /// The release was uninstalled with its history kept.
     Uninstalled,
-    /// helm is at work on it, or died at it: `pending-upgrade`, `uninstalling` and the like.
-    Unfinished(String),
-    /// `failed`, or a status that we do not know.
+    /// An install is under way, or its helm died.
+    PendingInstall,
+    /// An upgrade is under way, or its helm died.
+    PendingUpgrade,
+    /// A rollback is under way, or its helm died.
+    PendingRollback,
+    /// An uninstall is under way, or its helm died.
+    Uninstalling,
+    /// A status that davit does not know.
     Other(String),
 }
 
 impl Status {
-    /// Whether helm refuses to upgrade the release.
+    /// Whether helm is at work on the revision, or died at it. helm then refuses to upgrade.
     pub fn is_unfinished(&self) -> bool {
-        matches!(self, Self::Unfinished(_))
+        matches!(
+            self,
+            Self::PendingInstall
+                | Self::PendingUpgrade
+                | Self::PendingRollback
+                | Self::Uninstalling
+        )
     }
 }
 
@@ -33,10 +49,13 @@ impl From<&str> for Status {
     fn from(word: &str) -> Self {
         match word {
             "deployed" => Self::Deployed,
+            "superseded" => Self::Superseded,
+            "failed" => Self::Failed,
             "uninstalled" => Self::Uninstalled,
-            _ if word == "uninstalling" || word.starts_with("pending-") => {
-                Self::Unfinished(word.to_owned())
-            }
+            "pending-install" => Self::PendingInstall,
+            "pending-upgrade" => Self::PendingUpgrade,
+            "pending-rollback" => Self::PendingRollback,
+            "uninstalling" => Self::Uninstalling,
             _ => Self::Other(word.to_owned()),
         }
     }
@@ -46,8 +65,14 @@ impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Deployed => "deployed",
+            Self::Superseded => "superseded",
+            Self::Failed => "failed",
             Self::Uninstalled => "uninstalled",
-            Self::Unfinished(word) | Self::Other(word) => word,
+            Self::PendingInstall => "pending-install",
+            Self::PendingUpgrade => "pending-upgrade",
+            Self::PendingRollback => "pending-rollback",
+            Self::Uninstalling => "uninstalling",
+            Self::Other(word) => word,
         })
     }
 }

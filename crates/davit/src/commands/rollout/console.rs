@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use davit_deploy::Error;
 use davit_deploy::apply::{
-    Action, Brake, Change, Event, Forecast, Mode, Options, Reporter, Summary,
+    Action, Cancellation, Event, Forecast, Mode, Options, ReleaseChange, Reporter, Summary,
 };
 use parking_lot::Mutex;
 use tracing::level_filters::LevelFilter;
@@ -22,7 +22,7 @@ pub(super) struct Console {
     format: Format,
     shows_diff: bool,
     asks: bool,
-    brake: Brake,
+    cancellation: Cancellation,
     live: Option<Live>,
     document: Mutex<json::Document>,
     /// Whether anything has been set going.
@@ -32,14 +32,19 @@ pub(super) struct Console {
 }
 
 impl Console {
-    pub(super) fn new(globals: &Globals, options: &Options, format: Format, brake: Brake) -> Self {
+    pub(super) fn new(
+        globals: &Globals,
+        options: &Options,
+        format: Format,
+        cancellation: Cancellation,
+    ) -> Self {
         let is_capable =
             std::io::stderr().is_terminal() && globals.variable("TERM") != Some("dumb");
         Self {
             format,
             shows_diff: options.mode == Mode::Apply || globals.interactive(),
             asks: globals.interactive(),
-            brake,
+            cancellation,
             live: (is_capable && ui::options().level == LevelFilter::INFO).then(Live::start),
             document: Mutex::default(),
             has_begun: AtomicBool::new(false),
@@ -76,7 +81,7 @@ impl Console {
         Ok(())
     }
 
-    fn print_diff(&self, change: &Change) -> Result<(), StdoutError> {
+    fn print_diff(&self, change: &ReleaseChange) -> Result<(), StdoutError> {
         if !self.shows_diff || !change.action.writes() {
             return Ok(());
         }
@@ -99,7 +104,7 @@ impl Console {
     fn read_answer(&self) -> Option<String> {
         let (sender, receiver) = mpsc::channel();
         std::thread::spawn(move || sender.send(std::io::stdin().lines().next()));
-        while !self.brake.is_pulled() {
+        while !self.cancellation.is_cancelled() {
             match receiver.recv_timeout(Duration::from_millis(100)) {
                 Err(mpsc::RecvTimeoutError::Timeout) => {}
                 answer => return answer.ok()??.ok(),
@@ -162,7 +167,7 @@ impl Reporter for Console {
             {
                 Some("y" | "yes") => return Ok(true),
                 Some("n" | "no") => return Ok(false),
-                None if self.brake.is_pulled() => return Ok(false),
+                None if self.cancellation.is_cancelled() => return Ok(false),
                 None => {
                     return Err(Error::new("standard input ended without an answer")
                         .with_hint("where nobody can answer, leave out --interactive"));
@@ -183,7 +188,7 @@ impl Reporter for Console {
             }
             (Event::Revised(change), _) if self.shows_diff => {
                 tracing::info!(
-                    "{}: judged again, since the cluster has changed",
+                    "{}: compared again, since the cluster has changed",
                     change.id()
                 );
                 if let Err(cause) = self.print_diff(change) {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use davit_deploy::apply::{self, Brake, Capacity, Options, Refusal, Reporter};
+use davit_deploy::apply::{self, Cancellation, Capacity, Options, Refusal, Reporter};
 use davit_deploy::{Error, Project};
 use davit_exec::signals;
 
@@ -22,13 +22,13 @@ pub(super) fn run(
     format: Format,
     detailed_exitcode: bool,
 ) -> Outcome {
-    let (brake, interrupt) = (Brake::default(), Arc::new(OnceLock::new()));
+    let (cancellation, interrupt) = (Cancellation::default(), Arc::new(OnceLock::new()));
     let _listener = signals::on_interrupt({
-        let (brake, interrupt) = (brake.clone(), Arc::clone(&interrupt));
+        let (cancellation, interrupt) = (cancellation.clone(), Arc::clone(&interrupt));
         let (heard, requests) = (AtomicUsize::new(0), project.clusters().interruption());
         move |signal| {
             interrupt.get_or_init(|| signal);
-            brake.pull();
+            cancellation.cancel();
             requests.cancel();
             match heard.fetch_add(1, Ordering::Relaxed) {
                 0 => tracing::warn!(
@@ -41,10 +41,10 @@ pub(super) fn run(
             }
         }
     })?;
-    let console = Arc::new(Console::new(globals, options, format, brake.clone()));
+    let console = Arc::new(Console::new(globals, options, format, cancellation.clone()));
     let reporter: Arc<dyn Reporter> = console.clone();
     let started = Instant::now();
-    let mut result = apply::run(project, options, &reporter, capacity, &brake);
+    let mut result = apply::run(project, options, &reporter, capacity, &cancellation);
     let printed = console.close(&result);
     if let [error @ Error::NoMatch { .. }] = &result.errors[..] {
         return Err(error.clone().into());

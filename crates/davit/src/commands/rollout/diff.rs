@@ -1,7 +1,7 @@
 //! A release's diff as text. Objects are headed as helm-diff heads them, since scripts look for that.
 
 use anstyle::{AnsiColor, Style};
-use davit_deploy::apply::{Action, Change};
+use davit_deploy::apply::{Action, ReleaseChange};
 use davit_rollout::decide::Reason;
 use davit_rollout::diff::{self, Line, ObjectDiff};
 
@@ -9,7 +9,7 @@ use super::flags::Format;
 use crate::ui;
 
 /// The release's summary line, and under it its objects.
-pub(super) fn text(change: &Change, format: Format) -> String {
+pub(super) fn text(change: &ReleaseChange, format: Format) -> String {
     let mut page = Page::default();
     let style = if change.action.writes() {
         Style::new().bold()
@@ -30,11 +30,12 @@ pub(super) fn text(change: &Change, format: Format) -> String {
         .objects
         .iter()
         .map(|object| match object.change {
-            diff::Change::Removed => (object, "was deleted in the cluster"),
+            diff::ObjectChange::Removed => (object, "was deleted in the cluster"),
             _ => (object, "was edited in the cluster"),
         });
     for (object, verb) in objects.chain(drift) {
-        let is_listed = format == Format::Simple || object.change == diff::Change::Regenerated;
+        let is_listed =
+            format == Format::Simple || object.change == diff::ObjectChange::Regenerated;
         let lines = if is_listed {
             Vec::new()
         } else {
@@ -77,7 +78,7 @@ pub(super) fn marked(line: &Line) -> String {
     }
 }
 
-fn headline(change: &Change) -> String {
+fn headline(change: &ReleaseChange) -> String {
     let action = match change.action {
         Action::Install => "install",
         Action::Upgrade(_) => "upgrade",
@@ -86,11 +87,11 @@ fn headline(change: &Change) -> String {
         Action::Absent => "not installed",
     };
     let counts = [
-        (change.diff.count(diff::Change::Added), "added"),
-        (change.diff.count(diff::Change::Modified), "changed"),
-        (change.diff.count(diff::Change::Removed), "removed"),
+        (change.diff.count(diff::ObjectChange::Added), "added"),
+        (change.diff.count(diff::ObjectChange::Modified), "changed"),
+        (change.diff.count(diff::ObjectChange::Removed), "removed"),
         (
-            change.diff.count(diff::Change::Regenerated),
+            change.diff.count(diff::ObjectChange::Regenerated),
             "with generated data",
         ),
         (change.drift.objects.len(), "changed in the cluster"),
@@ -108,7 +109,7 @@ fn headline(change: &Change) -> String {
 }
 
 /// Why the release is written, where its objects do not say.
-pub(super) fn reason(change: &Change) -> Option<String> {
+pub(super) fn reason(change: &ReleaseChange) -> Option<String> {
     match (&change.action, &change.deferred) {
         (_, Some(_)) => Some("it can be rendered only once earlier changes are made".to_owned()),
         (Action::Upgrade(Reason::Objects | Reason::Requested | Reason::Drift), _) => None,
@@ -124,12 +125,12 @@ fn title(diff: &ObjectDiff) -> String {
     format!("{}, {}, {} ({api}){role}", id.namespace, id.name, id.kind)
 }
 
-fn verb(change: diff::Change) -> &'static str {
+fn verb(change: diff::ObjectChange) -> &'static str {
     match change {
-        diff::Change::Added => "has been added",
-        diff::Change::Removed => "has been removed",
-        diff::Change::Modified => "has changed",
-        diff::Change::Regenerated => "differs only in generated data",
+        diff::ObjectChange::Added => "has been added",
+        diff::ObjectChange::Removed => "has been removed",
+        diff::ObjectChange::Modified => "has changed",
+        diff::ObjectChange::Regenerated => "differs only in generated data",
     }
 }
 

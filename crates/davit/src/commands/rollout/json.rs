@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use davit_deploy::apply::{Action, Change, Finished, Outcome, ReleaseId};
+use davit_deploy::apply::{Action, Finished, Outcome, ReleaseChange, ReleaseId};
 use davit_rollout::diff::{self, Diff};
 use serde_json::{Value, json};
 
@@ -14,12 +14,12 @@ pub(super) struct Document {
 }
 
 impl Document {
-    pub(super) fn add(&mut self, change: &Change) {
+    pub(super) fn add(&mut self, change: &ReleaseChange) {
         self.releases.push((change.id().clone(), release(change)));
     }
 
     /// Replaces the latest forecast of a release.
-    pub(super) fn revise(&mut self, change: &Change) {
+    pub(super) fn revise(&mut self, change: &ReleaseChange) {
         if let Some((_, entry)) = self.releases.iter_mut().rfind(|(id, _)| id == change.id()) {
             *entry = release(change);
         }
@@ -32,9 +32,9 @@ impl Document {
             entry["seconds"] = (finished.elapsed.as_millis() as f64 / 1000.0).into();
             match &finished.outcome {
                 Outcome::Blocked(blocker) => entry["blockedBy"] = blocker.as_str().into(),
-                Outcome::Failed(trouble) => {
-                    entry["error"] = davit_exec::mask::apply(&trouble.message).into();
-                    entry["causes"] = trouble.causes.iter().map(ToString::to_string).collect();
+                Outcome::Failed(failure) => {
+                    entry["error"] = davit_exec::mask::apply(&failure.message).into();
+                    entry["causes"] = failure.causes.iter().map(ToString::to_string).collect();
                 }
                 _ => {}
             }
@@ -52,7 +52,7 @@ impl Document {
     }
 }
 
-fn release(change: &Change) -> Value {
+fn release(change: &ReleaseChange) -> Value {
     let id = change.id();
     json!({
         "name": id.name,
@@ -71,7 +71,7 @@ fn release(change: &Change) -> Value {
     })
 }
 
-fn objects(change: &Change, diff: &Diff) -> Vec<Value> {
+fn objects(change: &ReleaseChange, diff: &Diff) -> Vec<Value> {
     let object = |entry: &diff::ObjectDiff| {
         let id = &entry.object.id;
         let lines = if change.shows_objects() {
@@ -87,10 +87,10 @@ fn objects(change: &Change, diff: &Diff) -> Vec<Value> {
             "source": entry.object.source,
             "hook": entry.object.is_hook(),
             "change": match entry.change {
-                diff::Change::Added => "added",
-                diff::Change::Removed => "removed",
-                diff::Change::Modified => "modified",
-                diff::Change::Regenerated => "generated",
+                diff::ObjectChange::Added => "added",
+                diff::ObjectChange::Removed => "removed",
+                diff::ObjectChange::Modified => "modified",
+                diff::ObjectChange::Regenerated => "generated",
             },
             "lines": lines.iter().map(marked).collect::<Vec<_>>(),
         })
@@ -103,7 +103,7 @@ fn outcome(outcome: &Outcome) -> &'static str {
         Outcome::Installed => "installed",
         Outcome::Upgraded => "upgraded",
         Outcome::Deleted => "deleted",
-        Outcome::Rehearsed => "dryRun",
+        Outcome::DryRun => "dryRun",
         Outcome::Unchanged => "unchanged",
         Outcome::Absent => "notInstalled",
         Outcome::Failed(_) => "failed",

@@ -4,16 +4,16 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use anstyle::Style;
-use davit_deploy::apply::{Finished, Outcome, Refusal, Summary, Trouble};
+use davit_deploy::apply::{Failure, Finished, Outcome, Refusal, Summary};
 use tracing::level_filters::LevelFilter;
 
-use super::progress::{cause_lines, ending, time};
+use super::progress::{cause_lines, outcome_text, time};
 use crate::ui;
 
 pub(super) fn show(summary: &Summary, elapsed: Duration) {
     for release in &summary.releases {
-        if let Outcome::Failed(trouble) = &release.outcome {
-            tracing::error!("{}: {}", release.id, explain(trouble));
+        if let Outcome::Failed(failure) = &release.outcome {
+            tracing::error!("{}: {}", release.id, explain(failure));
         }
     }
     summary.errors.iter().for_each(|error| ui::error(error));
@@ -31,15 +31,15 @@ pub(super) fn show(summary: &Summary, elapsed: Duration) {
     }
     ui::say(&format!(
         "{} in {}",
-        tally(&summary.releases),
+        counts_line(&summary.releases),
         time(elapsed)
     ));
 }
 
-fn explain(trouble: &Trouble) -> String {
-    let causes = trouble.causes.iter().flat_map(cause_lines);
-    let hint = trouble.hint.iter().map(|hint| format!("hint: {hint}"));
-    let lines: Vec<String> = trouble
+fn explain(failure: &Failure) -> String {
+    let causes = failure.causes.iter().flat_map(cause_lines);
+    let hint = failure.hint.iter().map(|hint| format!("hint: {hint}"));
+    let lines: Vec<String> = failure
         .message
         .lines()
         .map(str::to_owned)
@@ -68,7 +68,7 @@ fn table(releases: &[Finished]) -> String {
         )
     );
     for (name, release) in names.iter().zip(releases) {
-        let (words, style) = ending(&release.outcome);
+        let (words, style) = outcome_text(&release.outcome);
         let clock = if release.elapsed.is_zero() {
             "-".to_owned()
         } else {
@@ -84,12 +84,12 @@ fn table(releases: &[Finished]) -> String {
 }
 
 /// As in `2 installed, 5 unchanged`, in the order of first appearance.
-fn tally(releases: &[Finished]) -> String {
+fn counts_line(releases: &[Finished]) -> String {
     let mut counts: Vec<(String, usize)> = Vec::new();
     for release in releases {
         let words = match release.outcome {
             Outcome::Blocked(_) => "blocked".to_owned(),
-            ref other => ending(other).0,
+            ref other => outcome_text(other).0,
         };
         match counts.iter_mut().find(|(known, _)| *known == words) {
             Some((_, count)) => *count += 1,

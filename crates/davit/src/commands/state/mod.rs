@@ -8,7 +8,7 @@ use clap::{Subcommand, ValueEnum};
 use davit_deploy::{Error, Project, Settings};
 use davit_exec::Stop;
 use davit_helmfile::report::{self, Format};
-use davit_helmfile::{NeedsPolicy, Release, State};
+use davit_helmfile::{HookEvent, NeedsPolicy, Release, State};
 
 use crate::cli::Globals;
 use crate::exit::{Exit, Failure, Outcome};
@@ -147,7 +147,12 @@ fn print_each(
                 .iter()
                 .filter(|r| r.selected && is_prepared(r))
             {
-                project.run_hooks(state, Some(release), project.event("prepare"), &Stop::new())?;
+                project.run_hooks(
+                    state,
+                    Some(release),
+                    project.event(HookEvent::Prepare),
+                    &Stop::new(),
+                )?;
             }
             Ok(show(state)?)
         });

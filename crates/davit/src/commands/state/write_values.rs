@@ -7,7 +7,7 @@ use clap::Args;
 use davit_deploy::render::write_file;
 use davit_deploy::{Error, Project};
 use davit_exec::Stop;
-use davit_helmfile::{OutputPath, Release, State, report};
+use davit_helmfile::{HookEvent, OutputPath, Release, State, report};
 
 use crate::cli::Globals;
 use crate::exit::Failure;
@@ -71,7 +71,7 @@ impl Flags {
                 let (id, path) = (&release.id, path.display());
                 tracing::warn!("the values of {id} replace those of another release in {path}");
             }
-            let cleanup = project.event("cleanup");
+            let cleanup = project.event(HookEvent::Cleanup);
             project.or_warn(project.run_hooks(state, Some(release), cleanup, &Stop::new()));
         }
         Ok(())

@@ -190,8 +190,8 @@ fn a_random_annotation_on_a_pod_template_is_a_restart() {
 }
 
 #[test]
-fn a_release_that_reads_the_cluster_is_judged_again_at_its_turn() {
-    let bed = Bed::new("judged-again");
+fn a_release_that_reads_the_cluster_is_compared_again_at_its_turn() {
+    let bed = Bed::new("compared-again");
     let read = r#"{{ (lookup "v1" "ConfigMap" .Release.Namespace "source").data.message | required "no source" }}"#;
     bed.folder.chart("copy", &config_map("copy", read));
     let releases = |message: &str| json!([{"name": "source", "values": [{"message": message}]}, {"name": "copy", "chart": "./copy", "needs": ["source"]}]);

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use anstyle::{AnsiColor, Style};
 use davit_deploy::apply::{Activity, Event, NodeState, Outcome, ReleaseId};
+use davit_deploy::some_of;
 use davit_rollout::causes::Cause;
 
-use super::{cause_lines, doing, ending, node_text, some_of, time};
+use super::text::{activity_text, cause_lines, node_text, outcome_text, time};
 use crate::ui;
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
@@ -57,7 +58,7 @@ impl Board {
                 row.enter(Phase::Running);
                 match activity {
                     Activity::Waiting(causes) => row.causes.clone_from(causes),
-                    _ => (row.text, row.causes) = (doing(activity), Vec::new()),
+                    _ => (row.text, row.causes) = (activity_text(activity), Vec::new()),
                 }
             }
             Event::Finished(release) => {
@@ -65,12 +66,12 @@ impl Board {
                     return;
                 };
                 let row = &mut self.rows[row];
-                (row.text, row.causes) = (ending(&release.outcome).0, Vec::new());
+                (row.text, row.causes) = (outcome_text(&release.outcome).0, Vec::new());
                 match &release.outcome {
-                    Outcome::Failed(trouble) => {
+                    Outcome::Failed(failure) => {
                         row.text = format!(
                             "failed: {}",
-                            trouble.message.lines().next().unwrap_or_default()
+                            failure.message.lines().next().unwrap_or_default()
                         );
                         row.enter(Phase::Failed);
                     }
@@ -121,7 +122,7 @@ impl Board {
         order.sort_by_key(|&row| {
             (
                 self.rows[row].phase,
-                !self.rows[row].causes.iter().any(|cause| cause.is_trouble),
+                !self.rows[row].causes.iter().any(|cause| cause.is_fault),
             )
         });
         let width = self
@@ -144,7 +145,7 @@ impl Board {
         let footer = ui::paint(
             color,
             Style::new().dimmed(),
-            &self.tally(self.rows.len() - shown.len()),
+            &self.counts_line(self.rows.len() - shown.len()),
         );
         shown
             .into_iter()
@@ -161,8 +162,8 @@ impl Board {
             Phase::Skipped => ('-', AnsiColor::Yellow.on_default()),
             Phase::Done => ('✓', AnsiColor::Green.on_default()),
         };
-        let (troubles, progress): (Vec<&Cause>, Vec<&Cause>) =
-            row.causes.iter().partition(|cause| cause.is_trouble);
+        let (faults, progress): (Vec<&Cause>, Vec<&Cause>) =
+            row.causes.iter().partition(|cause| cause.is_fault);
         let mut open = row
             .after
             .iter()
@@ -197,7 +198,7 @@ impl Board {
             paint(style, &sign.to_string()),
             paint(style, &text)
         );
-        let details = troubles.into_iter().flat_map(cause_lines);
+        let details = faults.into_iter().flat_map(cause_lines);
         std::iter::once(first)
             .chain(
                 details.map(|line| format!("    {}", paint(AnsiColor::Yellow.on_default(), &line))),
@@ -205,7 +206,7 @@ impl Board {
             .collect()
     }
 
-    fn tally(&self, hidden: usize) -> String {
+    fn counts_line(&self, hidden: usize) -> String {
         let part = |is_node: bool, what: &str| {
             let rows = || self.rows.iter().filter(|row| row.is_node == is_node);
             let done = rows().filter(|row| row.phase == Phase::Done).count();

@@ -44,7 +44,7 @@ impl Live {
     pub(crate) fn update(&self, event: Event<'_>) {
         let mut screen = self.0.lock();
         screen.board.update(event);
-        // A node's news must not cover a question that waits for its answer.
+        // A node's progress must not cover a question that waits for its answer.
         screen.is_visible |= screen.tick == 0 || !matches!(event, Event::Node(_));
     }
 

@@ -1,4 +1,4 @@
-//! What would happen to each release.
+//! What would happen to each release. It is plain data: nothing here reaches helm or a cluster.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,18 +11,19 @@ use davit_rollout::diff::{Diff, Line, ObjectDiff, Secrets};
 use davit_rollout::manifest::Manifest;
 use davit_rollout::stored::Revision;
 
-use super::subject::Subject;
+use super::conceal::conceal;
+use super::release::{Inputs, SelectedRelease};
+use crate::Error;
 use crate::render::Rendered;
-use crate::{Cluster, Error};
 
-/// What a run would do, judged against the cluster as it is.
+/// What a run would do, given the cluster as it is.
 #[derive(Default)]
 pub struct Forecast {
     /// Every selected release, changed or not, in helmfile's order.
-    pub changes: Vec<Change>,
-    /// The state files that are not part of this forecast, since they load only at their turn.
+    pub changes: Vec<ReleaseChange>,
+    /// The state files that are not part of this forecast, since they load only once it is deployed.
     pub unseen: Vec<PathBuf>,
-    /// Why they could not be loaded ahead of it, where that was tried.
+    /// Why they could not be loaded now, if that was tried.
     pub obstacle: Option<Error>,
 }
 
@@ -56,8 +57,11 @@ impl Action {
 }
 
 /// One release, and what would happen to it.
-pub struct Change {
-    pub(super) subject: Arc<Subject>,
+#[derive(Clone)]
+pub struct ReleaseChange {
+    pub(super) selected: Arc<SelectedRelease>,
+    /// `None` for a release that should not be installed.
+    pub(super) inputs: Option<Arc<Inputs>>,
     /// What is done.
     pub action: Action,
     /// Its latest revision, if it has one.
@@ -68,22 +72,25 @@ pub struct Change {
     pub diff: Diff,
     /// From the stored objects to those in the cluster, where that was asked for.
     pub drift: Diff,
-    /// Why it could not be rendered, though it may be at its turn.
+    /// Why it cannot be rendered yet. The render is tried again just before its write.
     pub deferred: Option<Error>,
     /// Its objects and hooks, without `crds/`. Empty where there is no render.
     pub manifest: Arc<Manifest>,
-    /// Whether the judgement rests on more of the cluster than the stored revision.
+    /// Whether its render read the cluster, so that a write of another release may change it.
     pub(super) read_cluster: bool,
 }
 
-impl Change {
+impl ReleaseChange {
+    /// A change whose objects have not been compared yet.
     pub(super) fn new(
-        subject: &Arc<Subject>,
+        selected: Arc<SelectedRelease>,
+        inputs: Option<Arc<Inputs>>,
         action: Action,
         stored: Option<Arc<Revision>>,
     ) -> Self {
         Self {
-            subject: Arc::clone(subject),
+            selected,
+            inputs,
             action,
             stored,
             rendered: None,
@@ -97,38 +104,51 @@ impl Change {
 
     /// Which release.
     pub fn id(&self) -> &ReleaseId {
-        &self.subject.id
+        &self.selected.id
     }
 
-    /// Whether helm would only pretend to write it.
-    pub(crate) fn is_rehearsal(&self) -> bool {
-        self.subject.is_rehearsal
+    /// Whether the user's arguments make helm's write a dry run.
+    pub(crate) fn is_dry_run(&self) -> bool {
+        self.selected.is_dry_run
     }
 
     /// Its state file.
     pub fn state(&self) -> &Arc<State> {
-        &self.subject.state
+        &self.selected.state
     }
 
     /// Its declaration.
     pub fn release(&self) -> &Release {
-        self.subject.release()
+        self.selected.declaration()
     }
 
-    /// The cluster that it goes to.
-    pub fn cluster(&self) -> &Arc<Cluster> {
-        &self.subject.site.cluster
+    /// The address of its API server, which is the same for two contexts of one cluster.
+    pub fn server(&self) -> &str {
+        &self.selected.server
+    }
+
+    /// Its latest revision, unless it is not installed.
+    pub(super) fn installed(&self) -> Option<&Revision> {
+        self.stored
+            .as_deref()
+            .filter(|stored| stored.is_installed())
+    }
+
+    /// `text` without the values of the release's Secrets, old or new.
+    pub(super) fn conceal(&self, text: &str) -> String {
+        let stored = self.stored.iter().map(|stored| &stored.manifest);
+        conceal(text, &stored.chain([&*self.manifest]).collect::<Vec<_>>())
     }
 
     /// Whether the user wants to see its objects.
     pub fn shows_objects(&self) -> bool {
-        let view = &self.subject.view;
+        let view = &self.selected.view;
         !(view.suppress_diff || (view.skip_on_install && self.action == Action::Install))
     }
 
     /// The lines to show for one of its objects, with known secrets masked wherever they appear.
     pub fn lines(&self, object: &ObjectDiff) -> Vec<Line> {
-        let style = &self.subject.view.style;
+        let style = &self.selected.view.style;
         let mut lines = object.lines(style);
         if style.secrets != Secrets::Shown {
             mask_lines(&mut lines);

@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use davit_rollout::graph::{File, Graph, Order, Relations, Step};
 use davit_rollout::manifest::Manifest;
 
+use super::context::Context;
+use super::forecast::ReleaseChange;
 use super::hooks::SYNC_EVENTS;
-use super::judge::Judge;
+use super::options::{Mode, Options};
 use super::stage::{Stage, Stages};
-use super::{Change, Mode, Options};
 
 /// What a step of the graph stands for.
 #[derive(Clone, Copy)]
@@ -19,6 +20,7 @@ pub(super) enum Task {
     Close(usize),
 }
 
+/// The order in which the releases of a stage are written.
 pub(super) struct Schedule {
     pub(super) graph: Graph,
     pub(super) tasks: Vec<Task>,
@@ -28,16 +30,16 @@ pub(super) struct Schedule {
 
 impl Schedule {
     pub(super) fn new(
-        judge: Judge<'_>,
+        cx: Context<'_>,
         stages: &Stages<'_>,
         stage: &Stage,
-        changes: &[Change],
+        changes: &[ReleaseChange],
     ) -> Self {
-        let options = judge.options;
+        let options = cx.options;
         // The graph runs the deletions of a level backwards. `destroy` lists them so already, and
         // `apply` takes them as declared, so in both cases they go in reversed.
         let indices = 0..changes.len();
-        let deletes = |index: &usize| changes[*index].subject.inputs.is_none();
+        let deletes = |index: &usize| !changes[*index].selected.is_wanted;
         let sequence: Vec<usize> = indices
             .clone()
             .rev()
@@ -71,7 +73,7 @@ impl Schedule {
                     .iter()
                     .filter_map(|key| by_key.get(key).copied())
                     .collect(),
-                context: Some(change.cluster().server.clone()),
+                context: Some(change.server().to_owned()),
                 relations: if any_writes {
                     relations(change)
                 } else {
@@ -88,7 +90,7 @@ impl Schedule {
             });
             tasks.push(Task::Close(place));
         }
-        let order = if judge.project.settings().concurrency == 1 {
+        let order = if cx.project.settings().concurrency == 1 {
             Order::Levels
         } else {
             options.order
@@ -140,9 +142,9 @@ fn files(stage: &Stage, places: &HashMap<usize, usize>, options: &Options) -> Ve
     files
 }
 
-fn relations(change: &Change) -> Relations {
+fn relations(change: &ReleaseChange) -> Relations {
     let mut relations = Relations::default();
-    match (&change.subject.inputs, &change.stored) {
+    match (&change.inputs, &change.stored) {
         (Some(_), _) => relations.add(&change.manifest),
         (None, Some(stored)) if change.action.writes() => relations.add(&stored.manifest),
         (None, _) => {}
@@ -150,7 +152,7 @@ fn relations(change: &Change) -> Relations {
     if let Some(rendered) = change
         .rendered
         .as_ref()
-        .filter(|_| !change.subject.upgrade.skip_crds)
+        .filter(|_| !change.selected.upgrade.skip_crds)
     {
         relations.add(&Manifest::new(
             &change.id().namespace,
@@ -158,7 +160,7 @@ fn relations(change: &Change) -> Relations {
         ));
     }
     // A release that cannot be rendered yet may hold anything; one that stays as it is affects nobody.
-    relations.gates |= change.subject.has_hooks(&SYNC_EVENTS) || change.deferred.is_some();
+    relations.gates |= change.selected.has_hooks(&SYNC_EVENTS) || change.deferred.is_some();
     relations.gates &= change.action.writes() || change.read_cluster;
     relations
 }
