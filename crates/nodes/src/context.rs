@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use davit_api::names::label;
-use davit_api::{NodeClaim, NodeClaimStatus};
+use davit_api::names::{condition, label};
+use davit_api::{ConditionStatus, Conditions, NodeClaim, NodeClaimStatus};
 use davit_cloud::Cloud;
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -15,7 +15,8 @@ use tokio::sync::Notify;
 use crate::aws::Aws;
 use crate::cluster::{Change, Cluster, ClusterError, Kind, NodeEdit, Target, Write};
 use crate::events::Events;
-use crate::state::{News, NodeRecord, Notes, State};
+use crate::requeue::Backoff;
+use crate::state::{Deletion, LaunchProgress, News, NodeRecord, Notes, State};
 use crate::{Metrics, Options};
 
 #[derive(Default)]
@@ -38,6 +39,7 @@ pub(crate) struct Context {
     pub(crate) signals: Signals,
     /// Held while a launch template is being made.
     pub(crate) template_maker: tokio::sync::Mutex<()>,
+    backoff: Backoff,
     state: Mutex<State>,
     woken_claims: Mutex<BTreeSet<String>>,
 }
@@ -52,6 +54,7 @@ impl Context {
         Self {
             cluster,
             aws: Aws::new(cloud, Arc::clone(&metrics)),
+            backoff: Backoff::new(&options.identity),
             options,
             metrics,
             events: Events::default(),
@@ -79,6 +82,16 @@ impl Context {
             .unwrap_or_default()
     }
 
+    /// The pause after so many failures in a row.
+    pub(crate) fn backoff(&self, failures: u32) -> Duration {
+        self.backoff.after(failures)
+    }
+
+    /// One of the loops' own intervals, shortened to [`Options::max_poll_interval`].
+    pub(crate) fn poll_interval(&self, usual: Duration) -> Duration {
+        usual.min(self.options.max_poll_interval)
+    }
+
     /// Whether this controller may act on a claim.
     pub(crate) fn manages(&self, claim: &NodeClaim) -> bool {
         let run = self.options.only_run.as_deref();
@@ -97,6 +110,7 @@ impl Context {
         self.signals.discovery.notify_one();
     }
 
+    /// Wakes the loops that have something to look at.
     pub(crate) fn spread(&self, news: News) {
         let signals = &self.signals;
         for (is_news, signal) in [
@@ -137,8 +151,19 @@ impl Context {
         std::mem::take(&mut self.woken_claims.lock())
     }
 
+    /// Changes what this process knows of a claim, unless the claim is gone.
     pub(crate) fn note(&self, claim: &NodeClaim, change: impl FnOnce(&mut Notes)) {
         self.state().claims.notes(claim).map(change);
+    }
+
+    /// Makes a transition in a claim's launch. `None` if the claim is gone.
+    pub(crate) fn update_launch<T>(
+        &self,
+        claim: &NodeClaim,
+        transition: impl FnOnce(&mut LaunchProgress) -> T,
+    ) -> Option<T> {
+        let mut state = self.state();
+        Some(transition(&mut state.claims.notes(claim)?.launch))
     }
 
     /// Writes, and takes the result into the state at once, ahead of the watch.
@@ -181,7 +206,7 @@ impl Context {
     ) -> Result<bool, ClusterError> {
         let (mut status, now) = (claim.status.clone().unwrap_or_default(), self.now());
         edit(&mut status, now);
-        crate::lifecycle::summarize(&mut status.conditions, now);
+        set_ready_condition(&mut status.conditions, now);
         status.conditions.observe(claim.metadata.generation);
         let changed = claim.status.as_ref() != Some(&status);
         if changed {
@@ -219,7 +244,7 @@ impl Context {
         message: &str,
     ) -> Result<(), ClusterError> {
         self.delete(&target(claim)).await?;
-        self.note(claim, |notes| notes.given_up = true);
+        self.note(claim, |notes| notes.deletion = Some(Deletion::Accepted));
         tracing::warn!("NodeClaim {} is deleted: {message}", claim.name_any());
         self.events.warn(target(claim), reason, message);
         self.metrics.claim_disrupted(claim, reason);
@@ -234,7 +259,9 @@ impl Context {
         reason: &'static str,
         message: &str,
     ) -> Result<(), ClusterError> {
-        self.note(claim, |notes| notes.condemned = true);
+        self.note(claim, |notes| {
+            notes.deletion.get_or_insert(Deletion::Decided);
+        });
         tracing::info!("NodeClaim {} is deleted: {message}", claim.name_any());
         self.events.note(target(claim), reason, message);
         self.metrics.claim_disrupted(claim, reason);
@@ -256,7 +283,30 @@ pub(crate) async fn wait(signal: &Notify, limit: Duration) {
     let _ = tokio::time::timeout(limit, signal.notified()).await;
 }
 
-/// The pause after so many failures in a row: from half a second up to half a minute.
-pub(crate) fn backoff(failures: u32) -> Duration {
-    (Duration::from_millis(250) * (1 << failures.clamp(1, 7))).min(Duration::from_secs(30))
+/// Sets Ready from the three conditions that a claim passes through.
+fn set_ready_condition(conditions: &mut Conditions, now: Timestamp) {
+    let stages = [
+        condition::LAUNCHED,
+        condition::REGISTERED,
+        condition::INITIALIZED,
+    ];
+    let Some(stage) = stages.into_iter().find(|stage| !conditions.is_true(stage)) else {
+        return conditions.set_true(condition::READY, now);
+    };
+    match conditions.get(stage).cloned() {
+        Some(unmet) => conditions.set(
+            condition::READY,
+            unmet.status,
+            &unmet.reason,
+            &unmet.message,
+            now,
+        ),
+        None => conditions.set(
+            condition::READY,
+            ConditionStatus::Unknown,
+            &format!("Not{stage}"),
+            "",
+            now,
+        ),
+    }
 }

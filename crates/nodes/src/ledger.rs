@@ -46,7 +46,7 @@ fn left_after<'a>(
     let mut holds = Vec::new();
     for record in claims {
         let mut reservation = record.reservation.clone().unwrap_or_default();
-        if let Some(admitted) = &record.notes.admitted {
+        if let Some(admitted) = record.notes.launch.admitted() {
             reservation.cover(admitted);
         }
         let taken = record.instance_id().and_then(|id| network.taken.get(id));
@@ -92,7 +92,7 @@ impl Room {
             .filter(|other| other.claim.metadata.name != own.claim.metadata.name);
         let is_firm = |other: &&ClaimRecord| {
             other.launch.is_some()
-                || other.notes.admitted.is_some()
+                || other.notes.launch.admitted().is_some()
                 || other.instance_id().is_some()
         };
         let after_launches = left_after(others.clone().filter(is_firm), state, network, margin);

@@ -32,9 +32,11 @@ mod outages;
 mod pools;
 mod provision;
 mod report;
+mod requeue;
 mod run;
 mod server;
 mod state;
+mod stored;
 mod sweep;
 
 pub use controller::control;

@@ -50,6 +50,9 @@ pub struct Options {
     pub refresh_interval: Duration,
     /// How long EC2 may hide a new instance. Before that, its absence proves nothing.
     pub read_lag: Duration,
+    /// The longest pause before a drain, a terminating instance or an unfinished pool is looked at
+    /// again. A shorter one costs more calls, which suits a simulated cloud.
+    pub max_poll_interval: Duration,
     /// How often leaked instances and lost claims are looked for.
     pub sweep_interval: Duration,
     /// The share of its nodes' price that a consolidation must save.
@@ -104,6 +107,7 @@ impl Options {
             registration_timeout: Duration::from_mins(15),
             refresh_interval: Duration::from_mins(1),
             read_lag: Duration::from_mins(1),
+            max_poll_interval: Duration::from_secs(5),
             min_saving: Self::MIN_SAVING,
             move_cooldown: Duration::from_mins(5),
             settle_time: Duration::from_secs(15),

@@ -12,9 +12,9 @@ use kube::ResourceExt;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{ClusterError, Key, Target};
-use crate::context::{Context, backoff, target, wait};
-use crate::state::{PodRecord, State, Unready};
-use crate::{ledger, lifecycle};
+use crate::context::{Context, target, wait};
+use crate::ledger;
+use crate::state::{Deletion, PodRecord, State, Unready};
 
 const CONCURRENT_CREATES: usize = 16;
 const CREATE_ATTEMPTS: u32 = 3;
@@ -97,7 +97,7 @@ fn homeless(state: &State) -> impl Iterator<Item = (&Key, &PodRecord)> {
 
 /// Whether a pod of a leaving node will be made again elsewhere.
 fn is_displaced(pod: &PodRecord) -> bool {
-    pod.is_movable() && pod.has_controller && !lifecycle::stays(pod)
+    pod.is_movable() && pod.has_controller && !pod.stays_during_drain()
 }
 
 impl Problem {
@@ -141,14 +141,13 @@ impl Problem {
             let staying = state
                 .pods
                 .on(name)
-                .filter(|(_, pod)| !is_leaving || lifecycle::stays(pod));
+                .filter(|(_, pod)| !is_leaving || pod.stays_during_drain());
             convert::group(staying.map(|(_, pod)| pod.group.clone()))
         };
         let nodes = state.nodes.iter().map(|node| &node.facts);
-        let claims = state
-            .claims
-            .iter()
-            .filter(|record| !record.notes.given_up || record.is_deleting());
+        let claims = state.claims.iter().filter(|record| {
+            record.notes.deletion != Some(Deletion::Accepted) || record.is_deleting()
+        });
         // kube-scheduler fills nodes whatever their subnets have left, so that is no constraint here.
         problem.input.nodes = convert::planner_nodes(
             nodes,
@@ -297,7 +296,7 @@ pub(crate) async fn create(context: &Context, claim: NodeClaim) {
             Err(ClusterError::Conflict) => break,
             Err(error) => tracing::warn!("cannot create NodeClaim {}: {error}", target(&claim).key),
         }
-        tokio::time::sleep(backoff(attempt)).await;
+        tokio::time::sleep(context.backoff(attempt)).await;
     }
     // Time for the watch to show the claim, if it was made after all.
     tokio::time::sleep(Duration::from_secs(2)).await;

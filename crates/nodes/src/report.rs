@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 
 use crate::cluster::{ClusterError, Write};
-use crate::context::{Context, backoff};
+use crate::context::Context;
 use crate::error::Setback;
 use crate::ledger;
 use crate::state::{State, Unready};
@@ -41,10 +41,10 @@ pub(crate) async fn run(context: &Context) {
             ) {
                 tracing::warn!("cannot report to the cluster: {setback}");
             }
-            tokio::time::sleep(backoff(failures)).await;
+            tokio::time::sleep(context.backoff(failures)).await;
         } else {
             failures = 0;
-            tokio::time::sleep(REST).await;
+            tokio::time::sleep(context.poll_interval(REST)).await;
             context.signals.report.notified().await;
         }
     }

@@ -28,6 +28,8 @@ impl Controller {
         let mut options = davit_nodes::Options::new(&sandbox.cloud.cluster.name);
         options.settle_time = sandbox.settle_time.unwrap_or(options.settle_time);
         options.machine_pools = Some(davit_nodes::MachinePoolMode::Standalone);
+        // Calls to the simulated cloud cost nothing, and a rehearsal should not wait.
+        options.max_poll_interval = std::time::Duration::from_millis(500);
         options.price_list = "simulated prices";
         let running = tokio::spawn(async move {
             loop {

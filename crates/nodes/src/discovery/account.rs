@@ -10,7 +10,7 @@ use davit_cloud::{self as cloud, CloudError, ErrorKind, Identity, Tags};
 use super::catalogue;
 use crate::Error;
 use crate::cluster::ClusterError;
-use crate::context::{Context, backoff};
+use crate::context::Context;
 use crate::error::Setback;
 use crate::state::{State, instance_id};
 
@@ -53,10 +53,11 @@ impl Context {
 
 /// Learns what the controller cannot act without, or refuses.
 pub(crate) async fn start(context: &Context) -> Result<(), Error> {
-    let uid = persist(|| context.cluster.uid(), |_| true)
+    let uid = persist(context, || context.cluster.uid(), |_| true)
         .await
         .map_err(Error::ReadCluster)?;
     let identity = persist(
+        context,
         || {
             context
                 .aws
@@ -65,7 +66,7 @@ pub(crate) async fn start(context: &Context) -> Result<(), Error> {
         CloudError::is_retryable,
     );
     let identity = identity.await.map_err(Error::ReadAccount)?;
-    let cluster = match persist(|| describe(context), CloudError::is_retryable).await {
+    let cluster = match persist(context, || describe(context), CloudError::is_retryable).await {
         Err(error) if error.kind == ErrorKind::NotFound && may_be_self_managed(context) => {
             tracing::info!("there is no EKS cluster of this name; only Custom classes can be used");
             self_managed(context, &identity)
@@ -90,6 +91,7 @@ pub(crate) async fn start(context: &Context) -> Result<(), Error> {
     };
     context.state().account = Some(Arc::new(account));
     persist(
+        context,
         || catalogue::refresh(context, true),
         CloudError::is_retryable,
     )
@@ -97,6 +99,7 @@ pub(crate) async fn start(context: &Context) -> Result<(), Error> {
     .map_err(Error::ReadAccount)?;
 
     match persist(
+        context,
         || context.cluster.published(Prices::NAME),
         |error| *error != ClusterError::NotFound,
     )
@@ -139,6 +142,7 @@ pub(crate) async fn follow_account(context: &Context) -> Error {
 }
 
 async fn persist<T, E: std::fmt::Display, F: Future<Output = Result<T, E>>>(
+    context: &Context,
     attempt: impl Fn() -> F,
     may_pass: fn(&E) -> bool,
 ) -> Result<T, E> {
@@ -147,7 +151,7 @@ async fn persist<T, E: std::fmt::Display, F: Future<Output = Result<T, E>>>(
             Err(error) if may_pass(&error) => tracing::warn!("{error}; trying again"),
             result => return result,
         }
-        tokio::time::sleep(backoff(failures)).await;
+        tokio::time::sleep(context.backoff(failures)).await;
     }
     attempt().await
 }
@@ -246,6 +250,7 @@ async fn check_nodes(context: &Context, identity: &Identity) -> Result<(), Error
     for pause in [Duration::ZERO].into_iter().chain(second_look) {
         tokio::time::sleep(pause).await;
         let found = persist(
+            context,
             || context.aws.instances_by_id(&ids),
             CloudError::is_retryable,
         );

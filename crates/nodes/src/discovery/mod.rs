@@ -19,7 +19,7 @@ use kube::ResourceExt;
 pub(crate) use network::Network;
 
 use crate::cluster::{ClusterError, Write};
-use crate::context::{Context, backoff, wait};
+use crate::context::{Context, wait};
 use crate::error::Setback;
 
 /// The least time between two passes.
@@ -48,7 +48,7 @@ pub(crate) async fn follow_classes(context: &Context) {
             ) {
                 tracing::warn!("cannot refresh the classes and subnets: {setback}");
             }
-            tokio::time::sleep(backoff(failures)).await;
+            tokio::time::sleep(context.backoff(failures)).await;
             continue;
         }
         failures = 0;
@@ -57,7 +57,7 @@ pub(crate) async fn follow_classes(context: &Context) {
         wait(
             &context.signals.discovery,
             if put_off {
-                Duration::from_secs(1)
+                context.poll_interval(Duration::from_secs(1))
             } else {
                 context.until(next_refresh)
             },
@@ -97,7 +97,10 @@ async fn refresh(context: &Context, stale: &mut BTreeSet<String>) -> Result<(), 
             .collect();
         let is_due = state.network.as_ref().is_none_or(|network| {
             (state.recount
-                && network.read_at + RECOUNT_PAUSE.min(context.options.refresh_interval)
+                && network.read_at
+                    + context
+                        .poll_interval(RECOUNT_PAUSE)
+                        .min(context.options.refresh_interval)
                     <= context.now())
                 || !wanted.is_subset(&network.watched)
                 || !network.is_for(&state.networking().0)

@@ -11,12 +11,12 @@ use super::budget::allowed;
 use super::decide::Move;
 use super::drift::node_pool;
 use super::keep::blocker;
-use super::record::{Leaving, Mark, Reason};
 use super::review::{CallOff, Step};
 use super::scene::Scene;
 use crate::cluster::ClusterError;
 use crate::context::{Context, target};
 use crate::provision::{create, name_claim};
+use crate::stored::{Leaving, Mark, Reason};
 
 const LONGEST_REST: Duration = Duration::from_hours(24);
 

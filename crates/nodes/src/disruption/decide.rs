@@ -11,9 +11,9 @@ use davit_capacity::{CPU, MEMORY, Plan};
 use jiff::Timestamp;
 
 use super::keep::Keep;
-use super::record::Reason;
 use super::scene::{Member, Scene};
 use super::trial::{Means, Trial};
+use crate::stored::Reason;
 
 /// The sizes of the sets of least used nodes that are tried together.
 const SET_SIZES: [usize; 10] = [2, 3, 4, 6, 10, 16, 25, 40, 64, MOST_SOURCES];

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::carry::edit_mark;
 use crate::cluster::ClusterError;
-use crate::context::{Context, backoff, target};
+use crate::context::{Context, target};
 use crate::error::Setback;
 use crate::outages::Refused;
 use crate::state::ClaimRecord;
@@ -84,7 +84,7 @@ pub(crate) async fn follow_queue(context: &Context) {
             Err(setback) => {
                 failures += 1;
                 tracing::warn!("cannot follow the interruption queue {name}: {setback}");
-                tokio::time::sleep(backoff(failures)).await;
+                tokio::time::sleep(context.backoff(failures)).await;
             }
         }
     }
@@ -193,7 +193,7 @@ async fn act(context: &Context, record: &ClaimRecord, notice: &Notice) -> Result
         });
         match noted.await {
             Err(ClusterError::Conflict) if attempt < 5 => {
-                tokio::time::sleep(backoff(attempt)).await
+                tokio::time::sleep(context.backoff(attempt)).await
             }
             Ok(()) | Err(ClusterError::NotFound) => break,
             Err(error) => return Err(error.into()),

@@ -4,7 +4,6 @@ use davit_api::names::annotation;
 use jiff::Timestamp;
 
 use crate::cluster::Key;
-use crate::lifecycle::stays;
 use crate::state::{ClaimRecord, PodRecord, State};
 
 /// Why a node stays.
@@ -155,7 +154,7 @@ fn pod_budget(state: &State, key: &Key, pod: &PodRecord) -> Option<Keep> {
         .iter()
         .filter(|(_, budget)| budget.selector.matches(&pod.group.pod.labels));
     let (name, budget) = guards.next()?;
-    if stays(pod) {
+    if pod.stays_during_drain() {
         return pod.is_movable().then(|| Keep::Unevictable(key.clone()));
     }
     if guards.next().is_some() {

@@ -4,7 +4,7 @@
 //! state -> scene -> decide -> mark the nodes, launch replacements -> review -> delete the claims
 //! ```
 //!
-//! A move is nothing but the [`Mark`]s on its claims, so any process can take it up. Until a claim
+//! A move is nothing but the [`Mark`](crate::stored::Mark) on its claims, so any process can take it up. Until a claim
 //! is deleted its Node has only a `PreferNoSchedule` taint, and the move can be called off.
 
 mod budget;
@@ -13,7 +13,7 @@ mod decide;
 mod drift;
 mod interruption;
 mod keep;
-mod record;
+
 mod repair;
 mod review;
 mod saving;
@@ -31,12 +31,11 @@ use self::decide::Search;
 use self::keep::Keep;
 use self::scene::Scene;
 use crate::cluster::ClusterError;
-use crate::context::{Context, backoff, target, wait};
+use crate::context::{Context, target, wait};
 pub(crate) use budget::allowed;
 pub(crate) use drift::{drift, is_expired};
 pub(crate) use interruption::follow_queue;
 pub(crate) use keep::blocker;
-pub(crate) use record::Mark;
 
 /// The least time between two passes.
 const REST: Duration = Duration::from_secs(2);
@@ -69,12 +68,15 @@ pub(crate) async fn run(context: &Context) {
             if !matches!(error, ClusterError::Conflict | ClusterError::NotFound) {
                 tracing::warn!("cannot go on with removing nodes: {error}");
             }
-            tokio::time::sleep(backoff(failures)).await;
+            tokio::time::sleep(context.backoff(failures)).await;
             continue;
         }
         failures = 0;
         let took = Duration::try_from(context.now().duration_since(began)).unwrap_or_default();
-        tokio::time::sleep((took * REST_FACTOR).clamp(REST, Duration::from_mins(1))).await;
+        tokio::time::sleep(
+            (took * REST_FACTOR).clamp(context.poll_interval(REST), Duration::from_mins(1)),
+        )
+        .await;
         let limit = if is_moving(context) {
             Duration::ZERO
         } else {

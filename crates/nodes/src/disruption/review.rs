@@ -6,9 +6,9 @@ use std::time::Duration;
 use davit_api::names::condition;
 
 use super::keep::Keep;
-use super::record::{Leaving, Reason};
 use super::scene::Scene;
 use super::trial::Means;
+use crate::stored::{Leaving, Reason};
 
 /// A move that has drained no node for this long is called off.
 const PATIENCE: Duration = Duration::from_mins(30);

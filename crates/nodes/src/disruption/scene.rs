@@ -12,11 +12,11 @@ use jiff::Timestamp;
 use super::budget::Census;
 use super::drift::{drift, is_expired, is_fixed, node_pool, standards};
 use super::keep::{Keep, own_blocker, pod_blocker};
-use super::record::{Mark, Reason};
 use crate::Options;
 use crate::cluster::Key;
 use crate::provision::Problem;
 use crate::state::{ClaimRecord, NodeRecord, State};
+use crate::stored::{Mark, Reason};
 
 /// Expired nodes are replaced in so many turns, so that nodes of one age do not all go at once.
 const EXPIRY_TURNS: usize = 10;

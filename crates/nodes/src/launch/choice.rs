@@ -12,10 +12,11 @@ use davit_capacity::{
 };
 use kube::ResourceExt;
 
-use super::record::{Setup, place_labels, reservation};
+use super::placement::{place_labels, reservation};
 use crate::discovery::{Launchable, Network};
 use crate::ledger::Room;
 use crate::outages::Outages;
+use crate::stored::Setup;
 
 const MOST_TYPES: usize = 60;
 /// EC2's limit on the launch templates of one fleet.

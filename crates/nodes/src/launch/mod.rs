@@ -7,10 +7,11 @@
 //!
 //! Each write is conditional on the claim's version, and one precedes each call, so a process that
 //! has fallen behind can neither start a second request nor repeat a withdrawn one.
+//! [`LaunchProgress`](crate::state::LaunchProgress) has the states that one process goes through.
 
 mod choice;
+mod placement;
 mod prepare;
-mod record;
 mod send;
 mod settle;
 mod template;
@@ -18,14 +19,13 @@ mod user_data;
 
 use davit_api::ConditionStatus;
 use davit_api::names::condition;
-pub(crate) use record::{Launch, Machine};
-pub(crate) use send::find_instances;
+pub(crate) use send::{find_instances, in_doubt_since};
 pub(crate) use settle::keep_ledger;
 pub(crate) use user_data::check_user_data;
 
-use crate::context::{Context, backoff, target};
+use crate::context::{Context, target};
 use crate::error::Setback;
-use crate::lifecycle::Next;
+use crate::requeue::Next;
 use crate::state::ClaimRecord;
 
 /// The next step of a claim whose status names no instance.
@@ -34,7 +34,12 @@ pub(crate) async fn step(context: &Context, record: &ClaimRecord) -> Result<Next
     if let Some(machine) = record.machine() {
         return settle::announce(context, record, machine).await;
     }
-    if let Some(at) = record.notes.retry_at.filter(|at| *at > context.now()) {
+    if let Some(at) = record
+        .notes
+        .launch
+        .retry_at()
+        .filter(|at| *at > context.now())
+    {
         return Ok(Next::At(at));
     }
     match launch.and_then(|launch| Some((launch, launch.request.as_ref()?))) {
@@ -80,15 +85,9 @@ async fn falter(
     message: &str,
 ) -> Result<Next, Setback> {
     let (claim, now) = (&record.claim, context.now());
-    let (since, failures) = (
-        record.notes.failing_since.unwrap_or(now),
-        record.notes.failures + 1,
-    );
-    let retry_at = now + backoff(failures);
-    context.note(claim, |notes| {
-        (notes.failing_since, notes.failures, notes.retry_at) =
-            (Some(since), failures, Some(retry_at))
-    });
+    let retry_at = now + context.backoff(record.notes.launch.failed_attempts() + 1);
+    let since = context.update_launch(claim, |launch| launch.attempt_failed(now, retry_at));
+    let since = since.unwrap_or(now);
     explain(context, record, reason, message).await?;
     if now >= since + context.options.launch_timeout {
         context

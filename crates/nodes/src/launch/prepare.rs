@@ -9,13 +9,14 @@ use davit_cloud::{FleetOverride, FleetRequest, FleetTemplate, LaunchTemplateSpec
 use kube::ResourceExt;
 
 use super::choice::{Choices, Demand, Refusal, Supply, choose};
-use super::{Launch, explain, falter, template, user_data};
+use super::{explain, falter, template, user_data};
 use crate::context::Context;
 use crate::discovery::{Account, Launchable};
 use crate::error::Setback;
 use crate::ledger::{self, Room};
-use crate::lifecycle::Next;
-use crate::state::{ClaimRecord, Unready, pool_of};
+use crate::requeue::Next;
+use crate::state::{ClaimRecord, LaunchProgress, Unready, pool_of};
+use crate::stored::Launch;
 
 enum Admission {
     Granted(Arc<Launchable>, Choices),
@@ -53,7 +54,7 @@ pub(super) async fn prepare(context: &Context, record: &ClaimRecord) -> Result<N
     };
     // From here on the addresses are held in memory. Every way out lets go of them, but for a write
     // that may have stored them.
-    let let_go = || context.note(claim, |notes| notes.admitted = None);
+    let let_go = || context.update_launch(claim, LaunchProgress::release_addresses);
     let (launch, templates) = match request(
         claim,
         &demand,
@@ -93,11 +94,9 @@ pub(super) async fn prepare(context: &Context, record: &ClaimRecord) -> Result<N
             }
         })
         .await?;
-    let token = launch.request.map(|request| request.client_token);
-    context.note(claim, |notes| {
-        (notes.token, notes.in_doubt_since) = (token, None);
-        (notes.admitted, notes.may_send) = (None, true);
-    });
+    if let Some(request) = &launch.request {
+        context.update_launch(claim, |launch| launch.request_stored(&request.client_token));
+    }
     Ok(Next::OnChange)
 }
 
@@ -106,7 +105,7 @@ fn admit(context: &Context, record: &ClaimRecord, demand: &Demand, account: &Acc
     let mut state = context.state();
     state.outages.expire(context.now());
     if let Some(notes) = state.claims.notes(&record.claim) {
-        notes.admitted = None;
+        notes.launch.release_addresses();
     }
     let class = match state.launchable(&record.claim.spec.node_class_ref.name) {
         Ok(class) => class,
@@ -135,7 +134,7 @@ fn admit(context: &Context, record: &ClaimRecord, demand: &Demand, account: &Acc
     match choose(demand, &supply) {
         Ok(choices) => {
             if let Some(notes) = state.claims.notes(&record.claim) {
-                notes.admitted = Some(choices.reservation.clone());
+                notes.launch.admit(choices.reservation.clone());
             }
             Admission::Granted(class, choices)
         }
@@ -159,7 +158,7 @@ async fn refuse(
     };
     // A refusal that EC2 had no part in taught the planner nothing, so it could make this claim again.
     let was_never_sent =
-        record.notes.token.is_none() && !matches!(refusal, Refusal::Unavailable(_));
+        !record.notes.launch.has_called_ec2() && !matches!(refusal, Refusal::Unavailable(_));
     if let Some(pool) = pool_of(&record.claim).filter(|_| was_never_sent) {
         context
             .state()

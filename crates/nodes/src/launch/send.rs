@@ -7,12 +7,13 @@ use davit_cloud::{
 };
 use kube::ResourceExt;
 
-use super::{Launch, falter, settle};
+use super::{falter, settle};
 use crate::context::Context;
 use crate::error::Setback;
-use crate::lifecycle::Next;
 use crate::outages::Refused;
-use crate::state::ClaimRecord;
+use crate::requeue::Next;
+use crate::state::{ClaimRecord, LaunchProgress};
+use crate::stored::Launch;
 
 /// The instances that were launched for a claim, as far as EC2 shows them yet, oldest first.
 pub(crate) async fn find_instances(
@@ -35,14 +36,14 @@ pub(super) async fn send(
     launch: &Launch,
     request: &FleetRequest,
 ) -> Result<Next, Setback> {
-    let claim = &record.claim;
+    let (claim, token) = (&record.claim, request.client_token.as_str());
     // Without the subnets, a reply could not be settled.
     if context.state().network.is_none() {
         return Ok(Next::OnChange);
     }
     // What is in memory may be a request that has been withdrawn, by a write whose reply was lost
     // or by an earlier leader. So every call follows a write of its own, which would then conflict.
-    if !record.notes.may_send {
+    if !record.notes.launch.may_send(token) {
         let repeated = Launch {
             repeats: launch.repeats.wrapping_add(1),
             ..launch.clone()
@@ -50,11 +51,12 @@ pub(super) async fn send(
         context
             .edit_claim(claim, |claim| repeated.store(claim))
             .await?;
-        context.note(claim, |notes| notes.may_send = true);
+        let now = context.now();
+        context.update_launch(claim, |launch| launch.request_confirmed(token, now));
         return Ok(Next::OnChange);
     }
     let looked_at = context.now();
-    let in_doubt_since = context.doubt(record, request);
+    let in_doubt_since = in_doubt_since(context, claim, request);
     if in_doubt_since.is_some() {
         let found = find_instances(context, claim).await?;
         let live = found
@@ -84,16 +86,13 @@ pub(super) async fn send(
     }
 
     // Should this future be dropped, or the write after it fail, the call is in doubt.
-    context.note(claim, |notes| (notes.token, notes.may_send) = (None, false));
+    context.update_launch(claim, LaunchProgress::call_started);
     let outcome = context
         .aws
         .call("CreateFleet", |cloud| cloud.create_fleet(request))
         .await;
-    let remember = |since| {
-        context.note(claim, |notes| {
-            (notes.token, notes.in_doubt_since) = (Some(request.client_token.clone()), since)
-        })
-    };
+    let call_failed =
+        |since| context.update_launch(claim, |launch| launch.call_failed(token, since));
     let errors = match outcome {
         Ok(reply) => match reply.instances.first() {
             Some(launched) => {
@@ -104,7 +103,7 @@ pub(super) async fn send(
             None => reply.errors,
         },
         Err(error) if error.kind == ErrorKind::OutcomeUnknown => {
-            remember(Some(context.now()));
+            call_failed(Some(context.now()));
             return falter(context, record, "LaunchUnconfirmed", &error.to_string()).await;
         }
         // The refusal of a repeat says nothing of the first call, whose instance may still be hidden.
@@ -113,7 +112,7 @@ pub(super) async fn send(
                 || in_doubt_since
                     .is_some_and(|since| looked_at < since + context.options.read_lag) =>
         {
-            remember(in_doubt_since);
+            call_failed(in_doubt_since);
             return falter(context, record, "LaunchDelayed", &error.to_string()).await;
         }
         Err(error) => vec![FleetError {
@@ -122,27 +121,22 @@ pub(super) async fn send(
             choice: None,
         }],
     };
-    remember(None);
+    call_failed(None);
     withdraw(context, record, request, &errors).await
 }
 
-impl Context {
-    /// Since when it is unknown whether a stored request has launched anything. One that this
-    /// process did not see through from the start may have been sent just now.
-    pub(crate) fn doubt(
-        &self,
-        record: &ClaimRecord,
-        request: &FleetRequest,
-    ) -> Option<jiff::Timestamp> {
-        if record.notes.token.as_ref() == Some(&request.client_token) {
-            return record.notes.in_doubt_since;
-        }
-        let since = Some(self.now());
-        self.note(&record.claim, |notes| {
-            (notes.token, notes.in_doubt_since) = (Some(request.client_token.clone()), since)
-        });
-        since
-    }
+/// Since when it is unknown whether a stored request has launched an instance. `None` if it surely
+/// has not.
+pub(crate) fn in_doubt_since(
+    context: &Context,
+    claim: &NodeClaim,
+    request: &FleetRequest,
+) -> Option<jiff::Timestamp> {
+    let now = context.now();
+    let known = context.update_launch(claim, |launch| {
+        launch.in_doubt_since(&request.client_token, now)
+    });
+    known.unwrap_or(Some(now))
 }
 
 /// Drops a request that has surely launched nothing, with all that it reserved.

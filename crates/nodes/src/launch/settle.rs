@@ -7,12 +7,12 @@ use davit_capacity::{NodeSize, PODS};
 use davit_cloud::FleetInstance;
 use kube::ResourceExt;
 
-use super::record::{Setup, place_labels, reservation};
-use super::{Launch, Machine};
+use super::placement::{place_labels, reservation};
 use crate::context::{Context, target};
 use crate::error::Setback;
-use crate::lifecycle::Next;
+use crate::requeue::Next;
 use crate::state::{ClaimRecord, State};
+use crate::stored::{Launch, Machine, Setup};
 
 fn unknown(what: &str) -> Setback {
     Setback::Unknown(what.to_owned())

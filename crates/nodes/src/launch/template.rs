@@ -6,10 +6,10 @@ use davit_api::{AmiFamily, BlockDeviceMapping, NodeClaim};
 use davit_capacity::Labels;
 use davit_cloud::{BlockDevice, CloudError, ErrorKind, LaunchTemplateSpec, MetadataOptions};
 
-use super::record::Setup;
 use super::user_data::{self, Boot};
 use crate::context::Context;
 use crate::discovery::{Account, Launchable};
+use crate::stored::Setup;
 
 /// The error says what is wrong with the class.
 pub(super) fn template(

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use davit_api::names::taint;
-use davit_capacity::{Effect, Taint};
 use jiff::Timestamp;
 
 use crate::cluster::{Key, Target};
@@ -25,22 +23,6 @@ pub(super) struct Drain {
     pub(super) volumes_staying: usize,
 }
 
-/// A pod that tolerates the taint of a leaving node would only come back.
-pub(crate) fn stays(pod: &PodRecord) -> bool {
-    let leaving = Taint {
-        key: taint::DISRUPTED.into(),
-        value: String::new(),
-        effect: Effect::NoSchedule,
-    };
-    pod.owner == Owner::Node
-        || pod
-            .group
-            .pod
-            .tolerations
-            .iter()
-            .any(|toleration| toleration.tolerates(&leaving))
-}
-
 /// Ordinary pods go first, then ordinary daemons, then critical pods and critical daemons: so what
 /// a pod needs in order to shut down outlives it.
 pub(super) fn decide<'a>(
@@ -51,7 +33,7 @@ pub(super) fn decide<'a>(
     let is_stuck = |pod: &PodRecord| pod.gone_by.is_some_and(|by| by < now - STUCK);
     let (staying, leaving): (Vec<_>, Vec<_>) = pods
         .filter(|(_, pod)| pod.node.is_some())
-        .partition(|(_, pod)| stays(pod) || is_stuck(pod));
+        .partition(|(_, pod)| pod.stays_during_drain() || is_stuck(pod));
     let wave = |pod: &PodRecord| (pod.is_critical(), pod.owner == Owner::DaemonSet);
     let first_wave = leaving.iter().map(|(_, pod)| wave(pod)).min();
     let mut drain = Drain {

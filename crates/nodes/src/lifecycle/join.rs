@@ -8,10 +8,10 @@ use davit_api::{AmiFamily, ConditionStatus, NodeClaim, NodeTaint};
 use k8s_openapi::api::core::v1::Taint;
 use kube::{Resource, ResourceExt};
 
-use super::Next;
 use crate::cluster::NodeEdit;
 use crate::context::{Context, target};
 use crate::error::Setback;
+use crate::requeue::Next;
 use crate::state::{ClaimRecord, NodeRecord};
 
 /// Annotations that concern the claim alone.

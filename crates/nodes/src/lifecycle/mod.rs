@@ -10,31 +10,23 @@ mod terminate;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use davit_api::names::condition;
-use davit_api::{ConditionStatus, Conditions};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::ClusterError;
-use crate::context::{Context, backoff, target, wait};
+use crate::context::{Context, target, wait};
 use crate::error::Setback;
 use crate::launch;
+use crate::requeue::Next;
+use crate::state::Deletion;
 
-pub(crate) use drain::stays;
 pub(crate) use terminate::release_node;
 
 /// How long steps that are under way may take to finish at a stop.
 const STOP_GRACE: Duration = Duration::from_secs(10);
 const IDLE: Duration = Duration::from_hours(1);
-
-/// When a claim is looked at again, besides when it or its Node changes.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Next {
-    OnChange,
-    At(Timestamp),
-}
 
 #[derive(Default)]
 struct Queue {
@@ -66,7 +58,7 @@ impl Queue {
             .min()
     }
 
-    fn finish(&mut self, name: String, outcome: Result<Next, Setback>, now: Timestamp) {
+    fn finish(&mut self, name: String, outcome: Result<Next, Setback>, context: &Context) {
         self.running.remove(&name);
         let failures = self.failures.remove(&name).unwrap_or(0) + 1;
         match outcome {
@@ -80,7 +72,7 @@ impl Queue {
                     tracing::warn!("NodeClaim {name}: {setback}; trying again");
                 }
                 self.failures.insert(name.clone(), failures);
-                self.schedule(name, now + backoff(failures));
+                self.schedule(name, context.now() + context.backoff(failures));
             }
         }
     }
@@ -101,7 +93,7 @@ pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
             .map_or(IDLE, |due| context.until(due).max(Duration::from_millis(1)));
         tokio::select! {
             biased;
-            Some((outcome, name)) = steps.next() => queue.finish(name, outcome, context.now()),
+            Some((outcome, name)) = steps.next() => queue.finish(name, outcome, context),
             () = stop.cancelled() => {}
             () = wait(&context.signals.claims, pause) => {}
         }
@@ -116,9 +108,9 @@ async fn step(context: &Context, name: &str) -> Result<Next, Setback> {
     };
     if record.is_deleting() {
         Box::pin(terminate::step(context, &record)).await
-    } else if record.notes.given_up {
+    } else if record.notes.deletion == Some(Deletion::Accepted) {
         Ok(Next::OnChange)
-    } else if record.notes.condemned {
+    } else if record.notes.deletion == Some(Deletion::Decided) {
         context.delete(&target(&record.claim)).await?;
         Ok(Next::OnChange)
     } else if let Some(provider_id) = record.claim.provider_id() {
@@ -128,33 +120,5 @@ async fn step(context: &Context, name: &str) -> Result<Next, Setback> {
         Box::pin(join::step(context, &record, provider_id)).await
     } else {
         Box::pin(launch::step(context, &record)).await
-    }
-}
-
-/// Sets Ready from the three conditions that a claim passes through.
-pub(crate) fn summarize(conditions: &mut Conditions, now: Timestamp) {
-    let stages = [
-        condition::LAUNCHED,
-        condition::REGISTERED,
-        condition::INITIALIZED,
-    ];
-    let Some(stage) = stages.into_iter().find(|stage| !conditions.is_true(stage)) else {
-        return conditions.set_true(condition::READY, now);
-    };
-    match conditions.get(stage).cloned() {
-        Some(unmet) => conditions.set(
-            condition::READY,
-            unmet.status,
-            &unmet.reason,
-            &unmet.message,
-            now,
-        ),
-        None => conditions.set(
-            condition::READY,
-            ConditionStatus::Unknown,
-            &format!("Not{stage}"),
-            "",
-            now,
-        ),
     }
 }

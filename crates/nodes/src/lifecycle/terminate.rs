@@ -11,11 +11,12 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Pod, Taint};
 use kube::ResourceExt;
 
-use super::{Next, drain};
+use super::drain;
 use crate::cluster::{ClusterError, Key, Target};
 use crate::context::{Context, target};
 use crate::error::Setback;
-use crate::launch::find_instances;
+use crate::launch::{find_instances, in_doubt_since};
+use crate::requeue::Next;
 use crate::state::{ClaimRecord, NodeRecord, PodRecord};
 
 const POLL: Duration = Duration::from_secs(5);
@@ -79,7 +80,7 @@ pub(super) async fn step(context: &Context, record: &ClaimRecord) -> Result<Next
             .iter()
             .any(|node| !node.facts.deleting || node.has_finalizer(finalizer::TERMINATION))
         {
-            return Ok(Next::At(context.now() + POLL));
+            return Ok(Next::At(context.now() + context.poll_interval(POLL)));
         }
     }
     context
@@ -172,7 +173,7 @@ async fn end_instance(
             ),
         }
     }
-    Ok(Next::At(context.now() + POLL))
+    Ok(Next::At(context.now() + context.poll_interval(POLL)))
 }
 
 /// Ends whatever a request launched that was never settled. `None` once nothing can be left of it.
@@ -184,7 +185,7 @@ async fn end_unsettled(context: &Context, record: &ClaimRecord) -> Result<Option
     else {
         return Ok(None);
     };
-    let Some(since) = context.doubt(record, request) else {
+    let Some(since) = in_doubt_since(context, &record.claim, request) else {
         return Ok(None);
     };
     let looked_at = context.now();
@@ -200,7 +201,8 @@ async fn end_unsettled(context: &Context, record: &ClaimRecord) -> Result<Option
         context.aws.terminate(&instance.id).await?;
     }
     let may_be_hidden = found.is_empty() && looked_at < since + context.options.read_lag;
-    Ok((may_be_hidden || !live.is_empty()).then(|| Next::At(context.now() + POLL)))
+    Ok((may_be_hidden || !live.is_empty())
+        .then(|| Next::At(context.now() + context.poll_interval(POLL))))
 }
 
 /// Takes the pods and their volumes off the Nodes. `None` once the instance may be ended.
@@ -245,14 +247,18 @@ async fn empty(
     if drain.remaining == 0 && !claim.is(condition::DRAINED) {
         drain = drain_as_it_is(context, nodes, deadline).await?;
     }
-    let poll = Next::At(deadline.map_or(now + POLL, |deadline| deadline.min(now + POLL)));
+    let poll = Next::At(
+        deadline.map_or(now + context.poll_interval(POLL), |deadline| {
+            deadline.min(now + context.poll_interval(POLL))
+        }),
+    );
     if drain.remaining > 0 {
         if record
             .notes
             .evicted_at
-            .is_some_and(|at| now < at + EVICTION_PAUSE)
+            .is_some_and(|at| now < at + context.poll_interval(EVICTION_PAUSE))
         {
-            return Ok(Some(Next::At(now + EVICTION_PAUSE)));
+            return Ok(Some(Next::At(now + context.poll_interval(EVICTION_PAUSE))));
         }
         let obstacle = evict(context, claim, &drain).await;
         if let Some(obstacle) = &obstacle {

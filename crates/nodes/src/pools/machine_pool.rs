@@ -276,7 +276,14 @@ impl Pass<'_> {
             self.warn("MultipleNodesFound", &twins);
         }
         if let (Some(key), Some(_)) = (&self.pair.key, self.pool()) {
-            (context.metrics.pools).set(key, report.desired, &report.counts);
+            let counts = &report.counts;
+            let numbers = [
+                report.desired,
+                counts.instances,
+                counts.ready,
+                counts.up_to_date,
+            ];
+            context.metrics.pools.set(key, numbers);
         }
         if let Some(own) = self.infrastructure() {
             if !survey.is_listed_as(&own.spec.provider_id_list) {

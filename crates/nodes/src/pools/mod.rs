@@ -11,7 +11,7 @@
 mod engine;
 mod machine_pool;
 mod machines;
-mod metrics;
+
 mod node_pool;
 mod roll;
 mod spread;
@@ -25,12 +25,12 @@ use std::time::{Duration, Instant};
 
 use engine::Memory;
 use jiff::Timestamp;
-pub(crate) use metrics::Metrics;
+
 use tokio_util::sync::CancellationToken;
 use wish::Pair;
 
 use crate::cluster::ClusterError;
-use crate::context::{Context, backoff, wait};
+use crate::context::{Context, wait};
 use crate::state::Subject;
 
 const CONCURRENT_REQUESTS: usize = 16;
@@ -83,7 +83,12 @@ impl Unsettled {
     ) -> bool {
         let now = context.now();
         self.failures = outcome.as_ref().map_or(self.failures + 1, |_| 0);
-        self.due = now + outcome.as_ref().map_or(backoff(self.failures), |_| POLL);
+        self.due = now
+            + outcome
+                .as_ref()
+                .map_or(context.backoff(self.failures), |_| {
+                    context.poll_interval(POLL)
+                });
         match outcome {
             Ok(is_done) => is_done && !self.memory.is_in_doubt(&context.state(), now),
             Err(ClusterError::Conflict | ClusterError::NotFound) => false,

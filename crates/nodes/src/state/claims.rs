@@ -8,38 +8,34 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::nodes::{instance_id, machine_key};
-use super::{pool_of, unlink};
+use super::{LaunchProgress, pool_of, unlink};
 use crate::cluster::Key;
-use crate::disruption::Mark;
-use crate::launch::{Launch, Machine};
+use crate::stored::{Launch, Machine, Mark};
 
 /// How many deleted claims are remembered, so that a late reply does not bring one back.
 const TOMBSTONES: usize = 1024;
 
-/// What this process knows of a claim besides. Losing it may delay a step, and nothing worse.
+/// How far the controller has come with deleting a claim, before the watch shows it as deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Deletion {
+    /// The request may not have got through, and is repeated.
+    Decided,
+    /// The API server has accepted the request.
+    Accepted,
+}
+
+/// What this process knows of a claim, and does not store on it. Losing it may delay a step, and
+/// nothing worse.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Notes {
-    /// Addresses admitted for a launch whose write is under way.
-    pub(crate) admitted: Option<Reservation>,
-    /// The client token whose calls this process has all seen, or has been doubting.
-    pub(crate) token: Option<String>,
-    /// Whether a write of this process has shown the stored request to be current, with no call since.
-    pub(crate) may_send: bool,
-    /// When a call with that token last had an unknown outcome.
-    pub(crate) in_doubt_since: Option<Timestamp>,
-    pub(crate) failing_since: Option<Timestamp>,
-    pub(crate) retry_at: Option<Timestamp>,
-    pub(crate) failures: u32,
+    pub(crate) launch: LaunchProgress,
     /// When evictions were last asked for.
     pub(crate) evicted_at: Option<Timestamp>,
     /// Since when a registered claim has had no Node.
     pub(crate) without_node_since: Option<Timestamp>,
     /// Whether EC2 has been asked about an instance that Karpenter launched.
     pub(crate) looked_up: bool,
-    /// Whether its deletion has been asked for, though the watch may not show it yet.
-    pub(crate) given_up: bool,
-    /// Whether its deletion has been decided, though the request may not have got through.
-    pub(crate) condemned: bool,
+    pub(crate) deletion: Option<Deletion>,
 }
 
 #[derive(Clone, Debug)]
@@ -87,7 +83,7 @@ impl ClaimRecord {
             .iter()
             .flat_map(|request| &request.templates)
             .flat_map(|template| &template.overrides);
-        self.notes.admitted.is_some() || choices.count() > 1
+        self.notes.launch.admitted().is_some() || choices.count() > 1
     }
 
     pub(crate) fn is_deleting(&self) -> bool {
@@ -96,7 +92,7 @@ impl ClaimRecord {
 
     /// Whether it is being deleted, or is about to be seen so.
     pub(crate) fn is_ending(&self) -> bool {
-        self.is_deleting() || self.notes.given_up || self.notes.condemned
+        self.is_deleting() || self.notes.deletion.is_some()
     }
 
     /// When a condition became true.

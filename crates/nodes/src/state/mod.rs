@@ -2,6 +2,7 @@
 
 mod activity;
 mod claims;
+mod launch_progress;
 mod machine_pools;
 mod nodes;
 mod objects;
@@ -12,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use activity::Activity;
-pub(crate) use claims::{ClaimRecord, Claims, Notes};
+pub(crate) use claims::{ClaimRecord, Claims, Deletion, Notes};
 use davit_api::convert::{ContainerDefaults, PodBudget, Storage};
 use davit_api::inventory::LearnedAllocatable;
 use davit_api::{EC2NodeClass, NodePool};
@@ -20,6 +21,7 @@ use davit_capacity::{Catalogue, Labels};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::ResourceExt;
+pub(crate) use launch_progress::LaunchProgress;
 pub(crate) use machine_pools::{MachinePools, Subject, pool_of};
 pub(crate) use nodes::{NodeRecord, Nodes, instance_id};
 pub(crate) use pods::{Owner, PodRecord, Pods};

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use davit_api::convert::{self, Storage, VolumeSource};
-use davit_api::names::annotation;
-use davit_capacity::{self as capacity, PodGroup};
+use davit_api::names::{annotation, taint};
+use davit_capacity::{self as capacity, Effect, PodGroup, Taint};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
@@ -137,6 +137,18 @@ impl PodRecord {
     /// Whether it, or one like it, could run on another node.
     pub(crate) fn is_movable(&self) -> bool {
         self.owner == Owner::Other && self.gone_by.is_none()
+    }
+
+    /// Whether a drain leaves it alone: it is static, or tolerates the taint of a draining node and
+    /// would only come back.
+    pub(crate) fn stays_during_drain(&self) -> bool {
+        let draining = Taint {
+            key: taint::DISRUPTED.into(),
+            value: String::new(),
+            effect: Effect::NoSchedule,
+        };
+        let mut tolerations = self.group.pod.tolerations.iter();
+        self.owner == Owner::Node || tolerations.any(|toleration| toleration.tolerates(&draining))
     }
 
     fn home(&self) -> Option<&String> {

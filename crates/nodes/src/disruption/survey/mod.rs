@@ -13,12 +13,12 @@ use kube::ResourceExt;
 pub use self::reports::{Explanation, Fate, MoveReport, NodeReport, PodReport, Survey};
 use super::decide::{self, Decision, Search};
 use super::keep::Keep;
-pub use super::record::Reason;
 use super::scene::{Scene, capacity_type, price};
 use super::trial::{Means, Trial};
 use crate::Options;
 use crate::cluster::ClusterError;
 use crate::state::{ClaimRecord, NodeRecord, State};
+pub use crate::stored::Reason;
 
 const SCHEMA_VERSION: u32 = 1;
 

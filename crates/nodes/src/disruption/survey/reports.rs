@@ -3,7 +3,7 @@
 use davit_capacity::{NewNode, Resources, Usd};
 use serde::Serialize;
 
-use super::Reason;
+use crate::stored::Reason;
 
 /// Every node, and what would be done next.
 #[derive(Clone, Debug, Serialize)]

@@ -1,9 +1,8 @@
 //! The launch as it is stored on its claim.
 
-use davit_api::inventory::SubnetRecord;
-use davit_api::names::{annotation, label};
-use davit_api::{Reservation, Stored};
-use davit_capacity::{CapacityType, Cni, InstanceType, Labels};
+use davit_api::Stored;
+use davit_api::names::annotation;
+use davit_capacity::CapacityType;
 use davit_cloud::FleetRequest;
 use serde::{Deserialize, Serialize};
 
@@ -72,7 +71,7 @@ impl Machine {
 
 impl Launch {
     /// How the request has this type set up in this subnet.
-    pub(super) fn setup_of(&self, instance_type: &str, subnet: &str) -> Option<&Setup> {
+    pub(crate) fn setup_of(&self, instance_type: &str, subnet: &str) -> Option<&Setup> {
         let mut templates = self.request.iter().flat_map(|request| &request.templates);
         let at = templates.position(|template| {
             template
@@ -82,42 +81,4 @@ impl Launch {
         });
         self.setups.get(at?)
     }
-}
-
-/// The most that a node can come to take. `None` if its pods would have no subnet.
-pub(super) fn reservation(
-    cni: &Cni,
-    instance: &InstanceType,
-    subnet: &SubnetRecord,
-    max_pods: u32,
-    host_network_pods: u32,
-) -> Option<Reservation> {
-    let most = cni.reservation(instance, max_pods, host_network_pods);
-    let mut reservation = Reservation::default();
-    reservation.add(&subnet.id, most.node_subnet.into());
-    if let Cni::Vpc(vpc) = cni
-        && vpc.custom_networking
-    {
-        reservation.add(vpc.pod_subnets.get(&subnet.zone)?, most.pod_subnet.into());
-    }
-    Some(reservation)
-}
-
-/// The labels that follow from where and how a machine is bought.
-pub(super) fn place_labels(
-    subnet: &SubnetRecord,
-    region: &str,
-    capacity_type: CapacityType,
-) -> Labels {
-    let known = [
-        (label::ZONE, subnet.zone.as_str()),
-        (label::REGION, region),
-        (label::CAPACITY_TYPE, capacity_type.as_str()),
-    ];
-    let zone_id = subnet.zone_id.as_deref().map(|id| (label::ZONE_ID, id));
-    known
-        .into_iter()
-        .chain(zone_id)
-        .map(|(key, value)| (key.to_owned(), value.to_owned()))
-        .collect()
 }

@@ -7,14 +7,13 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use super::survey::Counts;
 use crate::cluster::Key;
 
 const STATES: [&str; 4] = ["desired", "current", "ready", "up_to_date"];
 
 type Labels = [(&'static str, String); 3];
 
-pub(crate) struct Metrics {
+pub(crate) struct PoolMetrics {
     machines: Family<Labels, Gauge>,
     passes: Histogram,
 }
@@ -27,7 +26,7 @@ fn labels(pool: &Key, state: &str) -> Labels {
     ]
 }
 
-impl Metrics {
+impl PoolMetrics {
     pub(crate) fn new(registry: &mut Registry) -> Self {
         let metrics = Self {
             machines: Family::default(),
@@ -46,19 +45,19 @@ impl Metrics {
         metrics
     }
 
-    pub(super) fn passed(&self, took: Duration) {
+    pub(crate) fn passed(&self, took: Duration) {
         self.passes.observe(took.as_secs_f64());
     }
 
-    pub(super) fn set(&self, pool: &Key, desired: usize, counts: &Counts) {
-        let numbers = [desired, counts.instances, counts.ready, counts.up_to_date];
+    /// Sets the numbers of desired, current, ready and up-to-date machines.
+    pub(crate) fn set(&self, pool: &Key, numbers: [usize; 4]) {
         for (state, number) in STATES.into_iter().zip(numbers) {
             let gauge = self.machines.get_or_create(&labels(pool, state));
             gauge.set(number.try_into().unwrap_or(i64::MAX));
         }
     }
 
-    pub(super) fn forget(&self, pool: &Key) {
+    pub(crate) fn forget(&self, pool: &Key) {
         for state in STATES {
             self.machines.remove(&labels(pool, state));
         }

@@ -29,7 +29,7 @@ impl Reason {
         }
     }
 
-    pub(super) fn explanation(self) -> &'static str {
+    pub(crate) fn explanation(self) -> &'static str {
         match self {
             Self::Empty => "it is empty",
             Self::Expired => "it is older than expireAfter",
@@ -39,7 +39,7 @@ impl Reason {
     }
 
     /// No budget governs expiry.
-    pub(super) fn budgeted(self) -> Option<DisruptionReason> {
+    pub(crate) fn budgeted(self) -> Option<DisruptionReason> {
         match self {
             Self::Empty => Some(DisruptionReason::Empty),
             Self::Expired => None,
@@ -59,13 +59,13 @@ pub(crate) struct Mark {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) launched_for: Option<String>,
     /// Its pods are not moved to save money before this.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "restUntil", skip_serializing_if = "Option::is_none")]
     pub(crate) rest_until: Option<Timestamp>,
     /// How many of its moves were called off.
     pub(crate) failures: u32,
     /// The cluster's load when a move around this node went otherwise than planned.
     /// Until the load has fallen, it takes part only in moves that cannot.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "waryAtLoad", skip_serializing_if = "Option::is_none")]
     pub(crate) wary_at_load: Option<i64>,
     /// When EC2 ends the instance, drained or not.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,5 +1,7 @@
 //! Prometheus metrics. Those that Karpenter has too keep its names, so that dashboards go on working.
 
+mod pools;
+
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -22,7 +24,7 @@ type Levels = Family<Labels, Level>;
 /// What the controller has measured.
 pub struct Metrics {
     registry: Registry,
-    pub(crate) pools: crate::pools::Metrics,
+    pub(crate) pools: pools::PoolMetrics,
     started: AtomicBool,
     claims_created: Counters,
     claims_terminated: Counters,
@@ -190,7 +192,7 @@ impl Default for Metrics {
                 "davit_controller_acting",
                 "Whether this replica leads, and Karpenter is not running",
             ),
-            pools: crate::pools::Metrics::new(r),
+            pools: pools::PoolMetrics::new(r),
             started: AtomicBool::new(false),
             registry,
         }
