@@ -93,14 +93,13 @@ fn entries<'a, T: DeserializeOwned>(
     key: &str,
     command: &str,
 ) -> Result<Vec<(&'a str, T)>, OutputError> {
-    let body = text.trim_start_matches('\u{feff}');
     let expected = format!("expected the output of `aws ec2 {command} --output json`");
-    if !body.trim_start().starts_with(['{', '[']) {
-        return Err(error_at(text, body.trim_start(), expected));
+    if !text.trim_start().starts_with(['{', '[']) {
+        return Err(error_at(text, text.trim_start(), expected));
     }
     let mut found = Vec::new();
-    for reply in serde_json::Deserializer::from_str(body).into_iter::<&RawValue>() {
-        let mut list = reply.map_err(|error| json_error(text, body, &error))?.get();
+    for reply in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        let mut list = reply.map_err(|error| json_error(text, text, &error))?.get();
         if list.starts_with('{') {
             let fields: BTreeMap<String, &RawValue> = parse(text, list)?;
             if let Some(token) = fields.get("NextToken").filter(|raw| raw.get() != "null") {

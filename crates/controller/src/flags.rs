@@ -89,6 +89,10 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "MODE", value_parser = mode, conflicts_with = "only_run")]
     machine_pools: Option<MachinePoolMode>,
 
+    /// The longest pause before a drain or a terminating instance is looked at again. For tests
+    #[arg(long, hide = true, value_name = "DURATION", value_parser = duration)]
+    max_poll_interval: Option<Duration>,
+
     /// error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub(crate) log_level: LevelFilter,
@@ -149,6 +153,7 @@ impl Flags {
         options
             .interruption_queue
             .clone_from(&self.interruption_queue);
+        options.max_poll_interval = self.max_poll_interval.unwrap_or(options.max_poll_interval);
         options.min_saving = self.min_saving;
         options.move_cooldown = self.move_cooldown;
         options.repair_after = if self.no_repair {

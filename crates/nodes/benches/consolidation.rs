@@ -1,5 +1,5 @@
 //! The time of one consolidation pass over 500 nodes and over 5,000: from the controller's state to
-//! the moves, as the least CPU time of three runs. It fails if the larger takes more than 15 times as
+//! the disruptions, as the least CPU time of three runs. It fails if the larger takes more than 15 times as
 //! long. Linux only, since it reads `/proc`.
 //!
 //! Every node is a candidate, pools may launch any c, m or r type, a fifth of the workloads spread
@@ -12,7 +12,7 @@ use davit_api::decode;
 use davit_capacity::{Catalogue, Cni, Pool};
 use davit_nodes::Options;
 use davit_nodes::cluster::Object;
-use davit_nodes::survey::Snapshot;
+use davit_nodes::inspect::Inspector;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -64,18 +64,18 @@ fn measure(name: &str, nodes: usize, pods_on: fn(usize) -> usize) -> Fallible<f6
     let pods = homes.iter().enumerate().map(|(at, node)| pod(at, *node));
     let mut failure = None;
     let pods = pods.map_while(|pod| pod.map_err(|cause| failure = Some(cause)).ok());
-    let snapshot = Snapshot::of(objects.into_iter().chain(pods), None, None);
+    let inspector = Inspector::of(objects.into_iter().chain(pods), None, None);
     failure.map_or(Ok(()), Err)?;
 
-    let (mut least, mut moved) = (f64::MAX, 0);
+    let (mut least, mut disruption_reasons) = (f64::MAX, 0);
     for _ in 0..RUNS {
         let started = cpu_seconds()?;
-        let moves = snapshot.moves(Options::MIN_SAVING, NOW.parse::<Timestamp>()?)?;
+        let disruptions = inspector.disruptions(Options::MIN_SAVING, NOW.parse::<Timestamp>()?)?;
         least = least.min(cpu_seconds()? - started);
-        moved = moves.iter().map(|found| found.nodes.len()).sum();
+        disruption_reasons = disruptions.iter().map(|found| found.nodes.len()).sum();
     }
     println!(
-        "{name:<12}{nodes:>7}{:>8}{least:>10.3}{moved:>13}",
+        "{name:<12}{nodes:>7}{:>8}{least:>10.3}{disruption_reasons:>13}",
         homes.len()
     );
     Ok(least)

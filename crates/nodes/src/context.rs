@@ -16,9 +16,10 @@ use crate::aws::Aws;
 use crate::cluster::{Change, Cluster, ClusterError, Kind, NodeEdit, Target, Write};
 use crate::events::Events;
 use crate::requeue::Backoff;
-use crate::state::{Deletion, LaunchProgress, News, NodeRecord, Notes, State};
+use crate::state::{Deletion, Dirty, LaunchProgress, LocalState, NodeRecord, State};
 use crate::{Metrics, Options};
 
+/// Wakes each loop.
 #[derive(Default)]
 pub(crate) struct Signals {
     pub(crate) claims: Notify,
@@ -111,22 +112,22 @@ impl Context {
     }
 
     /// Wakes the loops that have something to look at.
-    pub(crate) fn spread(&self, news: News) {
+    pub(crate) fn notify(&self, dirty: Dirty) {
         let signals = &self.signals;
-        for (is_news, signal) in [
-            (!news.claims.is_empty(), &signals.claims),
-            (news.provision, &signals.provision),
-            (news.provision, &signals.disruption),
-            (news.discovery, &signals.discovery),
-            (news.report, &signals.report),
-            (news.report || news.pools, &signals.pools),
-            (news.presence, &signals.presence),
+        for (is_changed, signal) in [
+            (!dirty.claims.is_empty(), &signals.claims),
+            (dirty.provision, &signals.provision),
+            (dirty.provision, &signals.disruption),
+            (dirty.discovery, &signals.discovery),
+            (dirty.report, &signals.report),
+            (dirty.report || dirty.pools, &signals.pools),
+            (dirty.presence, &signals.presence),
         ] {
-            if is_news {
+            if is_changed {
                 signal.notify_one();
             }
         }
-        self.woken_claims.lock().extend(news.claims);
+        self.woken_claims.lock().extend(dirty.claims);
     }
 
     /// Has every claim that `concerns` picks looked at again, and the pods and statuses too.
@@ -139,11 +140,11 @@ impl Context {
             .filter(|claim| concerns(claim))
             .map(ResourceExt::name_any)
             .collect();
-        self.spread(News {
+        self.notify(Dirty {
             claims,
             provision: true,
             report: true,
-            ..News::default()
+            ..Dirty::default()
         });
     }
 
@@ -152,8 +153,8 @@ impl Context {
     }
 
     /// Changes what this process knows of a claim, unless the claim is gone.
-    pub(crate) fn note(&self, claim: &NodeClaim, change: impl FnOnce(&mut Notes)) {
-        self.state().claims.notes(claim).map(change);
+    pub(crate) fn update_local(&self, claim: &NodeClaim, change: impl FnOnce(&mut LocalState)) {
+        self.state().claims.local_mut(claim).map(change);
     }
 
     /// Makes a transition in a claim's launch. `None` if the claim is gone.
@@ -163,14 +164,14 @@ impl Context {
         transition: impl FnOnce(&mut LaunchProgress) -> T,
     ) -> Option<T> {
         let mut state = self.state();
-        Some(transition(&mut state.claims.notes(claim)?.launch))
+        Some(transition(&mut state.claims.local_mut(claim)?.launch))
     }
 
     /// Writes, and takes the result into the state at once, ahead of the watch.
     pub(crate) async fn write(&self, write: Write<'_>) -> Result<(), ClusterError> {
         let stored = self.cluster.write(write).await?;
-        let news = self.state().absorb(stored, self.now());
-        self.spread(news);
+        let dirty = self.state().apply_reply(stored, self.now());
+        self.notify(dirty);
         Ok(())
     }
 
@@ -178,8 +179,8 @@ impl Context {
     pub(crate) async fn create_claim(&self, claim: &NodeClaim) -> Result<(), ClusterError> {
         let stored = self.cluster.create_claim(claim).await?;
         self.metrics.claim_created(claim);
-        let news = self.state().apply(Change::Applied(stored), self.now());
-        self.spread(news);
+        let dirty = self.state().apply(Change::Applied(stored), self.now());
+        self.notify(dirty);
         Ok(())
     }
 
@@ -228,7 +229,7 @@ impl Context {
             .await
     }
 
-    /// Deletes an object. One that is gone, or replaced by a namesake, counts as deleted.
+    /// Deletes an object. One that is gone, or replaced by another of its name, counts as deleted.
     pub(crate) async fn delete(&self, target: &Target) -> Result<(), ClusterError> {
         match self.cluster.delete(target).await {
             Err(ClusterError::NotFound | ClusterError::Conflict) => Ok(()),
@@ -237,14 +238,14 @@ impl Context {
     }
 
     /// Deletes a claim that will not give a working node, so that its pods are planned again.
-    pub(crate) async fn give_up(
+    pub(crate) async fn delete_failed_claim(
         &self,
         claim: &NodeClaim,
         reason: &'static str,
         message: &str,
     ) -> Result<(), ClusterError> {
         self.delete(&target(claim)).await?;
-        self.note(claim, |notes| notes.deletion = Some(Deletion::Accepted));
+        self.update_local(claim, |local| local.deletion = Some(Deletion::Accepted));
         tracing::warn!("NodeClaim {} is deleted: {message}", claim.name_any());
         self.events.warn(target(claim), reason, message);
         self.metrics.claim_disrupted(claim, reason);
@@ -253,22 +254,22 @@ impl Context {
 
     /// Deletes a working claim by choice. From this call on it counts against its pool's budgets,
     /// and if the request fails, it is repeated.
-    pub(crate) async fn end(
+    pub(crate) async fn disrupt(
         &self,
         claim: &NodeClaim,
         reason: &'static str,
         message: &str,
     ) -> Result<(), ClusterError> {
-        self.note(claim, |notes| {
-            notes.deletion.get_or_insert(Deletion::Decided);
+        self.update_local(claim, |local| {
+            local.deletion.get_or_insert(Deletion::Decided);
         });
         tracing::info!("NodeClaim {} is deleted: {message}", claim.name_any());
-        self.events.note(target(claim), reason, message);
+        self.events.normal(target(claim), reason, message);
         self.metrics.claim_disrupted(claim, reason);
         let deleted = self.delete(&target(claim)).await;
-        self.spread(News {
+        self.notify(Dirty {
             claims: vec![claim.name_any()],
-            ..News::default()
+            ..Dirty::default()
         });
         deleted
     }

@@ -27,15 +27,15 @@ pub async fn control(
         biased;
         () = follow(&context) => Ok(()),
         () = context.events.send(&*context.cluster) => Ok(()),
-        result = act_unless_rivalled(&context, &stop) => result,
+        result = act_unless_karpenter_runs(&context, &stop) => result,
     }
 }
 
 async fn follow(context: &Context) {
     let mut changes = context.cluster.watch();
     while let Some(change) = changes.next().await {
-        let news = context.state().apply(change, context.now());
-        context.spread(news);
+        let dirty = context.state().apply(change, context.now());
+        context.notify(dirty);
     }
 }
 
@@ -44,15 +44,18 @@ async fn karpenter(context: &Context, running: bool) -> Option<String> {
     loop {
         {
             let state = context.state();
-            if state.is_synced() && state.rivals.is_empty() != running {
-                return state.rivals.first().map(ToString::to_string);
+            if state.is_synced() && state.karpenter_deployments.is_empty() != running {
+                return state.karpenter_deployments.first().map(ToString::to_string);
             }
         }
         context.signals.presence.notified().await;
     }
 }
 
-async fn act_unless_rivalled(context: &Context, stop: &CancellationToken) -> Result<(), Error> {
+async fn act_unless_karpenter_runs(
+    context: &Context,
+    stop: &CancellationToken,
+) -> Result<(), Error> {
     let synced = async {
         while !context.state().is_synced() {
             context.signals.presence.notified().await;
@@ -63,16 +66,16 @@ async fn act_unless_rivalled(context: &Context, stop: &CancellationToken) -> Res
     }
     context.metrics.set_synced();
     loop {
-        let rival = tokio::select! {
+        let deployment = tokio::select! {
             biased;
-            rival = karpenter(context, true) => rival.unwrap_or_default(),
+            deployment = karpenter(context, true) => deployment.unwrap_or_default(),
             result = Box::pin(act(context, stop)) => return result,
         };
         if context.options.only_run.is_some() {
-            return Err(Error::KarpenterRunning(rival));
+            return Err(Error::KarpenterRunning(deployment));
         }
         tracing::warn!(
-            "Karpenter is running (Deployment {rival}); doing nothing until it has no replicas"
+            "Karpenter is running (Deployment {deployment}); doing nothing until it has no replicas"
         );
         context.metrics.set_acting(false);
         if stop

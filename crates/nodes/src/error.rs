@@ -58,7 +58,7 @@ pub enum Error {
 
 /// A step that failed, and is tried again later.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Setback {
+pub(crate) enum RetryableError {
     #[error(transparent)]
     Cluster(#[from] ClusterError),
     #[error(transparent)]

@@ -28,7 +28,7 @@ pub(crate) struct Events {
 }
 
 impl Events {
-    pub(crate) fn note(&self, target: Target, reason: &'static str, message: impl Into<String>) {
+    pub(crate) fn normal(&self, target: Target, reason: &'static str, message: impl Into<String>) {
         self.push(Event {
             target,
             warning: false,

@@ -15,7 +15,7 @@ pub(crate) fn network(state: &State) -> Option<&Network> {
     let unknown = |record: &ClaimRecord| {
         record.instance_id().is_some()
             && record.launch.is_none()
-            && !record.notes.looked_up
+            && !record.local.looked_up
             && !record.is_deleting()
     };
     state
@@ -46,7 +46,7 @@ fn left_after<'a>(
     let mut holds = Vec::new();
     for record in claims {
         let mut reservation = record.reservation.clone().unwrap_or_default();
-        if let Some(admitted) = record.notes.launch.admitted() {
+        if let Some(admitted) = record.local.launch.admitted() {
             reservation.cover(admitted);
         }
         let taken = record.instance_id().and_then(|id| network.taken.get(id));
@@ -62,7 +62,7 @@ fn left_after<'a>(
         }));
     }
     let reported = network.subnets.iter().map(|subnet| Subnet {
-        free: if state.outages.is_full(&subnet.id) {
+        free: if state.unavailable.is_full(&subnet.id) {
             0
         } else {
             subnet.free
@@ -74,9 +74,9 @@ fn left_after<'a>(
 
 /// What one claim may reserve in each subnet.
 #[derive(Debug, Default)]
-pub(crate) struct Room(pub(crate) BTreeMap<String, Reserved>);
+pub(crate) struct AvailableAddresses(pub(crate) BTreeMap<String, Reserved>);
 
-impl Room {
+impl AvailableAddresses {
     /// A claim may have what no other claim has reserved. If plans have promised more than there is,
     /// as two at once may, it still gets what its own plan reserved, provided that no launch has
     /// taken that: so the first to launch win, instead of all blocking each other.
@@ -92,7 +92,7 @@ impl Room {
             .filter(|other| other.claim.metadata.name != own.claim.metadata.name);
         let is_firm = |other: &&ClaimRecord| {
             other.launch.is_some()
-                || other.notes.launch.admitted().is_some()
+                || other.local.launch.admitted().is_some()
                 || other.instance_id().is_some()
         };
         let after_launches = left_after(others.clone().filter(is_firm), state, network, margin);

@@ -59,7 +59,7 @@ pub struct Options {
     pub min_saving: f64,
     /// How long a node that has received moved pods is left alone.
     pub move_cooldown: Duration,
-    /// How long the pods must have been still before moves are decided, and how long a node is
+    /// How long the pods must have been still before disruptions are decided, and how long a node is
     /// marked before it is drained.
     pub settle_time: Duration,
     /// How long a Node may stay not Ready before its machine is replaced.

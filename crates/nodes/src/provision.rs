@@ -22,7 +22,7 @@ const CREATE_ATTEMPTS: u32 = 3;
 const POOL_NAME_CHARACTERS: usize = 56;
 
 /// The planner's input, and what is needed to act on its answer.
-pub(crate) struct Problem {
+pub(crate) struct PlanningInput {
     pub(crate) input: Input,
     /// The pods of each of the input's groups.
     members: Vec<Vec<Target>>,
@@ -35,7 +35,7 @@ pub(crate) struct Problem {
 
 pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
     loop {
-        let expiry = context.state().outages.next_expiry();
+        let expiry = context.state().unavailable.next_expiry();
         let interval = context.options.refresh_interval;
         wait(
             &context.signals.provision,
@@ -44,21 +44,21 @@ pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
         .await;
         let is_wanted = {
             let mut state = context.state();
-            state.outages.expire(context.now());
-            homeless(&state).next().is_some()
+            state.unavailable.expire(context.now());
+            pods_needing_nodes(&state).next().is_some()
         };
         if !is_wanted {
             context.metrics.set_pods(0, 0);
             // Pods change all the time, and looking costs a pass over the claims.
             tokio::time::sleep(context.options.batch_idle / 20).await;
-        } else if gather(context, stop).await {
+        } else if wait_for_batch(context, stop).await {
             Box::pin(provision(context)).await;
         }
     }
 }
 
 /// Waits until no new pod has come for a while. Returns whether to go on.
-async fn gather(context: &Context, stop: &CancellationToken) -> bool {
+async fn wait_for_batch(context: &Context, stop: &CancellationToken) -> bool {
     let (opened, options) = (context.now(), &context.options);
     let mut quiet_since = opened;
     loop {
@@ -76,7 +76,7 @@ async fn gather(context: &Context, stop: &CancellationToken) -> bool {
 }
 
 /// The pods that wait for a node, and those that are about to lose theirs.
-fn homeless(state: &State) -> impl Iterator<Item = (&Key, &PodRecord)> {
+fn pods_needing_nodes(state: &State) -> impl Iterator<Item = (&Key, &PodRecord)> {
     let leaving = state.claims.iter().filter(|record| record.is_deleting());
     let nodes = leaving
         .filter_map(|record| record.claim.provider_id())
@@ -100,18 +100,18 @@ fn is_displaced(pod: &PodRecord) -> bool {
     pod.is_movable() && pod.has_controller && !pod.stays_during_drain()
 }
 
-impl Problem {
+impl PlanningInput {
     /// `None` until the subnets and the catalogue are known.
     pub(crate) fn of(state: &State, margin: u32) -> Option<Self> {
         let (network, catalogue) = (ledger::network(state)?, state.catalogue.clone()?);
-        let mut problem = Self {
+        let mut planning = Self {
             input: Input {
                 catalogue: Arc::clone(&catalogue),
                 pods: Vec::new(),
                 daemon_sets: state.daemon_sets(),
                 nodes: Vec::new(),
                 pools: Vec::new(),
-                blocked: state.outages.blocked(),
+                blocked: state.unavailable.blocked(),
                 subnets: Vec::new(),
                 zones: Vec::new(),
                 cni: network.cni.clone(),
@@ -124,10 +124,10 @@ impl Problem {
             unready: Vec::new(),
             is_provisional: false,
         };
-        problem.add_pods(state);
-        problem.add_pools(state);
+        planning.add_pods(state);
+        planning.add_pools(state);
         let subnets = ledger::subnets(state, network, margin);
-        problem.input.subnets = subnets
+        planning.input.subnets = subnets
             .iter()
             .filter(|subnet| network.watched.contains(&subnet.id))
             .map(davit_api::inventory::SubnetRecord::for_planner)
@@ -146,22 +146,22 @@ impl Problem {
         };
         let nodes = state.nodes.iter().map(|node| &node.facts);
         let claims = state.claims.iter().filter(|record| {
-            record.notes.deletion != Some(Deletion::Accepted) || record.is_deleting()
+            record.local.deletion != Some(Deletion::Accepted) || record.is_deleting()
         });
         // kube-scheduler fills nodes whatever their subnets have left, so that is no constraint here.
-        problem.input.nodes = convert::planner_nodes(
+        planning.input.nodes = convert::planner_nodes(
             nodes,
             claims.map(|record| &*record.claim),
             pods_on,
             &catalogue,
             &[],
         );
-        Some(problem)
+        Some(planning)
     }
 
     fn add_pods(&mut self, state: &State) {
         let mut positions = HashMap::new();
-        for (key, pod) in homeless(state) {
+        for (key, pod) in pods_needing_nodes(state) {
             let mut shape = Arc::clone(&pod.group.pod);
             let affinity = state.storage.affinity(&key.namespace, &pod.volumes);
             if !affinity.is_empty() {
@@ -188,7 +188,7 @@ impl Problem {
             .filter(|(_, pool)| pool.metadata.deletion_timestamp.is_none())
         {
             match state.planner_pool(pool) {
-                Ok(_) if state.outages.is_paused(name) => self.is_provisional = true,
+                Ok(_) if state.unavailable.is_paused(name) => self.is_provisional = true,
                 Ok(converted) => {
                     self.input.pools.push(converted);
                     self.pools.push(Arc::clone(pool));
@@ -203,39 +203,39 @@ impl Problem {
 }
 
 async fn provision(context: &Context) {
-    let problem = {
+    let planning = {
         let mut state = context.state();
         state.learn();
         state.pods.drop_unused_shapes();
-        Problem::of(&state, context.options.address_margin)
+        PlanningInput::of(&state, context.options.address_margin)
     };
-    let Some(problem) = problem.filter(|problem| !problem.members.is_empty()) else {
+    let Some(planning) = planning.filter(|planning| !planning.members.is_empty()) else {
         return;
     };
     let started = Instant::now();
-    let plan = match capacity::plan(&problem.input) {
+    let plan = match capacity::plan(&planning.input) {
         Ok(plan) => plan,
         Err(error) => return tracing::warn!("cannot plan: {error}"),
     };
     context.metrics.planned(started.elapsed());
-    let waiting = problem.input.pods.iter().map(|group| group.count).sum();
+    let waiting = planning.input.pods.iter().map(|group| group.count).sum();
     context.metrics.set_pods(
         waiting,
         plan.unplaced.iter().map(|unplaced| unplaced.count).sum(),
     );
-    if !problem.is_provisional {
-        explain_unplaced(context, &problem, &plan);
+    if !planning.is_provisional {
+        explain_unplaced(context, &planning, &plan);
     }
 
     let now = context.now();
     let claims = plan.new_nodes.iter().enumerate().filter_map(|(at, node)| {
-        let pool = problem
+        let pool = planning
             .pools
             .iter()
             .find(|pool| pool.name_any() == node.pool)
             // A pool of a fixed size launches its own machines.
             .filter(|pool| pool.spec.replicas.is_none())?;
-        let mut claim = davit_api::node_claim(node, pool, &problem.input);
+        let mut claim = davit_api::node_claim(node, pool, &planning.input);
         name_claim(
             &mut claim,
             &node.pool,
@@ -244,13 +244,14 @@ async fn provision(context: &Context) {
         Some(claim)
     });
     let claims: Vec<_> = claims.collect();
-    drop((problem, plan));
+    drop((planning, plan));
     futures::stream::iter(claims)
         .for_each_concurrent(CONCURRENT_CREATES, |claim| create(context, claim))
         .await;
 }
 
-/// Names a claim after its pool. `occasion` is anything that no other claim is made with.
+/// Names a claim after its pool. The suffix is a digest of `occasion`, which must differ for each
+/// claim.
 pub(crate) fn name_claim(claim: &mut NodeClaim, pool: &str, occasion: &impl serde::Serialize) {
     let stem: String = pool.chars().take(POOL_NAME_CHARACTERS).collect();
     let suffix = davit_api::digest(occasion);
@@ -258,26 +259,31 @@ pub(crate) fn name_claim(claim: &mut NodeClaim, pool: &str, occasion: &impl serd
     claim.metadata.generate_name = None;
 }
 
-/// The pods of a group are alike, so those that are told are simply the last.
-fn explain_unplaced(context: &Context, problem: &Problem, plan: &Plan) {
-    let mut untold: Vec<_> = problem
+/// Gives the pods that have no place an event. The pods of a group are alike, so it goes to the
+/// last ones.
+fn explain_unplaced(context: &Context, planning: &PlanningInput, plan: &Plan) {
+    let mut without_event: Vec<_> = planning
         .members
         .iter()
         .map(|members| members.iter().rev())
         .collect();
-    let outage = context.state().outages.latest_cause().map(str::to_owned);
+    let unavailable_cause = context
+        .state()
+        .unavailable
+        .latest_cause()
+        .map(str::to_owned);
     for unplaced in &plan.unplaced {
         let mut parts = vec![unplaced.reason.as_str()];
         match unplaced.cause {
-            Cause::Unavailable => parts.extend(outage.as_deref()),
-            _ if problem.unready.is_empty() => parts.push(&unplaced.fix),
-            _ => parts.extend(problem.unready.iter().map(String::as_str)),
+            Cause::Unavailable => parts.extend(unavailable_cause.as_deref()),
+            _ if planning.unready.is_empty() => parts.push(&unplaced.fix),
+            _ => parts.extend(planning.unready.iter().map(String::as_str)),
         }
         parts.retain(|part| !part.is_empty());
         let message = format!("no node can be launched for this pod: {}", parts.join("; "));
         let pods = unplaced
             .group
-            .and_then(|group| untold.get_mut(group))
+            .and_then(|group| without_event.get_mut(group))
             .into_iter()
             .flatten();
         for pod in pods.take(unplaced.count as usize) {

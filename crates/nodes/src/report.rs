@@ -13,44 +13,44 @@ use kube::ResourceExt;
 
 use crate::cluster::{ClusterError, Write};
 use crate::context::Context;
-use crate::error::Setback;
+use crate::error::RetryableError;
 use crate::ledger;
 use crate::state::{State, Unready};
 
 /// The least time between two reports.
-const REST: Duration = Duration::from_secs(1);
+const MIN_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What was last published, so that a steady cluster causes no write.
 #[derive(Default)]
-struct Told {
+struct LastPublished {
     subnets: Option<Subnets>,
     prices: Option<(Arc<Catalogue>, BTreeMap<String, LearnedAllocatable>)>,
 }
 
 pub(crate) async fn run(context: &Context) {
-    let (mut told, mut failures) = (Told::default(), 0);
+    let (mut last, mut failures) = (LastPublished::default(), 0);
     loop {
         // The inventory comes first: whoever sees a pool become Ready will want to plan with it.
-        let published = publish(context, &mut told).await;
+        let published = publish(context, &mut last).await;
         let recorded = record_pools(context).await;
-        if let Err(setback) = published.and(recorded) {
+        if let Err(error) = published.and(recorded) {
             failures += 1;
             if !matches!(
-                setback,
-                Setback::Cluster(ClusterError::Conflict | ClusterError::NotFound)
+                error,
+                RetryableError::Cluster(ClusterError::Conflict | ClusterError::NotFound)
             ) {
-                tracing::warn!("cannot report to the cluster: {setback}");
+                tracing::warn!("cannot report to the cluster: {error}");
             }
             tokio::time::sleep(context.backoff(failures)).await;
         } else {
             failures = 0;
-            tokio::time::sleep(context.poll_interval(REST)).await;
+            tokio::time::sleep(context.poll_interval(MIN_INTERVAL)).await;
             context.signals.report.notified().await;
         }
     }
 }
 
-async fn publish(context: &Context, told: &mut Told) -> Result<(), Setback> {
+async fn publish(context: &Context, last: &mut LastPublished) -> Result<(), RetryableError> {
     let (subnets, prices) = {
         let mut state = context.state();
         state.learn();
@@ -69,21 +69,21 @@ async fn publish(context: &Context, told: &mut Told) -> Result<(), Setback> {
         )
     };
     if let Some((catalogue, learned)) = prices
-        && told
+        && last
             .prices
             .as_ref()
-            .is_none_or(|told| !Arc::ptr_eq(&told.0, &catalogue) || told.1 != learned)
+            .is_none_or(|last| !Arc::ptr_eq(&last.0, &catalogue) || last.1 != learned)
     {
         let prices = Prices {
             learned: learned.clone(),
             ..Prices::of(&catalogue, &context.account()?.region)
         };
         context.cluster.publish(&prices.to_config_map()).await?;
-        told.prices = Some((catalogue, learned));
+        last.prices = Some((catalogue, learned));
     }
-    if let Some(subnets) = subnets.filter(|subnets| told.subnets.as_ref() != Some(subnets)) {
+    if let Some(subnets) = subnets.filter(|subnets| last.subnets.as_ref() != Some(subnets)) {
         context.cluster.publish(&subnets.to_config_map()).await?;
-        told.subnets = Some(subnets);
+        last.subnets = Some(subnets);
     }
     Ok(())
 }
@@ -123,7 +123,7 @@ fn measure(context: &Context, state: &State, subnets: Option<&Subnets>) {
     }
 }
 
-async fn record_pools(context: &Context) -> Result<(), Setback> {
+async fn record_pools(context: &Context) -> Result<(), RetryableError> {
     let changes: Vec<_> = {
         let state = context.state();
         let statuses = state

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 /// When a claim is looked at again, besides when it or its Node changes.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Next {
+pub(crate) enum Requeue {
     OnChange,
     At(Timestamp),
 }
@@ -20,9 +20,9 @@ pub(crate) struct Backoff {
 }
 
 impl Backoff {
-    /// Jitter adds up to as much again.
-    const SHORTEST: Duration = Duration::from_millis(250);
-    const LONGEST: Duration = Duration::from_secs(15);
+    /// Jitter adds up to as much again, so the means are half a second and half a minute.
+    const SHORTEST: Duration = Duration::from_millis(333);
+    const LONGEST: Duration = Duration::from_secs(20);
 
     /// The jitter follows from the replica's identity, so replicas differ and a simulation repeats.
     pub(crate) fn new(identity: &str) -> Self {
@@ -32,7 +32,7 @@ impl Backoff {
         }
     }
 
-    /// The pause after so many failures in a row: at most half a second at first, and at most half
+    /// The pause after so many failures in a row: about half a second at first, and about half
     /// a minute in the end.
     pub(crate) fn after(&self, failures: u32) -> Duration {
         let mut pauses = ExponentialBuilder::new()
@@ -59,8 +59,8 @@ mod tests {
             [1, 3, 1000, 1000].map(|failures| backoff.after(failures).as_millis())
         };
         let [first, third, late, later] = pauses("a");
-        assert!((250..=500).contains(&first) && (1000..=2000).contains(&third));
-        assert!((15_000..=30_000).contains(&late) && late != later);
+        assert!((333..=666).contains(&first) && (1332..=2664).contains(&third));
+        assert!((20_000..=40_000).contains(&late) && late != later);
         assert_eq!(pauses("a"), pauses("a"));
         assert_ne!(pauses("a"), pauses("b"));
     }

@@ -1,7 +1,7 @@
 //! Finds instances without a claim, and claims without an instance.
 //!
-//! It acts only on whole lists, only on instances that carry this cluster's own identity, and never
-//! on a machine whose Node is Ready.
+//! It acts only on complete lists, only on instances that carry this cluster's own identity, and
+//! never on a machine whose Node is Ready.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use davit_cloud::{ErrorKind, Filter, Instance, InstanceState};
 use jiff::Timestamp;
 
 use crate::context::Context;
-use crate::error::Setback;
+use crate::error::RetryableError;
 use crate::lifecycle::release_node;
 use crate::state::{ClaimRecord, State};
 
@@ -31,15 +31,15 @@ pub(crate) async fn run(context: &Context) {
                 .cluster
                 .release_expired_holds()
                 .await
-                .map_err(Setback::from),
+                .map_err(RetryableError::from),
         ];
-        for setback in outcomes.into_iter().filter_map(Result::err) {
-            tracing::warn!("the sweep is put off: {setback}");
+        for error in outcomes.into_iter().filter_map(Result::err) {
+            tracing::warn!("the sweep is put off: {error}");
         }
     }
 }
 
-async fn instances(context: &Context) -> Result<(), Setback> {
+async fn instances(context: &Context) -> Result<(), RetryableError> {
     let account = context.account()?;
     let visible_by = context.now() - context.options.read_lag;
     let mut listed = context
@@ -71,7 +71,7 @@ async fn instances(context: &Context) -> Result<(), Setback> {
 
     for (id, claim) in lost.iter().filter(|(id, _)| unseen.contains(id)) {
         context
-            .give_up(
+            .delete_failed_claim(
                 claim,
                 "InstanceLost",
                 &format!("its instance {id} has ended"),
@@ -102,7 +102,7 @@ fn is_live(instance: &Instance) -> bool {
 /// A claim accounts for the instance that it names. Until it names one, it accounts for all that
 /// carry its UID.
 fn leaked(state: &State, listed: &[Instance], visible_by: Timestamp) -> Vec<Instance> {
-    if !state.is_whole() {
+    if !state.is_complete() {
         return Vec::new();
     }
     let named: BTreeSet<_> = state
@@ -138,7 +138,7 @@ fn lost(
     let lost = state
         .claims
         .iter()
-        .filter(|_| state.is_whole())
+        .filter(|_| state.is_complete())
         .filter_map(|record| {
             let id = record.instance_id().filter(|id| !live.contains(*id))?;
             let is_lost = !record.is_deleting()
@@ -151,14 +151,14 @@ fn lost(
 }
 
 /// Lets go of deleted Nodes whose claim is no more.
-async fn orphaned_nodes(context: &Context) -> Result<(), Setback> {
+async fn orphaned_nodes(context: &Context) -> Result<(), RetryableError> {
     let orphans: Vec<_> = {
         let state = context.state();
         let held = state
             .nodes
             .iter()
             .filter(|node| node.facts.deleting && node.has_finalizer(finalizer::TERMINATION));
-        held.filter(|node| state.is_whole() && state.owner_of(node).is_none())
+        held.filter(|node| state.is_complete() && state.owner_of(node).is_none())
             .cloned()
             .collect()
     };
@@ -168,7 +168,7 @@ async fn orphaned_nodes(context: &Context) -> Result<(), Setback> {
     Ok(())
 }
 
-async fn templates(context: &Context) -> Result<(), Setback> {
+async fn templates(context: &Context) -> Result<(), RetryableError> {
     let account = context.account()?;
     let filters = [Filter::tag(tag::CLUSTER_UID, &account.cluster_uid)];
     let listed = context

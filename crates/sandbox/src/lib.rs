@@ -21,10 +21,10 @@ mod api;
 mod control_plane;
 mod controller;
 mod error;
-mod guest;
 mod manifests;
 mod simulated;
 mod start;
+mod user_command;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -43,7 +43,7 @@ use control_plane::User;
 use start::Running;
 
 /// How long one step of the start may take, on a machine that is busy with much else.
-const PATIENCE: Duration = Duration::from_secs(300);
+const STEP_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// What a sandbox holds. The default is an empty cluster.
 #[derive(Clone, Debug, Default)]

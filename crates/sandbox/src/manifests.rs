@@ -6,7 +6,7 @@ use davit_kube::path::root;
 use serde_json::{Value, json};
 
 use crate::api::{Api, Verb, items};
-use crate::{Error, PATIENCE};
+use crate::{Error, STEP_TIMEOUT};
 
 /// Applies the objects in order, with their namespaces, and waits until CRDs among them are served.
 pub(crate) async fn apply(api: &Api, objects: &[Value]) -> Result<(), Error> {
@@ -97,7 +97,9 @@ async fn await_served(api: &Api, definitions: &mut Vec<&Value>) -> Result<(), Er
                 }
             };
             let late = |_| Error::TimedOut(format!("the CRD of {kind}"));
-            tokio::time::timeout(PATIENCE, served).await.map_err(late)?;
+            tokio::time::timeout(STEP_TIMEOUT, served)
+                .await
+                .map_err(late)?;
         }
     }
     Ok(())

@@ -14,7 +14,7 @@ use crate::api::{Api, items};
 use crate::control_plane::{ControlPlane, EGRESS_SOCKET, SIMULATOR, User};
 use crate::controller::{self, Controller};
 use crate::simulated::{Region, Simulation, default_class};
-use crate::{Error, Options, PATIENCE, manifests};
+use crate::{Error, Options, STEP_TIMEOUT, manifests};
 
 const POLL: Duration = Duration::from_millis(100);
 const POLL_TIMEOUT: Duration = Duration::from_secs(20);
@@ -128,7 +128,7 @@ impl Running {
                 return Ok(answer);
             }
             self.check()?;
-            if began.elapsed() > PATIENCE {
+            if began.elapsed() > STEP_TIMEOUT {
                 return Err(Error::TimedOut(what.into()));
             }
             sleep(POLL).await;

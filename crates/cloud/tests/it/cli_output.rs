@@ -20,7 +20,7 @@ fn every_way_of_saving_the_output_gives_the_same_subnets() {
     );
     let ipv6_only = r#"{"SubnetId": "subnet-6", "AvailabilityZone": "us-east-1a", "AvailableIpAddressCount": 0, "Ipv6Native": true}"#;
     for text in [
-        format!("\u{feff}{}", reply(SUBNET).replace('\n', "\r\n")),
+        reply(SUBNET).replace('\n', "\r\n"),
         format!("[{SUBNET}]"),
         format!("{}\n{}", reply(SUBNET), reply(SUBNET)),
         reply(&format!("{SUBNET},{ipv6_only}")),

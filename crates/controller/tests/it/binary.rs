@@ -68,12 +68,12 @@ fn a_spot_warning_in_the_queue_ends_its_instance() {
 fn a_controller_killed_after_create_fleet_adopts_the_instance() {
     let cluster = cluster();
     HOLD_NEXT_FLEET.store(true, Ordering::SeqCst);
-    let mut doomed = cluster.replica("restarted", CLUSTER, &[]);
+    let mut killed = cluster.replica("restarted", CLUSTER, &[]);
     cluster.add_pod("survivor");
-    doomed.until("CreateFleet", || {
+    killed.until("CreateFleet", || {
         (!HOLD_NEXT_FLEET.load(Ordering::SeqCst)).then_some(())
     });
-    drop(doomed);
+    drop(killed);
     let orphans = live_instances();
     assert_eq!(
         cluster.get(CLAIMS)["items"][0]["status"]["providerID"],

@@ -161,6 +161,7 @@ impl Cluster {
         let command = self
             .command(CONTROLLER)
             .args(args)
+            .args(["--batch-idle=100ms", "--max-poll-interval=500ms"])
             .args(more)
             .env("KUBECONFIG", self.sandbox.kubeconfig_for(ACCOUNT).unwrap());
         self.spawn(command)

@@ -3,7 +3,9 @@
 use clap::{Args, Subcommand, ValueEnum};
 use davit_capacity::{CPU, MEMORY, PODS};
 use davit_nodes::Options;
-use davit_nodes::survey::{Explanation, Fate, MoveReport, NodeReport, Snapshot, Survey};
+use davit_nodes::inspect::{
+    DisruptionReport, Explanation, Inspector, NodeOutcome, NodeReport, NodesReport,
+};
 use jiff::Timestamp;
 
 use super::plan::outline::{Cell, Outline, Row, Table, counted, per_hour_and_month};
@@ -45,16 +47,16 @@ pub(super) fn run(flags: &Flags, globals: &Globals) -> Outcome {
     let cluster = project
         .clusters()
         .connect(project.settings().load.kube_context.as_deref())?;
-    let snapshot = cluster
+    let inspector = cluster
         .runtime
-        .block_on(Snapshot::read(cluster.client.clone()))?;
+        .block_on(Inspector::read(cluster.client.clone()))?;
     let (outline, json) = match &flags.question {
         None => {
-            let survey = snapshot.survey(flags.min_saving, Timestamp::now())?;
-            (listing(&survey), serde_json::to_string_pretty(&survey)?)
+            let report = inspector.report(flags.min_saving, Timestamp::now())?;
+            (listing(&report), serde_json::to_string_pretty(&report)?)
         }
         Some(Question::Why { name }) => {
-            let explanation = snapshot.explain(name, flags.min_saving, Timestamp::now())?;
+            let explanation = inspector.explain(name, flags.min_saving, Timestamp::now())?;
             (
                 answer(&explanation),
                 serde_json::to_string_pretty(&explanation)?,
@@ -68,17 +70,17 @@ pub(super) fn run(flags: &Flags, globals: &Globals) -> Outcome {
     Ok(Exit::Success)
 }
 
-fn listing(survey: &Survey) -> Outline {
-    let unpriced = survey
+fn listing(report: &NodesReport) -> Outline {
+    let unpriced = report
         .nodes
         .iter()
         .filter(|node| node.hourly_cost.is_none())
         .count();
-    let mut remarks = vec![match survey.hourly_saving.0 {
+    let mut remarks = vec![match report.hourly_saving.0 {
         0 => "Consolidation would save nothing.".to_owned(),
         _ => format!(
             "Consolidation would save {}.",
-            per_hour_and_month(survey.hourly_saving)
+            per_hour_and_month(report.hourly_saving)
         ),
     }];
     remarks.extend((unpriced > 0).then(|| {
@@ -87,21 +89,24 @@ fn listing(survey: &Survey) -> Outline {
             counted(unpriced, "node")
         )
     }));
-    remarks.push(format!("Prices: {}.", survey.price_source));
+    remarks.push(format!("Prices: {}.", report.price_source));
     let lists = [
-        ("Next moves", survey.moves.iter().map(summary).collect()),
-        ("Warnings", survey.warnings.clone()),
+        (
+            "Next moves",
+            report.disruptions.iter().map(summary).collect(),
+        ),
+        ("Warnings", report.warnings.clone()),
     ];
     Outline {
         fits: true,
         verdict: format!(
             "{}, at {}.",
-            counted(survey.nodes.len(), "node"),
-            per_hour_and_month(survey.hourly_cost)
+            counted(report.nodes.len(), "node"),
+            per_hour_and_month(report.hourly_cost)
         ),
         remarks,
-        tables: (!survey.nodes.is_empty())
-            .then(|| nodes(&survey.nodes))
+        tables: (!report.nodes.is_empty())
+            .then(|| nodes(&report.nodes))
             .into_iter()
             .collect(),
         lists: lists
@@ -114,20 +119,20 @@ fn listing(survey: &Survey) -> Outline {
 fn answer(
     Explanation {
         node,
-        way_out,
+        disruption,
         warnings,
         ..
     }: &Explanation,
 ) -> Outline {
-    let fate = match node.fate {
-        Fate::Kept => "is kept",
-        Fate::Due => "is due to go",
-        Fate::Leaving => "is leaving",
-        Fate::Draining => "is being drained",
+    let outcome = match node.outcome {
+        NodeOutcome::Kept => "is kept",
+        NodeOutcome::Due => "is due to go",
+        NodeOutcome::Leaving => "is leaving",
+        NodeOutcome::Draining => "is being drained",
     };
     let mut tables = vec![nodes(std::slice::from_ref(node))];
     tables.extend(
-        way_out
+        disruption
             .iter()
             .filter(|found| !found.pods.is_empty())
             .map(|found| pods(node, found)),
@@ -136,10 +141,12 @@ fn answer(
         .drift
         .iter()
         .map(|why| format!("It has drifted: {why}."));
-    let decided = way_out.iter().filter(|_| node.fate == Fate::Due);
+    let decided = disruption
+        .iter()
+        .filter(|_| node.outcome == NodeOutcome::Due);
     Outline {
         fits: true,
-        verdict: ui::one_line(&format!("{} {fate}: {}.", node.name, node.message)),
+        verdict: ui::one_line(&format!("{} {outcome}: {}.", node.name, node.message)),
         remarks: drift
             .chain(decided.map(|found| summary(found) + "."))
             .collect(),
@@ -176,7 +183,7 @@ fn nodes(nodes: &[NodeReport]) -> Table {
                 or_dash(node.addresses),
                 or_dash(node.reserved)
             )),
-            Cell::text(format!("{:?}", node.fate).to_lowercase() + ": " + node.cause),
+            Cell::text(format!("{:?}", node.outcome).to_lowercase() + ": " + node.cause),
         ],
         detail: Vec::new(),
     };
@@ -200,11 +207,11 @@ fn nodes(nodes: &[NodeReport]) -> Table {
     }
 }
 
-fn pods(node: &NodeReport, way_out: &MoveReport) -> Table {
-    let own = way_out.pods.iter().filter(|pod| pod.from == node.name);
+fn pods(node: &NodeReport, disruption: &DisruptionReport) -> Table {
+    let own = disruption.pods.iter().filter(|pod| pod.from == node.name);
     let rows = own.map(|pod| {
         let new = pod.to_new_node.map(|at| {
-            let new = &way_out.new_nodes[at];
+            let new = &disruption.new_nodes[at];
             let price = or_dash(new.hourly_cost);
             format!(
                 "new node {}: {} {} in {}, {price} an hour",
@@ -225,7 +232,7 @@ fn pods(node: &NodeReport, way_out: &MoveReport) -> Table {
         }
     });
     Table {
-        title: if node.fate == Fate::Kept {
+        title: if node.outcome == NodeOutcome::Kept {
             "If it went"
         } else {
             "Its pods"
@@ -236,7 +243,7 @@ fn pods(node: &NodeReport, way_out: &MoveReport) -> Table {
     }
 }
 
-fn summary(found: &MoveReport) -> String {
+fn summary(found: &DisruptionReport) -> String {
     let types: Vec<_> = found
         .new_nodes
         .iter()

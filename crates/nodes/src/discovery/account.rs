@@ -11,7 +11,7 @@ use super::catalogue;
 use crate::Error;
 use crate::cluster::ClusterError;
 use crate::context::Context;
-use crate::error::Setback;
+use crate::error::RetryableError;
 use crate::state::{State, instance_id};
 
 const START_ATTEMPTS: u32 = 10;
@@ -43,20 +43,20 @@ impl Account {
 }
 
 impl Context {
-    pub(crate) fn account(&self) -> Result<Arc<Account>, Setback> {
+    pub(crate) fn account(&self) -> Result<Arc<Account>, RetryableError> {
         self.state()
             .account
             .clone()
-            .ok_or_else(|| Setback::Unknown("the account".into()))
+            .ok_or_else(|| RetryableError::Unknown("the account".into()))
     }
 }
 
 /// Learns what the controller cannot act without, or refuses.
 pub(crate) async fn start(context: &Context) -> Result<(), Error> {
-    let uid = persist(context, || context.cluster.uid(), |_| true)
+    let uid = retry(context, || context.cluster.uid(), |_| true)
         .await
         .map_err(Error::ReadCluster)?;
-    let identity = persist(
+    let identity = retry(
         context,
         || {
             context
@@ -66,7 +66,7 @@ pub(crate) async fn start(context: &Context) -> Result<(), Error> {
         CloudError::is_retryable,
     );
     let identity = identity.await.map_err(Error::ReadAccount)?;
-    let cluster = match persist(context, || describe(context), CloudError::is_retryable).await {
+    let cluster = match retry(context, || describe(context), CloudError::is_retryable).await {
         Err(error) if error.kind == ErrorKind::NotFound && may_be_self_managed(context) => {
             tracing::info!("there is no EKS cluster of this name; only Custom classes can be used");
             self_managed(context, &identity)
@@ -90,7 +90,7 @@ pub(crate) async fn start(context: &Context) -> Result<(), Error> {
         cluster_uid: uid,
     };
     context.state().account = Some(Arc::new(account));
-    persist(
+    retry(
         context,
         || catalogue::refresh(context, true),
         CloudError::is_retryable,
@@ -98,7 +98,7 @@ pub(crate) async fn start(context: &Context) -> Result<(), Error> {
     .await
     .map_err(Error::ReadAccount)?;
 
-    match persist(
+    match retry(
         context,
         || context.cluster.published(Prices::NAME),
         |error| *error != ClusterError::NotFound,
@@ -141,14 +141,14 @@ pub(crate) async fn follow_account(context: &Context) -> Error {
     }
 }
 
-async fn persist<T, E: std::fmt::Display, F: Future<Output = Result<T, E>>>(
+async fn retry<T, E: std::fmt::Display, F: Future<Output = Result<T, E>>>(
     context: &Context,
     attempt: impl Fn() -> F,
-    may_pass: fn(&E) -> bool,
+    is_retryable: fn(&E) -> bool,
 ) -> Result<T, E> {
     for failures in 1..START_ATTEMPTS {
         match attempt().await {
-            Err(error) if may_pass(&error) => tracing::warn!("{error}; trying again"),
+            Err(error) if is_retryable(&error) => tracing::warn!("{error}; trying again"),
             result => return result,
         }
         tokio::time::sleep(context.backoff(failures)).await;
@@ -249,7 +249,7 @@ async fn check_nodes(context: &Context, identity: &Identity) -> Result<(), Error
     let second_look = may_be_new.then_some(context.options.read_lag);
     for pause in [Duration::ZERO].into_iter().chain(second_look) {
         tokio::time::sleep(pause).await;
-        let found = persist(
+        let found = retry(
             context,
             || context.aws.instances_by_id(&ids),
             CloudError::is_retryable,

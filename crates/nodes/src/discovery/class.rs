@@ -15,7 +15,7 @@ use kube::ResourceExt;
 
 use super::{Account, images, profile};
 use crate::context::Context;
-use crate::error::Setback;
+use crate::error::RetryableError;
 use crate::launch::check_user_data;
 
 const CONDITIONS: [&str; 5] = [
@@ -215,7 +215,10 @@ fn validate(class: &EC2NodeClass, account: &Account) -> Vec<String> {
     problems
 }
 
-pub(super) async fn resolve(context: &Context, class: &EC2NodeClass) -> Result<Resolved, Setback> {
+pub(super) async fn resolve(
+    context: &Context,
+    class: &EC2NodeClass,
+) -> Result<Resolved, RetryableError> {
     let account = context.account()?;
     let mut resolved = Resolved {
         uid: class.uid(),

@@ -20,10 +20,10 @@ pub(crate) use network::Network;
 
 use crate::cluster::{ClusterError, Write};
 use crate::context::{Context, wait};
-use crate::error::Setback;
+use crate::error::RetryableError;
 
 /// The least time between two passes.
-const REST: Duration = Duration::from_millis(250);
+const MIN_INTERVAL: Duration = Duration::from_millis(250);
 /// The least time between two reads of the subnets that were only asked for early.
 const RECOUNT_PAUSE: Duration = Duration::from_secs(5);
 
@@ -40,19 +40,19 @@ pub(crate) async fn follow_classes(context: &Context) {
         }
         let found = refresh(context, &mut stale).await;
         let recorded = record(context).await;
-        if let Err(setback) = found.and(recorded) {
+        if let Err(error) = found.and(recorded) {
             failures += 1;
             if !matches!(
-                setback,
-                Setback::Cluster(ClusterError::Conflict | ClusterError::NotFound)
+                error,
+                RetryableError::Cluster(ClusterError::Conflict | ClusterError::NotFound)
             ) {
-                tracing::warn!("cannot refresh the classes and subnets: {setback}");
+                tracing::warn!("cannot refresh the classes and subnets: {error}");
             }
             tokio::time::sleep(context.backoff(failures)).await;
             continue;
         }
         failures = 0;
-        tokio::time::sleep(REST).await;
+        tokio::time::sleep(MIN_INTERVAL).await;
         let put_off = context.state().recount;
         wait(
             &context.signals.discovery,
@@ -67,7 +67,7 @@ pub(crate) async fn follow_classes(context: &Context) {
 }
 
 /// A class comes into use together with the counts of its subnets, never before them.
-async fn refresh(context: &Context, stale: &mut BTreeSet<String>) -> Result<(), Setback> {
+async fn refresh(context: &Context, stale: &mut BTreeSet<String>) -> Result<(), RetryableError> {
     let due: Vec<_> = {
         let state = context.state();
         let is_due = |class: &&Arc<EC2NodeClass>| {
@@ -80,7 +80,7 @@ async fn refresh(context: &Context, stale: &mut BTreeSet<String>) -> Result<(), 
     for class in due {
         match class::resolve(context, &class).await {
             Ok(resolved) => drop(fresh.insert(class.name_any(), resolved)),
-            Err(setback) => outcome = Err(setback),
+            Err(error) => outcome = Err(error),
         }
     }
 
@@ -107,28 +107,31 @@ async fn refresh(context: &Context, stale: &mut BTreeSet<String>) -> Result<(), 
         });
         (wanted, is_due)
     };
-    if is_due && let Err(setback) = network::refresh(context, wanted).await {
+    if is_due && let Err(error) = network::refresh(context, wanted).await {
         let watched = context
             .state()
             .network
             .as_ref()
             .map(|network| network.watched.clone())
             .unwrap_or_default();
-        let is_blind = |resolved: &Resolved| {
+        let has_unread_subnet = |resolved: &Resolved| {
             resolved
                 .status
                 .subnets
                 .iter()
                 .any(|subnet| !watched.contains(&subnet.id))
         };
-        if matches!(&setback, Setback::Cloud(error) if !error.is_retryable()) {
-            for resolved in fresh.values_mut().filter(|resolved| is_blind(resolved)) {
-                resolved.fail(condition::SUBNETS_READY, "ReadFailed", setback.to_string());
+        if matches!(&error, RetryableError::Cloud(error) if !error.is_retryable()) {
+            for resolved in fresh
+                .values_mut()
+                .filter(|resolved| has_unread_subnet(resolved))
+            {
+                resolved.fail(condition::SUBNETS_READY, "ReadFailed", error.to_string());
             }
         } else {
-            fresh.retain(|_, resolved| !is_blind(resolved));
+            fresh.retain(|_, resolved| !has_unread_subnet(resolved));
         }
-        outcome = Err(setback);
+        outcome = Err(error);
     }
 
     let changed = !fresh.is_empty();
@@ -148,7 +151,7 @@ async fn refresh(context: &Context, stale: &mut BTreeSet<String>) -> Result<(), 
 }
 
 /// Writes what was found into the classes, and lets deleted ones go.
-async fn record(context: &Context) -> Result<(), Setback> {
+async fn record(context: &Context) -> Result<(), RetryableError> {
     let names: Vec<_> = context.state().classes.keys().cloned().collect();
     let mut outcome = Ok(());
     for name in names {
@@ -157,7 +160,7 @@ async fn record(context: &Context) -> Result<(), Setback> {
     outcome
 }
 
-async fn record_class(context: &Context, name: &str) -> Result<(), Setback> {
+async fn record_class(context: &Context, name: &str) -> Result<(), RetryableError> {
     let current = || context.state().classes.get(name).cloned();
     let Some(class) = current() else {
         return Ok(());

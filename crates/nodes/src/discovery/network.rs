@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use crate::aws::FILTER_VALUES;
 use crate::context::Context;
-use crate::error::Setback;
+use crate::error::RetryableError;
 use crate::state::State;
 
 /// AWS keeps this many addresses of every subnet.
@@ -75,7 +75,10 @@ impl Network {
     }
 }
 
-pub(super) async fn refresh(context: &Context, watched: BTreeSet<String>) -> Result<(), Setback> {
+pub(super) async fn refresh(
+    context: &Context,
+    watched: BTreeSet<String>,
+) -> Result<(), RetryableError> {
     context.state().recount = false;
     let network = read(context, watched)
         .await
@@ -83,7 +86,7 @@ pub(super) async fn refresh(context: &Context, watched: BTreeSet<String>) -> Res
     let has_new_settings = {
         let mut state = context.state();
         state
-            .outages
+            .unavailable
             .trust_counts_until(network.read_at - context.options.read_lag);
         let cni = network.cni.clone();
         state
@@ -97,7 +100,7 @@ pub(super) async fn refresh(context: &Context, watched: BTreeSet<String>) -> Res
 
 /// Interfaces are read before counts, so that an address taken in between is counted twice rather
 /// than missed.
-async fn read(context: &Context, mut watched: BTreeSet<String>) -> Result<Network, Setback> {
+async fn read(context: &Context, mut watched: BTreeSet<String>) -> Result<Network, RetryableError> {
     let (aws, read_at) = (&context.aws, context.now());
     let (networking, errors) = context.state().networking();
     for error in errors {

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 
 use super::Account;
 use crate::context::Context;
-use crate::error::Setback;
+use crate::error::RetryableError;
 
 /// The name of the profile that is made for the class's role, and the role without its path.
 ///
@@ -79,7 +79,7 @@ pub(super) async fn ensure(
 }
 
 /// Deletes the profile that was made for the class's role, if there is one.
-pub(super) async fn delete(context: &Context, class: &EC2NodeClass) -> Result<(), Setback> {
+pub(super) async fn delete(context: &Context, class: &EC2NodeClass) -> Result<(), RetryableError> {
     let Some((name, role)) = managed(class, &*context.account()?) else {
         return Ok(());
     };

@@ -9,15 +9,15 @@ use crate::state::{ClaimRecord, State, pool_of};
 
 /// A pool's nodes that have ever been able to take pods.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Census {
+pub(super) struct PoolCounts {
     pub(super) size: usize,
     /// Those that are being deleted or are not Ready, for whatever reason.
     pub(super) disrupted: usize,
     /// Those that are being deleted.
-    pub(super) ending: usize,
+    pub(super) terminating: usize,
 }
 
-impl Census {
+impl PoolCounts {
     pub(super) fn of(state: &State, pool: &str) -> Self {
         let without_pool = (pool
             .is_empty()
@@ -30,14 +30,14 @@ impl Census {
             .of_pool(&Key::new("", pool))
             .chain(without_pool))
         .filter(|record| record.claim.is(condition::INITIALIZED));
-        let is_well = |record: &ClaimRecord| {
+        let is_healthy = |record: &ClaimRecord| {
             let id = record.claim.provider_id().unwrap_or_default();
-            !record.is_ending() && state.nodes.is_ready(id)
+            !record.is_terminating() && state.nodes.is_ready(id)
         };
-        own.fold(Self::default(), |census, record| Self {
-            size: census.size + 1,
-            disrupted: census.disrupted + usize::from(!is_well(record)),
-            ending: census.ending + usize::from(record.is_ending()),
+        own.fold(Self::default(), |counts, record| Self {
+            size: counts.size + 1,
+            disrupted: counts.disrupted + usize::from(!is_healthy(record)),
+            terminating: counts.terminating + usize::from(record.is_terminating()),
         })
     }
 }
@@ -49,8 +49,8 @@ pub(crate) fn allowed(
     reason: DisruptionReason,
     now: Timestamp,
 ) -> usize {
-    let census = Census::of(state, pool.metadata.name.as_deref().unwrap_or_default());
+    let counts = PoolCounts::of(state, pool.metadata.name.as_deref().unwrap_or_default());
     pool.disruption_rules()
-        .map_or(0, |rules| rules.most_at_once(reason, census.size, now))
-        .saturating_sub(census.disrupted)
+        .map_or(0, |rules| rules.most_at_once(reason, counts.size, now))
+        .saturating_sub(counts.disrupted)
 }

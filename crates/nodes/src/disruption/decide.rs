@@ -1,6 +1,6 @@
-//! Which moves to start. Pure.
+//! Which disruptions to start. Pure.
 //!
-//! A pass takes every empty node, and at most one move that evicts pods: expired nodes before
+//! A pass takes every empty node, and at most one disruption that evicts pods: expired nodes before
 //! drifted ones before savings. It asks the planner a bounded number of times, so its cost grows
 //! with the cluster only as that of one plan does.
 
@@ -10,17 +10,17 @@ use std::time::Duration;
 use davit_capacity::{CPU, MEMORY, Plan};
 use jiff::Timestamp;
 
-use super::keep::Keep;
-use super::scene::{Member, Scene};
-use super::trial::{Means, Trial};
+use super::blocker::Blocker;
+use super::simulate::{Scope, Simulation};
+use super::snapshot::{Candidate, Snapshot};
 use crate::stored::Reason;
 
 /// The sizes of the sets of least used nodes that are tried together.
-const SET_SIZES: [usize; 10] = [2, 3, 4, 6, 10, 16, 25, 40, 64, MOST_SOURCES];
-const MOST_SOURCES: usize = 100;
-/// A consolidation may have more nodes than the budgets let go at once, so that a tight budget
-/// does not rule out merging. They are drained in at most so many turns.
-const MOST_TURNS: usize = 10;
+const SET_SIZES: [usize; 10] = [2, 3, 4, 6, 10, 16, 25, 40, 64, MAX_SOURCES];
+const MAX_SOURCES: usize = 100;
+/// A consolidation may have more nodes than the budgets let go at once, so that a tight budget does
+/// not rule out merging. They are drained in at most so many batches.
+const MAX_BATCHES: usize = 10;
 /// So many nodes are tried one by one in a pass. The next pass takes the next ones.
 const WINDOW: usize = 8;
 /// So many of the best sets are planned again with the allowance.
@@ -28,99 +28,104 @@ const FINALISTS: usize = 4;
 /// A search that found nothing is repeated after this long, since prices and offerings change.
 const SEARCH_LIFETIME: Duration = Duration::from_mins(10);
 
-pub(super) struct Move {
+/// Nodes that go together, and where their pods would go.
+pub(super) struct Disruption {
     pub(super) reason: Reason,
-    pub(super) trial: Trial,
+    pub(super) simulation: Simulation,
 }
 
 #[derive(Default)]
 pub(super) struct Decision {
-    pub(super) moves: Vec<Move>,
-    /// By member, what keeps it. One that is in no move and not here was not tried in this pass.
-    pub(super) kept: BTreeMap<usize, Keep>,
+    pub(super) disruptions: Vec<Disruption>,
+    /// What blocks each candidate. One that is neither here nor in a disruption was not tried in
+    /// this pass.
+    pub(super) blocked: BTreeMap<usize, Blocker>,
     /// When another pass could find more, though nothing changes.
     pub(super) again_at: Option<Timestamp>,
 }
 
-/// How far the passes so far have come, so that every node gets its turn and a still cluster is
-/// not searched over and over.
+/// The progress of the search across passes. It lets every node be tried in time, and keeps an
+/// unchanged cluster from being searched again and again.
 #[derive(Default)]
 pub(super) struct Search {
-    /// Disregard whatever ends by itself, to learn what can be saved in the end.
-    is_patient: bool,
-    turn: usize,
-    turns_left: usize,
-    /// When it began, and for which candidates and which last pod event.
+    /// Set to learn what can be saved once timers, budgets and rollouts allow.
+    ignores_temporary_blockers: bool,
+    window_index: usize,
+    windows_left: usize,
+    /// When the search began, with the names of its nodes and the time of the last pod event. A
+    /// change to either of these starts a new search.
     basis: Option<(Timestamp, Vec<String>, Option<Timestamp>)>,
 }
 
 impl Search {
-    pub(super) fn patient() -> Self {
+    pub(super) fn ignoring_temporary_blockers() -> Self {
         Self {
-            is_patient: true,
+            ignores_temporary_blockers: true,
             ..Self::default()
         }
     }
 
-    /// The nodes whose turn it is.
-    fn window<'a>(&self, candidates: &'a [usize]) -> &'a [usize] {
-        let mut windows = candidates.chunks(WINDOW);
-        let at = self.turn % windows.len().max(1);
+    /// The nodes that are tried one by one in this pass.
+    fn window<'a>(&self, eligible: &'a [usize]) -> &'a [usize] {
+        let mut windows = eligible.chunks(WINDOW);
+        let at = self.window_index % windows.len().max(1);
         windows.nth(at).unwrap_or_default()
     }
 }
 
 /// The reasons for which a node could go, the first that applies first.
-pub(super) fn reasons(member: &Member) -> impl Iterator<Item = Reason> + use<> {
+pub(super) fn reasons(candidate: &Candidate) -> impl Iterator<Item = Reason> + use<> {
     [
-        member.pods.is_empty().then_some(Reason::Empty),
-        member.is_expired.then_some(Reason::Expired),
-        member.drift.is_some().then_some(Reason::Drifted),
-        (!member.pods.is_empty()).then_some(Reason::Underutilized),
+        candidate.pods.is_empty().then_some(Reason::Empty),
+        candidate.is_expired.then_some(Reason::Expired),
+        candidate.drift.is_some().then_some(Reason::Drifted),
+        (!candidate.pods.is_empty()).then_some(Reason::Underutilized),
     ]
     .into_iter()
     .flatten()
 }
 
-/// Prepares the scene for trials: the room that pods are already on their way to is taken.
-/// Returns whether a move that evicts pods has nodes left to drain.
-pub(super) fn prepare(scene: &mut Scene) -> bool {
-    scene.seat_the_homeless();
-    let is_marked = |at: &usize| !scene.members[*at].is_ending && scene.members[*at].is_leaving();
-    let marked: Vec<_> = (0..scene.members.len()).filter(is_marked).collect();
-    let mut moves = marked
+/// Prepares the snapshot for simulations: the room that pods are already on their way to is taken.
+/// Returns whether a disruption that evicts pods has nodes left to drain.
+pub(super) fn prepare(snapshot: &mut Snapshot) -> bool {
+    snapshot.reserve_for_displaced_pods();
+    let is_marked = |at: &usize| {
+        !snapshot.candidates[*at].is_terminating && snapshot.candidates[*at].is_leaving()
+    };
+    let marked: Vec<_> = (0..snapshot.candidates.len()).filter(is_marked).collect();
+    let mut disruptions = marked
         .iter()
-        .filter_map(|at| scene.members[*at].mark.leaving.as_ref());
-    let is_busy = moves.any(|leaving| leaving.reason != Reason::Empty);
-    scene.play_out(&marked);
+        .filter_map(|at| snapshot.candidates[*at].disruption_state.leaving.as_ref());
+    let is_busy = disruptions.any(|leaving| leaving.reason != Reason::Empty);
+    snapshot.assume_drained(&marked);
     is_busy
 }
 
-pub(super) fn decide(scene: &mut Scene, search: &mut Search) -> Decision {
-    let is_busy = prepare(scene);
-    search.turn = search
-        .turn
+pub(super) fn decide(snapshot: &mut Snapshot, search: &mut Search) -> Decision {
+    let is_busy = prepare(snapshot);
+    search.window_index = search
+        .window_index
         .wrapping_add(usize::from(search.basis.is_some()));
     let mut pass = Pass {
-        scene,
+        snapshot,
         search,
         is_busy,
         decision: Decision::default(),
     };
-    let empty = pass.candidates(Reason::Empty);
-    pass.scene.play_out(&empty);
-    for member in empty {
+    let empty = pass.eligible(Reason::Empty);
+    pass.snapshot.assume_drained(&empty);
+    for candidate in empty {
         pass.start(
             Reason::Empty,
-            Trial {
-                sources: vec![member],
+            Simulation {
+                sources: vec![candidate],
                 groups: Vec::new(),
                 pods: Vec::new(),
                 plan: Plan::default(),
             },
         );
     }
-    if !pass.search.is_patient {
+    if !pass.search.ignores_temporary_blockers {
         pass.replace(Reason::Expired);
         pass.replace(Reason::Drifted);
     }
@@ -128,98 +133,104 @@ pub(super) fn decide(scene: &mut Scene, search: &mut Search) -> Decision {
     pass.decision
 }
 
+/// One run of the decision over one snapshot.
 struct Pass<'a> {
-    scene: &'a mut Scene,
+    snapshot: &'a mut Snapshot,
     search: &'a mut Search,
-    /// Whether a move that evicts pods is under way or decided.
+    /// Whether a disruption that evicts pods is under way or decided.
     is_busy: bool,
     decision: Decision,
 }
 
 impl Pass<'_> {
-    /// The members that may be moved for this reason.
-    fn candidates(&mut self, reason: Reason) -> Vec<usize> {
-        let scene = &*self.scene;
-        let taken: BTreeSet<_> = (self.decision.moves.iter())
-            .flat_map(|started| started.trial.sources.clone())
+    /// The candidates that may be moved for this reason.
+    fn eligible(&mut self, reason: Reason) -> Vec<usize> {
+        let snapshot = &*self.snapshot;
+        let taken: BTreeSet<_> = (self.decision.disruptions.iter())
+            .flat_map(|started| started.simulation.sources.clone())
             .collect();
-        let budgets: BTreeMap<_, _> = scene
+        let budgets: BTreeMap<_, _> = snapshot
             .pools
             .keys()
-            .map(|pool| (pool, scene.budget(pool, reason)))
+            .map(|pool| (pool, snapshot.budget(pool, reason)))
             .collect();
-        let mut candidates = Vec::new();
-        for (at, member) in scene.members.iter().enumerate() {
-            if member.is_leaving()
+        let mut eligible = Vec::new();
+        for (at, candidate) in snapshot.candidates.iter().enumerate() {
+            if candidate.is_leaving()
                 || taken.contains(&at)
-                || reasons(member).all(|own| own != reason)
+                || reasons(candidate).all(|own| own != reason)
             {
                 continue;
             }
-            let (most, disrupted) = budgets[&member.pool];
-            let mut obstacles = scene.obstacles(member, reason);
-            obstacles.extend((most <= disrupted).then(|| Keep::Budget {
-                pool: member.pool.clone(),
+            let (most, disrupted) = budgets[&candidate.pool];
+            let mut blockers = snapshot.blockers(candidate, reason);
+            blockers.extend((most <= disrupted).then(|| Blocker::Budget {
+                pool: candidate.pool.clone(),
                 reason: reason.as_str(),
                 most,
                 disrupted,
             }));
-            obstacles.extend((self.is_busy && reason != Reason::Empty).then_some(Keep::Busy));
-            match obstacles
+            blockers.extend(
+                (self.is_busy && reason != Reason::Empty).then_some(Blocker::OtherDisruption),
+            );
+            match blockers
                 .into_iter()
-                .find(|keep| !(self.search.is_patient && keep.passes()))
+                .find(|blocker| !(self.search.ignores_temporary_blockers && blocker.is_temporary()))
             {
-                None => candidates.push(at),
-                Some(keep) => {
-                    if let Keep::Unsettled(until) | Keep::Resting(until) = keep {
+                None => eligible.push(at),
+                Some(blocker) => {
+                    if let Blocker::ConsolidateAfter(until) | Blocker::Cooldown(until) = blocker {
                         self.decision.look_again(until);
                     }
-                    self.decision.keep(at, keep);
+                    self.decision.block(at, blocker);
                 }
             }
         }
-        candidates
+        eligible
     }
 
-    /// As many of the first `candidates` as the budgets let go in so many turns.
-    fn affordable(&self, candidates: &[usize], reason: Reason, turns: usize) -> Vec<usize> {
+    /// As many of the first `eligible` nodes as the budgets let go in so many batches.
+    fn within_budgets(&self, eligible: &[usize], reason: Reason, batches: usize) -> Vec<usize> {
         let mut left = BTreeMap::new();
         let within = |at: &usize| {
-            let pool = &self.scene.members[*at].pool;
+            let pool = &self.snapshot.candidates[*at].pool;
             let left = left.entry(pool).or_insert_with(|| {
-                let (most, disrupted) = self.scene.budget(pool, reason);
-                most.saturating_mul(turns).saturating_sub(disrupted)
+                let (most, disrupted) = self.snapshot.budget(pool, reason);
+                most.saturating_mul(batches).saturating_sub(disrupted)
             });
-            self.search.is_patient || std::mem::replace(left, left.saturating_sub(1)) > 0
+            self.search.ignores_temporary_blockers
+                || std::mem::replace(left, left.saturating_sub(1)) > 0
         };
-        candidates
+        eligible
             .iter()
             .copied()
             .filter(within)
-            .take(MOST_SOURCES)
+            .take(MAX_SOURCES)
             .collect()
     }
 
-    fn start(&mut self, reason: Reason, trial: Trial) {
+    fn start(&mut self, reason: Reason, simulation: Simulation) {
         self.is_busy |= reason != Reason::Empty;
-        for member in &trial.sources {
-            self.decision.kept.remove(member);
+        for candidate in &simulation.sources {
+            self.decision.blocked.remove(candidate);
         }
-        self.decision.moves.push(Move { reason, trial });
+        self.decision
+            .disruptions
+            .push(Disruption { reason, simulation });
     }
 
     /// Replaces the oldest nodes, whatever it costs.
     fn replace(&mut self, reason: Reason) {
-        let mut candidates = self.candidates(reason);
-        candidates.sort_by_key(|at| {
-            self.scene.members[*at]
+        let mut eligible = self.eligible(reason);
+        eligible.sort_by_key(|at| {
+            self.snapshot.candidates[*at]
                 .claim
                 .metadata
                 .creation_timestamp
                 .clone()
         });
-        let together = self.affordable(&candidates, reason, 1);
-        let alone = self.search.window(&candidates).iter().map(|at| vec![*at]);
+        let together = self.within_budgets(&eligible, reason, 1);
+        let alone = self.search.window(&eligible).iter().map(|at| vec![*at]);
         let sets: Vec<_> = (together.len() > 1)
             .then_some(together)
             .into_iter()
@@ -227,91 +238,95 @@ impl Pass<'_> {
             .collect();
         for sources in sets {
             let outcome = self
-                .scene
-                .try_without(&sources, Means::Allowance)
-                .and_then(|trial| {
+                .snapshot
+                .simulate_without(&sources, Scope::Allowance)
+                .and_then(|simulation| {
                     let is_overdue =
-                        matches!(sources[..], [at] if self.scene.members[at].is_overdue(reason));
-                    trial
-                        .misfit()
+                        matches!(sources[..], [at] if self.snapshot.candidates[at].is_overdue(reason));
+                    simulation
+                        .unplaced_pods()
                         .filter(|_| !is_overdue)
-                        .map_or(Ok(trial), Err)
+                        .map_or(Ok(simulation), Err)
                 });
             match (outcome, &sources[..]) {
-                (Ok(trial), _) => return self.start(reason, trial),
-                (Err(keep), [member]) => self.decision.keep(*member, keep),
+                (Ok(simulation), _) => return self.start(reason, simulation),
+                (Err(blocker), [candidate]) => self.decision.block(*candidate, blocker),
                 (Err(_), _) => {}
             }
         }
     }
 
     fn consolidate(&mut self) {
-        let mut candidates = self.candidates(Reason::Underutilized);
-        candidates
-            .sort_by_cached_key(|at| (usage(self.scene, *at), self.scene.members[*at].pods.len()));
+        let mut eligible = self.eligible(Reason::Underutilized);
+        eligible.sort_by_cached_key(|at| {
+            (
+                usage(self.snapshot, *at),
+                self.snapshot.candidates[*at].pods.len(),
+            )
+        });
         let mut found = Vec::new();
-        for sources in self.sets(&candidates) {
-            let mut outcome = self.rate(&sources, Means::NewNodes);
+        for sources in self.sets(&eligible) {
+            let mut outcome = self.evaluate(&sources, Scope::NewNodes);
             if let Err((_, rest)) = &outcome
                 && rest.len() > 1
             {
-                outcome = self.rate(&rest.clone(), Means::NewNodes);
+                outcome = self.evaluate(&rest.clone(), Scope::NewNodes);
             }
             match (outcome, &sources[..]) {
-                (Ok(rated), _) => found.push(rated),
-                (Err((keep, _)), [member]) => self.decision.keep(*member, keep),
+                (Ok(evaluated), _) => found.push(evaluated),
+                (Err((blocker, _)), [candidate]) => self.decision.block(*candidate, blocker),
                 (Err(_), _) => {}
             }
         }
         found.sort_by(|a, b| b.0.total_cmp(&a.0));
-        for member in found.iter().flat_map(|(_, trial)| &trial.sources) {
-            self.decision.kept.remove(member);
+        for candidate in found.iter().flat_map(|(_, simulation)| &simulation.sources) {
+            self.decision.blocked.remove(candidate);
         }
-        if let Some(trial) = self.best_of(found) {
+        if let Some(simulation) = self.best_of(found) {
             self.search.basis = None;
-            for member in candidates {
-                self.decision.keep(member, Keep::Busy);
+            for candidate in eligible {
+                self.decision.block(candidate, Blocker::OtherDisruption);
             }
-            self.start(Reason::Underutilized, trial);
+            self.start(Reason::Underutilized, simulation);
         }
     }
 
     /// The sets of nodes to try in this pass.
-    fn sets(&mut self, candidates: &[usize]) -> Vec<Vec<usize>> {
-        let scene = &*self.scene;
-        let names: Vec<_> = candidates
+    fn sets(&mut self, eligible: &[usize]) -> Vec<Vec<usize>> {
+        let snapshot = &*self.snapshot;
+        let names: Vec<_> = eligible
             .iter()
-            .map(|at| scene.name(*at).to_owned())
+            .map(|at| snapshot.name(*at).to_owned())
             .collect();
         let is_same = self
             .search
             .basis
             .as_ref()
             .is_some_and(|(since, known, event)| {
-                (*known == names && *event == scene.last_pod_event)
-                    && (self.search.turns_left > 0 || scene.now < *since + SEARCH_LIFETIME)
+                (*known == names && *event == snapshot.last_pod_event)
+                    && (self.search.windows_left > 0 || snapshot.now < *since + SEARCH_LIFETIME)
             });
         let mut sets = Vec::new();
         if !is_same {
-            self.search.basis = Some((scene.now, names, scene.last_pod_event));
-            self.search.turns_left = candidates.len().div_ceil(WINDOW);
-            let most = self.affordable(candidates, Reason::Underutilized, MOST_TURNS);
+            self.search.basis = Some((snapshot.now, names, snapshot.last_pod_event));
+            self.search.windows_left = eligible.len().div_ceil(WINDOW);
+            let most = self.within_budgets(eligible, Reason::Underutilized, MAX_BATCHES);
             sets.extend(SET_SIZES.map(|size| most[..size.min(most.len())].to_vec()));
-            // Nodes that have been part of a failed move would make every larger set uncertain.
+            // Nodes that have been part of a failed disruption would make every larger set uncertain.
             sets.push(
                 most.into_iter()
-                    .filter(|at| !scene.is_wary(&scene.members[*at]))
+                    .filter(|at| !snapshot.was_mispredicted(&snapshot.candidates[*at]))
                     .collect(),
             );
         }
-        if self.search.turns_left > 0 {
-            self.search.turns_left -= 1;
-            let window = self.search.window(candidates);
-            sets.push(self.affordable(window, Reason::Underutilized, MOST_TURNS));
+        if self.search.windows_left > 0 {
+            self.search.windows_left -= 1;
+            let window = self.search.window(eligible);
+            sets.push(self.within_budgets(window, Reason::Underutilized, MAX_BATCHES));
             sets.extend(window.iter().map(|at| vec![*at]));
         }
-        if self.search.turns_left > 0 {
-            self.decision.look_again(scene.now);
+        if self.search.windows_left > 0 {
+            self.decision.look_again(snapshot.now);
         }
         sets.retain(|set| !set.is_empty());
         sets.sort();
@@ -319,65 +334,71 @@ impl Pass<'_> {
         sets
     }
 
-    /// The merit of moving `sources`. Failing that, why not, and those of them that are worth
-    /// another try since they are not to blame.
-    fn rate(
+    /// Simulates removing `sources`, and returns by how much that beats the minimum saving. The
+    /// error has the blocker, and the sources that did not cause it and so are worth another try.
+    fn evaluate(
         &mut self,
         sources: &[usize],
-        means: Means,
-    ) -> Result<(f64, Trial), (Keep, Vec<usize>)> {
-        let mut trial = self
-            .scene
-            .try_without(sources, means)
-            .map_err(|keep| (keep, Vec::new()))?;
-        let merit = self.scene.merit(&mut trial);
-        let rest = without_the_pointless(self.scene, &trial);
+        scope: Scope,
+    ) -> Result<(f64, Simulation), (Blocker, Vec<usize>)> {
+        let mut simulation = self
+            .snapshot
+            .simulate_without(sources, scope)
+            .map_err(|blocker| (blocker, Vec::new()))?;
+        let saving_above_minimum = self.snapshot.saving_above_minimum(&mut simulation);
+        let rest = without_unhelpful_sources(self.snapshot, &simulation);
         let is_fewer = !rest.is_empty() && rest.len() < sources.len();
-        match merit {
-            Err(keep) => Err((keep, if is_fewer { rest } else { Vec::new() })),
-            Ok(merit) => Ok((merit, trial)),
+        match saving_above_minimum {
+            Err(blocker) => Err((blocker, if is_fewer { rest } else { Vec::new() })),
+            Ok(saving_above_minimum) => Ok((saving_above_minimum, simulation)),
         }
     }
 
-    /// The best of the moves that were `found`, best first, once the allowance is paid for.
-    fn best_of(&mut self, found: Vec<(f64, Trial)>) -> Option<Trial> {
+    /// The best of the disruptions that were `found`, best first, once the allowance is paid for.
+    fn best_of(&mut self, found: Vec<(f64, Simulation)>) -> Option<Simulation> {
         let mut finalists: Vec<_> = found.iter().take(FINALISTS).collect();
-        // One that cannot go wrong keeps the search moving when all of those are refused.
+        // The allowance may rule out all of those, so one whose pods fit under any placement is
+        // tried too.
         finalists.extend(
             found
                 .iter()
                 .skip(FINALISTS)
-                .find(|(_, trial)| trial.is_certain()),
+                .find(|(_, simulation)| simulation.is_certain()),
         );
-        let mut best: Option<(f64, Trial)> = None;
-        for (hope, tight) in finalists {
-            if best.as_ref().is_some_and(|(merit, _)| merit >= hope) {
+        let mut best: Option<(f64, Simulation)> = None;
+        for (saving_without_allowance, tight_simulation) in finalists {
+            if best.as_ref().is_some_and(|(saving_above_minimum, _)| {
+                saving_above_minimum >= saving_without_allowance
+            }) {
                 break;
             }
-            let fewer = without_the_pointless(self.scene, tight);
-            let is_fewer = !fewer.is_empty() && fewer.len() < tight.sources.len();
+            let fewer = without_unhelpful_sources(self.snapshot, tight_simulation);
+            let is_fewer = !fewer.is_empty() && fewer.len() < tight_simulation.sources.len();
             for sources in is_fewer
                 .then_some(&fewer)
                 .into_iter()
-                .chain([&tight.sources])
+                .chain([&tight_simulation.sources])
             {
-                match (self.rate(sources, Means::Allowance), &sources[..]) {
-                    (Ok(rated), _) if best.as_ref().is_none_or(|best| rated.0 > best.0) => {
-                        best = Some(rated)
+                match (self.evaluate(sources, Scope::Allowance), &sources[..]) {
+                    (Ok(evaluated), _) if best.as_ref().is_none_or(|best| evaluated.0 > best.0) => {
+                        best = Some(evaluated)
                     }
-                    (Err((keep, _)), [member]) => drop(self.decision.kept.insert(*member, keep)),
+                    (Err((blocker, _)), [candidate]) => {
+                        drop(self.decision.blocked.insert(*candidate, blocker))
+                    }
                     _ => {}
                 }
             }
         }
-        best.map(|(_, trial)| trial)
+        best.map(|(_, simulation)| simulation)
     }
 }
 
 impl Decision {
-    /// The first cause that is found stands, since it concerns the most pressing reason to move.
-    fn keep(&mut self, member: usize, cause: Keep) {
-        self.kept.entry(member).or_insert(cause);
+    /// Records why a candidate stays. The first blocker stands, since the most pressing reason is
+    /// tried first.
+    fn block(&mut self, candidate: usize, cause: Blocker) {
+        self.blocked.entry(candidate).or_insert(cause);
     }
 
     fn look_again(&mut self, at: Timestamp) {
@@ -385,40 +406,41 @@ impl Decision {
     }
 }
 
-/// A trial's sources without those whose pods found no place, or else without one for each new node
-/// of the very same kind. The fullest of them stay.
-fn without_the_pointless(scene: &Scene, trial: &Trial) -> Vec<usize> {
-    let mut rest = trial.sources.clone();
-    if trial.misfit().is_some() {
-        let stuck = trial
+/// The sources that are worth removing. If some pods found no place, their nodes are left out.
+/// Otherwise one source is left out for each new node of the same type and price, the fullest
+/// first, since swapping those saves nothing.
+fn without_unhelpful_sources(snapshot: &Snapshot, simulation: &Simulation) -> Vec<usize> {
+    let mut rest = simulation.sources.clone();
+    if simulation.unplaced_pods().is_some() {
+        let stuck = simulation
             .plan
             .unplaced
             .iter()
-            .filter_map(|pods| trial.pods.get(pods.group?));
-        let stuck: BTreeSet<_> = stuck.flatten().map(|(_, member)| *member).collect();
-        rest.retain(|member| !stuck.contains(member));
+            .filter_map(|pods| simulation.pods.get(pods.group?));
+        let stuck: BTreeSet<_> = stuck.flatten().map(|(_, candidate)| *candidate).collect();
+        rest.retain(|candidate| !stuck.contains(candidate));
         return rest;
     }
-    for new in &trial.plan.new_nodes {
-        let is_twin = |at: &usize| {
-            let member = &scene.members[*at];
-            member.price == new.hourly_cost
-                && member.claim.label(davit_capacity::keys::INSTANCE_TYPE)
+    for new in &simulation.plan.new_nodes {
+        let is_same_type = |at: &usize| {
+            let candidate = &snapshot.candidates[*at];
+            candidate.price == new.hourly_cost
+                && candidate.claim.label(davit_capacity::keys::INSTANCE_TYPE)
                     == Some(&new.instance_type)
         };
-        if let Some(twin) = rest.iter().rposition(is_twin) {
-            rest.remove(twin);
+        if let Some(same) = rest.iter().rposition(is_same_type) {
+            rest.remove(same);
         }
     }
     rest
 }
 
 /// In thousandths, the share of its CPU or of its memory that a node's pods request, whichever is more.
-fn usage(scene: &Scene, member: usize) -> i64 {
-    let member = &scene.members[member];
-    let allocatable = &scene.input.nodes[member.node].allocatable;
+fn usage(snapshot: &Snapshot, candidate: usize) -> i64 {
+    let candidate = &snapshot.candidates[candidate];
+    let allocatable = &snapshot.input.nodes[candidate.node].allocatable;
     let share = |resource| {
-        let requests = member
+        let requests = candidate
             .pods
             .iter()
             .map(|(_, pod)| pod.pod.requests.get(resource));

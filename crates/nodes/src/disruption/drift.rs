@@ -22,8 +22,8 @@ pub(super) fn is_fixed(state: &State, record: &ClaimRecord) -> bool {
         || node_pool(state, &record.claim).is_some_and(|pool| pool.spec.replicas.is_some())
 }
 
-/// The standard of each NodePool, by its name.
-pub(super) fn standards(state: &State) -> BTreeMap<String, DriftCheck> {
+/// What each NodePool would launch now, by its name.
+pub(super) fn drift_checks(state: &State) -> BTreeMap<String, DriftCheck> {
     let pools = state.pools.iter();
     pools
         .map(|(name, pool)| (name.clone(), DriftCheck::of(pool)))
@@ -31,9 +31,13 @@ pub(super) fn standards(state: &State) -> BTreeMap<String, DriftCheck> {
 }
 
 /// How a claim differs from what its pool and, once it is launched, its class would launch now.
-pub(crate) fn drift(standard: &DriftCheck, state: &State, record: &ClaimRecord) -> Option<String> {
+pub(crate) fn drift(
+    drift_check: &DriftCheck,
+    state: &State,
+    record: &ClaimRecord,
+) -> Option<String> {
     let claim = &record.claim;
-    standard.difference(claim).or_else(|| {
+    drift_check.difference(claim).or_else(|| {
         claim.provider_id()?;
         let class = state.launchable(&claim.spec.node_class_ref.name).ok()?;
         from_class(record, &class)

@@ -8,17 +8,17 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::carry::edit_mark;
+use super::execute::edit_disruption_state;
 use crate::cluster::ClusterError;
 use crate::context::{Context, target};
-use crate::error::Setback;
-use crate::outages::Refused;
+use crate::error::RetryableError;
 use crate::state::ClaimRecord;
+use crate::unavailable::FailedOffering;
 
 /// EC2 takes a spot instance back this long after its warning.
 const SPOT_WARNING: Duration = Duration::from_mins(2);
 /// The pause after a poll that brought nothing, in case it returned at once.
-const REST: Duration = Duration::from_millis(200);
+const MIN_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Debug, PartialEq, Eq)]
 enum Notice {
@@ -81,16 +81,20 @@ pub(crate) async fn follow_queue(context: &Context) {
     loop {
         match poll(context, name, &mut url).await {
             Ok(()) => failures = 0,
-            Err(setback) => {
+            Err(error) => {
                 failures += 1;
-                tracing::warn!("cannot follow the interruption queue {name}: {setback}");
+                tracing::warn!("cannot follow the interruption queue {name}: {error}");
                 tokio::time::sleep(context.backoff(failures)).await;
             }
         }
     }
 }
 
-async fn poll(context: &Context, name: &str, url: &mut Option<String>) -> Result<(), Setback> {
+async fn poll(
+    context: &Context,
+    name: &str,
+    url: &mut Option<String>,
+) -> Result<(), RetryableError> {
     let aws = &context.aws;
     let url: &str = match url {
         Some(url) => url,
@@ -103,7 +107,7 @@ async fn poll(context: &Context, name: &str, url: &mut Option<String>) -> Result
         .call("ReceiveMessage", |cloud| cloud.receive_messages(url))
         .await?;
     if messages.is_empty() {
-        tokio::time::sleep(REST).await;
+        tokio::time::sleep(MIN_INTERVAL).await;
     }
     // A message is deleted only once it has been acted on, so a crash has it delivered again.
     let handled = messages.iter().map(|message| async move {
@@ -117,7 +121,7 @@ async fn poll(context: &Context, name: &str, url: &mut Option<String>) -> Result
     join_all(handled).await.into_iter().collect()
 }
 
-async fn handle(context: &Context, message: &QueueMessage) -> Result<(), Setback> {
+async fn handle(context: &Context, message: &QueueMessage) -> Result<(), RetryableError> {
     let found = read(&message.body).unwrap_or_else(|cause| {
         tracing::warn!(
             "a message of the interruption queue is dropped, since it is not JSON: {cause}"
@@ -149,14 +153,18 @@ async fn handle(context: &Context, message: &QueueMessage) -> Result<(), Setback
     Ok(())
 }
 
-async fn act(context: &Context, record: &ClaimRecord, notice: &Notice) -> Result<(), Setback> {
+async fn act(
+    context: &Context,
+    record: &ClaimRecord,
+    notice: &Notice,
+) -> Result<(), RetryableError> {
     let (claim, now) = (&record.claim, context.now());
     let (reason, message, deadline) = match notice {
         Notice::Rebalance => {
             let message = "EC2 is likely to take this spot instance back soon";
             context
                 .events
-                .note(target(claim), "SpotRebalanceRecommendation", message);
+                .normal(target(claim), "SpotRebalanceRecommendation", message);
             return Ok(());
         }
         // The echo of our own termination.
@@ -183,13 +191,13 @@ async fn act(context: &Context, record: &ClaimRecord, notice: &Notice) -> Result
             )
         }
     };
-    if !record.is_ending() {
-        context.give_up(claim, reason, &message).await?;
+    if !record.is_terminating() {
+        context.delete_failed_claim(claim, reason, &message).await?;
     }
     // The deletion has changed the claim, and the watch takes a moment to show that.
     for attempt in 1.. {
-        let noted = edit_mark(context, claim, |mark| {
-            mark.deadline = mark.deadline.into_iter().chain(deadline).min()
+        let noted = edit_disruption_state(context, claim, |disruption_state| {
+            disruption_state.deadline = disruption_state.deadline.into_iter().chain(deadline).min()
         });
         match noted.await {
             Err(ClusterError::Conflict) if attempt < 5 => {
@@ -206,7 +214,7 @@ async fn act(context: &Context, record: &ClaimRecord, notice: &Notice) -> Result
 fn avoid_offering(context: &Context, record: &ClaimRecord) {
     let mut state = context.state();
     if let Some((machine, catalogue)) = record.machine().zip(state.catalogue.clone()) {
-        let refused = Refused {
+        let refused = FailedOffering {
             kind: ErrorKind::InsufficientCapacity,
             code: "a spot interruption",
             instance_type: &machine.instance_type,
@@ -214,6 +222,8 @@ fn avoid_offering(context: &Context, record: &ClaimRecord) {
             subnet: &machine.subnet,
             capacity_type: CapacityType::Spot,
         };
-        state.outages.note(&refused, &catalogue, context.now());
+        state
+            .unavailable
+            .record(&refused, &catalogue, context.now());
     }
 }

@@ -1,48 +1,50 @@
 //! Removes and replaces nodes.
 //!
 //! ```text
-//! state -> scene -> decide -> mark the nodes, launch replacements -> review -> delete the claims
+//! state -> snapshot -> decide -> taint the nodes, launch replacements -> validate -> delete the claims
 //! ```
 //!
-//! A move is nothing but the [`Mark`](crate::stored::Mark) on its claims, so any process can take it up. Until a claim
-//! is deleted its Node has only a `PreferNoSchedule` taint, and the move can be called off.
+//! A disruption is stored only on its claims, as their
+//! [`DisruptionState`](crate::stored::DisruptionState), so any process can carry it on. Until a
+//! claim is deleted its Node has only a `PreferNoSchedule` taint, and the disruption can be
+//! cancelled.
 
+mod blocker;
 mod budget;
-mod carry;
 mod decide;
 mod drift;
+mod execute;
 mod interruption;
-mod keep;
 
+pub mod inspect;
+mod maintenance;
 mod repair;
-mod review;
 mod saving;
-mod scene;
-pub mod survey;
-mod trial;
-mod upkeep;
+mod simulate;
+mod snapshot;
+mod validate;
 
 use std::time::Duration;
 
 use futures::future::join_all;
 use jiff::Timestamp;
 
+use self::blocker::Blocker;
 use self::decide::Search;
-use self::keep::Keep;
-use self::scene::Scene;
+use self::snapshot::Snapshot;
 use crate::cluster::ClusterError;
 use crate::context::{Context, target, wait};
+pub(crate) use blocker::drain_blocker;
 pub(crate) use budget::allowed;
 pub(crate) use drift::{drift, is_expired};
 pub(crate) use interruption::follow_queue;
-pub(crate) use keep::blocker;
 
 /// The least time between two passes.
-const REST: Duration = Duration::from_secs(2);
-/// A pass is followed by a rest so many times its length, which bounds the share of a core it takes.
-const REST_FACTOR: u32 = 4;
-/// Pods that never come to rest put a decision off by at most so many times the settle time.
-const MOST_SETTLE_TIMES: u32 = 4;
+const MIN_INTERVAL: Duration = Duration::from_secs(2);
+/// A pass is followed by a pause of so many times its length, which bounds its share of a core.
+const PAUSE_FACTOR: u32 = 4;
+/// Pods that keep changing put a decision off by at most so many times the settle time.
+const MAX_SETTLE_TIMES: u32 = 4;
 
 pub(crate) async fn run(context: &Context) {
     let settle_time = context.options.settle_time;
@@ -53,10 +55,10 @@ pub(crate) async fn run(context: &Context) {
         let began = context.now();
         let last_event = context.state().activity.latest.unwrap_or(wanted);
         let due =
-            (wanted.max(last_event) + settle_time).min(wanted + settle_time * MOST_SETTLE_TIMES);
-        let mut outcome = Box::pin(tend(context)).await;
+            (wanted.max(last_event) + settle_time).min(wanted + settle_time * MAX_SETTLE_TIMES);
+        let mut outcome = Box::pin(maintain(context)).await;
         if outcome.is_ok() && began >= due {
-            outcome = Box::pin(start_moves(context, &mut search))
+            outcome = Box::pin(start_disruptions(context, &mut search))
                 .await
                 .map(|again_at| {
                     let at_the_latest = context.now() + context.options.refresh_interval;
@@ -74,10 +76,11 @@ pub(crate) async fn run(context: &Context) {
         failures = 0;
         let took = Duration::try_from(context.now().duration_since(began)).unwrap_or_default();
         tokio::time::sleep(
-            (took * REST_FACTOR).clamp(context.poll_interval(REST), Duration::from_mins(1)),
+            (took * PAUSE_FACTOR)
+                .clamp(context.poll_interval(MIN_INTERVAL), Duration::from_mins(1)),
         )
         .await;
-        let limit = if is_moving(context) {
+        let limit = if is_disrupting(context) {
             Duration::ZERO
         } else {
             context.until(wanted + settle_time)
@@ -87,34 +90,37 @@ pub(crate) async fn run(context: &Context) {
     }
 }
 
-fn is_moving(context: &Context) -> bool {
+fn is_disrupting(context: &Context) -> bool {
     let state = context.state();
-    let mut standing = state.claims.iter().filter(|record| !record.is_ending());
-    standing.any(|record| record.mark.leaving.is_some())
+    let mut active = state
+        .claims
+        .iter()
+        .filter(|record| !record.is_terminating());
+    active.any(|record| record.disruption_state.leaving.is_some())
 }
 
-/// Thinks about the present scene on another thread, since plans can take seconds.
-async fn consider<T: Send + 'static>(
+/// Runs `compute` on a snapshot of the state. It uses another thread, since plans can take seconds.
+async fn on_snapshot<T: Send + 'static>(
     context: &Context,
-    think: impl FnOnce(&mut Scene) -> T + Send + 'static,
-) -> Result<Option<(Scene, T)>, ClusterError> {
+    compute: impl FnOnce(&mut Snapshot) -> T + Send + 'static,
+) -> Result<Option<(Snapshot, T)>, ClusterError> {
     if context.state().claims.iter().next().is_none() {
         return Ok(None);
     }
     let holds = context.cluster.holds().await?;
-    let scene = {
+    let snapshot = {
         let mut state = context.state();
-        state.outages.expire(context.now());
-        Scene::of(&state, &context.options, &holds, context.now())
+        state.unavailable.expire(context.now());
+        Snapshot::of(&state, &context.options, &holds, context.now())
     };
-    let Some(mut scene) = scene else {
+    let Some(mut snapshot) = snapshot else {
         return Ok(None);
     };
-    let thinking = tokio::task::spawn_blocking(move || {
-        let thought = think(&mut scene);
-        (scene, thought)
+    let computing = tokio::task::spawn_blocking(move || {
+        let result = compute(&mut snapshot);
+        (snapshot, result)
     });
-    match thinking
+    match computing
         .await
         .map_err(tokio::task::JoinError::try_into_panic)
     {
@@ -123,55 +129,59 @@ async fn consider<T: Send + 'static>(
     }
 }
 
-/// All but new decisions. One part that fails does not hold up the others.
-async fn tend(context: &Context) -> Result<(), ClusterError> {
+/// Repairs nodes and advances the disruptions under way. One part that fails does not hold up the
+/// others.
+async fn maintain(context: &Context) -> Result<(), ClusterError> {
     let mut outcomes = vec![
         repair::repair(context).await,
-        upkeep::rests(context).await,
-        upkeep::taints(context).await,
-        upkeep::statuses(context).await,
+        maintenance::cooldowns(context).await,
+        maintenance::taints(context).await,
+        maintenance::statuses(context).await,
     ];
-    if is_moving(context)
-        && let Some((scene, steps)) = consider(context, review::review).await?
+    if is_disrupting(context)
+        && let Some((snapshot, steps)) = on_snapshot(context, validate::validate).await?
     {
         for step in &steps {
-            outcomes.push(carry::take(context, &scene, step).await);
+            outcomes.push(execute::step(context, &snapshot, step).await);
         }
-        outcomes.push(upkeep::taints(context).await);
+        outcomes.push(maintenance::taints(context).await);
     }
     outcomes.into_iter().collect()
 }
 
 /// Returns when another pass could find more, though nothing changes.
-async fn start_moves(
+async fn start_disruptions(
     context: &Context,
     search: &mut Search,
 ) -> Result<Option<Timestamp>, ClusterError> {
-    let mut lent = std::mem::take(search);
-    let deciding = consider(context, move |scene| {
-        (decide::decide(scene, &mut lent), lent)
+    let mut moved_search = std::mem::take(search);
+    let deciding = on_snapshot(context, move |snapshot| {
+        (decide::decide(snapshot, &mut moved_search), moved_search)
     });
-    let Some((scene, (decision, returned))) = deciding.await? else {
+    let Some((snapshot, (decision, returned))) = deciding.await? else {
         return Ok(None);
     };
     *search = returned;
-    for (at, keep) in &decision.kept {
-        let member = &scene.members[*at];
-        let is_outdated = member.is_expired || member.drift.is_some();
+    for (at, blocker) in &decision.blocked {
+        let candidate = &snapshot.candidates[*at];
+        let is_outdated = candidate.is_expired || candidate.drift.is_some();
         if is_outdated
-            && !keep.passes()
-            && !matches!(keep, Keep::FixedPool(_) | Keep::Starting | Keep::Expecting)
+            && !blocker.is_temporary()
+            && !matches!(
+                blocker,
+                Blocker::FixedPool(_) | Blocker::Starting | Blocker::ExpectsPods
+            )
         {
-            let message = format!("it is due for replacement, but {keep}");
+            let message = format!("it is due for replacement, but {blocker}");
             context
                 .events
-                .warn(target(&member.claim), "DisruptionBlocked", message);
+                .warn(target(&candidate.claim), "DisruptionBlocked", message);
         }
     }
     let started = decision
-        .moves
+        .disruptions
         .iter()
-        .map(|decided| carry::start(context, &scene, decided));
+        .map(|decided| execute::start(context, &snapshot, decided));
     join_all(started)
         .await
         .into_iter()

@@ -11,14 +11,14 @@ use crate::state::{ClaimRecord, pool_of};
 
 /// Repair stops while more than one in so many of a pool's nodes is not Ready: the cause is then
 /// likely to be outside the machines, and new ones would fail too.
-const MOST_UNREADY: usize = 5;
+const MAX_UNREADY: usize = 5;
 
 pub(super) async fn repair(context: &Context) -> Result<(), ClusterError> {
     let mut dead = Vec::new();
     {
         let (state, now) = (context.state(), context.now());
         let mut pools: BTreeMap<_, Vec<&ClaimRecord>> = BTreeMap::new();
-        for record in state.claims.iter().filter(|_| state.is_whole()) {
+        for record in state.claims.iter().filter(|_| state.is_complete()) {
             let claim = &record.claim;
             if claim.is(condition::INITIALIZED) && context.manages(claim) {
                 pools.entry(pool_of(claim)).or_default().push(record);
@@ -43,7 +43,7 @@ pub(super) async fn repair(context: &Context) -> Result<(), ClusterError> {
             };
             let due = unready
                 .iter()
-                .filter(|(record, since)| !record.is_ending() && is_due(*since));
+                .filter(|(record, since)| !record.is_terminating() && is_due(*since));
             dead.extend(due.map(|(record, since)| {
                 (
                     Arc::clone(&record.claim),
@@ -56,7 +56,7 @@ pub(super) async fn repair(context: &Context) -> Result<(), ClusterError> {
     }
     for (claim, since, unready, size) in dead {
         let message = format!("its Node has not been Ready since {since:.0}");
-        if unready > size.div_ceil(MOST_UNREADY) {
+        if unready > size.div_ceil(MAX_UNREADY) {
             let message = format!(
                 "{message}, but it is kept, since {unready} of its pool's {size} nodes are not"
             );
@@ -64,7 +64,9 @@ pub(super) async fn repair(context: &Context) -> Result<(), ClusterError> {
                 .events
                 .warn(target(&claim), "NodeRepairBlocked", message);
         } else {
-            context.give_up(&claim, "Unhealthy", &message).await?;
+            context
+                .delete_failed_claim(&claim, "Unhealthy", &message)
+                .await?;
         }
     }
     Ok(())

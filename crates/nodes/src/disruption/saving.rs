@@ -6,47 +6,48 @@ use std::sync::Arc;
 use davit_api::ConsolidationPolicy;
 use davit_capacity::{CapacityType, NewNode, Usd};
 
-use super::keep::Keep;
-use super::scene::Scene;
-use super::trial::Trial;
+use super::blocker::Blocker;
+use super::simulate::Simulation;
+use super::snapshot::Snapshot;
 
 /// Spot prices wander, and the cheapest types are the likeliest to be taken back.
 const MIN_SPOT_TO_SPOT_SAVING: f64 = 0.15;
 /// The planner does not know how many volumes a type can attach. Most share 28 attachments between
 /// volumes and network interfaces.
-const MOST_VOLUMES: usize = 16;
+const MAX_VOLUMES: usize = 16;
 /// Under `Balanced`, the least share of a pool's price to be saved for each share of its pods moved.
 const BALANCE: f64 = 0.5;
 
-impl Scene {
-    /// The known prices of these members, summed.
+impl Snapshot {
+    /// The known prices of these candidates, summed.
     pub(super) fn price(&self, sources: &[usize]) -> Usd {
         sources
             .iter()
-            .filter_map(|at| self.members[*at].price)
+            .filter_map(|at| self.candidates[*at].price)
             .sum()
     }
 
-    /// By how many USD an hour the move beats the least that it must save. Replacements lose the
+    /// By how many USD an hour the disruption beats the least that it must save. Replacements lose the
     /// alternative types that would not save that much.
-    pub(super) fn merit(&self, trial: &mut Trial) -> Result<f64, Keep> {
-        if let Some(misfit) = trial.misfit() {
-            return Err(misfit);
+    pub(super) fn saving_above_minimum(&self, simulation: &mut Simulation) -> Result<f64, Blocker> {
+        if let Some(unplaced_pods) = simulation.unplaced_pods() {
+            return Err(unplaced_pods);
         }
-        self.check_volumes(trial)?;
-        let sources = || trial.sources.iter().map(|at| &self.members[*at]);
-        let plan = &trial.plan;
+        self.check_volumes(simulation)?;
+        let sources = || simulation.sources.iter().map(|at| &self.candidates[*at]);
+        let plan = &simulation.plan;
         if plan.may_stay_pending > 0
-            || (!trial.is_certain() && sources().any(|member| self.is_wary(member)))
+            || (!simulation.is_certain()
+                && sources().any(|candidate| self.was_mispredicted(candidate)))
         {
-            return Err(Keep::Uncertain);
+            return Err(Blocker::Uncertain);
         }
         if plan.unpriced_nodes > 0
-            || (!plan.new_nodes.is_empty() && sources().any(|member| member.price.is_none()))
+            || (!plan.new_nodes.is_empty() && sources().any(|candidate| candidate.price.is_none()))
         {
-            return Err(Keep::Unpriced);
+            return Err(Blocker::Unpriced);
         }
-        let is_spot_to_spot = sources().any(|member| member.is_spot)
+        let is_spot_to_spot = sources().any(|candidate| candidate.is_spot)
             && plan
                 .new_nodes
                 .iter()
@@ -56,22 +57,22 @@ impl Scene {
         } else {
             self.min_saving
         };
-        let (before, after) = (self.price(&trial.sources), plan.hourly_cost);
+        let (before, after) = (self.price(&simulation.sources), plan.hourly_cost);
         let ceiling = before.dollars() * (1.0 - share);
         if !plan.new_nodes.is_empty() && (after >= before || after.dollars() > ceiling) {
-            return Err(Keep::NoSaving(format!(
+            return Err(Blocker::NoSaving(format!(
                 "other nodes for its pods would cost {after} an hour against {before}, and a move must save {}%",
                 (share * 1e4).round() / 100.0
             )));
         }
-        self.check_balance(trial, before.dollars() - after.dollars())?;
-        for node in &mut trial.plan.new_nodes {
+        self.check_balance(simulation, before.dollars() - after.dollars())?;
+        for node in &mut simulation.plan.new_nodes {
             self.narrow(node, ceiling / after.dollars())?;
         }
         Ok(ceiling - after.dollars())
     }
 
-    fn check_volumes(&self, trial: &Trial) -> Result<(), Keep> {
+    fn check_volumes(&self, simulation: &Simulation) -> Result<(), Blocker> {
         let of = |workload: &String, pods: u32| {
             self.volumes
                 .get(workload)
@@ -89,37 +90,43 @@ impl Scene {
                 .map(|group| of(&group.workload, group.count))
                 .sum::<usize>()
         };
-        let receivers = trial
+        let receivers = simulation
             .plan
             .existing_nodes
             .iter()
             .filter(|node| added(&node.pods) > 0);
         let totals = receivers.map(|node| added(&node.pods) + present(&node.node));
         match totals
-            .chain(trial.plan.new_nodes.iter().map(|node| added(&node.pods)))
+            .chain(
+                simulation
+                    .plan
+                    .new_nodes
+                    .iter()
+                    .map(|node| added(&node.pods)),
+            )
             .max()
         {
-            Some(most) if most > MOST_VOLUMES => Err(Keep::NoRoom(format!(
-                "a node would have {most} persistent volumes, and consolidation gathers {MOST_VOLUMES} at most"
+            Some(most) if most > MAX_VOLUMES => Err(Blocker::NoRoom(format!(
+                "a node would have {most} persistent volumes, and consolidation gathers {MAX_VOLUMES} at most"
             ))),
             _ => Ok(()),
         }
     }
 
-    fn check_balance(&self, trial: &Trial, saving: f64) -> Result<(), Keep> {
-        let names: BTreeSet<_> = trial
+    fn check_balance(&self, simulation: &Simulation, saving: f64) -> Result<(), Blocker> {
+        let names: BTreeSet<_> = simulation
             .sources
             .iter()
-            .map(|at| &self.members[*at].pool)
+            .map(|at| &self.candidates[*at].pool)
             .collect();
         let pools = || names.iter().map(|name| &self.pools[*name]);
         let mut policies = pools().filter_map(|pool| Some(pool.rules.as_ref()?.policy));
         let saved = saving / pools().map(|pool| pool.price).sum::<Usd>().dollars();
-        let moved = trial.pods.iter().map(Vec::len).sum::<usize>() as f64
+        let moved = simulation.pods.iter().map(Vec::len).sum::<usize>() as f64
             / pools().map(|pool| pool.pods).sum::<usize>() as f64;
         if policies.any(|policy| policy == ConsolidationPolicy::Balanced) && saved < BALANCE * moved
         {
-            return Err(Keep::NoSaving(format!(
+            return Err(Blocker::NoSaving(format!(
                 "moving {:.0}% of the pool's pods would save {:.0}% of its price, too little for the policy Balanced",
                 moved * 100.0,
                 saved * 100.0
@@ -129,7 +136,7 @@ impl Scene {
     }
 
     /// Leaves a node the alternatives that cost at most `factor` times its planned price.
-    fn narrow(&self, node: &mut NewNode, factor: f64) -> Result<(), Keep> {
+    fn narrow(&self, node: &mut NewNode, factor: f64) -> Result<(), Blocker> {
         let most = Usd::from_dollars(node.hourly_cost.unwrap_or_default().dollars() * factor);
         Arc::make_mut(&mut node.alternatives)
             .retain(|other| other.hourly_cost.is_some_and(|price| price <= most));
@@ -141,7 +148,7 @@ impl Scene {
                 .filter_map(|name| self.input.catalogue.get(name)?.labels().remove(key))
                 .collect();
             if values.len() < *least {
-                return Err(Keep::NoSaving(format!(
+                return Err(Blocker::NoSaving(format!(
                     "the cheaper types have {} values of {key}, and minValues is {least}",
                     values.len()
                 )));

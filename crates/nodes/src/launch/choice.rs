@@ -14,13 +14,13 @@ use kube::ResourceExt;
 
 use super::placement::{place_labels, reservation};
 use crate::discovery::{Launchable, Network};
-use crate::ledger::Room;
-use crate::outages::Outages;
-use crate::stored::Setup;
+use crate::ledger::AvailableAddresses;
+use crate::stored::TemplateVariant;
+use crate::unavailable::UnavailableOfferings;
 
-const MOST_TYPES: usize = 60;
+const MAX_TYPES: usize = 60;
 /// EC2's limit on the launch templates of one fleet.
-const MOST_SETUPS: usize = 50;
+const MAX_SETUPS: usize = 50;
 const PLACE_LABELS: [&str; 4] = [
     label::ZONE,
     label::ZONE_ID,
@@ -29,7 +29,7 @@ const PLACE_LABELS: [&str; 4] = [
 ];
 
 /// What a claim asks for.
-pub(super) struct Demand {
+pub(super) struct ClaimRequirements {
     /// The claim's own, and one for each requirement that only a label of the user's can meet.
     pub(super) labels: Labels,
     pub(super) plan: ClaimPlan,
@@ -39,7 +39,7 @@ pub(super) struct Demand {
     taints: Vec<Taint>,
 }
 
-impl Demand {
+impl ClaimRequirements {
     pub(super) fn of(claim: &NodeClaim) -> Result<Self, davit_api::Error> {
         if let Some(error) = claim.unsupported().into_iter().next() {
             return Err(error);
@@ -103,16 +103,16 @@ fn follows_from_machine(key: &str) -> bool {
         || [label::INSTANCE_TYPE, label::ARCH, label::OS].contains(&key)
 }
 
-/// What there is to be had.
-pub(super) struct Supply<'a> {
+/// The class, the offerings and the addresses that a launch can use.
+pub(super) struct LaunchOptions<'a> {
     pub(super) class: &'a Launchable,
     pub(super) sizing: &'a Pool,
     pub(super) catalogue: &'a Catalogue,
     pub(super) network: &'a Network,
     pub(super) daemons: &'a [DaemonSet],
     pub(super) region: &'a str,
-    pub(super) outages: &'a Outages,
-    pub(super) room: &'a Room,
+    pub(super) unavailable: &'a UnavailableOfferings,
+    pub(super) room: &'a AvailableAddresses,
 }
 
 /// One type in one subnet.
@@ -120,7 +120,7 @@ pub(super) struct Supply<'a> {
 pub(super) struct Choice {
     pub(super) instance_type: String,
     pub(super) subnet: String,
-    pub(super) setup: Setup,
+    pub(super) setup: TemplateVariant,
     reservation: Reservation,
     price: Usd,
 }
@@ -135,23 +135,26 @@ pub(super) struct Choices {
 
 /// Why there is no choice, from the least telling reason to the most.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Refusal {
+pub(super) enum NoChoice {
     NoMatch(String),
     Unavailable(String),
     Addresses(String),
 }
 
 /// A type that suits the claim, wherever it runs.
-struct Candidate<'a> {
+struct MatchingType<'a> {
     instance: &'a InstanceType,
     labels: Labels,
-    setup: Setup,
+    setup: TemplateVariant,
 }
 
 /// Spot is preferred where the claim names it. `maxPods` is lowered only if no subnet has room
 /// otherwise, and never below the pods that the claim is for.
-pub(super) fn choose(demand: &Demand, supply: &Supply<'_>) -> Result<Choices, Refusal> {
-    let candidates = candidates(demand, supply);
+pub(super) fn choose(
+    demand: &ClaimRequirements,
+    options: &LaunchOptions<'_>,
+) -> Result<Choices, NoChoice> {
+    let matching_types = matching_types(demand, options);
     let names_capacity_type = demand
         .requirements
         .iter()
@@ -161,22 +164,22 @@ pub(super) fn choose(demand: &Demand, supply: &Supply<'_>) -> Result<Choices, Re
         .into_iter()
         .chain([CapacityType::OnDemand])
         .filter(|bought| demand.allows(label::CAPACITY_TYPE, bought.as_str()));
-    let mut refusal = Refusal::NoMatch("no instance type that is offered in the class's zones meets the claim's requirements and requests".into());
+    let mut no_choice = NoChoice::NoMatch("no instance type that is offered in the class's zones meets the claim's requirements and requests".into());
     for capacity_type in bought {
         for may_lower in [false, true] {
             let mut search = Search {
                 demand,
-                supply,
+                options,
                 capacity_type,
                 may_lower,
-                refusal: &mut refusal,
+                no_choice: &mut no_choice,
             };
-            let found = cheapest(search.every_zone(&candidates));
+            let found = cheapest(search.every_zone(&matching_types));
             if found.is_empty() {
                 continue;
             }
-            if let Some(problem) = too_few_values(demand, &candidates, &found) {
-                refusal = refusal.max(Refusal::Unavailable(problem));
+            if let Some(problem) = too_few_values(demand, &matching_types, &found) {
+                no_choice = no_choice.max(NoChoice::Unavailable(problem));
                 continue;
             }
             let mut reservation = Reservation::default();
@@ -190,11 +193,14 @@ pub(super) fn choose(demand: &Demand, supply: &Supply<'_>) -> Result<Choices, Re
             });
         }
     }
-    Err(refusal)
+    Err(no_choice)
 }
 
-fn candidates<'a>(demand: &Demand, supply: &Supply<'a>) -> Vec<Candidate<'a>> {
-    let named = supply
+fn matching_types<'a>(
+    demand: &ClaimRequirements,
+    options: &LaunchOptions<'a>,
+) -> Vec<MatchingType<'a>> {
+    let named = options
         .catalogue
         .types()
         .iter()
@@ -206,22 +212,22 @@ fn candidates<'a>(demand: &Demand, supply: &Supply<'a>) -> Vec<Candidate<'a>> {
             .requirements
             .iter()
             .filter(|rule| !PLACE_LABELS.contains(&rule.key.as_str()));
-        let mut allocatable = supply
+        let mut allocatable = options
             .sizing
-            .node_size(instance, &supply.network.cni)
+            .node_size(instance, &options.network.cni)
             .allocatable;
         let usual = u32::try_from(allocatable.get(PODS)).ok()?;
         let max_pods = match demand.plan.max_pods.get(&instance.name) {
-            _ if supply.sizing.fixed_max_pods => usual,
+            _ if options.sizing.fixed_max_pods => usual,
             Some(planned) => usual.min(*planned),
             // A pod slot that no address comes with would only trap a pod.
             None => {
-                let on_host = supply.daemons.iter().filter(|daemon| {
+                let on_host = options.daemons.iter().filter(|daemon| {
                     daemon.pod.host_network && runs_on(&daemon.pod, &labels, &demand.taints)
                 });
                 let on_host = u32::try_from(on_host.count()).unwrap_or(0);
                 usual.min(
-                    supply
+                    options
                         .network
                         .cni
                         .pod_addresses(instance)
@@ -234,13 +240,13 @@ fn candidates<'a>(demand: &Demand, supply: &Supply<'a>) -> Vec<Candidate<'a>> {
             .requests
             .iter()
             .all(|(name, amount)| amount <= allocatable.get(name));
-        let image = supply
+        let image = options
             .class
             .image_for(&labels)
             .filter(|_| fits && rules.all(|rule| rule.matches(&labels)))?;
-        Some(Candidate {
+        Some(MatchingType {
             instance,
-            setup: Setup {
+            setup: TemplateVariant {
                 image: image.to_owned(),
                 max_pods,
             },
@@ -265,26 +271,27 @@ fn runs_on(daemon: &Pod, labels: &Labels, taints: &[Taint]) -> bool {
         })
 }
 
+/// One search for choices, for one capacity type.
 struct Search<'a> {
-    demand: &'a Demand,
-    supply: &'a Supply<'a>,
+    demand: &'a ClaimRequirements,
+    options: &'a LaunchOptions<'a>,
     capacity_type: CapacityType,
     may_lower: bool,
-    refusal: &'a mut Refusal,
+    no_choice: &'a mut NoChoice,
 }
 
 impl Search<'_> {
     /// A fleet takes one subnet in each zone: the planned one, or else the emptiest that will do.
-    fn every_zone(&mut self, candidates: &[Candidate<'_>]) -> Vec<Choice> {
-        let (demand, supply) = (self.demand, self.supply);
+    fn every_zone(&mut self, matching_types: &[MatchingType<'_>]) -> Vec<Choice> {
+        let (demand, options) = (self.demand, self.options);
         let mut zones: BTreeMap<&str, Vec<&SubnetRecord>> = BTreeMap::new();
-        for subnet in supply
+        for subnet in options
             .class
             .subnets
             .iter()
-            .filter_map(|id| supply.network.subnet(id))
+            .filter_map(|id| options.network.subnet(id))
         {
-            let place = place_labels(subnet, supply.region, self.capacity_type);
+            let place = place_labels(subnet, options.region, self.capacity_type);
             let mut rules = demand
                 .requirements
                 .iter()
@@ -301,15 +308,15 @@ impl Search<'_> {
             subnets.sort_by_key(|subnet| {
                 (
                     demand.plan.subnet.as_ref() != Some(&subnet.id),
-                    Reverse(supply.room.of(&subnet.id).addresses),
+                    Reverse(options.room.of(&subnet.id).addresses),
                 )
             });
             for subnet in subnets {
                 let before = found.len();
                 found.extend(
-                    candidates
+                    matching_types
                         .iter()
-                        .filter_map(|candidate| self.choice(candidate, subnet)),
+                        .filter_map(|matching| self.choice(matching, subnet)),
                 );
                 if found.len() > before {
                     break;
@@ -319,28 +326,28 @@ impl Search<'_> {
         found
     }
 
-    fn choice(&mut self, candidate: &Candidate<'_>, subnet: &SubnetRecord) -> Option<Choice> {
-        let (instance, zone) = (candidate.instance, &subnet.zone);
+    fn choice(&mut self, matching: &MatchingType<'_>, subnet: &SubnetRecord) -> Option<Choice> {
+        let (instance, zone) = (matching.instance, &subnet.zone);
         if !instance.is_offered(zone, self.capacity_type) {
             return None;
         }
         let fitted = match self
-            .supply
-            .outages
+            .options
+            .unavailable
             .cause(&instance.name, zone, self.capacity_type)
         {
-            Some(cause) => Err(Refusal::Unavailable(cause.to_owned())),
-            None => self.fit(candidate, subnet),
+            Some(cause) => Err(NoChoice::Unavailable(cause.to_owned())),
+            None => self.fit(matching, subnet),
         };
         let (max_pods, reservation) = fitted
-            .map_err(|refusal| *self.refusal = refusal.max(self.refusal.clone()))
+            .map_err(|no_choice| *self.no_choice = no_choice.max(self.no_choice.clone()))
             .ok()?;
         Some(Choice {
             instance_type: instance.name.clone(),
             subnet: subnet.id.clone(),
-            setup: Setup {
+            setup: TemplateVariant {
                 max_pods,
-                ..candidate.setup.clone()
+                ..matching.setup.clone()
             },
             reservation,
             price: instance
@@ -352,33 +359,33 @@ impl Search<'_> {
     /// The highest `maxPods` that the subnet has room for.
     fn fit(
         &self,
-        candidate: &Candidate<'_>,
+        matching: &MatchingType<'_>,
         subnet: &SubnetRecord,
-    ) -> Result<(u32, Reservation), Refusal> {
-        let (supply, instance, most) = (self.supply, candidate.instance, candidate.setup.max_pods);
+    ) -> Result<(u32, Reservation), NoChoice> {
+        let (options, instance, most) = (self.options, matching.instance, matching.setup.max_pods);
         let least = match u32::try_from(self.demand.requests.get(PODS)) {
             // A Custom class's user data is not ours to put a cap in.
-            Ok(pods @ 1..) if self.may_lower && !supply.sizing.fixed_max_pods => pods.min(most),
+            Ok(pods @ 1..) if self.may_lower && !options.sizing.fixed_max_pods => pods.min(most),
             _ => most,
         };
         let needs = |max_pods| {
             let needs = reservation(
-                &supply.network.cni,
+                &options.network.cni,
                 instance,
                 subnet,
                 max_pods,
                 self.demand.plan.host_network_pods,
             );
             needs.ok_or_else(|| {
-                Refusal::Addresses(format!(
+                NoChoice::Addresses(format!(
                     "no ENIConfig names a subnet for pods in {}",
                     subnet.zone
                 ))
             })
         };
-        if let Some((short, wanted)) = supply.room.shortfall(&needs(least)?) {
-            let (name, left) = (&instance.name, supply.room.of(short));
-            return Err(Refusal::Addresses(if wanted.addresses > left.addresses {
+        if let Some((short, wanted)) = options.room.shortfall(&needs(least)?) {
+            let (name, left) = (&instance.name, options.room.of(short));
+            return Err(NoChoice::Addresses(if wanted.addresses > left.addresses {
                 format!(
                     "{short}: a {name} needs at least {} addresses, {} are left",
                     wanted.addresses, left.addresses
@@ -392,7 +399,7 @@ impl Search<'_> {
         }
         for max_pods in (least + 1..=most).rev() {
             let wanted = needs(max_pods)?;
-            if supply.room.shortfall(&wanted).is_none() {
+            if options.room.shortfall(&wanted).is_none() {
                 return Ok((max_pods, wanted));
             }
         }
@@ -404,8 +411,8 @@ fn cheapest(mut found: Vec<Choice>) -> Vec<Choice> {
     found.sort_by_key(|choice| choice.price);
     let (mut types, mut setups) = (BTreeSet::new(), BTreeSet::new());
     found.retain(|choice| {
-        let is_kept = (types.len() < MOST_TYPES || types.contains(&choice.instance_type))
-            && (setups.len() < MOST_SETUPS || setups.contains(&choice.setup));
+        let is_kept = (types.len() < MAX_TYPES || types.contains(&choice.instance_type))
+            && (setups.len() < MAX_SETUPS || setups.contains(&choice.setup));
         if is_kept {
             types.insert(choice.instance_type.clone());
             setups.insert(choice.setup.clone());
@@ -416,15 +423,15 @@ fn cheapest(mut found: Vec<Choice>) -> Vec<Choice> {
 }
 
 fn too_few_values(
-    demand: &Demand,
-    candidates: &[Candidate<'_>],
+    demand: &ClaimRequirements,
+    matching_types: &[MatchingType<'_>],
     found: &[Choice],
 ) -> Option<String> {
     let kept = || {
-        candidates.iter().filter(|candidate| {
+        matching_types.iter().filter(|matching| {
             found
                 .iter()
-                .any(|choice| choice.instance_type == candidate.instance.name)
+                .any(|choice| choice.instance_type == matching.instance.name)
         })
     };
     let mut of_types = demand
@@ -433,7 +440,7 @@ fn too_few_values(
         .filter(|(key, _)| !PLACE_LABELS.contains(&key.as_str()));
     of_types.find_map(|(key, wanted)| {
         let values: BTreeSet<_> = kept()
-            .filter_map(|candidate| candidate.labels.get(key))
+            .filter_map(|matching| matching.labels.get(key))
             .collect();
         (values.len() < *wanted).then(|| {
             format!(

@@ -24,23 +24,26 @@ pub(crate) use settle::keep_ledger;
 pub(crate) use user_data::check_user_data;
 
 use crate::context::{Context, target};
-use crate::error::Setback;
-use crate::requeue::Next;
+use crate::error::RetryableError;
+use crate::requeue::Requeue;
 use crate::state::ClaimRecord;
 
 /// The next step of a claim whose status names no instance.
-pub(crate) async fn step(context: &Context, record: &ClaimRecord) -> Result<Next, Setback> {
+pub(crate) async fn step(
+    context: &Context,
+    record: &ClaimRecord,
+) -> Result<Requeue, RetryableError> {
     let launch = record.launch.as_deref();
     if let Some(machine) = record.machine() {
-        return settle::announce(context, record, machine).await;
+        return settle::write_status(context, record, machine).await;
     }
     if let Some(at) = record
-        .notes
+        .local
         .launch
         .retry_at()
         .filter(|at| *at > context.now())
     {
-        return Ok(Next::At(at));
+        return Ok(Requeue::At(at));
     }
     match launch.and_then(|launch| Some((launch, launch.request.as_ref()?))) {
         Some((launch, request)) => send::send(context, record, launch, request).await,
@@ -54,7 +57,7 @@ async fn explain(
     record: &ClaimRecord,
     reason: &str,
     message: &str,
-) -> Result<(), Setback> {
+) -> Result<(), RetryableError> {
     let name = record.claim.metadata.name.as_deref().unwrap_or_default();
     let latest = context
         .state()
@@ -78,27 +81,27 @@ async fn explain(
 }
 
 /// Tries again after a pause, or gives the claim up once it has been failing for too long.
-async fn falter(
+async fn requeue_with_backoff(
     context: &Context,
     record: &ClaimRecord,
     reason: &'static str,
     message: &str,
-) -> Result<Next, Setback> {
+) -> Result<Requeue, RetryableError> {
     let (claim, now) = (&record.claim, context.now());
-    let retry_at = now + context.backoff(record.notes.launch.failed_attempts() + 1);
+    let retry_at = now + context.backoff(record.local.launch.failed_attempts() + 1);
     let since = context.update_launch(claim, |launch| launch.attempt_failed(now, retry_at));
     let since = since.unwrap_or(now);
     explain(context, record, reason, message).await?;
     if now >= since + context.options.launch_timeout {
         context
-            .give_up(
+            .delete_failed_claim(
                 claim,
                 "LaunchTimeout",
                 &format!("it could not be launched in time: {message}"),
             )
             .await?;
-        return Ok(Next::OnChange);
+        return Ok(Requeue::OnChange);
     }
     context.events.warn(target(claim), reason, message);
-    Ok(Next::At(retry_at))
+    Ok(Requeue::At(retry_at))
 }

@@ -8,30 +8,33 @@ use davit_api::{NodeClaim, Stored};
 use davit_cloud::{FleetOverride, FleetRequest, FleetTemplate, LaunchTemplateSpec, Tags};
 use kube::ResourceExt;
 
-use super::choice::{Choices, Demand, Refusal, Supply, choose};
-use super::{explain, falter, template, user_data};
+use super::choice::{Choices, ClaimRequirements, LaunchOptions, NoChoice, choose};
+use super::{explain, requeue_with_backoff, template, user_data};
 use crate::context::Context;
 use crate::discovery::{Account, Launchable};
-use crate::error::Setback;
-use crate::ledger::{self, Room};
-use crate::requeue::Next;
+use crate::error::RetryableError;
+use crate::ledger::{self, AvailableAddresses};
+use crate::requeue::Requeue;
 use crate::state::{ClaimRecord, LaunchProgress, Unready, pool_of};
 use crate::stored::Launch;
 
 enum Admission {
     Granted(Arc<Launchable>, Choices),
-    Refused(Refusal),
+    Refused(NoChoice),
     ClassNotReady(String),
     /// Discovery has yet to report, or other launches have yet to free what they will not need.
-    Early,
+    NotYet,
 }
 
-pub(super) async fn prepare(context: &Context, record: &ClaimRecord) -> Result<Next, Setback> {
+pub(super) async fn prepare(
+    context: &Context,
+    record: &ClaimRecord,
+) -> Result<Requeue, RetryableError> {
     let (claim, account) = (&record.claim, context.account()?);
-    let demand = match Demand::of(claim) {
+    let demand = match ClaimRequirements::of(claim) {
         Ok(demand) => demand,
         Err(error) => {
-            return falter(
+            return requeue_with_backoff(
                 context,
                 record,
                 "Unsupported",
@@ -42,19 +45,25 @@ pub(super) async fn prepare(context: &Context, record: &ClaimRecord) -> Result<N
     };
     let bootstrap = match user_data::bootstrap_data(context, claim).await {
         Ok(data) => data,
-        Err(problem) => return falter(context, record, "BootstrapDataUnusable", &problem).await,
+        Err(problem) => {
+            return requeue_with_backoff(context, record, "BootstrapDataUnusable", &problem).await;
+        }
     };
     let (class, choices) = match admit(context, record, &demand, &account) {
         Admission::Granted(class, choices) => (class, choices),
-        Admission::Refused(refusal) => return refuse(context, record, &refusal).await,
+        Admission::Refused(no_choice) => return refuse(context, record, &no_choice).await,
         Admission::ClassNotReady(problem) => {
-            return falter(context, record, "NodeClassNotReady", &problem).await;
+            return requeue_with_backoff(context, record, "NodeClassNotReady", &problem).await;
         }
-        Admission::Early => return Ok(Next::At(context.now() + std::time::Duration::from_secs(1))),
+        Admission::NotYet => {
+            return Ok(Requeue::At(
+                context.now() + std::time::Duration::from_secs(1),
+            ));
+        }
     };
     // From here on the addresses are held in memory. Every way out lets go of them, but for a write
     // that may have stored them.
-    let let_go = || context.update_launch(claim, LaunchProgress::release_addresses);
+    let release_addresses = || context.update_launch(claim, LaunchProgress::release_addresses);
     let (launch, templates) = match request(
         claim,
         &demand,
@@ -65,13 +74,14 @@ pub(super) async fn prepare(context: &Context, record: &ClaimRecord) -> Result<N
     ) {
         Ok(made) => made,
         Err(problem) => {
-            let_go();
-            return falter(context, record, "NodeClassNotReady", &problem).await;
+            release_addresses();
+            return requeue_with_backoff(context, record, "NodeClassNotReady", &problem).await;
         }
     };
     if let Err(error) = template::ensure(context, &templates).await {
-        let_go();
-        return falter(context, record, "LaunchTemplateFailed", &error.to_string()).await;
+        release_addresses();
+        return requeue_with_backoff(context, record, "LaunchTemplateFailed", &error.to_string())
+            .await;
     }
     context
         .edit_claim(claim, |claim| {
@@ -97,27 +107,32 @@ pub(super) async fn prepare(context: &Context, record: &ClaimRecord) -> Result<N
     if let Some(request) = &launch.request {
         context.update_launch(claim, |launch| launch.request_stored(&request.client_token));
     }
-    Ok(Next::OnChange)
+    Ok(Requeue::OnChange)
 }
 
 /// Checks the ledger and enters the claim in it as one step, so that no two claims get the same room.
-fn admit(context: &Context, record: &ClaimRecord, demand: &Demand, account: &Account) -> Admission {
+fn admit(
+    context: &Context,
+    record: &ClaimRecord,
+    demand: &ClaimRequirements,
+    account: &Account,
+) -> Admission {
     let mut state = context.state();
-    state.outages.expire(context.now());
-    if let Some(notes) = state.claims.notes(&record.claim) {
-        notes.launch.release_addresses();
+    state.unavailable.expire(context.now());
+    if let Some(local) = state.claims.local_mut(&record.claim) {
+        local.launch.release_addresses();
     }
     let class = match state.launchable(&record.claim.spec.node_class_ref.name) {
         Ok(class) => class,
-        Err(Unready::Unresolved) => return Admission::Early,
+        Err(Unready::Unresolved) => return Admission::NotYet,
         Err(Unready::Class(problem) | Unready::Invalid(problem)) => {
             return Admission::ClassNotReady(problem);
         }
     };
     let (Some(network), Some(catalogue)) = (ledger::network(&state), &state.catalogue) else {
-        return Admission::Early;
+        return Admission::NotYet;
     };
-    let supply = Supply {
+    let options = LaunchOptions {
         class: &class,
         sizing: &state.sizing(&class),
         catalogue,
@@ -128,20 +143,25 @@ fn admit(context: &Context, record: &ClaimRecord, demand: &Demand, account: &Acc
             Vec::new()
         },
         region: &account.region,
-        outages: &state.outages,
-        room: &Room::for_claim(record, &state, network, context.options.address_margin),
+        unavailable: &state.unavailable,
+        room: &AvailableAddresses::for_claim(
+            record,
+            &state,
+            network,
+            context.options.address_margin,
+        ),
     };
-    match choose(demand, &supply) {
+    match choose(demand, &options) {
         Ok(choices) => {
-            if let Some(notes) = state.claims.notes(&record.claim) {
-                notes.launch.admit(choices.reservation.clone());
+            if let Some(local) = state.claims.local_mut(&record.claim) {
+                local.launch.admit(choices.reservation.clone());
             }
             Admission::Granted(class, choices)
         }
-        Err(Refusal::Addresses(_)) if state.claims.iter().any(ClaimRecord::may_free_addresses) => {
-            Admission::Early
+        Err(NoChoice::Addresses(_)) if state.claims.iter().any(ClaimRecord::may_free_addresses) => {
+            Admission::NotYet
         }
-        Err(refusal) => Admission::Refused(refusal),
+        Err(no_choice) => Admission::Refused(no_choice),
     }
 }
 
@@ -149,30 +169,32 @@ fn admit(context: &Context, record: &ClaimRecord, demand: &Demand, account: &Acc
 async fn refuse(
     context: &Context,
     record: &ClaimRecord,
-    refusal: &Refusal,
-) -> Result<Next, Setback> {
-    let (reason, message) = match refusal {
-        Refusal::NoMatch(message) => ("NoMatchingInstanceType", message),
-        Refusal::Unavailable(message) => ("InsufficientCapacity", message),
-        Refusal::Addresses(message) => ("InsufficientAddresses", message),
+    no_choice: &NoChoice,
+) -> Result<Requeue, RetryableError> {
+    let (reason, message) = match no_choice {
+        NoChoice::NoMatch(message) => ("NoMatchingInstanceType", message),
+        NoChoice::Unavailable(message) => ("InsufficientCapacity", message),
+        NoChoice::Addresses(message) => ("InsufficientAddresses", message),
     };
     // A refusal that EC2 had no part in taught the planner nothing, so it could make this claim again.
     let was_never_sent =
-        !record.notes.launch.has_called_ec2() && !matches!(refusal, Refusal::Unavailable(_));
+        !record.local.launch.has_called_ec2() && !matches!(no_choice, NoChoice::Unavailable(_));
     if let Some(pool) = pool_of(&record.claim).filter(|_| was_never_sent) {
         context
             .state()
-            .outages
+            .unavailable
             .pause_pool(&pool.to_string(), context.now());
     }
     explain(context, record, reason, message).await?;
-    context.give_up(&record.claim, reason, message).await?;
-    Ok(Next::OnChange)
+    context
+        .delete_failed_claim(&record.claim, reason, message)
+        .await?;
+    Ok(Requeue::OnChange)
 }
 
 fn request(
     claim: &NodeClaim,
-    demand: &Demand,
+    demand: &ClaimRequirements,
     class: &Launchable,
     account: &Account,
     choices: &Choices,

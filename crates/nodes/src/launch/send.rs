@@ -7,13 +7,13 @@ use davit_cloud::{
 };
 use kube::ResourceExt;
 
-use super::{falter, settle};
+use super::{requeue_with_backoff, settle};
 use crate::context::Context;
-use crate::error::Setback;
-use crate::outages::Refused;
-use crate::requeue::Next;
+use crate::error::RetryableError;
+use crate::requeue::Requeue;
 use crate::state::{ClaimRecord, LaunchProgress};
 use crate::stored::Launch;
+use crate::unavailable::FailedOffering;
 
 /// The instances that were launched for a claim, as far as EC2 shows them yet, oldest first.
 pub(crate) async fn find_instances(
@@ -35,15 +35,15 @@ pub(super) async fn send(
     record: &ClaimRecord,
     launch: &Launch,
     request: &FleetRequest,
-) -> Result<Next, Setback> {
+) -> Result<Requeue, RetryableError> {
     let (claim, token) = (&record.claim, request.client_token.as_str());
     // Without the subnets, a reply could not be settled.
     if context.state().network.is_none() {
-        return Ok(Next::OnChange);
+        return Ok(Requeue::OnChange);
     }
     // What is in memory may be a request that has been withdrawn, by a write whose reply was lost
     // or by an earlier leader. So every call follows a write of its own, which would then conflict.
-    if !record.notes.launch.may_send(token) {
+    if !record.local.launch.may_send(token) {
         let repeated = Launch {
             repeats: launch.repeats.wrapping_add(1),
             ..launch.clone()
@@ -53,7 +53,7 @@ pub(super) async fn send(
             .await?;
         let now = context.now();
         context.update_launch(claim, |launch| launch.request_confirmed(token, now));
-        return Ok(Next::OnChange);
+        return Ok(Requeue::OnChange);
     }
     let looked_at = context.now();
     let in_doubt_since = in_doubt_since(context, claim, request);
@@ -75,13 +75,13 @@ pub(super) async fn send(
         }
         if let Some(ended) = found.first() {
             context
-                .give_up(
+                .delete_failed_claim(
                     claim,
                     "InstanceLost",
                     &format!("its instance {} has ended", ended.id),
                 )
                 .await?;
-            return Ok(Next::OnChange);
+            return Ok(Requeue::OnChange);
         }
     }
 
@@ -96,7 +96,7 @@ pub(super) async fn send(
     let errors = match outcome {
         Ok(reply) => match reply.instances.first() {
             Some(launched) => {
-                note_errors(context, request, &reply.errors);
+                record_errors(context, request, &reply.errors);
                 return settle::settle(context, record, launch, launched).await;
             }
             // A repeat gets the first call's reply, so this one holds for all of them.
@@ -104,7 +104,8 @@ pub(super) async fn send(
         },
         Err(error) if error.kind == ErrorKind::OutcomeUnknown => {
             call_failed(Some(context.now()));
-            return falter(context, record, "LaunchUnconfirmed", &error.to_string()).await;
+            return requeue_with_backoff(context, record, "LaunchUnconfirmed", &error.to_string())
+                .await;
         }
         // The refusal of a repeat says nothing of the first call, whose instance may still be hidden.
         Err(error)
@@ -113,7 +114,8 @@ pub(super) async fn send(
                     .is_some_and(|since| looked_at < since + context.options.read_lag) =>
         {
             call_failed(in_doubt_since);
-            return falter(context, record, "LaunchDelayed", &error.to_string()).await;
+            return requeue_with_backoff(context, record, "LaunchDelayed", &error.to_string())
+                .await;
         }
         Err(error) => vec![FleetError {
             code: error.code,
@@ -145,8 +147,8 @@ async fn withdraw(
     record: &ClaimRecord,
     request: &FleetRequest,
     errors: &[FleetError],
-) -> Result<Next, Setback> {
-    let unexplained = note_errors(context, request, errors);
+) -> Result<Requeue, RetryableError> {
+    let unexplained = record_errors(context, request, errors);
     context
         .edit_claim(&record.claim, |claim| {
             Launch::erase(claim);
@@ -155,7 +157,7 @@ async fn withdraw(
         .await?;
     match unexplained {
         Some(error) => {
-            falter(
+            requeue_with_backoff(
                 context,
                 record,
                 "LaunchFailed",
@@ -164,7 +166,7 @@ async fn withdraw(
             .await
         }
         None if errors.is_empty() => {
-            falter(
+            requeue_with_backoff(
                 context,
                 record,
                 "LaunchFailed",
@@ -172,12 +174,12 @@ async fn withdraw(
             )
             .await
         }
-        None => Ok(Next::OnChange),
+        None => Ok(Requeue::OnChange),
     }
 }
 
 /// Blocks what failed. Returns an error that no other choice would avoid.
-fn note_errors<'a>(
+fn record_errors<'a>(
     context: &Context,
     request: &FleetRequest,
     errors: &'a [FleetError],
@@ -208,7 +210,7 @@ fn note_errors<'a>(
         for choice in
             asked.filter(|asked| error.choice.as_ref().is_none_or(|failed| failed == *asked))
         {
-            let refused = Refused {
+            let refused = FailedOffering {
                 kind: error.kind(),
                 code: &error.code,
                 instance_type: &choice.instance_type,
@@ -219,7 +221,9 @@ fn note_errors<'a>(
                 capacity_type: request.capacity_type,
             };
             context.metrics.launch_failed(&refused);
-            is_explained |= state.outages.note(&refused, &catalogue, context.now());
+            is_explained |= state
+                .unavailable
+                .record(&refused, &catalogue, context.now());
         }
         if !is_explained {
             unexplained = Some(error);

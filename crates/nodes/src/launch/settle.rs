@@ -9,17 +9,21 @@ use kube::ResourceExt;
 
 use super::placement::{place_labels, reservation};
 use crate::context::{Context, target};
-use crate::error::Setback;
-use crate::requeue::Next;
+use crate::error::RetryableError;
+use crate::requeue::Requeue;
 use crate::state::{ClaimRecord, State};
-use crate::stored::{Launch, Machine, Setup};
+use crate::stored::{Launch, LaunchedInstance, TemplateVariant};
 
-fn unknown(what: &str) -> Setback {
-    Setback::Unknown(what.to_owned())
+fn unknown(what: &str) -> RetryableError {
+    RetryableError::Unknown(what.to_owned())
 }
 
 /// What a machine reserves under the CNI's present settings, if that can be told.
-fn reservation_of(state: &State, machine: &Machine, host_network_pods: u32) -> Option<Reservation> {
+fn reservation_of(
+    state: &State,
+    machine: &LaunchedInstance,
+    host_network_pods: u32,
+) -> Option<Reservation> {
     let network = state.network.as_ref()?;
     let instance = state.catalogue.as_ref()?.get(&machine.instance_type)?;
     reservation(
@@ -36,7 +40,7 @@ pub(super) async fn settle(
     record: &ClaimRecord,
     launch: &Launch,
     launched: &FleetInstance,
-) -> Result<Next, Setback> {
+) -> Result<Requeue, RetryableError> {
     let account = context.account()?;
     let FleetInstance {
         id,
@@ -64,7 +68,7 @@ pub(super) async fn settle(
                 "why a {instance_type} was launched in {subnet_id}"
             ))
         })?;
-        let machine = Machine {
+        let machine = LaunchedInstance {
             id: id.clone(),
             instance_type: instance_type.clone(),
             capacity_type: request.capacity_type,
@@ -94,17 +98,17 @@ pub(super) async fn settle(
             claim.labels_mut().extend(labels);
         })
         .await?;
-    Ok(Next::OnChange)
+    Ok(Requeue::OnChange)
 }
 
 /// Puts a settled machine into the claim's status.
-pub(super) async fn announce(
+pub(super) async fn write_status(
     context: &Context,
     record: &ClaimRecord,
-    machine: &Machine,
-) -> Result<Next, Setback> {
+    machine: &LaunchedInstance,
+) -> Result<Requeue, RetryableError> {
     let Some(mut size) = size_of(&context.state(), record, machine) else {
-        return Ok(Next::OnChange);
+        return Ok(Requeue::OnChange);
     };
     for resources in [&mut size.capacity, &mut size.allocatable] {
         resources.set(PODS, machine.setup.max_pods.into());
@@ -118,7 +122,7 @@ pub(super) async fn announce(
             status.conditions.set_true(condition::LAUNCHED, now);
         })
         .await?;
-    let Machine {
+    let LaunchedInstance {
         id,
         instance_type,
         capacity_type,
@@ -132,12 +136,12 @@ pub(super) async fn announce(
     tracing::info!("NodeClaim {}: {message}", record.claim.name_any());
     context
         .events
-        .note(target(&record.claim), "Launched", message);
-    Ok(Next::OnChange)
+        .normal(target(&record.claim), "Launched", message);
+    Ok(Requeue::OnChange)
 }
 
 /// A class that has gone or broken since the launch must not keep the machine off the record.
-fn size_of(state: &State, record: &ClaimRecord, machine: &Machine) -> Option<NodeSize> {
+fn size_of(state: &State, record: &ClaimRecord, machine: &LaunchedInstance) -> Option<NodeSize> {
     let name = &record.claim.spec.node_class_ref.name;
     let sizing = match state.launchable(name) {
         Ok(class) => state.sizing(&class),
@@ -155,7 +159,10 @@ fn size_of(state: &State, record: &ClaimRecord, machine: &Machine) -> Option<Nod
 
 /// Keeps a launched claim's entry in the ledger true: makes one for a machine that Karpenter
 /// launched, and follows the CNI's settings. Returns whether the claim was changed.
-pub(crate) async fn keep_ledger(context: &Context, record: &ClaimRecord) -> Result<bool, Setback> {
+pub(crate) async fn keep_ledger(
+    context: &Context,
+    record: &ClaimRecord,
+) -> Result<bool, RetryableError> {
     let (Some(launch), Some(machine)) = (&record.launch, record.machine()) else {
         return adopt(context, record).await;
     };
@@ -170,16 +177,20 @@ pub(crate) async fn keep_ledger(context: &Context, record: &ClaimRecord) -> Resu
         .await?)
 }
 
-fn reservation_due(context: &Context, launch: &Launch, machine: &Machine) -> Option<Reservation> {
+fn reservation_due(
+    context: &Context,
+    launch: &Launch,
+    machine: &LaunchedInstance,
+) -> Option<Reservation> {
     if launch.adopted && !context.options.reserve_for_adopted_nodes {
         return Some(Reservation::default());
     }
     reservation_of(&context.state(), machine, launch.host_network_pods)
 }
 
-async fn adopt(context: &Context, record: &ClaimRecord) -> Result<bool, Setback> {
+async fn adopt(context: &Context, record: &ClaimRecord) -> Result<bool, RetryableError> {
     let claim = &record.claim;
-    let is_due = !record.notes.looked_up && context.state().network.is_some();
+    let is_due = !record.local.looked_up && context.state().network.is_some();
     let Some(id) = record.instance_id().filter(|_| is_due) else {
         return Ok(false);
     };
@@ -188,7 +199,7 @@ async fn adopt(context: &Context, record: &ClaimRecord) -> Result<bool, Setback>
         .into_iter()
         .find_map(|instance| instance.subnet_id.clone().map(|subnet| (instance, subnet)))
     else {
-        context.note(claim, |notes| notes.looked_up = true);
+        context.update_local(claim, |local| local.looked_up = true);
         context.signals.provision.notify_one();
         return Ok(false);
     };
@@ -196,14 +207,14 @@ async fn adopt(context: &Context, record: &ClaimRecord) -> Result<bool, Setback>
         .status
         .as_ref()
         .and_then(|status| status.capacity.get(PODS)?.0.parse().ok());
-    let machine = Machine {
+    let machine = LaunchedInstance {
         id: instance.id,
         instance_type: instance.instance_type,
         capacity_type: instance.capacity_type,
         zone: instance.zone,
         subnet,
         // Without a figure, the interfaces are the limit.
-        setup: Setup {
+        setup: TemplateVariant {
             image: instance.image_id,
             max_pods: stated.unwrap_or(u16::MAX.into()),
         },

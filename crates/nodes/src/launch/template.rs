@@ -6,10 +6,10 @@ use davit_api::{AmiFamily, BlockDeviceMapping, NodeClaim};
 use davit_capacity::Labels;
 use davit_cloud::{BlockDevice, CloudError, ErrorKind, LaunchTemplateSpec, MetadataOptions};
 
-use super::user_data::{self, Boot};
+use super::user_data::{self, BootConfig};
 use crate::context::Context;
 use crate::discovery::{Account, Launchable};
-use crate::stored::Setup;
+use crate::stored::TemplateVariant;
 
 /// The error says what is wrong with the class.
 pub(super) fn template(
@@ -17,14 +17,14 @@ pub(super) fn template(
     account: &Account,
     claim: &NodeClaim,
     labels: &Labels,
-    setup: &Setup,
+    setup: &TemplateVariant,
     bootstrap: Option<&str>,
 ) -> Result<LaunchTemplateSpec, String> {
     let spec = &class.object.spec;
     let mut labels = labels.clone();
     // It would make every rollout's templates differ. The Node gets it when it joins.
     labels.remove(label::RUN);
-    let boot = Boot {
+    let boot = BootConfig {
         cluster: &account.cluster,
         labels: &labels,
         taints: claim

@@ -10,8 +10,8 @@ use kube::{Resource, ResourceExt};
 
 use crate::cluster::NodeEdit;
 use crate::context::{Context, target};
-use crate::error::Setback;
-use crate::requeue::Next;
+use crate::error::RetryableError;
+use crate::requeue::Requeue;
 use crate::state::{ClaimRecord, NodeRecord};
 
 /// Annotations that concern the claim alone.
@@ -25,13 +25,13 @@ const NOT_FOR_NODES: [&str; 5] = [
 
 /// How long a machine pool waits for a deleted Node to be created again. After that, Kubernetes
 /// deletes the Node's pods, and the machine has nothing worth keeping.
-const RETURN_OF_NODE: Duration = Duration::from_secs(40);
+const NODE_RECREATION_WAIT: Duration = Duration::from_secs(40);
 
 pub(super) async fn step(
     context: &Context,
     record: &ClaimRecord,
     provider_id: &str,
-) -> Result<Next, Setback> {
+) -> Result<Requeue, RetryableError> {
     let nodes: Vec<_> = context
         .state()
         .nodes
@@ -41,7 +41,7 @@ pub(super) async fn step(
     match nodes.as_slice() {
         [] => await_node(context, record).await,
         [node] => {
-            context.note(&record.claim, |notes| notes.without_node_since = None);
+            context.update_local(&record.claim, |local| local.without_node_since = None);
             follow_node(context, record, node).await
         }
         several => {
@@ -66,20 +66,21 @@ pub(super) async fn step(
                 );
             });
             edited.await?;
-            // A Node that is deleted while it has a twin is the stale one, and not the machine's end.
+            // Of several Nodes with one provider id, the one that is being deleted is stale. Its
+            // deletion must not end the machine.
             for node in several.iter().filter(|node| node.facts.deleting) {
                 super::terminate::release_node(context, node).await?;
             }
-            Ok(Next::OnChange)
+            Ok(Requeue::OnChange)
         }
     }
 }
 
-async fn await_node(context: &Context, record: &ClaimRecord) -> Result<Next, Setback> {
+async fn await_node(context: &Context, record: &ClaimRecord) -> Result<Requeue, RetryableError> {
     let claim = &record.claim;
     let (since, reason, what) = if claim.is(condition::REGISTERED) {
         (
-            record.notes.without_node_since,
+            record.local.without_node_since,
             "NodeLost",
             "its Node is gone, and the instance did not join again",
         )
@@ -87,13 +88,13 @@ async fn await_node(context: &Context, record: &ClaimRecord) -> Result<Next, Set
         (
             record
                 .since(condition::LAUNCHED)
-                .or(record.notes.without_node_since),
+                .or(record.local.without_node_since),
             "RegistrationTimeout",
             "its instance did not join the cluster",
         )
     };
     let since = since.unwrap_or_else(|| context.now());
-    context.note(claim, |notes| notes.without_node_since = Some(since));
+    context.update_local(claim, |local| local.without_node_since = Some(since));
     time_out(context, claim, since, reason, what).await
 }
 
@@ -103,29 +104,29 @@ async fn time_out(
     since: jiff::Timestamp,
     reason: &'static str,
     what: &str,
-) -> Result<Next, Setback> {
+) -> Result<Requeue, RetryableError> {
     let limit = match claim.machine_pool() {
-        Some(_) if reason == "NodeLost" => RETURN_OF_NODE,
+        Some(_) if reason == "NodeLost" => NODE_RECREATION_WAIT,
         _ => context.options.registration_timeout,
     };
     if context.now() < since + limit {
-        return Ok(Next::At(since + limit));
+        return Ok(Requeue::At(since + limit));
     }
-    if !context.state().is_whole() {
-        return Err(Setback::Unknown("the whole list of Nodes".into()));
+    if !context.state().is_complete() {
+        return Err(RetryableError::Unknown("the whole list of Nodes".into()));
     }
     context
-        .give_up(
+        .delete_failed_claim(
             claim,
             reason,
             &format!("{what} within {} seconds", limit.as_secs()),
         )
         .await?;
-    note_join(context, claim, false);
-    Ok(Next::OnChange)
+    record_registration(context, claim, false);
+    Ok(Requeue::OnChange)
 }
 
-fn note_join(context: &Context, claim: &NodeClaim, joined: bool) {
+fn record_registration(context: &Context, claim: &NodeClaim, joined: bool) {
     if let Some(pool) = claim.label(label::NODE_POOL) {
         context.state().joins.insert(pool.to_owned(), joined);
         context.signals.report.notify_one();
@@ -136,22 +137,22 @@ async fn follow_node(
     context: &Context,
     record: &ClaimRecord,
     node: &NodeRecord,
-) -> Result<Next, Setback> {
+) -> Result<Requeue, RetryableError> {
     let (claim, facts) = (&record.claim, &node.facts);
     // As under Cluster API, a pool's Node may be deleted and created again while its machine lives.
-    let is_tied = claim.machine_pool().is_none();
-    if facts.deleting && is_tied {
+    let is_linked = claim.machine_pool().is_none();
+    if facts.deleting && is_linked {
         context
-            .give_up(
+            .delete_failed_claim(
                 claim,
                 "NodeDeleted",
                 &format!("its Node {} was deleted", facts.name),
             )
             .await?;
-        return Ok(Next::OnChange);
+        return Ok(Requeue::OnChange);
     }
     if !facts.labels.contains_key(label::REGISTERED)
-        || (is_tied && !node.has_finalizer(finalizer::TERMINATION))
+        || (is_linked && !node.has_finalizer(finalizer::TERMINATION))
     {
         let family = context
             .state()
@@ -159,15 +160,15 @@ async fn follow_node(
             .get(&claim.spec.node_class_ref.name)
             .and_then(|class| class.family().ok());
         let mut edit = registration(claim, node, family == Some(AmiFamily::Custom));
-        if is_tied {
-            tie(claim, node, &mut edit);
+        if is_linked {
+            link_to_claim(claim, node, &mut edit);
         } else if !context.is_cluster_apis(claim) {
             edit.taints.retain(|own| own.key != capi::UNINITIALIZED);
         }
         context.edit_node(node, &edit).await?;
         context.metrics.node_created(claim);
-        note_join(context, claim, true);
-        return Ok(Next::OnChange);
+        record_registration(context, claim, true);
+        return Ok(Requeue::OnChange);
     }
     let is_marked = facts.labels.contains_key(label::INITIALIZED);
     let awaited = if is_marked {
@@ -186,7 +187,7 @@ async fn follow_node(
                 },
             )
             .await?;
-        return Ok(Next::OnChange);
+        return Ok(Requeue::OnChange);
     }
     let edited = context.edit_status(claim, |status, now| {
         status.node_name = Some(facts.name.clone());
@@ -206,7 +207,7 @@ async fn follow_node(
     });
     // A Ready node that waits for a taint to go is kept: another would only wait as well.
     if edited.await? || is_marked || facts.ready {
-        return Ok(Next::OnChange);
+        return Ok(Requeue::OnChange);
     }
     let unmet = claim
         .status
@@ -291,7 +292,7 @@ fn registration(claim: &NodeClaim, node: &NodeRecord, has_own_user_data: bool) -
 }
 
 /// Makes the deletion of the Node or of its claim end the other too.
-fn tie(claim: &NodeClaim, node: &NodeRecord, edit: &mut NodeEdit) {
+fn link_to_claim(claim: &NodeClaim, node: &NodeRecord, edit: &mut NodeEdit) {
     if !node.has_finalizer(finalizer::TERMINATION) {
         edit.finalizers.push(finalizer::TERMINATION.into());
     }

@@ -17,9 +17,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cluster::ClusterError;
 use crate::context::{Context, target, wait};
-use crate::error::Setback;
+use crate::error::RetryableError;
 use crate::launch;
-use crate::requeue::Next;
+use crate::requeue::Requeue;
 use crate::state::Deletion;
 
 pub(crate) use terminate::release_node;
@@ -58,18 +58,23 @@ impl Queue {
             .min()
     }
 
-    fn finish(&mut self, name: String, outcome: Result<Next, Setback>, context: &Context) {
+    fn finish(
+        &mut self,
+        name: String,
+        outcome: Result<Requeue, RetryableError>,
+        context: &Context,
+    ) {
         self.running.remove(&name);
         let failures = self.failures.remove(&name).unwrap_or(0) + 1;
         match outcome {
-            Ok(Next::OnChange) => {}
-            Ok(Next::At(at)) => self.schedule(name, at),
-            Err(setback) => {
+            Ok(Requeue::OnChange) => {}
+            Ok(Requeue::At(at)) => self.schedule(name, at),
+            Err(error) => {
                 if !matches!(
-                    setback,
-                    Setback::Cluster(ClusterError::Conflict | ClusterError::NotFound)
+                    error,
+                    RetryableError::Cluster(ClusterError::Conflict | ClusterError::NotFound)
                 ) {
-                    tracing::warn!("NodeClaim {name}: {setback}; trying again");
+                    tracing::warn!("NodeClaim {name}: {error}; trying again");
                 }
                 self.failures.insert(name.clone(), failures);
                 self.schedule(name, context.now() + context.backoff(failures));
@@ -101,21 +106,21 @@ pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
     let _ = tokio::time::timeout(STOP_GRACE, steps.count()).await;
 }
 
-async fn step(context: &Context, name: &str) -> Result<Next, Setback> {
+async fn step(context: &Context, name: &str) -> Result<Requeue, RetryableError> {
     let record = context.state().claims.get(name).cloned();
     let Some(record) = record.filter(|record| context.manages(&record.claim)) else {
-        return Ok(Next::OnChange);
+        return Ok(Requeue::OnChange);
     };
     if record.is_deleting() {
         Box::pin(terminate::step(context, &record)).await
-    } else if record.notes.deletion == Some(Deletion::Accepted) {
-        Ok(Next::OnChange)
-    } else if record.notes.deletion == Some(Deletion::Decided) {
+    } else if record.local.deletion == Some(Deletion::Accepted) {
+        Ok(Requeue::OnChange)
+    } else if record.local.deletion == Some(Deletion::Decided) {
         context.delete(&target(&record.claim)).await?;
-        Ok(Next::OnChange)
+        Ok(Requeue::OnChange)
     } else if let Some(provider_id) = record.claim.provider_id() {
         if launch::keep_ledger(context, &record).await? {
-            return Ok(Next::OnChange);
+            return Ok(Requeue::OnChange);
         }
         Box::pin(join::step(context, &record, provider_id)).await
     } else {

@@ -14,9 +14,9 @@ use kube::ResourceExt;
 use super::drain;
 use crate::cluster::{ClusterError, Key, Target};
 use crate::context::{Context, target};
-use crate::error::Setback;
+use crate::error::RetryableError;
 use crate::launch::{find_instances, in_doubt_since};
-use crate::requeue::Next;
+use crate::requeue::Requeue;
 use crate::state::{ClaimRecord, NodeRecord, PodRecord};
 
 const POLL: Duration = Duration::from_secs(5);
@@ -25,14 +25,17 @@ const VOLUME_WAIT: Duration = Duration::from_mins(2);
 /// How soon an eviction that was refused is asked for again.
 const EVICTION_PAUSE: Duration = Duration::from_secs(2);
 
-pub(super) async fn step(context: &Context, record: &ClaimRecord) -> Result<Next, Setback> {
+pub(super) async fn step(
+    context: &Context,
+    record: &ClaimRecord,
+) -> Result<Requeue, RetryableError> {
     let claim = &record.claim;
     if !claim
         .finalizers()
         .iter()
         .any(|own| own == finalizer::TERMINATION)
     {
-        return Ok(Next::OnChange);
+        return Ok(Requeue::OnChange);
     }
     let provider_id = record.provider_id().unwrap_or_default();
     let nodes: Vec<_> = context
@@ -58,7 +61,7 @@ pub(super) async fn step(context: &Context, record: &ClaimRecord) -> Result<Next
         );
         if !has_ended {
             if !claim.is(condition::INSTANCE_TERMINATING)
-                && let Some(next) = empty(context, record, &nodes).await?
+                && let Some(next) = drain_nodes(context, record, &nodes).await?
             {
                 return Ok(next);
             }
@@ -80,7 +83,7 @@ pub(super) async fn step(context: &Context, record: &ClaimRecord) -> Result<Next
             .iter()
             .any(|node| !node.facts.deleting || node.has_finalizer(finalizer::TERMINATION))
         {
-            return Ok(Next::At(context.now() + context.poll_interval(POLL)));
+            return Ok(Requeue::At(context.now() + context.poll_interval(POLL)));
         }
     }
     context
@@ -93,7 +96,7 @@ pub(super) async fn step(context: &Context, record: &ClaimRecord) -> Result<Next
     tracing::info!("NodeClaim {}: ended", claim.name_any());
     context.metrics.claim_terminated(claim);
     context.recount();
-    Ok(Next::OnChange)
+    Ok(Requeue::OnChange)
 }
 
 /// Takes the finalizer off a Node.
@@ -128,7 +131,7 @@ fn deadline(
         .map(|node| node.unready_since?.checked_add(repair_after).ok())
         .collect::<Option<Vec<_>>>()
         .and_then(|times| times.into_iter().max());
-    [stated, dead, record.mark.deadline]
+    [stated, dead, record.disruption_state.deadline]
         .into_iter()
         .flatten()
         .min()
@@ -141,7 +144,7 @@ fn launched_by(record: &ClaimRecord) -> Timestamp {
         .unwrap_or_else(|| deleted_at(&record.claim))
 }
 
-async fn state_of(context: &Context, id: &str) -> Result<Option<InstanceState>, Setback> {
+async fn state_of(context: &Context, id: &str) -> Result<Option<InstanceState>, RetryableError> {
     let found = context.aws.instances_by_id(&[id.to_owned()]).await?;
     Ok(found
         .iter()
@@ -154,7 +157,7 @@ async fn end_instance(
     record: &ClaimRecord,
     id: &str,
     state: Option<InstanceState>,
-) -> Result<Next, Setback> {
+) -> Result<Requeue, RetryableError> {
     if state != Some(InstanceState::ShuttingDown) {
         match context.aws.terminate(id).await {
             // A new instance is unknown for a while, and a later look tells which it is.
@@ -173,11 +176,14 @@ async fn end_instance(
             ),
         }
     }
-    Ok(Next::At(context.now() + context.poll_interval(POLL)))
+    Ok(Requeue::At(context.now() + context.poll_interval(POLL)))
 }
 
 /// Ends whatever a request launched that was never settled. `None` once nothing can be left of it.
-async fn end_unsettled(context: &Context, record: &ClaimRecord) -> Result<Option<Next>, Setback> {
+async fn end_unsettled(
+    context: &Context,
+    record: &ClaimRecord,
+) -> Result<Option<Requeue>, RetryableError> {
     let Some(request) = record
         .launch
         .as_ref()
@@ -202,15 +208,15 @@ async fn end_unsettled(context: &Context, record: &ClaimRecord) -> Result<Option
     }
     let may_be_hidden = found.is_empty() && looked_at < since + context.options.read_lag;
     Ok((may_be_hidden || !live.is_empty())
-        .then(|| Next::At(context.now() + context.poll_interval(POLL))))
+        .then(|| Requeue::At(context.now() + context.poll_interval(POLL))))
 }
 
 /// Takes the pods and their volumes off the Nodes. `None` once the instance may be ended.
-async fn empty(
+async fn drain_nodes(
     context: &Context,
     record: &ClaimRecord,
     nodes: &[NodeRecord],
-) -> Result<Option<Next>, Setback> {
+) -> Result<Option<Requeue>, RetryableError> {
     let (claim, now) = (&record.claim, context.now());
     let deadline = deadline(record, nodes, context.options.repair_after);
     if nodes.is_empty() || deadline.is_some_and(|deadline| deadline <= now) {
@@ -231,7 +237,7 @@ async fn empty(
         edit.labels
             .insert(label::EXCLUDE_FROM_LOAD_BALANCERS.into(), "true".into());
         context.edit_node(node, &edit).await?;
-        return Ok(Some(Next::OnChange));
+        return Ok(Some(Requeue::OnChange));
     }
     let (mut drain, attached) = {
         let state = context.state();
@@ -245,20 +251,22 @@ async fn empty(
         (drain::decide(pods, deadline, now), attached.count())
     };
     if drain.remaining == 0 && !claim.is(condition::DRAINED) {
-        drain = drain_as_it_is(context, nodes, deadline).await?;
+        drain = drain_from_live_pods(context, nodes, deadline).await?;
     }
-    let poll = Next::At(
+    let poll = Requeue::At(
         deadline.map_or(now + context.poll_interval(POLL), |deadline| {
             deadline.min(now + context.poll_interval(POLL))
         }),
     );
     if drain.remaining > 0 {
         if record
-            .notes
+            .local
             .evicted_at
             .is_some_and(|at| now < at + context.poll_interval(EVICTION_PAUSE))
         {
-            return Ok(Some(Next::At(now + context.poll_interval(EVICTION_PAUSE))));
+            return Ok(Some(Requeue::At(
+                now + context.poll_interval(EVICTION_PAUSE),
+            )));
         }
         let obstacle = evict(context, claim, &drain).await;
         if let Some(obstacle) = &obstacle {
@@ -302,7 +310,7 @@ async fn empty(
 
 /// Asks the API server, since the watch of pods may lag behind those of claims and Nodes. A pod that
 /// it has yet to show would end with its machine, whatever its disruption budget says.
-async fn drain_as_it_is(
+async fn drain_from_live_pods(
     context: &Context,
     nodes: &[NodeRecord],
     deadline: Option<Timestamp>,
@@ -321,7 +329,7 @@ async fn drain_as_it_is(
 async fn evict(context: &Context, claim: &NodeClaim, drain: &drain::Drain) -> Option<String> {
     if !drain.evict.is_empty() || !drain.delete.is_empty() {
         let now = context.now();
-        context.note(claim, |notes| notes.evicted_at = Some(now));
+        context.update_local(claim, |local| local.evicted_at = Some(now));
     }
     let deleted = join_all(drain.delete.iter().map(|pod| context.delete(pod))).await;
     let evicted = join_all(drain.evict.iter().map(|pod| context.cluster.evict(pod))).await;

@@ -29,8 +29,8 @@ pub struct Metrics {
     claims_created: Counters,
     claims_terminated: Counters,
     claims_disrupted: Counters,
-    moves_started: Counters,
-    moves_called_off: Counters,
+    disruptions_started: Counters,
+    disruptions_cancelled: Counters,
     notices: Counters,
     nodes_created: Counters,
     nodes_terminated: Counters,
@@ -101,12 +101,12 @@ impl Default for Metrics {
                 "karpenter_nodeclaims_disrupted",
                 "NodeClaims that the controller deleted",
             ),
-            moves_started: new(
+            disruptions_started: new(
                 r,
                 "karpenter_voluntary_disruption_decisions",
                 "Moves that were started",
             ),
-            moves_called_off: new(r, "davit_moves_called_off", "Moves that were called off"),
+            disruptions_cancelled: new(r, "davit_moves_called_off", "Moves that were called off"),
             notices: new(
                 r,
                 "karpenter_interruption_received_messages",
@@ -242,15 +242,15 @@ impl Metrics {
             .inc();
     }
 
-    pub(crate) fn move_started(&self, reason: &str, launches: bool) {
+    pub(crate) fn disruption_started(&self, reason: &str, launches: bool) {
         let decision = if launches { "replace" } else { "delete" };
-        self.moves_started
+        self.disruptions_started
             .get_or_create(&labels([("decision", decision), ("reason", reason)]))
             .inc();
     }
 
-    pub(crate) fn move_called_off(&self, reason: &str) {
-        self.moves_called_off
+    pub(crate) fn disruption_cancelled(&self, reason: &str) {
+        self.disruptions_cancelled
             .get_or_create(&labels([("reason", reason)]))
             .inc();
     }
@@ -289,7 +289,7 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn launch_failed(&self, refused: &crate::outages::Refused<'_>) {
+    pub(crate) fn launch_failed(&self, refused: &crate::unavailable::FailedOffering<'_>) {
         let kind = format!("{:?}", refused.kind);
         let labels = labels([
             ("reason", &kind),

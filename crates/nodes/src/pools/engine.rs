@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::roll::{self, Goal};
-use super::survey::Survey;
+use super::snapshot::PoolSnapshot;
 use super::{CONCURRENT_REQUESTS, spread};
 use crate::cluster::{ClusterError, Key, Target};
 use crate::context::Context;
@@ -23,23 +23,23 @@ use crate::state::{State, Unready};
 /// How soon a pool that could not have all its machines is planned again.
 const SHORTFALL_PAUSE: Duration = Duration::from_secs(10);
 /// How long a claim whose creation had no clear answer may take to show in the watch.
-const DOUBT: Duration = Duration::from_secs(30);
+const UNCONFIRMED_CLAIM_WAIT: Duration = Duration::from_secs(30);
 
 /// How long a pool stands still for a class that is new or has changed, or after a restart.
 const CLASS_WAIT: Duration = Duration::from_secs(30);
 
 /// What is kept between the passes of one pool. Losing it only brings the next attempt forward.
 #[derive(Default)]
-pub(super) struct Memory {
+pub(super) struct RetryState {
     /// Why the last launch fell short.
     pub(super) shortfall: Option<String>,
     retry_at: Timestamp,
     class_unknown_since: Option<Timestamp>,
     /// Claims that may have been created, and until when they are waited for.
-    doubtful: BTreeMap<String, Timestamp>,
+    unconfirmed_claims: BTreeMap<String, Timestamp>,
 }
 
-impl Memory {
+impl RetryState {
     /// Whether to wait for the pool's class, without which an outdated machine looks like any other.
     pub(super) fn awaits_class(&mut self, state: &State, pool: &NodePool, now: Timestamp) -> bool {
         let class = state.launchable(&pool.spec.template.spec.node_class_ref.name);
@@ -51,14 +51,15 @@ impl Memory {
     }
 
     /// Whether the pool may have a claim that the state does not show yet.
-    pub(super) fn is_in_doubt(&mut self, state: &State, now: Timestamp) -> bool {
-        (self.doubtful).retain(|name, until| *until > now && state.claims.get(name).is_none());
-        !self.doubtful.is_empty()
+    pub(super) fn has_unconfirmed_claims(&mut self, state: &State, now: Timestamp) -> bool {
+        (self.unconfirmed_claims)
+            .retain(|name, until| *until > now && state.claims.get(name).is_none());
+        !self.unconfirmed_claims.is_empty()
     }
 }
 
 /// What a pool's new claims are made from.
-pub(super) struct Source<'a> {
+pub(super) struct ClaimSource<'a> {
     pub(super) key: &'a Key,
     /// What events are about.
     pub(super) target: &'a Target,
@@ -70,48 +71,60 @@ pub(super) struct Source<'a> {
 /// Takes one step towards the goal. Returns whether the pool was there already.
 ///
 /// `sizing` gives the pool as the planner needs it, unless its class cannot launch.
-pub(super) async fn keep(
+pub(super) async fn reconcile(
     context: &Context,
-    memory: &mut Memory,
-    source: &Source<'_>,
-    (goal, survey): (Goal, &Survey),
+    retry: &mut RetryState,
+    source: &ClaimSource<'_>,
+    (goal, snapshot): (Goal, &PoolSnapshot),
     sizing: impl FnOnce(&State) -> Option<Pool>,
 ) -> Result<bool, ClusterError> {
-    let steps = roll::decide(goal, &survey.members);
+    let steps = roll::decide(goal, &snapshot.members);
     let surplus = format!("its pool is to have {} machines", goal.replicas);
     let surplus = (steps.surplus.iter()).map(|at| (*at, "ScaledDown", surplus.as_str()));
     let replaced = steps.replaced.iter().map(|at| {
-        let why = survey.members[*at].outdated.as_deref();
+        let why = snapshot.members[*at].outdated.as_deref();
         (*at, "Replaced", why.unwrap_or_default())
     });
-    let dismissed = (0..survey.seen.len()).filter(|at| survey.seen[*at].dismissed);
-    let dismissed = dismissed.map(|at| (at, "MachineDeleted", "its DavitMachine was deleted"));
-    let ended = end(context, survey, surplus.chain(replaced).chain(dismissed)).await;
+    let machine_deleted =
+        (0..snapshot.observed.len()).filter(|at| snapshot.observed[*at].machine_deleted);
+    let machine_deleted =
+        machine_deleted.map(|at| (at, "MachineDeleted", "its DavitMachine was deleted"));
+    let ended = end(
+        context,
+        snapshot,
+        surplus.chain(replaced).chain(machine_deleted),
+    )
+    .await;
     if steps.launch == 0 {
-        (memory.shortfall, memory.retry_at) = (None, Timestamp::MIN);
-    } else if let Some(input) = input(context, memory, source.key, sizing) {
-        launch(context, memory, source, &input, survey, steps.launch).await;
+        (retry.shortfall, retry.retry_at) = (None, Timestamp::MIN);
+    } else if let Some(input) = input(context, retry, source.key, sizing) {
+        launch(context, retry, source, &input, snapshot, steps.launch).await;
     }
     ended?;
-    let counts = survey.counts();
-    let sizes = [survey.members.len(), counts.available, counts.up_to_date];
+    let counts = snapshot.counts();
+    let sizes = [snapshot.members.len(), counts.available, counts.up_to_date];
     Ok(sizes == [goal.replicas; 3])
 }
 
 /// Ends every machine of a pool that is being deleted.
-pub(super) async fn end_all(context: &Context, survey: &Survey) -> Result<(), ClusterError> {
-    let all = 0..survey.seen.len();
-    let live = all.filter(|at| !survey.members[*at].leaving || survey.seen[*at].dismissed);
+pub(super) async fn end_all(
+    context: &Context,
+    snapshot: &PoolSnapshot,
+) -> Result<(), ClusterError> {
+    let all = 0..snapshot.observed.len();
+    let live =
+        all.filter(|at| !snapshot.members[*at].leaving || snapshot.observed[*at].machine_deleted);
     let endings = live.map(|at| (at, "PoolDeleted", "its pool is being deleted"));
-    end(context, survey, endings).await
+    end(context, snapshot, endings).await
 }
 
 async fn end<'a>(
     context: &Context,
-    survey: &Survey,
+    snapshot: &PoolSnapshot,
     endings: impl Iterator<Item = (usize, &'static str, &'a str)>,
 ) -> Result<(), ClusterError> {
-    let endings = endings.map(|(at, reason, why)| context.end(&survey.seen[at].claim, reason, why));
+    let endings =
+        endings.map(|(at, reason, why)| context.disrupt(&snapshot.observed[at].claim, reason, why));
     let endings: Vec<_> = endings.collect();
     let outcomes = stream::iter(endings).buffer_unordered(CONCURRENT_REQUESTS);
     outcomes.collect::<Vec<_>>().await.into_iter().collect()
@@ -120,22 +133,22 @@ async fn end<'a>(
 /// `None` while it is too early to launch.
 fn input(
     context: &Context,
-    memory: &mut Memory,
+    retry: &mut RetryState,
     key: &Key,
     sizing: impl FnOnce(&State) -> Option<Pool>,
 ) -> Option<Input> {
     let (mut state, now) = (context.state(), context.now());
-    state.outages.expire(now);
-    if memory.is_in_doubt(&state, now)
-        || now < memory.retry_at
-        || state.outages.is_paused(&key.to_string())
+    state.unavailable.expire(now);
+    if retry.has_unconfirmed_claims(&state, now)
+        || now < retry.retry_at
+        || state.unavailable.is_paused(&key.to_string())
     {
         return None;
     }
     let network = ledger::network(&state)?;
     let subnets = ledger::subnets(&state, network, context.options.address_margin);
     let pool = Pool {
-        // The goal has them in it.
+        // The goal already accounts for the pool's limits.
         in_use: Resources::default(),
         limits: Resources::default(),
         ..sizing(&state)?
@@ -143,7 +156,7 @@ fn input(
     Some(Input {
         catalogue: state.catalogue.clone()?,
         daemon_sets: state.daemon_sets(),
-        blocked: state.outages.blocked(),
+        blocked: state.unavailable.blocked(),
         subnets: subnets.iter().map(SubnetRecord::for_planner).collect(),
         cni: network.cni.clone(),
         namespaces: state.namespaces.clone(),
@@ -157,16 +170,23 @@ fn input(
 
 async fn launch(
     context: &Context,
-    memory: &mut Memory,
-    source: &Source<'_>,
+    retry: &mut RetryState,
+    source: &ClaimSource<'_>,
     input: &Input,
-    survey: &Survey,
+    snapshot: &PoolSnapshot,
     wanted: usize,
 ) {
-    let (nodes, now) = (spread::place(input, &survey.members, wanted), context.now());
-    memory.shortfall = (nodes.len() < wanted).then(|| {
-        let outage = context.state().outages.latest_cause().map(str::to_owned);
-        spread::shortfall(input, outage.as_deref())
+    let (nodes, now) = (
+        spread::place(input, &snapshot.members, wanted),
+        context.now(),
+    );
+    retry.shortfall = (nodes.len() < wanted).then(|| {
+        let unavailable_cause = context
+            .state()
+            .unavailable
+            .latest_cause()
+            .map(str::to_owned);
+        spread::shortfall(input, unavailable_cause.as_deref())
     });
     let claims = nodes.iter().enumerate().map(|(at, node)| {
         let mut claim = davit_api::node_claim(node, source.pool, input);
@@ -187,11 +207,13 @@ async fn launch(
     let outcomes = stream::iter(claims).buffer_unordered(CONCURRENT_REQUESTS);
     let outcomes: Vec<_> = outcomes.collect().await;
     for (name, error) in outcomes.into_iter().filter_map(Result::err) {
-        memory.shortfall = Some(format!("cannot create a NodeClaim: {error}"));
-        memory.doubtful.insert(name, context.now() + DOUBT);
+        retry.shortfall = Some(format!("cannot create a NodeClaim: {error}"));
+        retry
+            .unconfirmed_claims
+            .insert(name, context.now() + UNCONFIRMED_CLAIM_WAIT);
     }
-    if let Some(shortfall) = &memory.shortfall {
-        memory.retry_at = now + SHORTFALL_PAUSE;
+    if let Some(shortfall) = &retry.shortfall {
+        retry.retry_at = now + SHORTFALL_PAUSE;
         (context.events).warn(source.target.clone(), "FailedScaleUp", shortfall);
     }
 }

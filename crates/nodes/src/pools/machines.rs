@@ -9,9 +9,9 @@ use futures::{StreamExt, stream};
 use kube::{Resource, ResourceExt};
 
 use super::CONCURRENT_REQUESTS;
-use super::survey::{Seen, Survey};
-use super::wish::{Pair, is_deleting};
-use super::write::{Part, edit, hold, release};
+use super::desired_state::{Pair, is_deleting};
+use super::snapshot::{ObservedClaim, PoolSnapshot};
+use super::write::{Part, add_finalizer, edit, remove_finalizer};
 use crate::cluster::{ClusterError, Key, Kind, Target};
 use crate::context::Context;
 
@@ -23,17 +23,17 @@ pub(super) fn key_of(pool: &Key, provider_id: &str) -> Key {
 
 enum Job {
     Create(Box<DavitMachine>),
-    Announce(Arc<DavitMachine>, String),
-    Bury(Arc<DavitMachine>),
+    MarkReady(Arc<DavitMachine>, String),
+    Delete(Arc<DavitMachine>),
 }
 
 /// Returns whether there is nothing left to do.
 pub(super) async fn follow(
     context: &Context,
     pair: &Pair,
-    survey: &Survey,
+    snapshot: &PoolSnapshot,
 ) -> Result<bool, ClusterError> {
-    let jobs = jobs(context, pair, survey);
+    let jobs = jobs(context, pair, snapshot);
     let is_done = jobs.is_empty();
     let outcomes = stream::iter(jobs).map(|job| perform(context, job));
     let outcomes: Vec<_> = outcomes.buffered(CONCURRENT_REQUESTS).collect().await;
@@ -41,23 +41,23 @@ pub(super) async fn follow(
     Ok(is_done)
 }
 
-fn jobs(context: &Context, pair: &Pair, survey: &Survey) -> Vec<Job> {
+fn jobs(context: &Context, pair: &Pair, snapshot: &PoolSnapshot) -> Vec<Job> {
     let Some(pool) = &pair.key else {
         return Vec::new();
     };
     let state = context.state();
     let index = &state.machine_pools;
     let (mut jobs, mut live) = (Vec::new(), BTreeSet::new());
-    for (seen, member) in survey.seen.iter().zip(&survey.members) {
-        let Some(id) = &seen.provider_id else {
+    for (observed, member) in snapshot.observed.iter().zip(&snapshot.members) {
+        let Some(id) = &observed.provider_id else {
             continue;
         };
         let key = key_of(pool, id);
         match index.machines.get(&key) {
             _ if member.leaving => {}
-            None => jobs.extend(describe(pair, &key, seen).map(Job::Create)),
+            None => jobs.extend(describe(pair, &key, observed).map(Job::Create)),
             Some(known) if known.status.as_ref().is_none_or(|status| !status.ready) => {
-                jobs.push(Job::Announce(Arc::clone(known), member.zone.clone()));
+                jobs.push(Job::MarkReady(Arc::clone(known), member.zone.clone()));
             }
             Some(_) => {}
         }
@@ -65,15 +65,15 @@ fn jobs(context: &Context, pair: &Pair, survey: &Survey) -> Vec<Job> {
     }
     let dangling = index.machines_of(pool);
     let dangling = dangling.filter(|machine| !live.contains(&machine.name_any()));
-    jobs.extend(dangling.cloned().map(Job::Bury));
+    jobs.extend(dangling.cloned().map(Job::Delete));
     jobs
 }
 
-fn describe(pair: &Pair, key: &Key, seen: &Seen) -> Option<Box<DavitMachine>> {
+fn describe(pair: &Pair, key: &Key, observed: &ObservedClaim) -> Option<Box<DavitMachine>> {
     let (pool, infrastructure) = (pair.pool.as_ref()?, pair.infrastructure.as_ref()?);
     let spec = DavitMachineSpec {
-        provider_id: seen.provider_id.clone()?,
-        node_claim: seen.claim.name_any(),
+        provider_id: observed.provider_id.clone()?,
+        node_claim: observed.claim.name_any(),
     };
     let mut machine = DavitMachine::new(&key.name, spec);
     machine.metadata.namespace = Some(key.namespace.clone());
@@ -83,36 +83,36 @@ fn describe(pair: &Pair, key: &Key, seen: &Seen) -> Option<Box<DavitMachine>> {
     ]);
     // Not as its controller: that place is the Machine's.
     (machine.owner_references_mut()).extend(infrastructure.owner_ref(&()));
-    hold(&mut machine);
+    add_finalizer(&mut machine);
     Some(Box::new(machine))
 }
 
 async fn perform(context: &Context, job: Job) -> Result<(), ClusterError> {
     match job {
         Job::Create(machine) => context.cluster.create_machine(&machine).await,
-        Job::Announce(machine, zone) => {
+        Job::MarkReady(machine, zone) => {
             let status = DavitMachineStatus {
                 ready: true,
                 initialization: Provisioned { provisioned: true },
                 failure_domain: Some(zone),
             };
-            let announce = |machine: &mut DavitMachine| machine.status = Some(status);
-            edit(context, &*machine, Part::Status, announce).await
+            let mark_ready = |machine: &mut DavitMachine| machine.status = Some(status);
+            edit(context, &*machine, Part::Status, mark_ready).await
         }
-        Job::Bury(machine) => bury(context, &machine).await,
+        Job::Delete(machine) => delete_machine(context, &machine).await,
     }
 }
 
 /// Cluster API never removes the Machine of an instance that has ended: the contract leaves that to
 /// the provider. It goes first, so that a crash cannot leave it without its DavitMachine.
-async fn bury(context: &Context, machine: &DavitMachine) -> Result<(), ClusterError> {
+async fn delete_machine(context: &Context, machine: &DavitMachine) -> Result<(), ClusterError> {
     let target = Target::of(Kind::DavitMachine, &machine.metadata);
     let owner = (context.state().machine_pools.owners.get(&target.key)).cloned();
     if let Some(owner) = owner.filter(|owner| !owner.deleting) {
         context.delete(&owner.target).await?;
     }
     if is_deleting(machine) {
-        return release(context, machine).await;
+        return remove_finalizer(context, machine).await;
     }
     context.delete(&target).await
 }

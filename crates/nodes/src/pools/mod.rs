@@ -1,7 +1,7 @@
 //! Pools of a fixed size: Cluster API's MachinePools, and NodePools with `spec.replicas`.
 //!
 //! ```text
-//! node_pool, machine_pool -> survey -> roll -> engine -> NodeClaims
+//! node_pool, machine_pool -> snapshot -> roll -> engine -> NodeClaims
 //!                   \-> status, machines -> the pool's objects
 //! ```
 //!
@@ -12,43 +12,43 @@ mod engine;
 mod machine_pool;
 mod machines;
 
+mod desired_state;
 mod node_pool;
 mod roll;
+mod snapshot;
 mod spread;
 mod status;
-mod survey;
-mod wish;
 mod write;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use engine::Memory;
+use engine::RetryState;
 use jiff::Timestamp;
 
+use desired_state::Pair;
 use tokio_util::sync::CancellationToken;
-use wish::Pair;
 
 use crate::cluster::ClusterError;
 use crate::context::{Context, wait};
-use crate::state::Subject;
+use crate::state::PoolRef;
 
 const CONCURRENT_REQUESTS: usize = 16;
 /// The least time between two rounds, so that a wave of new Nodes makes few writes.
-const REST: Duration = Duration::from_millis(100);
+const MIN_INTERVAL: Duration = Duration::from_millis(100);
 /// How often a pool is looked at that has not reached its goal: pods, budgets and time move it too.
 const POLL: Duration = Duration::from_secs(2);
 
 /// A pool that has not reached its goal.
 #[derive(Default)]
-struct Unsettled {
-    memory: Memory,
+struct Requeued {
+    retry: RetryState,
     due: Timestamp,
     failures: u32,
 }
 
 pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
-    let mut unsettled: BTreeMap<Subject, Unsettled> = BTreeMap::new();
+    let mut requeued: BTreeMap<PoolRef, Requeued> = BTreeMap::new();
     let mut next_round = context.now();
     loop {
         let now = context.now();
@@ -56,28 +56,28 @@ pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
             context.state().wake_pools();
             next_round = now + context.options.refresh_interval;
         }
-        let mut subjects = context.state().machine_pools.take_woken();
-        let due = unsettled.iter().filter(|(_, pool)| pool.due <= now);
-        subjects.extend(due.map(|(subject, _)| subject.clone()));
-        for subject in subjects.into_iter().take_while(|_| !stop.is_cancelled()) {
-            let mut pool = unsettled.remove(&subject).unwrap_or_default();
-            let outcome = Box::pin(pass(context, &mut pool.memory, &subject)).await;
-            if !pool.settle(&subject, outcome, context) {
-                unsettled.insert(subject, pool);
+        let mut pool_refs = context.state().machine_pools.take_woken();
+        let due = requeued.iter().filter(|(_, pool)| pool.due <= now);
+        pool_refs.extend(due.map(|(pool_ref, _)| pool_ref.clone()));
+        for pool_ref in pool_refs.into_iter().take_while(|_| !stop.is_cancelled()) {
+            let mut pool = requeued.remove(&pool_ref).unwrap_or_default();
+            let outcome = Box::pin(pass(context, &mut pool.retry, &pool_ref)).await;
+            if !pool.record_outcome(&pool_ref, outcome, context) {
+                requeued.insert(pool_ref, pool);
             }
         }
-        tokio::time::sleep(REST).await;
-        let next = unsettled.values().map(|pool| pool.due).min();
+        tokio::time::sleep(MIN_INTERVAL).await;
+        let next = requeued.values().map(|pool| pool.due).min();
         let next = next.map_or(next_round, |due| due.min(next_round));
         wait(&context.signals.pools, context.until(next)).await;
     }
 }
 
-impl Unsettled {
+impl Requeued {
     /// Returns whether the pool may be forgotten until something about it changes.
-    fn settle(
+    fn record_outcome(
         &mut self,
-        subject: &Subject,
+        pool_ref: &PoolRef,
         outcome: Result<bool, ClusterError>,
         context: &Context,
     ) -> bool {
@@ -90,10 +90,10 @@ impl Unsettled {
                     context.poll_interval(POLL)
                 });
         match outcome {
-            Ok(is_done) => is_done && !self.memory.is_in_doubt(&context.state(), now),
+            Ok(is_done) => is_done && !self.retry.has_unconfirmed_claims(&context.state(), now),
             Err(ClusterError::Conflict | ClusterError::NotFound) => false,
             Err(error) => {
-                let (Subject::Pool(key) | Subject::Infrastructure(key)) = subject;
+                let (PoolRef::Pool(key) | PoolRef::Infrastructure(key)) = pool_ref;
                 tracing::warn!("pool {key}: {error}; trying again");
                 false
             }
@@ -103,28 +103,28 @@ impl Unsettled {
 
 async fn pass(
     context: &Context,
-    memory: &mut Memory,
-    subject: &Subject,
+    retry: &mut RetryState,
+    pool_ref: &PoolRef,
 ) -> Result<bool, ClusterError> {
-    if !context.state().is_whole() {
+    if !context.state().is_complete() {
         return Ok(false);
     }
     let started = Instant::now();
-    let outcome = match subject {
-        Subject::Pool(key) if key.namespace.is_empty() => {
-            node_pool::pass(context, memory, key).await
+    let outcome = match pool_ref {
+        PoolRef::Pool(key) if key.namespace.is_empty() => {
+            node_pool::pass(context, retry, key).await
         }
-        Subject::Pool(key) => {
+        PoolRef::Pool(key) => {
             let pair = Pair::of_pool(&context.state().machine_pools, key);
             if pair.pool.is_none() {
                 context.metrics.pools.forget(key);
             }
-            machine_pool::pass(context, memory, &pair).await
+            machine_pool::pass(context, retry, &pair).await
         }
-        Subject::Infrastructure(key) => {
+        PoolRef::Infrastructure(key) => {
             let pair = Pair::of_infrastructure(&context.state().machine_pools, key);
             let Some(pair) = pair else { return Ok(true) };
-            machine_pool::pass(context, memory, &pair).await
+            machine_pool::pass(context, retry, &pair).await
         }
     };
     context.metrics.pools.passed(started.elapsed());

@@ -6,10 +6,10 @@ use std::time::Duration;
 use davit_api::{DisruptionReason, DriftCheck, NodePool, convert};
 use davit_capacity::NODES;
 
-use super::engine::{self, Memory, Source};
+use super::desired_state::is_deleting;
+use super::engine::{self, ClaimSource, RetryState};
 use super::roll::Goal;
-use super::survey::{Survey, Template};
-use super::wish::is_deleting;
+use super::snapshot::{PoolSnapshot, Template};
 use crate::cluster::{ClusterError, Key, Kind, Target};
 use crate::context::Context;
 use crate::disruption::allowed;
@@ -18,7 +18,7 @@ use crate::state::State;
 /// Returns whether there is nothing left to do.
 pub(super) async fn pass(
     context: &Context,
-    memory: &mut Memory,
+    retry: &mut RetryState,
     key: &Key,
 ) -> Result<bool, ClusterError> {
     let pool = context.state().pools.get(&key.name).cloned();
@@ -27,20 +27,20 @@ pub(super) async fn pass(
     let Some((pool, replicas)) = pool.and_then(|pool| Some((pool.clone(), size(&pool)?))) else {
         return Ok(true);
     };
-    let (goal, survey) = {
+    let (goal, snapshot) = {
         let (state, now) = (context.state(), context.now());
-        if memory.awaits_class(&state, &pool, now) {
+        if retry.awaits_class(&state, &pool, now) {
             return Ok(false);
         }
         let template = Template {
             pool: &pool,
-            standard: DriftCheck::of(&pool),
+            drift_check: DriftCheck::of(&pool),
             replicas,
             zones: &[],
             min_ready: Duration::ZERO,
         };
-        let survey = Survey::of(&state, key, Some(&template), now);
-        let budget = match survey.counts().outdated {
+        let snapshot = PoolSnapshot::of(&state, key, Some(&template), now);
+        let budget = match snapshot.counts().outdated {
             0 => 0,
             _ => allowed(&state, &pool, DisruptionReason::Drifted, now),
         };
@@ -50,22 +50,22 @@ pub(super) async fn pass(
             max_unavailable: 0,
             budget,
         };
-        (goal, survey)
+        (goal, snapshot)
     };
     let target = Target::of(Kind::NodePool, &pool.metadata);
-    let stuck = (limit(&pool) == replicas && survey.counts().outdated > 0)
+    let stuck = (limit(&pool) == replicas && snapshot.counts().outdated > 0)
         .then(|| "limits.nodes leaves no room for a replacement".to_owned());
-    if let Some(obstacle) = stuck.as_ref().or(survey.obstacle.as_ref()) {
+    if let Some(obstacle) = stuck.as_ref().or(snapshot.obstacle.as_ref()) {
         context.events.warn(target.clone(), "Blocked", obstacle);
     }
-    let source = Source {
+    let source = ClaimSource {
         key,
         target: &target,
         pool: &pool,
         annotations: BTreeMap::new(),
     };
     let sizing = |state: &State| state.planner_pool(&pool).ok();
-    engine::keep(context, memory, &source, (goal, &survey), sizing).await
+    engine::reconcile(context, retry, &source, (goal, &snapshot), sizing).await
 }
 
 fn limit(pool: &NodePool) -> usize {

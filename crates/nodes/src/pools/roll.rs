@@ -16,7 +16,7 @@ pub(super) struct Member {
     pub(super) leaving: bool,
     pub(super) available: bool,
     /// Whether someone has picked it for the next scale-down.
-    pub(super) condemned: bool,
+    pub(super) has_delete_annotation: bool,
     /// Whether it, or a pod on it, may not be disrupted now.
     pub(super) protected: bool,
     /// The pods that would have to move.
@@ -52,11 +52,11 @@ pub(super) fn decide(goal: Goal, members: &[Member]) -> Steps {
     if !outdated.is_empty() || fresh.len() > goal.replicas {
         let mut zones = Zones::of(members);
         for group in [&fresh, &outdated] {
-            let mut line = Line::of(members, group.iter().copied());
+            let mut order = DeletionOrder::of(members, group.iter().copied());
             let excess = group.len().saturating_sub(goal.replicas);
             steps
                 .surplus
-                .extend((0..excess).filter_map(|_| line.next(&mut zones)));
+                .extend((0..excess).filter_map(|_| order.next(&mut zones)));
         }
         steps.replaced = replaceable(goal, members, &steps.surplus, &mut zones);
     }
@@ -78,10 +78,10 @@ fn replaceable(goal: Goal, members: &[Member], surplus: &[usize], zones: &mut Zo
     let counted = staying().filter(|(_, member)| member.available || member.outdated.is_some());
     let spare = counted.count().saturating_sub(least);
     let free = staying().filter(|(_, member)| member.outdated.is_some() && !member.protected);
-    let mut line = Line::of(members, free.map(|(at, _)| at));
+    let mut order = DeletionOrder::of(members, free.map(|(at, _)| at));
     let mut chosen = Vec::new();
     while chosen.len() < spare.min(goal.budget)
-        && let Some(at) = line.next(zones)
+        && let Some(at) = order.next(zones)
     {
         if members[at].available {
             if available <= least {
@@ -109,7 +109,7 @@ impl<'a> Zones<'a> {
     }
 
     /// An available machine is missed least where most others are available.
-    fn crowd(&self, member: &Member) -> (usize, usize) {
+    fn zone_size(&self, member: &Member) -> (usize, usize) {
         let (all, available) = self.0[member.zone.as_str()];
         if member.available {
             (available, all)
@@ -126,23 +126,28 @@ impl<'a> Zones<'a> {
     }
 }
 
-/// Machines in the order in which they go: the condemned, those that are down, the unprotected; then
-/// from the fullest zone the one with the fewest pods, and the youngest.
-struct Line<'a> {
+/// Machines in the order in which they are deleted. First come those with the delete annotation,
+/// then those that are down, then those that may be disrupted. Ties go to the fullest zone, then to
+/// the fewest pods, then to the youngest.
+struct DeletionOrder<'a> {
     members: &'a [Member],
     /// For each zone, with the next one last.
     queues: Vec<Vec<usize>>,
 }
 
-fn standing(member: &Member) -> (bool, bool, bool) {
-    (!member.condemned, member.available, member.protected)
+fn deletion_priority(member: &Member) -> (bool, bool, bool) {
+    (
+        !member.has_delete_annotation,
+        member.available,
+        member.protected,
+    )
 }
 
-fn burden(member: &Member) -> (usize, Reverse<Timestamp>) {
+fn disruption_cost(member: &Member) -> (usize, Reverse<Timestamp>) {
     (member.pods, Reverse(member.created))
 }
 
-impl<'a> Line<'a> {
+impl<'a> DeletionOrder<'a> {
     fn of(members: &'a [Member], candidates: impl Iterator<Item = usize>) -> Self {
         let mut by_zone: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
         for at in candidates {
@@ -150,7 +155,12 @@ impl<'a> Line<'a> {
         }
         let mut queues: Vec<_> = by_zone.into_values().collect();
         for queue in &mut queues {
-            queue.sort_by_key(|at| Reverse((standing(&members[*at]), burden(&members[*at]))));
+            queue.sort_by_key(|at| {
+                Reverse((
+                    deletion_priority(&members[*at]),
+                    disruption_cost(&members[*at]),
+                ))
+            });
         }
         Self { members, queues }
     }
@@ -159,9 +169,9 @@ impl<'a> Line<'a> {
         let heads = self.queues.iter_mut().filter_map(|queue| {
             let member = &self.members[*queue.last()?];
             let rank = (
-                standing(member),
-                Reverse(zones.crowd(member)),
-                burden(member),
+                deletion_priority(member),
+                Reverse(zones.zone_size(member)),
+                disruption_cost(member),
             );
             Some((rank, queue))
         });
@@ -178,7 +188,7 @@ mod tests {
 
     use super::*;
 
-    /// A zone's letter, then `o`utdated, `d`own, `l`eaving, `p`rotected or `c`ondemned.
+    /// A zone's letter, then `o`utdated, `d`own, `l`eaving, `p`rotected or `c`hosen for deletion.
     fn members(text: &str) -> Vec<Member> {
         let member = |word: &str| {
             let (zone, marks) = word.split_at(1);
@@ -188,7 +198,7 @@ mod tests {
                 available: !marks.contains('d'),
                 leaving: marks.contains('l'),
                 protected: marks.contains('p'),
-                condemned: marks.contains('c'),
+                has_delete_annotation: marks.contains('c'),
                 ..Member::default()
             }
         };
@@ -205,7 +215,7 @@ mod tests {
     }
 
     #[test]
-    fn scaling_down_takes_the_condemned_then_the_down_then_from_the_fullest_zone() {
+    fn scaling_down_takes_the_annotated_then_the_down_then_from_the_fullest_zone() {
         let steps = decide(goal(2, 1, 0), &members("a bp b cd b ac"));
         assert_eq!(steps.surplus, [5, 3, 4, 2]);
     }

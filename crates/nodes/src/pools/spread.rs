@@ -50,8 +50,8 @@ fn plan(input: &Input, zone: Option<&str>, count: usize) -> Vec<NewNode> {
     planned.map(|plan| plan.new_nodes).unwrap_or_default()
 }
 
-/// Why [`place`] found fewer than were wanted. `outage` is what EC2 last refused.
-pub(super) fn shortfall(input: &Input, outage: Option<&str>) -> String {
+/// Why [`place`] found fewer than were wanted. `unavailable_cause` is what EC2 last refused.
+pub(super) fn shortfall(input: &Input, unavailable_cause: Option<&str>) -> String {
     let mut roomy = input.clone();
     for subnet in &mut roomy.subnets {
         (subnet.free, subnet.free_prefixes) = (u16::MAX.into(), None);
@@ -69,8 +69,10 @@ pub(super) fn shortfall(input: &Input, outage: Option<&str>) -> String {
         );
     }
     roomy.blocked.clear();
-    match outage.filter(|_| !plan(&roomy, None, 1).is_empty()) {
-        Some(outage) => format!("EC2 has nothing that suits the pool now: {outage}"),
+    match unavailable_cause.filter(|_| !plan(&roomy, None, 1).is_empty()) {
+        Some(unavailable_cause) => {
+            format!("EC2 has nothing that suits the pool now: {unavailable_cause}")
+        }
         None => {
             "no instance type meets the requirements and has room for the DaemonSets, in a zone \
             of both the pool and its class's subnets"
@@ -83,7 +85,7 @@ pub(super) fn shortfall(input: &Input, outage: Option<&str>) -> String {
 ///
 /// Only the `movable` ones, placed under other domains, are named. Their replacements are not
 /// movable wherever they land, so a zone without addresses cannot keep a pool rolling.
-pub(super) fn crowding(
+pub(super) fn over_zone_share(
     zones: &[String],
     replicas: usize,
     members: &[Member],

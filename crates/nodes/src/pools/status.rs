@@ -9,12 +9,12 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{Resource, ResourceExt};
 
-use super::survey::{Counts, Survey};
-use super::wish::Fault;
+use super::desired_state::Fault;
+use super::snapshot::{Counts, PoolSnapshot};
 
 /// What one pass found and did.
 pub(super) struct Report<'a> {
-    pub(super) survey: &'a Survey,
+    pub(super) snapshot: &'a PoolSnapshot,
     pub(super) counts: Counts,
     pub(super) desired: usize,
     /// How many fewer than `desired` a roll may leave available.
@@ -33,7 +33,7 @@ fn count(number: usize) -> Option<i32> {
 }
 
 /// Sets a condition that should be true, unless there is a fault.
-pub(super) fn expect(
+pub(super) fn set_unless_fault(
     conditions: &mut Conditions,
     kind: &str,
     fault: Option<&Fault>,
@@ -65,12 +65,12 @@ impl Report<'_> {
 
     fn shared(&self, conditions: &mut Conditions) {
         let (counts, desired) = (&self.counts, self.desired);
-        let obstacle = self.shortfall.as_ref().or(self.survey.obstacle.as_ref());
+        let obstacle = self.shortfall.as_ref().or(self.snapshot.obstacle.as_ref());
         let launched = counts.instances - counts.draining;
         let up = (launched < desired).then(|| format!("it has {launched} of {desired} machines"));
         let down = (counts.instances > desired && counts.outdated == 0)
             .then(|| format!("it has {} machines, and wants {desired}", counts.instances));
-        let mut members = self.survey.members.iter();
+        let mut members = self.snapshot.members.iter();
         let rolling = members.find_map(|member| member.outdated.as_ref());
         let rolling = rolling.map(|why| format!("{} to be replaced ({why})", counts.outdated));
         self.during(conditions, condition::PAUSED, self.paused.then(String::new));
@@ -92,11 +92,12 @@ impl Report<'_> {
             condition::DELETING,
             self.deleting.then(String::new),
         );
-        let twins = (self.survey.twins()).map(|text| Fault("MultipleNodesFound", text));
-        expect(
+        let duplicate_nodes =
+            (self.snapshot.duplicate_nodes()).map(|text| Fault("MultipleNodesFound", text));
+        set_unless_fault(
             conditions,
             condition::NODE_REFERENCES_UNIQUE,
-            twins.as_ref(),
+            duplicate_nodes.as_ref(),
             self.now,
         );
     }
@@ -114,7 +115,7 @@ impl Report<'_> {
     ) -> DavitMachinePoolStatus {
         let old = infrastructure.status.as_ref();
         let mut conditions = old.map(|old| old.conditions.clone()).unwrap_or_default();
-        expect(
+        set_unless_fault(
             &mut conditions,
             condition::READY,
             self.fault.as_ref(),
@@ -136,14 +137,14 @@ impl Report<'_> {
     }
 
     /// `None` if the pool says all this already. A steady pool's long lists are never copied.
-    pub(super) fn news_for_pool(
+    pub(super) fn changed_pool_status(
         &self,
         pool: &MachinePool,
         infrastructure: Option<&DavitMachinePool>,
     ) -> Option<MachinePoolStatus> {
         let status = self.without_references(pool, infrastructure);
-        let is_told = pool.status.as_ref().is_some_and(|old| {
-            let told = old
+        let is_current = pool.status.as_ref().is_some_and(|old| {
+            let stated = old
                 .node_refs
                 .iter()
                 .map(|node| node.name.as_deref().zip(node.uid.as_deref()));
@@ -154,7 +155,7 @@ impl Report<'_> {
                 conditions: old.conditions.clone(),
                 ..*old
             };
-            rest == status && told.eq(self.survey.nodes().map(Some))
+            rest == status && stated.eq(self.snapshot.nodes().map(Some))
         });
         let reference = |(name, uid): (&str, &str)| ObjectReference {
             api_version: Some("v1".into()),
@@ -163,8 +164,8 @@ impl Report<'_> {
             uid: Some(uid.into()),
             ..ObjectReference::default()
         };
-        (!is_told).then(|| MachinePoolStatus {
-            node_refs: self.survey.nodes().map(reference).collect(),
+        (!is_current).then(|| MachinePoolStatus {
+            node_refs: self.snapshot.nodes().map(reference).collect(),
             ..status
         })
     }
@@ -190,7 +191,7 @@ impl Report<'_> {
             (condition::AVAILABLE, &unavailable),
             (condition::INFRASTRUCTURE_READY, &self.fault),
         ] {
-            expect(&mut conditions, kind, fault.as_ref(), now);
+            set_unless_fault(&mut conditions, kind, fault.as_ref(), now);
         }
         self.shared(&mut conditions);
         conditions.observe(pool.metadata.generation);
@@ -227,7 +228,7 @@ impl Report<'_> {
         provisioned: bool,
     ) -> &'static str {
         let scaler = pool.annotations().get(capi::REPLICAS_MANAGED_BY);
-        let (ready, claims) = (self.counts.ready, self.survey.members.len());
+        let (ready, claims) = (self.counts.ready, self.snapshot.members.len());
         if self.deleting {
             "Deleting"
         } else if !has_infrastructure {

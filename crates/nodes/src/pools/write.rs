@@ -11,14 +11,14 @@ use crate::context::Context;
 use crate::state::MachinePools;
 
 /// A kind that the pool engine writes.
-pub(super) trait Kept: Resource + Clone + PartialEq {
+pub(super) trait Writable: Resource + Clone + PartialEq {
     fn latest(index: &MachinePools, key: &Key) -> Option<Arc<Self>>;
     fn into_object(self) -> Object;
 }
 
-macro_rules! kept {
+macro_rules! writable {
     ($($kind:ident in $field:ident),+) => {$(
-        impl Kept for $kind {
+        impl Writable for $kind {
             fn latest(index: &MachinePools, key: &Key) -> Option<Arc<Self>> {
                 index.$field.get(key).cloned()
             }
@@ -30,7 +30,7 @@ macro_rules! kept {
     )+};
 }
 
-kept!(MachinePool in pools, DavitMachinePool in infrastructure, DavitMachine in machines);
+writable!(MachinePool in pools, DavitMachinePool in infrastructure, DavitMachine in machines);
 
 /// Which part of an object a change is to.
 #[derive(Clone, Copy)]
@@ -40,7 +40,7 @@ pub(super) enum Part {
 }
 
 /// Changes the latest version of this very object, so that one pass may write it several times.
-pub(super) async fn edit<K: Kept>(
+pub(super) async fn edit<K: Writable>(
     context: &Context,
     object: &K,
     part: Part,
@@ -62,21 +62,25 @@ pub(super) async fn edit<K: Kept>(
     context.write(write).await
 }
 
-pub(super) fn is_held(object: &impl Resource) -> bool {
+pub(super) fn has_finalizer(object: &impl Resource) -> bool {
     (object.finalizers().iter()).any(|own| own == finalizer::MACHINE_POOL)
 }
 
-/// Keeps an object until its machines have ended. Too late for one that is being deleted.
-pub(super) fn hold(object: &mut impl Resource) {
-    if !is_held(object) && object.meta().deletion_timestamp.is_none() {
+/// Adds the finalizer that keeps an object until its machines have ended, unless it is being
+/// deleted already.
+pub(super) fn add_finalizer(object: &mut impl Resource) {
+    if !has_finalizer(object) && object.meta().deletion_timestamp.is_none() {
         object.finalizers_mut().push(finalizer::MACHINE_POOL.into());
     }
 }
 
-/// Lets a deleted object go.
-pub(super) async fn release<K: Kept>(context: &Context, object: &K) -> Result<(), ClusterError> {
+/// Takes the finalizer off, so that a deleted object can go.
+pub(super) async fn remove_finalizer<K: Writable>(
+    context: &Context,
+    object: &K,
+) -> Result<(), ClusterError> {
     let released = edit(context, object, Part::Body, |object| {
-        if is_held(object) {
+        if has_finalizer(object) {
             (object.finalizers_mut()).retain(|own| own != finalizer::MACHINE_POOL);
         }
     });

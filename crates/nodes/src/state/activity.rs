@@ -1,5 +1,5 @@
-//! What pods have lately done. Losing it makes the controller more patient, or at worst lets one
-//! node be moved again early: what must last is copied to the claims.
+//! What pods have lately done. Losing it delays a disruption, or at worst lets one node be
+//! disrupted again early: what must last is copied to the claims.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -7,11 +7,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
 
-use super::pods::PodNews;
+use super::pods::PodChange;
 use crate::cluster::Key;
 
 /// How long after a drain began a new pod of the same workload is taken for an evicted one.
-const RETURN_TIME: Duration = Duration::from_mins(30);
+const REPLACEMENT_WINDOW: Duration = Duration::from_mins(30);
 
 #[derive(Default)]
 pub(crate) struct Activity {
@@ -19,26 +19,33 @@ pub(crate) struct Activity {
     pub(crate) latest: Option<Timestamp>,
     /// The same, by node.
     pub(crate) by_node: BTreeMap<String, Timestamp>,
-    /// When the drain of a move last began.
+    /// When the drain of a disruption last began.
     pub(crate) last_drain: Option<Timestamp>,
     /// By node, when the drain began whose pod has come to it. Not yet on the claims.
     pub(crate) arrivals: BTreeMap<String, Timestamp>,
     /// The workloads of Deployments that are replacing their pods.
     pub(crate) rolling: BTreeSet<String>,
     /// By workload, how many evicted pods have yet to come back, and since when.
-    away: BTreeMap<String, (u32, Timestamp)>,
+    evicted: BTreeMap<String, (u32, Timestamp)>,
 }
 
 impl Activity {
-    pub(super) fn see_pod(&mut self, pod: &PodNews, now: Timestamp) {
-        let Some(node) = pod.node.as_ref().filter(|_| pod.left || pod.came.is_some()) else {
+    pub(super) fn observe_pod(&mut self, pod: &PodChange, now: Timestamp) {
+        let Some(node) = pod
+            .node
+            .as_ref()
+            .filter(|_| pod.left || pod.bound_workload.is_some())
+        else {
             return;
         };
         self.latest = Some(now);
         self.by_node.insert(node.clone(), now);
-        if let Some((count, since)) = pod.came.as_ref().and_then(|name| self.away.get_mut(name))
+        if let Some((count, since)) = pod
+            .bound_workload
+            .as_ref()
+            .and_then(|name| self.evicted.get_mut(name))
             && *count > 0
-            && now < *since + RETURN_TIME
+            && now < *since + REPLACEMENT_WINDOW
         {
             *count -= 1;
             self.arrivals.insert(node.clone(), *since);
@@ -46,7 +53,7 @@ impl Activity {
     }
 
     /// A rollout that is paused or has passed its deadline may never end, and so holds nothing.
-    pub(super) fn see_deployment(&mut self, key: &Key, deployment: Option<&Deployment>) {
+    pub(super) fn observe_deployment(&mut self, key: &Key, deployment: Option<&Deployment>) {
         let is_rolling = deployment.is_some_and(|deployment| {
             let status = deployment.status.clone().unwrap_or_default();
             let mut conditions = status.conditions.iter().flatten();
@@ -65,11 +72,15 @@ impl Activity {
     }
 
     /// Takes note of a drain that evicts one pod of each of these workloads.
-    pub(crate) fn expect<'a>(&mut self, workloads: impl Iterator<Item = &'a str>, now: Timestamp) {
-        self.away
-            .retain(|_, (count, since)| *count > 0 && now < *since + RETURN_TIME);
+    pub(crate) fn expect_replacements<'a>(
+        &mut self,
+        workloads: impl Iterator<Item = &'a str>,
+        now: Timestamp,
+    ) {
+        self.evicted
+            .retain(|_, (count, since)| *count > 0 && now < *since + REPLACEMENT_WINDOW);
         for workload in workloads {
-            let (count, since) = self.away.entry(workload.to_owned()).or_insert((0, now));
+            let (count, since) = self.evicted.entry(workload.to_owned()).or_insert((0, now));
             (*count, *since) = (*count + 1, now);
             self.last_drain = Some(now);
         }

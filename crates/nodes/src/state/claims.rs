@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use super::nodes::{instance_id, machine_key};
 use super::{LaunchProgress, pool_of, unlink};
 use crate::cluster::Key;
-use crate::stored::{Launch, Machine, Mark};
+use crate::stored::{DisruptionState, Launch, LaunchedInstance};
 
 /// How many deleted claims are remembered, so that a late reply does not bring one back.
 const TOMBSTONES: usize = 1024;
@@ -27,7 +27,7 @@ pub(crate) enum Deletion {
 /// What this process knows of a claim, and does not store on it. Losing it may delay a step, and
 /// nothing worse.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Notes {
+pub(crate) struct LocalState {
     pub(crate) launch: LaunchProgress,
     /// When evictions were last asked for.
     pub(crate) evicted_at: Option<Timestamp>,
@@ -43,8 +43,8 @@ pub(crate) struct ClaimRecord {
     pub(crate) claim: Arc<NodeClaim>,
     pub(crate) launch: Option<Arc<Launch>>,
     pub(crate) reservation: Option<Reservation>,
-    pub(crate) mark: Mark,
-    pub(crate) notes: Notes,
+    pub(crate) disruption_state: DisruptionState,
+    pub(crate) local: LocalState,
 }
 
 impl ClaimRecord {
@@ -52,20 +52,20 @@ impl ClaimRecord {
         Ok(Self {
             launch: Launch::of(&claim)?.map(Arc::new),
             reservation: Reservation::of(&claim)?,
-            mark: Mark::of(&claim)?.unwrap_or_default(),
+            disruption_state: DisruptionState::of(&claim)?.unwrap_or_default(),
             claim: Arc::new(claim),
-            notes: Notes::default(),
+            local: LocalState::default(),
         })
     }
 
-    pub(crate) fn machine(&self) -> Option<&Machine> {
+    pub(crate) fn machine(&self) -> Option<&LaunchedInstance> {
         self.launch.as_ref()?.machine.as_ref()
     }
 
     /// Known from the moment that a launch is settled, which is before the status shows it.
     pub(crate) fn provider_id(&self) -> Option<String> {
         let stated = self.claim.provider_id().map(str::to_owned);
-        stated.or_else(|| self.machine().map(Machine::provider_id))
+        stated.or_else(|| self.machine().map(LaunchedInstance::provider_id))
     }
 
     pub(crate) fn instance_id(&self) -> Option<&str> {
@@ -83,7 +83,7 @@ impl ClaimRecord {
             .iter()
             .flat_map(|request| &request.templates)
             .flat_map(|template| &template.overrides);
-        self.notes.launch.admitted().is_some() || choices.count() > 1
+        self.local.launch.admitted().is_some() || choices.count() > 1
     }
 
     pub(crate) fn is_deleting(&self) -> bool {
@@ -91,8 +91,8 @@ impl ClaimRecord {
     }
 
     /// Whether it is being deleted, or is about to be seen so.
-    pub(crate) fn is_ending(&self) -> bool {
-        self.is_deleting() || self.notes.deletion.is_some()
+    pub(crate) fn is_terminating(&self) -> bool {
+        self.is_deleting() || self.local.deletion.is_some()
     }
 
     /// When a condition became true.
@@ -114,7 +114,7 @@ pub(crate) struct Claims {
 }
 
 impl Claims {
-    /// Whether the record was news, rather than an echo of what is known.
+    /// Returns whether the record was taken in, which it is not if a later version is known.
     pub(crate) fn insert(&mut self, mut record: ClaimRecord) -> bool {
         let (name, metadata) = (record.claim.name_any(), &record.claim.metadata);
         match self.records.get_mut(&name) {
@@ -124,7 +124,7 @@ impl Claims {
                 if !super::is_later(versions[1], versions[0]) {
                     return false;
                 }
-                record.notes = std::mem::take(&mut known.notes);
+                record.local = std::mem::take(&mut known.local);
                 if let Some(pool) = pool_of(&known.claim) {
                     unlink(&mut self.by_pool, &pool, &name);
                 }
@@ -160,7 +160,7 @@ impl Claims {
         Some(record)
     }
 
-    pub(crate) fn bury(&mut self, uid: &str) {
+    pub(crate) fn add_tombstone(&mut self, uid: &str) {
         self.tombstones.truncate(TOMBSTONES - 1);
         self.tombstones.push_front(uid.to_owned());
     }
@@ -169,10 +169,10 @@ impl Claims {
         self.records.get(name)
     }
 
-    /// The notes of this very claim, unless it is gone.
-    pub(crate) fn notes(&mut self, claim: &NodeClaim) -> Option<&mut Notes> {
+    /// The local state of the claim with this UID, unless it is gone.
+    pub(crate) fn local_mut(&mut self, claim: &NodeClaim) -> Option<&mut LocalState> {
         let record = self.records.get_mut(claim.metadata.name.as_deref()?)?;
-        (record.claim.metadata.uid == claim.metadata.uid).then_some(&mut record.notes)
+        (record.claim.metadata.uid == claim.metadata.uid).then_some(&mut record.local)
     }
 
     pub(crate) fn of_machine(&self, provider_id: &str) -> Option<&ClaimRecord> {

@@ -12,7 +12,7 @@ use crate::cluster::{Key, Kind, Object, Target};
 
 /// What one pass of the pool engine is about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Subject {
+pub(crate) enum PoolRef {
     /// A MachinePool, or with no namespace a NodePool.
     Pool(Key),
     /// A DavitMachinePool, for the case that no MachinePool names it.
@@ -32,7 +32,7 @@ pub(crate) struct MachineRecord {
     pub(crate) target: Target,
     pub(crate) deleting: bool,
     /// Whether someone has picked it for the next scale-down.
-    pub(crate) condemned: bool,
+    pub(crate) has_delete_annotation: bool,
     pool: Option<Key>,
 }
 
@@ -47,7 +47,7 @@ pub(crate) struct MachinePools {
     /// Deployments of Cluster API's core controller that have replicas.
     pub(crate) cluster_api: BTreeSet<Key>,
     machines_by_pool: BTreeMap<Key, BTreeSet<Key>>,
-    woken: BTreeSet<Subject>,
+    woken: BTreeSet<PoolRef>,
 }
 
 fn labelled_pool(object: &impl Resource) -> Option<Key> {
@@ -92,11 +92,11 @@ impl MachinePools {
         let record = MachineRecord {
             target: Target::of(Kind::Machine, &machine.metadata),
             deleting: machine.metadata.deletion_timestamp.is_some(),
-            condemned: machine.annotations().contains_key(capi::DELETE_MACHINE),
+            has_delete_annotation: machine.annotations().contains_key(capi::DELETE_MACHINE),
             pool: labelled_pool(machine),
         };
         if self.owners.get(key) != Some(&record) {
-            self.woken.extend(record.pool.clone().map(Subject::Pool));
+            self.woken.extend(record.pool.clone().map(PoolRef::Pool));
             self.owners.insert(key.clone(), record);
         }
     }
@@ -151,7 +151,7 @@ impl MachinePools {
     }
 
     pub(crate) fn wake(&mut self, pool: Key) {
-        self.woken.insert(Subject::Pool(pool));
+        self.woken.insert(PoolRef::Pool(pool));
     }
 
     fn wake_with_infrastructure(&mut self, key: &Key) {
@@ -163,28 +163,33 @@ impl MachinePools {
 
     fn wake_users(&mut self, infrastructure: &Key) {
         let users = self.users(infrastructure);
-        let users: Vec<_> = users.map(|(key, _)| Subject::Pool(key.clone())).collect();
+        let users: Vec<_> = users.map(|(key, _)| PoolRef::Pool(key.clone())).collect();
         self.woken.extend(users);
         self.woken
-            .insert(Subject::Infrastructure(infrastructure.clone()));
+            .insert(PoolRef::Infrastructure(infrastructure.clone()));
     }
 
-    pub(crate) fn take_woken(&mut self) -> BTreeSet<Subject> {
+    pub(crate) fn take_woken(&mut self) -> BTreeSet<PoolRef> {
         std::mem::take(&mut self.woken)
     }
 }
 
 impl super::State {
-    pub(super) fn see_cluster_api(&mut self, deployment: &Key, runs: bool, news: &mut super::News) {
+    pub(super) fn observe_cluster_api(
+        &mut self,
+        deployment: &Key,
+        runs: bool,
+        dirty: &mut super::Dirty,
+    ) {
         let known = &mut self.machine_pools.cluster_api;
-        let is_news = if runs {
+        let is_changed = if runs {
             known.insert(deployment.clone())
         } else {
             known.remove(deployment)
         };
-        if is_news {
+        if is_changed {
             self.wake_pools();
-            news.pools = true;
+            dirty.pools = true;
         }
     }
 
@@ -197,9 +202,9 @@ impl super::State {
             .map(|(name, _)| Key::new("", name))
             .chain(index.pools.keys().cloned());
         let infrastructure = index.infrastructure.keys().cloned();
-        index.woken.extend(pools.map(Subject::Pool));
+        index.woken.extend(pools.map(PoolRef::Pool));
         index
             .woken
-            .extend(infrastructure.map(Subject::Infrastructure));
+            .extend(infrastructure.map(PoolRef::Infrastructure));
     }
 }

@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use activity::Activity;
-pub(crate) use claims::{ClaimRecord, Claims, Deletion, Notes};
+pub(crate) use claims::{ClaimRecord, Claims, Deletion, LocalState};
 use davit_api::convert::{ContainerDefaults, PodBudget, Storage};
 use davit_api::inventory::LearnedAllocatable;
 use davit_api::{EC2NodeClass, NodePool};
@@ -22,18 +22,18 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::ResourceExt;
 pub(crate) use launch_progress::LaunchProgress;
-pub(crate) use machine_pools::{MachinePools, Subject, pool_of};
+pub(crate) use machine_pools::{MachinePools, PoolRef, pool_of};
 pub(crate) use nodes::{NodeRecord, Nodes, instance_id};
 pub(crate) use pods::{Owner, PodRecord, Pods};
 pub(crate) use views::Unready;
 
 use crate::cluster::{Change, Key, Kind, Object, Target};
 use crate::discovery::{Account, Network, Resolved};
-use crate::outages::Outages;
+use crate::unavailable::UnavailableOfferings;
 
 /// Which loops have something new to look at.
 #[derive(Debug, Default)]
-pub(crate) struct News {
+pub(crate) struct Dirty {
     pub(crate) claims: Vec<String>,
     pub(crate) provision: bool,
     pub(crate) discovery: bool,
@@ -42,6 +42,7 @@ pub(crate) struct News {
     pub(crate) presence: bool,
 }
 
+/// The watched objects, what was read from AWS, and what the controller has learned from both.
 #[derive(Default)]
 pub(crate) struct State {
     pub(crate) pods: Pods,
@@ -55,7 +56,7 @@ pub(crate) struct State {
     /// The node of each VolumeAttachment.
     pub(crate) attachments: BTreeMap<String, String>,
     /// Deployments of Karpenter that have replicas.
-    pub(crate) rivals: BTreeSet<Key>,
+    pub(crate) karpenter_deployments: BTreeSet<Key>,
     /// By namespace and name.
     pub(crate) pod_budgets: BTreeMap<String, BTreeMap<String, PodBudget>>,
     pub(crate) activity: Activity,
@@ -79,7 +80,7 @@ pub(crate) struct State {
     pub(crate) resolved: BTreeMap<String, Arc<Resolved>>,
     /// By the name of the class.
     pub(crate) learned: BTreeMap<String, LearnedAllocatable>,
-    pub(crate) outages: Outages,
+    pub(crate) unavailable: UnavailableOfferings,
     /// Launch templates that are known to exist, and when each was last needed.
     pub(crate) templates: BTreeMap<String, Timestamp>,
     /// By pool, whether its latest machine joined.
@@ -93,55 +94,55 @@ impl State {
     }
 
     /// Whether every claim and every Node is known, so that a missing one proves something.
-    pub(crate) fn is_whole(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         let listing = [Kind::NodeClaim, Kind::Node]
             .iter()
             .any(|kind| self.unconfirmed.contains_key(kind));
         self.is_synced() && !listing && self.unreadable.is_empty()
     }
 
-    pub(crate) fn apply(&mut self, change: Change, now: Timestamp) -> News {
-        let mut news = News::default();
+    pub(crate) fn apply(&mut self, change: Change, now: Timestamp) -> Dirty {
+        let mut dirty = Dirty::default();
         match change {
             Change::Listing(kind) => drop(self.unconfirmed.insert(kind, self.keys(kind))),
             Change::Listed(kind) => {
                 for key in self.unconfirmed.remove(&kind).unwrap_or_default() {
-                    self.remove(kind, &key, now, &mut news);
+                    self.remove(kind, &key, now, &mut dirty);
                 }
                 self.listed.insert(kind);
-                news.presence = true;
+                dirty.presence = true;
             }
             Change::Applied(object) => {
                 let target = object.target();
                 self.confirm(&target);
-                if let Err(error) = self.insert(&target.key, object, now, &mut news) {
-                    self.set_aside(target, &error.to_string());
+                if let Err(error) = self.insert(&target.key, object, now, &mut dirty) {
+                    self.mark_unreadable(target, &error.to_string());
                 }
             }
             Change::Unreadable(target, cause) => {
                 self.confirm(&target);
-                self.set_aside(target, &cause);
+                self.mark_unreadable(target, &cause);
             }
             Change::Deleted(target) => {
                 if target.kind == Kind::NodeClaim {
-                    self.claims.bury(&target.uid);
+                    self.claims.add_tombstone(&target.uid);
                 }
-                if !self.has_namesake(&target) {
-                    self.remove(target.kind, &target.key, now, &mut news);
+                if !self.is_superseded(&target) {
+                    self.remove(target.kind, &target.key, now, &mut dirty);
                 }
             }
         }
-        for name in &news.claims {
+        for name in &dirty.claims {
             let record = self.claims.get(name);
             if let Some(pool) = record.and_then(|record| pool_of(&record.claim)) {
                 self.machine_pools.wake(pool);
             }
         }
-        news
+        dirty
     }
 
     /// Whether a later object of the same name is known already, from the reply to a write.
-    fn has_namesake(&self, target: &Target) -> bool {
+    fn is_superseded(&self, target: &Target) -> bool {
         let uid = match target.kind {
             Kind::Node => self.nodes.get(&target.key.name).map(|node| &node.facts.uid),
             Kind::NodeClaim => self
@@ -154,7 +155,7 @@ impl State {
     }
 
     /// Takes in the reply to a change, unless the watch has meanwhile shown the object go.
-    pub(crate) fn absorb(&mut self, object: Object, now: Timestamp) -> News {
+    pub(crate) fn apply_reply(&mut self, object: Object, now: Timestamp) -> Dirty {
         let target = object.target();
         let name = &target.key.name;
         let is_known = match target.kind {
@@ -164,10 +165,10 @@ impl State {
             kind if kind.is_of_machine_pools() => self.machine_pools.knows(&target),
             _ => true,
         };
-        if is_known && !self.has_namesake(&target) {
+        if is_known && !self.is_superseded(&target) {
             self.apply(Change::Applied(object), now)
         } else {
-            News::default()
+            Dirty::default()
         }
     }
 
@@ -180,7 +181,7 @@ impl State {
         }
     }
 
-    fn set_aside(&mut self, target: Target, cause: &str) {
+    fn mark_unreadable(&mut self, target: Target, cause: &str) {
         tracing::warn!("cannot read {:?} {}: {cause}", target.kind, target.key);
         if matches!(target.kind, Kind::NodeClaim | Kind::Node) {
             self.unreadable.insert((target.kind, target.key));
@@ -238,12 +239,12 @@ fn keep_later<N: Ord + Clone, K: kube::Resource>(
     object: K,
 ) -> bool {
     let version = |object: &K| object.resource_version().unwrap_or_default();
-    let is_news =
+    let is_changed =
         (objects.get(name)).is_none_or(|known| is_later(&version(&object), &version(known)));
-    if is_news {
+    if is_changed {
         objects.insert(name.clone(), Arc::new(object));
     }
-    is_news
+    is_changed
 }
 
 /// Takes a member out of its set, and the set out of the index once it is empty.

@@ -121,7 +121,7 @@ impl Nodes {
         self.shared(provider_id).iter().map(|record| &**record)
     }
 
-    /// The same, to be kept.
+    /// The Nodes of a machine, as shared records that may outlive the lock on the state.
     pub(crate) fn shared(&self, provider_id: &str) -> &[Arc<NodeRecord>] {
         let nodes = self.by_machine.get(machine_key(provider_id));
         nodes.map_or(&[], Vec::as_slice)

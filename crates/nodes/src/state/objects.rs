@@ -5,7 +5,7 @@ use davit_api::presence::{is_running_cluster_api, is_running_karpenter};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::{ClaimRecord, News, NodeRecord, State, is_later, keep_later, pool_of, unlink};
+use super::{ClaimRecord, Dirty, NodeRecord, State, is_later, keep_later, pool_of, unlink};
 use crate::cluster::{Key, Kind, Object};
 
 impl State {
@@ -14,7 +14,7 @@ impl State {
         key: &Key,
         object: Object,
         now: Timestamp,
-        news: &mut News,
+        dirty: &mut Dirty,
     ) -> Result<(), davit_api::Error> {
         let name = &key.name;
         match object {
@@ -23,17 +23,17 @@ impl State {
                 if pod.began_waiting {
                     self.last_new_pod = Some(now);
                 }
-                news.provision = pod.changed;
+                dirty.provision = pod.changed;
                 if self.listed.contains(&Kind::Pod) {
-                    self.activity.see_pod(&pod, now);
+                    self.activity.observe_pod(&pod, now);
                 }
-                self.wake_drain(pod.node.as_deref(), news);
+                self.wake_drain(pod.node.as_deref(), dirty);
             }
-            Object::Node(node) => self.insert_node(NodeRecord::of(*node)?, news),
+            Object::Node(node) => self.insert_node(NodeRecord::of(*node)?, dirty),
             Object::NodeClaim(claim) => {
                 if self.claims.insert(ClaimRecord::of(*claim)?) {
-                    news.claims.push(name.clone());
-                    (news.provision, news.report) = (true, true);
+                    dirty.claims.push(name.clone());
+                    (dirty.provision, dirty.report) = (true, true);
                 }
             }
             Object::Deployment(deployment) => {
@@ -41,13 +41,13 @@ impl State {
                     .entry(Kind::Deployment)
                     .or_default()
                     .insert(key.clone());
-                self.activity.see_deployment(key, Some(&deployment));
+                self.activity.observe_deployment(key, Some(&deployment));
                 let runs = is_running_cluster_api(&deployment);
-                self.see_cluster_api(key, runs, news);
-                news.presence = if is_running_karpenter(&deployment) {
-                    self.rivals.insert(key.clone())
+                self.observe_cluster_api(key, runs, dirty);
+                dirty.presence = if is_running_karpenter(&deployment) {
+                    self.karpenter_deployments.insert(key.clone())
                 } else {
-                    self.rivals.remove(key)
+                    self.karpenter_deployments.remove(key)
                 };
             }
             other => {
@@ -57,10 +57,10 @@ impl State {
                     .insert(key.clone());
                 if other.target().kind.is_of_machine_pools() {
                     self.machine_pools.insert(key, other);
-                    news.pools = true;
+                    dirty.pools = true;
                 } else {
-                    news.provision = true;
-                    self.insert_setting(key, other, news)?;
+                    dirty.provision = true;
+                    self.insert_setting(key, other, dirty)?;
                 }
             }
         }
@@ -71,22 +71,22 @@ impl State {
         &mut self,
         key: &Key,
         object: Object,
-        news: &mut News,
+        dirty: &mut Dirty,
     ) -> Result<(), davit_api::Error> {
         let name = key.name.clone();
         match object {
             Object::NodePool(pool) => {
-                news.report = keep_later(&mut self.pools, &name, *pool);
-                news.provision = news.report;
+                dirty.report = keep_later(&mut self.pools, &name, *pool);
+                dirty.provision = dirty.report;
                 self.machine_pools.wake(key.clone());
             }
             Object::EC2NodeClass(class) => {
-                news.discovery = keep_later(&mut self.classes, &name, *class);
-                news.report = news.discovery;
+                dirty.discovery = keep_later(&mut self.classes, &name, *class);
+                dirty.report = dirty.discovery;
             }
             Object::DaemonSet(set) => {
                 let template = set.spec.template;
-                news.discovery = self.daemon_sets.get(key) != Some(&template);
+                dirty.discovery = self.daemon_sets.get(key) != Some(&template);
                 self.daemon_sets.insert(key.clone(), template);
             }
             Object::Namespace(namespace) => drop(
@@ -121,7 +121,7 @@ impl State {
         Ok(())
     }
 
-    fn insert_node(&mut self, record: NodeRecord, news: &mut News) {
+    fn insert_node(&mut self, record: NodeRecord, dirty: &mut Dirty) {
         let known = self.nodes.get(&record.facts.name);
         if known.is_some_and(|known| !is_later(&record.version, &known.version)) {
             return;
@@ -133,28 +133,28 @@ impl State {
                 && known.edit() == record.edit()
         });
         if !same {
-            self.wake_owner(&record, news);
+            self.wake_owner(&record, dirty);
         }
         if let Some(replaced) = self.nodes.insert(record).filter(|_| !same) {
-            self.wake_owner(&replaced, news);
+            self.wake_owner(&replaced, dirty);
         }
     }
 
-    pub(super) fn remove(&mut self, kind: Kind, key: &Key, now: Timestamp, news: &mut News) {
+    pub(super) fn remove(&mut self, kind: Kind, key: &Key, now: Timestamp, dirty: &mut Dirty) {
         let name = &key.name;
         unlink(&mut self.names, &kind, key);
         self.unreadable.remove(&(kind, key.clone()));
-        news.provision = true;
+        dirty.provision = true;
         match kind {
             Kind::Pod => {
                 let pod = self.pods.remove(key);
-                self.activity.see_pod(&pod, now);
-                self.wake_drain(pod.node.as_deref(), news);
+                self.activity.observe_pod(&pod, now);
+                self.wake_drain(pod.node.as_deref(), dirty);
             }
             Kind::Node => {
                 self.activity.by_node.remove(name);
                 if let Some(node) = self.nodes.remove(name) {
-                    self.wake_owner(&node, news);
+                    self.wake_owner(&node, dirty);
                 }
             }
             Kind::NodeClaim => {
@@ -162,8 +162,8 @@ impl State {
                 if let Some(pool) = removed.and_then(|record| pool_of(&record.claim)) {
                     self.machine_pools.wake(pool);
                 }
-                news.report = true;
-                news.discovery |= self
+                dirty.report = true;
+                dirty.discovery |= self
                     .classes
                     .values()
                     .any(|class| class.metadata.deletion_timestamp.is_some());
@@ -171,23 +171,23 @@ impl State {
             Kind::NodePool => {
                 self.pools.remove(name);
                 self.joins.remove(name);
-                news.report = true;
+                dirty.report = true;
             }
             Kind::EC2NodeClass => {
                 self.classes.remove(name);
                 self.resolved.remove(name);
                 self.learned.remove(name);
-                news.report = true;
+                dirty.report = true;
             }
-            Kind::DaemonSet => news.discovery |= self.daemon_sets.remove(key).is_some(),
+            Kind::DaemonSet => dirty.discovery |= self.daemon_sets.remove(key).is_some(),
             Kind::Deployment => {
-                self.activity.see_deployment(key, None);
-                self.see_cluster_api(key, false, news);
-                news.presence |= self.rivals.remove(key);
+                self.activity.observe_deployment(key, None);
+                self.observe_cluster_api(key, false, dirty);
+                dirty.presence |= self.karpenter_deployments.remove(key);
             }
             Kind::MachinePool | Kind::DavitMachinePool | Kind::DavitMachine | Kind::Machine => {
                 self.machine_pools.remove(kind, key);
-                news.pools = true;
+                dirty.pools = true;
             }
             Kind::PodDisruptionBudget => {
                 if let Some(budgets) = self.pod_budgets.get_mut(&key.namespace) {
@@ -201,20 +201,21 @@ impl State {
             Kind::StorageClass => self.storage.remove_class(name),
             Kind::VolumeAttachment => {
                 let node = self.attachments.remove(name);
-                self.wake_drain(node.as_deref(), news);
+                self.wake_drain(node.as_deref(), dirty);
             }
         }
     }
 
-    fn wake_owner(&self, node: &NodeRecord, news: &mut News) {
-        news.claims
+    fn wake_owner(&self, node: &NodeRecord, dirty: &mut Dirty) {
+        dirty
+            .claims
             .extend(self.owner_of(node).map(|record| record.claim.name_any()));
-        (news.provision, news.report) = (true, true);
+        (dirty.provision, dirty.report) = (true, true);
     }
 
-    fn wake_drain(&self, node: Option<&str>, news: &mut News) {
+    fn wake_drain(&self, node: Option<&str>, dirty: &mut Dirty) {
         let owner = node.and_then(|name| self.owner_of(self.nodes.get(name)?));
-        news.claims.extend(
+        dirty.claims.extend(
             owner
                 .filter(|record| record.is_deleting())
                 .map(|record| record.claim.name_any()),

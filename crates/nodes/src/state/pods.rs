@@ -151,26 +151,26 @@ impl PodRecord {
         self.owner == Owner::Node || tolerations.any(|toleration| toleration.tolerates(&draining))
     }
 
-    fn home(&self) -> Option<&String> {
+    fn assigned_node(&self) -> Option<&String> {
         self.node.as_ref().or(self.nominated.as_ref())
     }
 
-    fn is_resident(&self) -> bool {
+    fn is_bound_and_movable(&self) -> bool {
         self.node.is_some() && self.is_movable()
     }
 
     fn is_waiting(&self) -> bool {
-        self.unschedulable && self.home().is_none() && self.is_movable()
+        self.unschedulable && self.assigned_node().is_none() && self.is_movable()
     }
 }
 
 /// What a change to a pod concerns.
 #[derive(Debug, Default)]
-pub(crate) struct PodNews {
+pub(crate) struct PodChange {
     pub(crate) changed: bool,
     pub(crate) began_waiting: bool,
     /// Its workload, if it could run elsewhere and has just been bound.
-    pub(crate) came: Option<String>,
+    pub(crate) bound_workload: Option<String>,
     /// Whether it could have run elsewhere, and has just begun to leave its node.
     pub(crate) left: bool,
     pub(crate) node: Option<String>,
@@ -185,21 +185,21 @@ pub(crate) struct Pods {
 }
 
 impl Pods {
-    pub(crate) fn apply(&mut self, key: &Key, pod: &Pod) -> PodNews {
+    pub(crate) fn apply(&mut self, key: &Key, pod: &Pod) -> PodChange {
         if convert::is_finished(pod) {
             return self.remove(key);
         }
         let mut record = PodRecord::of(pod);
         if self.records.get(key) == Some(&record) {
-            return PodNews::default();
+            return PodChange::default();
         }
         let was_waiting = self.waiting.contains(key);
-        let was_resident = self.remove(key).left;
+        let was_bound = self.remove(key).left;
         match self.shapes.get(&record.group.pod) {
             Some(shared) => record.group.pod = Arc::clone(shared),
             None => drop(self.shapes.insert(Arc::clone(&record.group.pod))),
         }
-        if let Some(node) = record.home() {
+        if let Some(node) = record.assigned_node() {
             self.by_node
                 .entry(node.clone())
                 .or_default()
@@ -208,34 +208,35 @@ impl Pods {
         if record.is_waiting() {
             self.waiting.insert(key.clone());
         }
-        let news = PodNews {
+        let change = PodChange {
             changed: true,
             began_waiting: record.is_waiting() && !was_waiting,
-            came: (record.is_resident() && !was_resident).then(|| record.group.workload.clone()),
-            left: was_resident && !record.is_resident(),
+            bound_workload: (record.is_bound_and_movable() && !was_bound)
+                .then(|| record.group.workload.clone()),
+            left: was_bound && !record.is_bound_and_movable(),
             node: record.node.clone(),
         };
         self.records.insert(key.clone(), record);
-        news
+        change
     }
 
-    pub(crate) fn remove(&mut self, key: &Key) -> PodNews {
+    pub(crate) fn remove(&mut self, key: &Key) -> PodChange {
         let Some(record) = self.records.remove(key) else {
-            return PodNews::default();
+            return PodChange::default();
         };
         self.waiting.remove(key);
-        if let Some(node) = record.home() {
+        if let Some(node) = record.assigned_node() {
             super::unlink(&mut self.by_node, node, key);
         }
         // The set and this record are the last to share it.
         if Arc::strong_count(&record.group.pod) == 2 {
             self.shapes.remove(&record.group.pod);
         }
-        PodNews {
+        PodChange {
             changed: true,
             began_waiting: false,
-            came: None,
-            left: record.is_resident(),
+            bound_workload: None,
+            left: record.is_bound_and_movable(),
             node: record.node,
         }
     }

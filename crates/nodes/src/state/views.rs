@@ -79,11 +79,11 @@ impl State {
     /// The class's settings for sizing a node, corrected by what its real nodes have shown.
     pub(crate) fn sizing(&self, class: &Launchable) -> Pool {
         let mut sizing = class.sizing.clone();
-        self.teach(&mut sizing, class);
+        self.apply_learned(&mut sizing, class);
         sizing
     }
 
-    pub(crate) fn teach(&self, pool: &mut Pool, class: &Launchable) {
+    pub(crate) fn apply_learned(&self, pool: &mut Pool, class: &Launchable) {
         if let Some(learned) = self.learned.get(&class.name) {
             learned.apply_to(pool, &class.object);
         }
@@ -104,14 +104,14 @@ impl State {
             .map_err(|error| Unready::Invalid(format!("{}: {}", error.field, error.problem)))?;
         converted.subnets.clone_from(&class.subnets);
         converted.in_use = convert::pool_usage(&converted.name, self.claims.objects());
-        self.teach(&mut converted, &class);
+        self.apply_learned(&mut converted, &class);
         Ok(converted)
     }
 
-    /// Takes note of what the nodes of each class really leave for pods. Returns whether any of it
-    /// was news.
+    /// Records what the nodes of each class really leave for pods. Returns whether any figure
+    /// changed.
     pub(crate) fn learn(&mut self) -> bool {
-        let mut is_news = false;
+        let mut is_changed = false;
         for record in self.claims.iter() {
             let claim = &record.claim;
             let class = self.launchable(&claim.spec.node_class_ref.name).ok();
@@ -144,10 +144,10 @@ impl State {
                         .entry(kind.to_owned())
                         .or_default()
                         .insert(resource.to_owned(), amount);
-                    is_news = true;
+                    is_changed = true;
                 }
             }
         }
-        is_news
+        is_changed
     }
 }

@@ -1,4 +1,4 @@
-//! A node's part in moves, as it is stored on its claim.
+//! A node's part in disruptions, as it is stored on its claim.
 
 use davit_api::names::annotation;
 use davit_api::{DisruptionReason, Stored};
@@ -49,37 +49,39 @@ impl Reason {
     }
 }
 
+/// A node's part in disruptions, in the annotation `davit.dev/disruption` of its claim.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub(crate) struct Mark {
-    /// The move that takes this node away.
+pub(crate) struct DisruptionState {
+    /// The disruption that takes this node away.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) leaving: Option<Leaving>,
-    /// The id of the move that this node was launched for.
+    pub(crate) leaving: Option<PlannedDisruption>,
+    /// The id of the disruption that this node was launched for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) launched_for: Option<String>,
     /// Its pods are not moved to save money before this.
     #[serde(rename = "restUntil", skip_serializing_if = "Option::is_none")]
-    pub(crate) rest_until: Option<Timestamp>,
-    /// How many of its moves were called off.
+    pub(crate) cooldown_until: Option<Timestamp>,
+    /// How many of its disruptions were cancelled.
     pub(crate) failures: u32,
-    /// The cluster's load when a move around this node went otherwise than planned.
-    /// Until the load has fallen, it takes part only in moves that cannot.
+    /// The cluster's load when kube-scheduler placed the pods of a disruption around this node
+    /// otherwise than planned. Until the load has fallen, the node takes part only in disruptions
+    /// whose pods fit under any placement.
     #[serde(rename = "waryAtLoad", skip_serializing_if = "Option::is_none")]
-    pub(crate) wary_at_load: Option<i64>,
+    pub(crate) mispredicted_at_load: Option<i64>,
     /// When EC2 ends the instance, drained or not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) deadline: Option<Timestamp>,
 }
 
-impl Stored for Mark {
+impl Stored for DisruptionState {
     const ANNOTATION: &'static str = annotation::DISRUPTION;
 }
 
-/// The same on every node that one move takes away.
+/// The same on every node that one disruption takes away.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Leaving {
+pub(crate) struct PlannedDisruption {
     pub(crate) id: String,
     pub(crate) reason: Reason,
     pub(crate) since: Timestamp,

@@ -17,9 +17,9 @@ pub(crate) struct Launch {
     pub(crate) repeats: u32,
     /// One for each of the request's launch templates, in their order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) setups: Vec<Setup>,
+    pub(crate) setups: Vec<TemplateVariant>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) machine: Option<Machine>,
+    pub(crate) machine: Option<LaunchedInstance>,
     pub(crate) host_network_pods: u32,
     /// Whether Karpenter launched it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -37,14 +37,15 @@ impl Stored for Launch {
 /// What sets one launch template of a claim apart from its others.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Setup {
+pub(crate) struct TemplateVariant {
     pub(crate) image: String,
     pub(crate) max_pods: u32,
 }
 
+/// The instance that a request launched.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Machine {
+pub(crate) struct LaunchedInstance {
     pub(crate) id: String,
     pub(crate) instance_type: String,
     #[serde(deserialize_with = "capacity_type")]
@@ -52,7 +53,7 @@ pub(crate) struct Machine {
     pub(crate) zone: String,
     pub(crate) subnet: String,
     #[serde(flatten)]
-    pub(crate) setup: Setup,
+    pub(crate) setup: TemplateVariant,
 }
 
 fn capacity_type<'de, D: serde::Deserializer<'de>>(
@@ -63,7 +64,7 @@ fn capacity_type<'de, D: serde::Deserializer<'de>>(
         .ok_or_else(|| serde::de::Error::custom(format!("{name:?} is no capacity type")))
 }
 
-impl Machine {
+impl LaunchedInstance {
     pub(crate) fn provider_id(&self) -> String {
         format!("aws:///{}/{}", self.zone, self.id)
     }
@@ -71,7 +72,7 @@ impl Machine {
 
 impl Launch {
     /// How the request has this type set up in this subnet.
-    pub(crate) fn setup_of(&self, instance_type: &str, subnet: &str) -> Option<&Setup> {
+    pub(crate) fn setup_of(&self, instance_type: &str, subnet: &str) -> Option<&TemplateVariant> {
         let mut templates = self.request.iter().flat_map(|request| &request.templates);
         let at = templates.position(|template| {
             template

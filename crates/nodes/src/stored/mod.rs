@@ -5,5 +5,5 @@ mod disruption;
 mod launch;
 
 pub use disruption::Reason;
-pub(crate) use disruption::{Leaving, Mark};
-pub(crate) use launch::{Launch, Machine, Setup};
+pub(crate) use disruption::{DisruptionState, PlannedDisruption};
+pub(crate) use launch::{Launch, LaunchedInstance, TemplateVariant};

@@ -4,11 +4,11 @@ use davit_api::names::{annotation, condition};
 use davit_cloud::CapacityType;
 use davit_nodes::Options;
 use davit_nodes::cluster::Kind;
-use davit_nodes::survey::Fate;
+use davit_nodes::inspect::NodeOutcome;
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::world::moves::{C6A, mark, pool_with};
+use crate::world::disruption::{C6A, disruption_state, pool_with};
 use crate::world::{Workload, World, account, one_of, pool, with};
 
 type Setup = fn(&mut World);
@@ -91,7 +91,7 @@ async fn a_large_node_is_split_into_cheaper_ones() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_move_that_saves_less_than_the_minimum_is_not_made() {
+async fn a_disruption_that_saves_less_than_the_minimum_is_not_made() {
     // A c6a costs a tenth less than a c5.
     let mut world = World::selling(&["c5.large", "c6a.large"], thrifty());
     world.options.min_saving = 0.15;
@@ -114,7 +114,7 @@ async fn a_move_that_saves_less_than_the_minimum_is_not_made() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_node_that_took_moved_pods_rests_even_across_a_restart() {
+async fn a_node_that_took_evicted_pods_has_a_cooldown_even_across_a_restart() {
     let mut world = World::one_pod_each(3).await;
     world.options.move_cooldown = std::time::Duration::from_hours(1);
     world.restart();
@@ -141,7 +141,7 @@ async fn consolidate_after_counts_from_the_last_pod_even_across_a_restart() {
     assert_eq!(world.causes(), ["consolidateAfter"]);
     world.pass_minutes(3).await;
     assert_eq!(
-        (world.moved(), world.claims().len()),
+        (world.disruption_reasons(), world.claims().len()),
         (vec!["Empty".to_owned()], 0)
     );
 }
@@ -240,7 +240,7 @@ async fn a_budget_with_a_schedule_holds_only_in_its_window() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn nothing_moves_while_a_rollout_runs() {
+async fn nothing_is_disrupted_while_a_rollout_runs() {
     let mut world = World::one_pod_each(4).await;
     world.store.lock().holds.push("run-1".into());
     world.apply(thrifty());
@@ -253,7 +253,7 @@ async fn nothing_moves_while_a_rollout_runs() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_move_is_called_off_when_its_grounds_change_while_the_replacement_boots() {
+async fn a_disruption_is_cancelled_when_its_grounds_change_while_the_replacement_boots() {
     let changes: [(&str, Setup); 4] = [
         ("no longer fit", |world| world.scale("web", 5)),
         ("do-not-disrupt", |world| {
@@ -306,12 +306,14 @@ async fn a_replacement_that_never_comes_is_tried_ever_more_rarely() {
     world.apply(thrifty());
     world.pass_minutes(240).await;
     assert_eq!((world.running(), world.evictions()), (3, 0));
-    let failures = mark(&world.claims()[0])["failures"].as_u64().unwrap();
+    let failures = disruption_state(&world.claims()[0])["failures"]
+        .as_u64()
+        .unwrap();
     assert!((4..=6).contains(&failures), "{failures}");
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_nodes_around_a_move_that_stranded_a_pod_turn_wary() {
+async fn a_disruption_that_left_a_pod_pending_is_recorded_as_mispredicted() {
     let mut world = World::one_pod_each(3).await;
     world.store.lock().budgeted = world.kubernetes.running.keys().cloned().collect();
     world.apply(thrifty());
@@ -321,7 +323,7 @@ async fn the_nodes_around_a_move_that_stranded_a_pod_turn_wary() {
     let replacement = world
         .claims()
         .into_iter()
-        .find(|claim| mark(claim)["launchedFor"].is_string());
+        .find(|claim| disruption_state(claim)["launchedFor"].is_string());
     let replacement = replacement.unwrap().status.unwrap().node_name.unwrap();
     world.taint(&replacement, "closed");
     world.store.lock().budgeted.clear();
@@ -339,13 +341,13 @@ async fn the_nodes_around_a_move_that_stranded_a_pod_turn_wary() {
     let wary = world
         .claims()
         .iter()
-        .filter(|claim| mark(claim)["waryAtLoad"].is_number())
+        .filter(|claim| disruption_state(claim)["waryAtLoad"].is_number())
         .count();
     assert_eq!((wary, world.claims().len()), (4, 4), "{}", world.describe());
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_wary_node_is_in_no_uncertain_move_until_the_load_falls() {
+async fn a_mispredicted_node_is_in_no_uncertain_disruption_until_the_load_falls() {
     let mut world = World::one_pod_each(2).await;
     world.deploy(Workload::new("small", 2, 300, 100));
     world.until_running(4).await;
@@ -353,23 +355,26 @@ async fn a_wary_node_is_in_no_uncertain_move_until_the_load_falls() {
     world.deploy(Workload::new("tiny", 2, 100, 100));
     world.run(5).await;
     for (load, is_moved) in [(900, false), (1000, true)] {
-        let mark = json!({"version": 1, "waryAtLoad": load}).to_string();
+        let disruption_state = json!({"version": 1, "waryAtLoad": load}).to_string();
         for claim in world.claims() {
             world.annotate(
                 Kind::NodeClaim,
                 &claim.name_any(),
                 annotation::DISRUPTION,
-                &mark,
+                &disruption_state,
             );
         }
         world.kill();
         world.apply(thrifty());
-        let survey = world
-            .snapshot()
-            .survey(Options::MIN_SAVING, world.now())
+        let report = world
+            .inspector()
+            .report(Options::MIN_SAVING, world.now())
             .unwrap();
-        let is_direct = survey.moves.iter().any(|found| found.new_nodes.is_empty());
-        assert_eq!(is_direct, is_moved, "{survey:#?}");
+        let is_direct = report
+            .disruptions
+            .iter()
+            .any(|found| found.new_nodes.is_empty());
+        assert_eq!(is_direct, is_moved, "{report:#?}");
     }
 }
 
@@ -387,11 +392,11 @@ async fn no_node_is_given_more_volumes_than_it_may_be_able_to_attach() {
     }
     world.apply(thrifty());
     world.pass_minutes(5).await;
-    assert_eq!(world.moved().len(), 0);
+    assert_eq!(world.disruption_reasons().len(), 0);
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_move_starts_without_addresses_for_old_and_new_nodes_together() {
+async fn no_disruption_starts_without_addresses_for_old_and_new_nodes_together() {
     let mut world = World::new(account(&C6A, &[("a", 95)]));
     world.deploy(Workload::new("web", 0, 1000, 500));
     world.restart();
@@ -419,7 +424,7 @@ async fn a_spot_replacement_may_only_be_of_types_that_save_enough() {
     let replacement = world
         .claims()
         .into_iter()
-        .find(|claim| mark(claim)["launchedFor"].is_string())
+        .find(|claim| disruption_state(claim)["launchedFor"].is_string())
         .unwrap();
     let types = &replacement.spec.requirements[0].values;
     assert!(
@@ -429,23 +434,26 @@ async fn a_spot_replacement_may_only_be_of_types_that_save_enough() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_survey_tells_the_move_that_the_controller_then_makes() {
+async fn the_report_tells_the_disruption_that_the_controller_then_makes() {
     let mut world = World::one_pod_each(3).await;
     world.kill();
     world.apply(thrifty());
-    let survey = world
-        .snapshot()
-        .survey(Options::MIN_SAVING, world.now())
+    let report = world
+        .inspector()
+        .report(Options::MIN_SAVING, world.now())
         .unwrap();
     assert!(
-        survey.nodes.iter().all(|node| node.fate == Fate::Due
-            && node.reserved == Some(30)
-            && node.addresses == Some(20)),
-        "{survey:#?}"
+        report
+            .nodes
+            .iter()
+            .all(|node| node.outcome == NodeOutcome::Due
+                && node.reserved == Some(30)
+                && node.addresses == Some(20)),
+        "{report:#?}"
     );
-    let way_out = world.why(&world.claims()[0].name_any()).way_out.unwrap();
+    let disruption = world.why(&world.claims()[0].name_any()).disruption.unwrap();
     assert_eq!(
-        way_out
+        disruption
             .pods
             .iter()
             .map(|pod| pod.to_new_node)
@@ -457,16 +465,19 @@ async fn the_survey_tells_the_move_that_the_controller_then_makes() {
     world.pass_minutes(5).await;
     assert_eq!(
         world.instances(),
-        [format!("{} subnet-a", way_out.new_nodes[0].instance_type)]
+        [format!(
+            "{} subnet-a",
+            disruption.new_nodes[0].instance_type
+        )]
     );
     assert!(
-        (survey.hourly_cost.dollars() - survey.hourly_saving.dollars() - world.cost()).abs() < 1e-6
+        (report.hourly_cost.dollars() - report.hourly_saving.dollars() - world.cost()).abs() < 1e-6
     );
 }
 
-/// Killed at the first step of a move, then at a later one, and so on.
+/// Killed at the first step of a disruption, then at a later one, and so on.
 #[tokio::test(start_paused = true)]
-async fn a_kill_at_any_stage_of_a_move_loses_no_pod_and_leaves_no_taint() {
+async fn a_kill_at_any_stage_of_a_disruption_loses_no_pod_and_leaves_no_taint() {
     for steps in (1..).step_by(41) {
         let mut world = World::one_pod_each(3).await;
         world.label = format!("killed after {steps} steps");

@@ -6,7 +6,7 @@ use davit_nodes::cluster::Kind;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::world::moves::{instance_id, pool_with, spot_warning};
+use crate::world::disruption::{instance_id, pool_with, spot_warning};
 use crate::world::{Workload, World, one_of, with};
 
 fn event(source: &str, kind: &str, detail: &Value) -> String {

@@ -127,7 +127,7 @@ async fn a_withdrawn_request_is_not_sent_again_by_a_controller_that_has_not_hear
         tokio::time::sleep(Duration::from_millis(1)).await;
     }
     world.store.lock().loses_next_reply = true;
-    world.store.lock().trouble.watch_lag = Duration::from_mins(1);
+    world.store.lock().api_faults.watch_lag = Duration::from_mins(1);
     world.until_ready(1).await;
     assert_eq!(
         (world.instances().len(), world.cloud.calls("CreateFleet")),

@@ -149,7 +149,7 @@ async fn a_pod_that_the_watch_has_not_shown_yet_holds_the_drain_like_any_other()
     ] {
         let mut world = loaded(claim("one"), Vec::new(), 0).await;
         world.until_ready(1).await;
-        world.store.lock().trouble.stalled = Some(Kind::Pod);
+        world.store.lock().api_faults.stalled = Some(Kind::Pod);
         world.deploy(Workload::new("db", 1, 10, 10).with("/metadata/annotations", annotations));
         world.until_running(1).await;
         if is_budgeted {

@@ -7,7 +7,7 @@ use davit_cloud::sim::Mishap;
 use serde_json::json;
 
 use crate::pools::fixture::{ROOMY, standalone};
-use crate::world::moves::{instance_id, pool_with, spot_warning};
+use crate::world::disruption::{instance_id, pool_with, spot_warning};
 use crate::world::{Workload, World, with};
 
 const RELEASED: &str = include_str!("../../../../testdata/released/metrics.txt");

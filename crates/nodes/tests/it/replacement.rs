@@ -5,7 +5,7 @@ use davit_nodes::cluster::Kind;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::world::moves::{C6A, pool_with};
+use crate::world::disruption::{C6A, pool_with};
 use crate::world::store::metadata;
 use crate::world::{Workload, World, account, class, one_of, pool, with};
 
@@ -65,11 +65,15 @@ async fn each_kind_of_drift_replaces_every_node_once_and_the_new_one_first() {
         world.until_ready(2).await;
         world.apply(class());
         world.pass_minutes(3).await;
-        assert_eq!(world.moved(), [""; 0], "more subnets are no drift");
+        assert_eq!(
+            world.disruption_reasons(),
+            [""; 0],
+            "more subnets are no drift"
+        );
         world.apply(manifest);
         world.pass_minutes(20).await;
         assert_eq!(
-            world.moved(),
+            world.disruption_reasons(),
             ["Drifted"; 2],
             "{words}\n{}",
             world.describe()
@@ -103,7 +107,7 @@ async fn a_pool_at_its_limit_can_replace_a_node() {
     world.apply(with(relabelled(pool()), "/spec/limits", json!({"cpu": 2})));
     world.pass_minutes(5).await;
     assert_eq!(
-        (world.moved(), world.running()),
+        (world.disruption_reasons(), world.running()),
         (vec!["Drifted".to_owned()], 1)
     );
 }
@@ -143,7 +147,7 @@ async fn only_a_termination_grace_period_takes_a_drifted_node_from_pods_that_ref
         world.pass_minutes(5).await;
         let forced = usize::from(!grace.is_null());
         assert_eq!(
-            (world.moved().len(), world.forced_deletions()),
+            (world.disruption_reasons().len(), world.forced_deletions()),
             (forced, forced)
         );
         assert_eq!((world.running(), world.tainted().len()), (1, 0));
@@ -156,10 +160,10 @@ async fn expired_nodes_are_replaced_one_by_one_whatever_the_budgets() {
     let frozen = pool_with(json!({"consolidateAfter": "Never", "budgets": [{"nodes": "0"}]}));
     world.apply(with(frozen, "/spec/template/spec/expireAfter", json!("1h")));
     world.pass_minutes(55).await;
-    assert_eq!(world.moved().len(), 0);
+    assert_eq!(world.disruption_reasons().len(), 0);
     world.pass_minutes(20).await;
     assert_eq!(
-        (world.moved(), world.running()),
+        (world.disruption_reasons(), world.running()),
         (vec!["Expired".to_owned(); 3], 3)
     );
     for deletion in &world.store.lock().deletions {
@@ -189,7 +193,10 @@ async fn nodes_taken_over_from_karpenter_have_not_drifted_and_lose_a_stale_taint
     world.taint(&world.nodes()[0].name_any(), taint::DISRUPTED);
     world.restart();
     world.pass_minutes(10).await;
-    assert_eq!((world.moved().len(), world.tainted().len()), (0, 0));
+    assert_eq!(
+        (world.disruption_reasons().len(), world.tainted().len()),
+        (0, 0)
+    );
     assert!(
         world
             .claims()
@@ -199,7 +206,7 @@ async fn nodes_taken_over_from_karpenter_have_not_drifted_and_lose_a_stale_taint
 
     world.apply(relabelled(pool()));
     world.pass_minutes(10).await;
-    assert_eq!(world.moved(), ["Drifted"; 2]);
+    assert_eq!(world.disruption_reasons(), ["Drifted"; 2]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -222,7 +229,7 @@ async fn the_nodes_of_a_machine_pool_are_left_to_it() {
     world.restart();
     world.pass_minutes(5).await;
     assert_eq!(
-        (world.moved().len(), world.causes()),
+        (world.disruption_reasons().len(), world.causes()),
         (0, vec!["fixedPool"])
     );
 }

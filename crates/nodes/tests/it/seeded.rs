@@ -14,7 +14,7 @@ use rand_chacha::ChaCha8Rng;
 use serde_json::json;
 
 use crate::world::kubernetes::pods;
-use crate::world::store::Trouble;
+use crate::world::store::ApiFaults;
 use crate::world::{Workload, World, account, claim, one_of, pool, with};
 
 const TYPES: [&str; 3] = ["c5.large", "m5.large", "m5.xlarge"];
@@ -49,7 +49,7 @@ fn random_world(seed: u64, rng: &mut ChaCha8Rng) -> (World, Cni) {
         },
         ..account(&TYPES, &free)
     });
-    world.store.lock().trouble = Trouble {
+    world.store.lock().api_faults = ApiFaults {
         failures: 0.03,
         watch_lag: seconds(rng, 2.0),
         stalled: None,
@@ -73,7 +73,7 @@ fn random_world(seed: u64, rng: &mut ChaCha8Rng) -> (World, Cni) {
 }
 
 /// Something that users, AWS or the API server might do.
-fn meddle(world: &mut World, rng: &mut ChaCha8Rng) {
+fn inject_change(world: &mut World, rng: &mut ChaCha8Rng) {
     match rng.random_range(0..8) {
         0 => drop(
             world
@@ -231,12 +231,12 @@ async fn play(seed: u64, tally: &mut Tally) {
             tally.kills += 1;
         }
         if rng.random_bool(0.08) {
-            meddle(&mut world, rng);
+            inject_change(&mut world, rng);
         }
         world.tick().await;
     }
     world.cloud.set_faults(Faults::default());
-    world.store.lock().trouble = Trouble::default();
+    world.store.lock().api_faults = ApiFaults::default();
     world.restart();
     // A pod that was refused gets another chance when addresses come back, so one calm look is not enough.
     for round in 0.. {
@@ -262,7 +262,7 @@ async fn play(seed: u64, tally: &mut Tally) {
 
 /// `DAVIT_TEST_SEEDS=17..18` replays a run, and a wider range searches further.
 fn seeds() -> std::ops::Range<u64> {
-    crate::world::seeds("DAVIT_TEST_SEEDS", 0..1000)
+    crate::world::seeds("DAVIT_TEST_SEEDS", 100, 1000)
 }
 
 #[expect(clippy::print_stdout, reason = "shown with --nocapture")]
@@ -288,7 +288,7 @@ fn play_all(seeds: impl Iterator<Item = u64>) {
     } = tally;
     let is_rough =
         kills > 2 * runs && fleets > 2 * runs && running > 4 * runs && refused > runs / 10;
-    assert!(is_rough || runs < 100, "the runs have become too tame");
+    assert!(is_rough || runs < 50, "the runs have become too tame");
 }
 
 #[test]

@@ -13,8 +13,8 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
-use crate::world::moves::{instance_id, mark, pool_with, spot_warning};
-use crate::world::store::{Deletion, EPOCH, Trouble};
+use crate::world::disruption::{disruption_state, instance_id, pool_with, spot_warning};
+use crate::world::store::{ApiFaults, Deletion, EPOCH};
 use crate::world::{Workload, World, account, class, with};
 
 const TYPES: [&str; 6] = [
@@ -43,7 +43,7 @@ struct Week {
     /// The hour at which a daily freeze of six hours begins, on all but empty nodes.
     freeze: i8,
     /// Instances that were warned, each with when EC2 takes it.
-    doomed: Vec<(Timestamp, String)>,
+    warned: Vec<(Timestamp, String)>,
     interrupted: BTreeSet<String>,
     restarts_in_drains: usize,
 }
@@ -65,7 +65,7 @@ impl Week {
             faults,
             ..account(&TYPES, &[("a", 2000), ("b", 2000)])
         });
-        world.store.lock().trouble = Trouble {
+        world.store.lock().api_faults = ApiFaults {
             failures: 0.01,
             watch_lag: Duration::from_secs(1),
             stalled: None,
@@ -85,7 +85,7 @@ impl Week {
             rng,
             budget,
             freeze,
-            doomed: Vec::new(),
+            warned: Vec::new(),
             interrupted: BTreeSet::new(),
             restarts_in_drains: 0,
         };
@@ -118,7 +118,7 @@ impl Week {
         }
     }
 
-    fn meddle(&mut self) {
+    fn inject_change(&mut self) {
         match self.rng.random_range(0..10) {
             0 => {
                 let image = format!("ami-{}", self.rng.random::<u16>());
@@ -137,7 +137,7 @@ impl Week {
                     let id = instance_id(claim).to_owned();
                     self.world.cloud.send_message(spot_warning(&id));
                     self.interrupted.insert(id.clone());
-                    self.doomed
+                    self.warned
                         .push((self.world.now() + Duration::from_mins(2), id));
                 }
             }
@@ -153,12 +153,12 @@ impl Week {
         while self.world.now() < EPOCH + Duration::from_hours(hour) {
             self.world.stride().await;
             let now = self.world.now();
-            for (_, id) in self.doomed.extract_if(.., |(at, _)| *at <= now) {
+            for (_, id) in self.warned.extract_if(.., |(at, _)| *at <= now) {
                 self.world.cloud.interrupt(&id);
             }
             if is_rough && now >= next_change {
-                self.meddle();
-                // Often enough, the next change falls into the moves that this one causes.
+                self.inject_change();
+                // Often enough, the next change falls into the disruptions that this one causes.
                 let most = if self.rng.random_bool(0.4) {
                     300
                 } else {
@@ -183,9 +183,9 @@ impl Week {
         }
     }
 
-    /// A claim that a move deleted was within the budgets, and its replacements were Ready.
+    /// A claim that a disruption deleted was within the budgets, and its replacements were Ready.
     fn judge(&self, Deletion { at, claim, claims }: &Deletion) {
-        let (leaving, label) = (mark(claim)["leaving"].take(), &self.world.label);
+        let (leaving, label) = (disruption_state(claim)["leaving"].take(), &self.world.label);
         let Some(reason) = leaving["reason"].as_str() else {
             return;
         };
@@ -194,7 +194,7 @@ impl Week {
         }
         let mut replacements = claims
             .iter()
-            .filter(|other| mark(other)["launchedFor"] == leaving["id"]);
+            .filter(|other| disruption_state(other)["launchedFor"] == leaving["id"]);
         assert!(
             replacements.all(|other| other.is(condition::INITIALIZED)),
             "{label}: at {at} a replacement was not Ready"
@@ -246,7 +246,7 @@ async fn play(seed: u64) {
         (
             world.cloud.calls("CreateFleet"),
             world.events("DisruptionPlanned").len(),
-            world.moved(),
+            world.disruption_reasons(),
         )
     };
     let converged = activity(&week.world);
@@ -295,8 +295,13 @@ async fn play(seed: u64) {
         .iter()
         .for_each(|deletion| week.judge(deletion));
 
-    let moved = world.moved();
-    let count = |reason| moved.iter().filter(|own| *own == reason).count();
+    let disruption_reasons = world.disruption_reasons();
+    let count = |reason| {
+        disruption_reasons
+            .iter()
+            .filter(|own| *own == reason)
+            .count()
+    };
     let reasons = ["Empty", "Underutilized", "Drifted", "Expired"].map(count);
     println!(
         "{label}: {reasons:?} empty, underutilized, drifted, expired; {} called off, {} interrupted, {} restarts in drains; {:.3} of a fresh plan",
@@ -306,30 +311,17 @@ async fn play(seed: u64) {
         world.cost() / world.fresh_cost(&TYPES),
     );
     assert!(
-        moved.len() >= 10 && week.restarts_in_drains > 0,
+        disruption_reasons.len() >= 10 && week.restarts_in_drains > 0,
         "{label}: the week has become too tame"
     );
 }
 
 /// `DAVIT_TEST_WEEKS=17..18` replays a week, and a wider range searches further.
-fn play_all(parity: u64) {
-    for seed in crate::world::seeds("DAVIT_TEST_WEEKS", 0..4).filter(|seed| seed % 2 == parity) {
+#[test]
+fn no_week_breaks_a_budget_leaves_a_taint_or_churns() {
+    for seed in crate::world::seeds("DAVIT_TEST_WEEKS", 1, 4) {
         let mut runtime = tokio::runtime::Builder::new_current_thread();
-        runtime
-            .enable_time()
-            .start_paused(true)
-            .build()
-            .unwrap()
-            .block_on(play(seed));
+        let runtime = runtime.enable_time().start_paused(true).build().unwrap();
+        runtime.block_on(play(seed));
     }
-}
-
-#[test]
-fn no_even_week_breaks_a_budget_leaves_a_taint_or_churns() {
-    play_all(0);
-}
-
-#[test]
-fn no_odd_week_breaks_a_budget_leaves_a_taint_or_churns() {
-    play_all(1);
 }

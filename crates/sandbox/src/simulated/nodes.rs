@@ -184,7 +184,7 @@ fn node_name(instance_id: &str) -> String {
 /// Registers each machine that has booted and, as the cloud provider does, deletes the Node of one
 /// that has ended.
 pub(super) async fn follow_machines(simulation: Arc<Simulation>, region: Region) {
-    let (mut registered, mut doomed) = (HashSet::new(), HashSet::new());
+    let (mut registered, mut reported) = (HashSet::new(), HashSet::new());
     let mut revision = 0;
     loop {
         revision = simulation.cloud.machines_changed(revision).await;
@@ -195,7 +195,7 @@ pub(super) async fn follow_machines(simulation: Arc<Simulation>, region: Region)
                 .kubelet
                 .as_ref()
                 .err()
-                .filter(|_| doomed.insert(id.clone()))
+                .filter(|_| reported.insert(id.clone()))
             {
                 tracing::warn!("sandbox: {id} will never join the cluster: {cause}");
             }

@@ -22,7 +22,7 @@ const WHILE_GROWING: Duration = Duration::from_millis(100);
 const WHILE_STUCK: Duration = Duration::from_secs(1);
 
 /// A pod on a node. Dropping it stops it and frees its address.
-struct Tenant {
+struct BoundPod {
     pod: Arc<Pod>,
     task: AbortHandle,
     leaving: bool,
@@ -37,7 +37,7 @@ struct Pod {
     host: Host,
 }
 
-impl Drop for Tenant {
+impl Drop for BoundPod {
     fn drop(&mut self) {
         self.task.abort();
         self.pod.release_address();
@@ -46,28 +46,28 @@ impl Drop for Tenant {
 }
 
 pub(super) async fn run(simulation: Arc<Simulation>) {
-    let mut tenants: HashMap<String, Tenant> = HashMap::new();
+    let mut bound_pods: HashMap<String, BoundPod> = HashMap::new();
     let mut unseen = HashSet::new();
     let mut changes = simulation.api.watch("", "Pod", "spec.nodeName!=");
     while let Some(change) = changes.next().await {
         match change {
-            Change::Relisting => unseen = tenants.keys().cloned().collect(),
-            Change::Relisted => tenants.retain(|uid, _| !unseen.contains(uid)),
-            Change::Deleted(object) => drop(tenants.remove(&object.uid().unwrap_or_default())),
+            Change::Relisting => unseen = bound_pods.keys().cloned().collect(),
+            Change::Relisted => bound_pods.retain(|uid, _| !unseen.contains(uid)),
+            Change::Deleted(object) => drop(bound_pods.remove(&object.uid().unwrap_or_default())),
             Change::Seen(object) => {
                 let uid = object.uid().unwrap_or_default();
                 unseen.remove(&uid);
                 let leaving = object.metadata.deletion_timestamp.is_some();
-                if tenants
+                if bound_pods
                     .get(&uid)
-                    .is_some_and(|tenant| tenant.leaving == leaving)
+                    .is_some_and(|bound| bound.leaving == leaving)
                 {
                     continue;
                 }
-                tenants.remove(&uid);
+                bound_pods.remove(&uid);
                 let pod = Arc::new(Pod::new(&simulation, &object));
                 let task = tokio::spawn(Arc::clone(&pod).follow(object)).abort_handle();
-                tenants.insert(uid, Tenant { pod, task, leaving });
+                bound_pods.insert(uid, BoundPod { pod, task, leaving });
             }
         }
     }

@@ -3,11 +3,11 @@
 use davit_api::EC2NodeClassSpec;
 use serde_json::{Value, json};
 
-use super::Boot;
+use super::BootConfig;
 
 const NODE_CONFIG: &str = "application/node.eks.aws";
 
-pub(super) fn render(class: &EC2NodeClassSpec, boot: &Boot<'_>) -> Result<String, String> {
+pub(super) fn render(class: &EC2NodeClassSpec, boot: &BootConfig<'_>) -> Result<String, String> {
     let mut parts = user_parts(class.user_data.as_deref().unwrap_or_default())?;
     parts.push(format!(
         "Content-Type: {NODE_CONFIG}\n\n{:#}\n",
@@ -22,7 +22,7 @@ pub(super) fn render(class: &EC2NodeClassSpec, boot: &Boot<'_>) -> Result<String
 }
 
 /// In JSON, which is also YAML.
-fn node_config(class: &EC2NodeClassSpec, boot: &Boot<'_>) -> Value {
+fn node_config(class: &EC2NodeClassSpec, boot: &BootConfig<'_>) -> Value {
     let mut kubelet = class.kubelet.clone().unwrap_or_default().0;
     let taints = boot
         .all_taints()
@@ -59,10 +59,9 @@ fn node_config(class: &EC2NodeClassSpec, boot: &Boot<'_>) -> Value {
 
 /// The user's parts, each with its headers.
 fn user_parts(text: &str) -> Result<Vec<String>, String> {
-    let text = text
-        .trim_start_matches('\u{feff}')
-        .trim_start()
-        .replace("\r\n", "\n");
+    // A script that was saved with a byte-order mark keeps it when it is pasted into a manifest.
+    let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(text.as_bytes());
+    let text = text.trim_start().replace("\r\n", "\n");
     let starts_with = |prefix: &str| {
         text.get(..prefix.len())
             .is_some_and(|start| start.eq_ignore_ascii_case(prefix))

@@ -6,7 +6,7 @@ use davit_api::EC2NodeClassSpec;
 use serde_json::json;
 use toml::{Table, Value};
 
-use super::Boot;
+use super::BootConfig;
 
 /// The kubelet's settings that Bottlerocket has, and its names for them.
 const SETTINGS: [(&str, &str); 11] = [
@@ -29,7 +29,7 @@ const SETTINGS: [(&str, &str); 11] = [
     ("systemReserved", "system-reserved"),
 ];
 
-pub(super) fn render(class: &EC2NodeClassSpec, boot: &Boot<'_>) -> Result<String, String> {
+pub(super) fn render(class: &EC2NodeClassSpec, boot: &BootConfig<'_>) -> Result<String, String> {
     let stated = class.user_data.as_deref().unwrap_or_default();
     // The error's own display quotes the line, which may hold a secret.
     let mut document: Table = stated.parse().map_err(|error: toml::de::Error| {

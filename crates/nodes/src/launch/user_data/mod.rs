@@ -14,17 +14,17 @@ use davit_cloud::Cluster;
 pub(super) use secret::bootstrap_data;
 
 /// EC2's limit.
-const MOST_BYTES: usize = 16 * 1024;
+const MAX_BYTES: usize = 16 * 1024;
 
 /// What one machine is told.
-pub(super) struct Boot<'a> {
+pub(super) struct BootConfig<'a> {
     pub(super) cluster: &'a Cluster,
     pub(super) labels: &'a Labels,
     pub(super) taints: Vec<&'a NodeTaint>,
     pub(super) max_pods: u32,
 }
 
-impl Boot<'_> {
+impl BootConfig<'_> {
     /// The labels that a kubelet may give itself. It would not start with any other, so the Node
     /// gets those when it joins.
     fn own_labels(&self) -> impl Iterator<Item = (&String, &String)> {
@@ -63,7 +63,7 @@ impl Boot<'_> {
 pub(super) fn render(
     class: &EC2NodeClassSpec,
     family: AmiFamily,
-    boot: &Boot<'_>,
+    boot: &BootConfig<'_>,
 ) -> Result<String, String> {
     if family != AmiFamily::Custom && boot.cluster.endpoint.is_empty() {
         return Err("spec.amiFamily: must be Custom, since this is no EKS cluster".into());
@@ -73,9 +73,9 @@ pub(super) fn render(
         AmiFamily::Bottlerocket => bottlerocket::render(class, boot)?,
         _ => class.user_data.clone().unwrap_or_default(),
     };
-    if text.len() > MOST_BYTES {
+    if text.len() > MAX_BYTES {
         return Err(format!(
-            "spec.userData: with what is generated it has {} bytes, and EC2 takes {MOST_BYTES}",
+            "spec.userData: with what is generated it has {} bytes, and EC2 takes {MAX_BYTES}",
             text.len()
         ));
     }
@@ -91,7 +91,7 @@ pub(crate) fn check_user_data(
     render(
         class,
         family,
-        &Boot {
+        &BootConfig {
             cluster,
             labels: &Labels::new(),
             taints: Vec::new(),

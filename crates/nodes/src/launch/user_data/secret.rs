@@ -3,7 +3,7 @@
 use davit_api::NodeClaim;
 use davit_api::names::annotation;
 
-use super::MOST_BYTES;
+use super::MAX_BYTES;
 use crate::cluster::{ClusterError, Key};
 use crate::context::Context;
 
@@ -21,8 +21,8 @@ pub(crate) async fn bootstrap_data(
         Err(ClusterError::NotFound) => "does not exist".into(),
         Err(error) => format!("cannot be read: {error}"),
         Ok(data) if data.is_empty() => "has no key `value`".into(),
-        Ok(data) if data.len() > MOST_BYTES => {
-            format!("has {} bytes, and EC2 takes {MOST_BYTES}", data.len())
+        Ok(data) if data.len() > MAX_BYTES => {
+            format!("has {} bytes, and EC2 takes {MAX_BYTES}", data.len())
         }
         Ok(data) => match String::from_utf8(data) {
             Ok(text) => return Ok(Some(text)),

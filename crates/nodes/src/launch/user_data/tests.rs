@@ -29,7 +29,7 @@ fn rendered(family: AmiFamily, user_data: &str, kubelet: &Value) -> Result<Strin
     render(
         &class,
         family,
-        &Boot {
+        &BootConfig {
             cluster: &cluster,
             labels: &labels,
             taints: vec![&taint],

@@ -10,10 +10,10 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::fixture::{ROOMY, changed, in_mode, machine_pool};
-use crate::world::store::Trouble;
+use crate::world::store::ApiFaults;
 use crate::world::{World, account};
 
-fn troubled(seed: u64, rng: &mut ChaCha8Rng) -> World {
+fn faulty_world(seed: u64, rng: &mut ChaCha8Rng) -> World {
     let account = Config {
         seed,
         boot_time: Duration::from_secs(rng.random_range(0..10)),
@@ -28,7 +28,7 @@ fn troubled(seed: u64, rng: &mut ChaCha8Rng) -> World {
     };
     let mut world = in_mode(account, MachinePoolMode::Standalone);
     world.options.read_lag = Duration::from_secs(10);
-    world.store.lock().trouble = Trouble {
+    world.store.lock().api_faults = ApiFaults {
         failures: 0.04,
         watch_lag: Duration::from_millis(rng.random_range(0..2000)),
         stalled: None,
@@ -58,9 +58,9 @@ async fn settle(world: &mut World, rng: &mut ChaCha8Rng, replicas: usize, check:
 
 #[tokio::test(start_paused = true)]
 async fn limits_hold_and_all_agrees_through_faults_and_kills() {
-    for seed in 0..40 {
+    for seed in crate::world::seeds("DAVIT_TEST_POOL_SEEDS", 10, 40) {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        let mut world = troubled(seed, &mut rng);
+        let mut world = faulty_world(seed, &mut rng);
         let (surge, unavailable) = *[(1, 0), (0, 1), (2, 1)].choose(&mut rng).unwrap();
         let mut replicas = 0;
         world.apply(changed(0, surge, unavailable));

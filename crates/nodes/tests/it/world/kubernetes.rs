@@ -146,7 +146,7 @@ fn is_ready(node: &Node) -> bool {
         .is_some_and(|conditions| conditions[0].status == "True")
 }
 
-fn is_shunned(node: &Node) -> bool {
+fn is_avoided(node: &Node) -> bool {
     let mut taints = node
         .spec
         .iter()
@@ -376,7 +376,7 @@ impl Kubernetes {
                 .filter(|(node, room)| fits(room) && admits(node, pod))
                 .min_by_key(|(node, room)| {
                     (
-                        is_shunned(node),
+                        is_avoided(node),
                         self.spreads.then(|| -emptiness(node, room)),
                     )
                 })

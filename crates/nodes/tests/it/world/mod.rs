@@ -1,7 +1,7 @@
 //! A cluster, an account and a controller that can be killed at any `await`.
 
+pub(crate) mod disruption;
 pub(crate) mod kubernetes;
-pub(crate) mod moves;
 pub(crate) mod store;
 
 use std::collections::BTreeSet;
@@ -28,7 +28,7 @@ use tokio_util::sync::CancellationToken;
 
 const TICK: Duration = Duration::from_secs(1);
 /// Far longer than any timeout of the controller's.
-const PATIENCE: Duration = Duration::from_hours(1);
+const WAIT_LIMIT: Duration = Duration::from_hours(1);
 
 /// `subnet-NAME` is a /24 in the zone that its first letter names, with so many free addresses.
 pub(crate) fn subnets(free: &[(&str, u32)]) -> Vec<Subnet> {
@@ -77,8 +77,11 @@ pub(crate) fn account(types: &[&str], free: &[(&str, u32)]) -> sim::Config {
     }
 }
 
-/// The range that a variable states, as `17..18`, or else the usual one.
-pub(crate) fn seeds(variable: &str, usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
+/// The seeds that a variable states, as `17..18`. Without it, the first `quick` ones, or with
+/// `DAVIT_SOAK=1` the first `soak`.
+pub(crate) fn seeds(variable: &str, quick: u64, soak: u64) -> std::ops::Range<u64> {
+    let is_soak = std::env::var("DAVIT_SOAK").is_ok_and(|value| value == "1");
+    let usual = 0..if is_soak { soak } else { quick };
     std::env::var(variable).map_or(usual, |stated| {
         let (first, end) = stated.split_once("..").expect("a range such as 0..1000");
         first.parse().unwrap()..end.parse().unwrap()
@@ -317,7 +320,7 @@ impl World {
     }
 
     pub(crate) async fn until(&mut self, what: &str, holds: impl Fn(&Self) -> bool) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + WAIT_LIMIT;
         while !holds(self) {
             assert!(
                 Instant::now() < deadline,

@@ -28,7 +28,7 @@ pub(crate) const EPOCH: Timestamp = Timestamp::constant(1_800_000_000, 0);
 pub(crate) const CLUSTER_UID: &str = "uid-of-kube-system";
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Trouble {
+pub(crate) struct ApiFaults {
     /// The chance that a request fails before it has any effect, and the same again after.
     pub(crate) failures: f64,
     /// The most that a change takes to reach a watch.
@@ -54,7 +54,7 @@ pub(crate) struct Objects {
     pub(crate) forced: Vec<String>,
     /// The rollouts that are running.
     pub(crate) holds: Vec<String>,
-    pub(crate) trouble: Trouble,
+    pub(crate) api_faults: ApiFaults,
     /// Whether the reply to the next change of an object is lost.
     pub(crate) loses_next_reply: bool,
     pub(crate) writes: usize,
@@ -151,8 +151,8 @@ impl Objects {
     }
 
     pub(crate) fn tell(&mut self, kind: Kind, change: &Change) {
-        let stall = Duration::from_hours((self.trouble.stalled == Some(kind)).into());
-        let arrives = Instant::now() + stall + self.trouble.watch_lag.mul_f64(self.rng.random());
+        let stall = Duration::from_hours((self.api_faults.stalled == Some(kind)).into());
+        let arrives = Instant::now() + stall + self.api_faults.watch_lag.mul_f64(self.rng.random());
         self.watches.retain(|(watched, watch)| {
             *watched != kind || watch.unbounded_send((arrives, change.clone())).is_ok()
         });
@@ -318,7 +318,7 @@ impl Store {
             deletions: Vec::new(),
             forced: Vec::new(),
             holds: Vec::new(),
-            trouble: Trouble::default(),
+            api_faults: ApiFaults::default(),
             loses_next_reply: false,
             writes: 0,
             version: 0,
@@ -342,7 +342,7 @@ impl Store {
                 let objects = &mut *self.lock();
                 (
                     objects.rng.random_range(1..20),
-                    objects.rng.random_bool(objects.trouble.failures),
+                    objects.rng.random_bool(objects.api_faults.failures),
                 )
             };
             sleep(Duration::from_millis(delay)).await;

@@ -1,0 +1,175 @@
+//! What blocks the disruption of a node.
+
+use davit_api::names::annotation;
+use jiff::Timestamp;
+
+use crate::cluster::Key;
+use crate::state::{ClaimRecord, PodRecord, State};
+
+/// Why a node stays.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Blocker {
+    #[error("it has no NodeClaim, so it is not davit's to remove")]
+    Unmanaged,
+    #[error("it belongs to no NodePool")]
+    NoPool,
+    #[error("{0} keeps a fixed number of nodes")]
+    FixedPool(String),
+    #[error("NodePool {0} is invalid or being deleted")]
+    PoolUnusable(String),
+    #[error("it is still starting")]
+    Starting,
+    #[error("it is not Ready")]
+    NotReady,
+    #[error("the rollout {0} is running")]
+    RolloutHold(String),
+    #[error("{0} is rolling out")]
+    DeploymentRollout(String),
+    #[error("{0} has the annotation karpenter.sh/do-not-disrupt")]
+    DoNotDisrupt(String),
+    #[error("PodDisruptionBudget {budget} allows no eviction of pod {pod}")]
+    PodBudget { budget: Key, pod: Key },
+    #[error("pod {0} has several PodDisruptionBudgets, so Kubernetes refuses to evict it")]
+    SeveralPodBudgets(Key),
+    #[error(
+        "pod {0} tolerates the taint of a draining node, so it would end outside its PodDisruptionBudget"
+    )]
+    Unevictable(Key),
+    #[error("pod {0} has no controller, so nothing would make it again")]
+    BarePod(Key),
+    #[error("the needs of pod {0} cannot be read")]
+    UnreadablePod(Key),
+    #[error("pods that wait for a node, or are being moved, will need it")]
+    ExpectsPods,
+    #[error("its NodePool has {0}")]
+    Policy(&'static str),
+    #[error("its pods changed lately, and consolidateAfter ends at {0:.0}")]
+    ConsolidateAfter(Timestamp),
+    #[error("it took part in a move, and rests until {0:.0}")]
+    Cooldown(Timestamp),
+    #[error(
+        "the budgets of NodePool {pool} allow {most} nodes to be disrupted as {reason} now, and {disrupted} are"
+    )]
+    Budget {
+        pool: String,
+        reason: &'static str,
+        most: usize,
+        disrupted: usize,
+    },
+    #[error("another move is under way")]
+    OtherDisruption,
+    #[error("{0}")]
+    NoRoom(String),
+    #[error("kube-scheduler may place its pods so that some find no room")]
+    Uncertain,
+    #[error("its price, or that of its replacement, is not known")]
+    Unpriced,
+    #[error("{0}")]
+    NoSaving(String),
+}
+
+impl Blocker {
+    /// A word for programs. These are stable.
+    pub(super) fn code(&self) -> &'static str {
+        match self {
+            Self::Unmanaged => "unmanaged",
+            Self::NoPool => "noPool",
+            Self::FixedPool(_) => "fixedPool",
+            Self::PoolUnusable(_) => "poolUnusable",
+            Self::Starting => "starting",
+            Self::NotReady => "notReady",
+            Self::RolloutHold(_) | Self::DeploymentRollout(_) => "rollout",
+            Self::DoNotDisrupt(_) => "doNotDisrupt",
+            Self::PodBudget { .. } | Self::SeveralPodBudgets(_) | Self::Unevictable(_) => {
+                "podDisruptionBudget"
+            }
+            Self::BarePod(_) => "barePod",
+            Self::UnreadablePod(_) => "unreadablePod",
+            Self::ExpectsPods => "expectsPods",
+            Self::Policy(_) => "policy",
+            Self::ConsolidateAfter(_) => "consolidateAfter",
+            Self::Cooldown(_) => "resting",
+            Self::Budget { .. } => "budget",
+            Self::OtherDisruption => "anotherMove",
+            Self::NoRoom(_) => "noRoom",
+            Self::Uncertain => "uncertain",
+            Self::Unpriced => "unpriced",
+            Self::NoSaving(_) => "noSaving",
+        }
+    }
+
+    /// Whether it ends by itself.
+    pub(super) fn is_temporary(&self) -> bool {
+        matches!(
+            self,
+            Self::RolloutHold(_)
+                | Self::DeploymentRollout(_)
+                | Self::ConsolidateAfter(_)
+                | Self::Cooldown(_)
+                | Self::Budget { .. }
+                | Self::OtherDisruption
+        )
+    }
+}
+
+/// What forbids draining a claim's node by choice: an annotation, a rollout's hold or one of its pods.
+pub(crate) fn drain_blocker(
+    state: &State,
+    record: &ClaimRecord,
+    now: Timestamp,
+) -> Option<Blocker> {
+    own_blocker(state, record).or_else(|| pod_blocker(state, record, now))
+}
+
+pub(super) fn own_blocker(state: &State, record: &ClaimRecord) -> Option<Blocker> {
+    let claim = &record.claim;
+    if let Some(run) = claim.annotation(annotation::HELD_BY) {
+        return Some(Blocker::RolloutHold(run.to_owned()));
+    }
+    if state.nodes_of(record).any(|node| node.protected) {
+        return Some(Blocker::DoNotDisrupt("the Node".into()));
+    }
+    (claim.annotation(annotation::DO_NOT_DISRUPT) == Some("true"))
+        .then(|| Blocker::DoNotDisrupt("the NodeClaim".into()))
+}
+
+pub(super) fn pod_blocker(state: &State, record: &ClaimRecord, now: Timestamp) -> Option<Blocker> {
+    let pods = state
+        .nodes_of(record)
+        .flat_map(|node| state.pods.on(&node.facts.name));
+    pods.filter(|(_, pod)| pod.gone_by.is_none())
+        .find_map(|(key, pod)| {
+            if pod.protected_until.is_some_and(|until| until > now) {
+                Some(Blocker::DoNotDisrupt(format!("pod {key}")))
+            } else if pod.is_movable() && !pod.has_controller {
+                Some(Blocker::BarePod(key.clone()))
+            } else if pod.is_movable() && pod.is_unreadable {
+                Some(Blocker::UnreadablePod(key.clone()))
+            } else {
+                pod_budget(state, key, pod)
+            }
+        })
+}
+
+fn pod_budget(state: &State, key: &Key, pod: &PodRecord) -> Option<Blocker> {
+    let mut guards = state
+        .pod_budgets
+        .get(&key.namespace)?
+        .iter()
+        .filter(|(_, budget)| budget.selector.matches(&pod.group.pod.labels));
+    let (name, budget) = guards.next()?;
+    if pod.stays_during_drain() {
+        return pod.is_movable().then(|| Blocker::Unevictable(key.clone()));
+    }
+    if guards.next().is_some() {
+        return Some(Blocker::SeveralPodBudgets(key.clone()));
+    }
+    let may_go = budget.allows_eviction || (pod.is_unready && budget.lets_unready_pods_go);
+    (!may_go).then(|| Blocker::PodBudget {
+        budget: Key {
+            namespace: key.namespace.clone(),
+            name: name.clone(),
+        },
+        pod: key.clone(),
+    })
+}

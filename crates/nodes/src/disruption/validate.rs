@@ -1,0 +1,209 @@
+//! Checks the disruptions under way again, and says which of their nodes may be drained now. Pure.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use davit_api::names::condition;
+
+use super::blocker::Blocker;
+use super::simulate::Scope;
+use super::snapshot::Snapshot;
+use crate::stored::{PlannedDisruption, Reason};
+
+/// A disruption that has drained no node for this long is cancelled.
+const PROGRESS_TIMEOUT: Duration = Duration::from_mins(30);
+
+/// What to do next about a disruption that is under way.
+pub(super) enum Step {
+    Drain(usize, Reason),
+    Cancel(Cancellation),
+}
+
+pub(super) struct Cancellation {
+    pub(super) leaving: PlannedDisruption,
+    /// The candidates that stay after all.
+    pub(super) sources: Vec<usize>,
+    pub(super) why: String,
+    /// Whether the same disruption, decided again, might well fail again.
+    pub(super) is_failure: bool,
+}
+
+impl Cancellation {
+    pub(super) fn had_begun(&self) -> bool {
+        self.sources.len() < self.leaving.nodes
+    }
+}
+
+pub(super) fn validate(snapshot: &mut Snapshot) -> Vec<Step> {
+    snapshot.reserve_for_displaced_pods();
+    let mut disruptions: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (at, candidate) in snapshot
+        .candidates
+        .iter()
+        .enumerate()
+        .filter(|(_, candidate)| !candidate.is_terminating)
+    {
+        if let Some(leaving) = &candidate.disruption_state.leaving {
+            disruptions
+                .entry((leaving.reason, leaving.clone()))
+                .or_default()
+                .push(at);
+        }
+    }
+    // No other disruption may count on the room of nodes that go for being empty.
+    let empty = disruptions
+        .iter()
+        .filter(|((reason, _), _)| *reason == Reason::Empty);
+    let empty: Vec<_> = empty
+        .flat_map(|(_, sources)| sources.clone())
+        .filter(|at| snapshot.candidates[*at].pods.is_empty())
+        .collect();
+    snapshot.assume_drained(&empty);
+    let mut steps = Vec::new();
+    for ((reason, leaving), sources) in disruptions {
+        match drainable(snapshot, &leaving, &sources) {
+            Ok(candidates) => steps.extend(
+                candidates
+                    .into_iter()
+                    .map(|candidate| Step::Drain(candidate, reason)),
+            ),
+            Err((why, is_failure)) => steps.push(Step::Cancel(Cancellation {
+                leaving,
+                sources,
+                why,
+                is_failure: is_failure && reason != Reason::Empty,
+            })),
+        }
+    }
+    steps
+}
+
+/// The nodes of a disruption that may go now, or why it is cancelled and whether that is a failure.
+fn drainable(
+    snapshot: &mut Snapshot,
+    leaving: &PlannedDisruption,
+    sources: &[usize],
+) -> Result<Vec<usize>, (String, bool)> {
+    let reason = leaving.reason;
+    let has_begun = sources.len() < leaving.nodes;
+    let replacements = snapshot
+        .replacements
+        .get(&leaving.id)
+        .map_or(&[][..], Vec::as_slice);
+    if replacements.len() < leaving.replacements && !has_begun {
+        return Err(("a replacement could not be launched".into(), true));
+    }
+    let are_ready = replacements
+        .iter()
+        .all(|claim| claim.is(condition::INITIALIZED));
+
+    let (mut free, mut waits_for) = (Vec::new(), None);
+    for at in sources {
+        match awaited_blocker(snapshot, *at, reason, has_begun).map_err(|why| (why, false))? {
+            None => free.push(*at),
+            Some(blocker) => waits_for = Some(blocker.to_string()),
+        }
+    }
+    if snapshot.now
+        > leaving
+            .since
+            .max(snapshot.last_drain.unwrap_or(leaving.since))
+            + PROGRESS_TIMEOUT
+    {
+        return Err((
+            waits_for.unwrap_or_else(|| "it has waited too long".into()),
+            true,
+        ));
+    }
+    let are_marked = sources
+        .iter()
+        .all(|at| snapshot.candidates[*at].has_leaving_taint);
+    if !are_ready || !are_marked || snapshot.now < leaving.since + snapshot.settle_time {
+        return Ok(Vec::new());
+    }
+    let is_within_budget = |snapshot: &Snapshot, at: usize| {
+        let (most, disrupted) = snapshot.budget(&snapshot.candidates[at].pool, reason);
+        most > disrupted
+    };
+    if !free.iter().any(|at| is_within_budget(snapshot, *at)) {
+        return Ok(Vec::new());
+    }
+
+    let unplaced_pods = match snapshot.simulate_without(sources, Scope::ExistingNodes) {
+        Ok(simulation) => simulation.unplaced_pods(),
+        Err(blocker) => Some(blocker),
+    };
+    if unplaced_pods.is_some()
+        && !sources
+            .iter()
+            .all(|at| snapshot.candidates[*at].is_overdue(reason))
+    {
+        // The pods of its earlier nodes may yet land so that the rest fit.
+        let is_in_flux = has_begun
+            && snapshot
+                .pools
+                .values()
+                .any(|pool| pool.counts.terminating > 0);
+        return if is_in_flux {
+            Ok(Vec::new())
+        } else {
+            Err(("its pods no longer fit on the other nodes".into(), true))
+        };
+    }
+    free.retain(|at| {
+        let goes = is_within_budget(snapshot, *at);
+        if let Some(pool) = snapshot
+            .pools
+            .get_mut(&snapshot.candidates[*at].pool)
+            .filter(|_| goes)
+        {
+            pool.counts.disrupted += 1;
+        }
+        goes
+    });
+    Ok(free)
+}
+
+/// What one node of a disruption waits for. An error if the disruption has lost its reason or its permission.
+fn awaited_blocker(
+    snapshot: &Snapshot,
+    at: usize,
+    reason: Reason,
+    has_begun: bool,
+) -> Result<Option<Blocker>, String> {
+    let (candidate, name) = (&snapshot.candidates[at], snapshot.name(at));
+    let still_applies = match reason {
+        Reason::Empty => candidate.pods.is_empty(),
+        Reason::Expired => candidate.is_expired,
+        Reason::Drifted => candidate.drift.is_some(),
+        Reason::Underutilized => true,
+    };
+    if !still_applies {
+        return Err(format!(
+            "{name} is no longer {}",
+            reason.as_str().to_lowercase()
+        ));
+    }
+    if snapshot.budget(&candidate.pool, reason).0 == 0 {
+        return Err(format!(
+            "the budgets of NodePool {} allow no disruption now",
+            candidate.pool
+        ));
+    }
+    let mut waits_for = None;
+    for blocker in snapshot.blockers(candidate, reason) {
+        match blocker {
+            // The disruption itself causes these.
+            Blocker::Cooldown(_) => {}
+            Blocker::ConsolidateAfter(_) | Blocker::ExpectsPods if has_begun => {}
+            Blocker::PodBudget { .. } | Blocker::ExpectsPods if reason != Reason::Empty => {
+                waits_for = Some(blocker)
+            }
+            Blocker::RolloutHold(_) | Blocker::DeploymentRollout(_) if has_begun => {
+                waits_for = Some(blocker)
+            }
+            _ => return Err(format!("{name} is kept: {blocker}")),
+        }
+    }
+    Ok(waits_for)
+}
