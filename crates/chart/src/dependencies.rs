@@ -7,23 +7,12 @@ use davit_gocompat::template::{Dict, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::chart::base_name;
-use crate::values::coalesce::{Nulls, at, coalesce, fill, thaw};
+use crate::instance::Instance;
+use crate::values::coalesce::{Nulls, at, coalesce, fill, to_dict};
 use crate::{Chart, Dependency, Helm, RenderError};
 
 /// The most subcharts in one release, counting each alias.
 const MAX_INSTANCES: usize = 5_000;
-
-/// A chart as one release uses it.
-#[derive(Clone)]
-pub(crate) struct Instance<'a> {
-    pub(crate) chart: &'a Chart,
-    /// The alias, or else the chart's name.
-    pub(crate) name: &'a str,
-    pub(crate) defaults: Data,
-    /// The enabled dependencies, or `None` while all that are declared stand as they were written.
-    pub(crate) enabled: Option<Vec<&'a Dependency>>,
-    pub(crate) subcharts: Vec<Instance<'a>>,
-}
 
 /// Applies aliases, conditions, tags and `import-values`.
 pub(crate) fn resolve<'a>(
@@ -38,9 +27,9 @@ pub(crate) fn resolve<'a>(
     Ok(root)
 }
 
-pub(crate) fn freeze(values: &Dict) -> Result<Data, RenderError> {
-    let frozen = Value::Dict(values.clone()).to_data();
-    frozen.map_err(|fault| RenderError::Limit(format!("the values: {fault}")))
+pub(crate) fn to_data(values: &Dict) -> Result<Data, RenderError> {
+    let data = Value::Dict(values.clone()).to_data();
+    data.map_err(|fault| RenderError::Limit(format!("the values: {fault}")))
 }
 
 struct Resolver<'h> {
@@ -125,7 +114,7 @@ impl Resolver<'_> {
             .retain(|subchart| !met.contains(&ptr::from_ref(subchart.chart)));
         instance.subcharts.append(&mut named);
 
-        let merged = thaw(values);
+        let merged = to_dict(values);
         coalesce(instance, &merged, Nulls::Delete, self.helm)?;
         let (enabled, disabled): (Vec<_>, Vec<_>) = declared
             .iter()
@@ -141,7 +130,7 @@ impl Resolver<'_> {
             .iter()
             .any(|subchart| subchart.chart.metadata.dependencies.is_some())
         {
-            let merged = freeze(&merged)?;
+            let merged = to_data(&merged)?;
             for subchart in &mut instance.subcharts {
                 self.select(subchart, &merged, &format!("{prefix}{}.", subchart.name))?;
             }
@@ -240,16 +229,16 @@ impl<'a> Instance<'a> {
                     Dict::from_iter([(key, Value::Dict(inner))])
                 });
                 // A map that is imported into itself would make the next merge endless.
-                freeze(&nested)?;
+                to_data(&nested)?;
                 fill(&imported, &nested, Nulls::Keep, helm);
-                freeze(&imported)?;
+                to_data(&imported)?;
             }
         }
-        self.defaults = freeze(&merged)?;
+        self.defaults = to_data(&merged)?;
         if !imported.is_empty() {
-            let copy = thaw(&self.defaults);
+            let copy = to_dict(&self.defaults);
             fill(&copy, &imported, Nulls::Keep, helm);
-            self.defaults = freeze(&copy)?;
+            self.defaults = to_data(&copy)?;
         }
         Ok(())
     }

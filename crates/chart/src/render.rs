@@ -1,93 +1,16 @@
-//! The steps of a render, its options and its result.
+//! The steps of a render and its result.
 
-use davit_gocompat::template::{self, Effects};
-use davit_gocompat::{Data, Map, yaml};
+use davit_gocompat::template::Effects;
+use davit_gocompat::{Data, Map};
 
-use crate::dependencies::{self, Instance};
+use crate::dependencies;
+use crate::instance::Instance;
 use crate::metadata::in_range;
-use crate::values::coalesce::{Nulls, coalesce, thaw};
-use crate::{Capabilities, Chart, File, Helm, Hook, Manifest, engine, manifests, schema};
-
-/// `.Release`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Release {
-    /// The release's name.
-    pub name: String,
-    /// Its namespace. helm uses the kubeconfig's, or `default`, when none is given.
-    pub namespace: String,
-    /// The revision that would be made.
-    pub revision: u32,
-    /// Whether it exists already.
-    pub is_upgrade: bool,
-}
-
-impl Release {
-    /// A first install, which is also what `helm template` assumes.
-    pub fn install(name: impl Into<String>, namespace: impl Into<String>) -> Self {
-        Self {
-            name: name.into(),
-            namespace: namespace.into(),
-            revision: 1,
-            is_upgrade: false,
-        }
-    }
-}
-
-/// Answers the `lookup` function from a cluster. It is called on the rendering thread, and may block.
-pub trait Lookup {
-    /// One object or, if `name` is empty, a list with `items`. An empty namespace means all of them.
-    ///
-    /// `None` means that it was not found. An error fails the render.
-    fn lookup(
-        &self,
-        api_version: &str,
-        kind: &str,
-        namespace: &str,
-        name: &str,
-    ) -> Result<Option<Data>, Box<dyn std::error::Error + Send + Sync>>;
-}
-
-/// All that a render depends on besides the chart and the values.
-#[derive(Clone, Copy)]
-pub struct RenderOptions<'a> {
-    /// The helm to follow.
-    pub helm: &'a Helm,
-    /// `.Release`.
-    pub release: &'a Release,
-    /// `.Capabilities`.
-    pub capabilities: &'a Capabilities,
-    /// The cluster. Without one, `lookup` finds nothing.
-    pub lookup: Option<&'a dyn Lookup>,
-    /// `--skip-schema-validation`.
-    pub skip_schema_validation: bool,
-    /// `--enable-dns`. A chart that then calls `getHostByName` is left to helm.
-    pub enable_dns: bool,
-}
-
-impl<'a> RenderOptions<'a> {
-    /// Options without a cluster to look into, and with no flag set.
-    pub fn new(helm: &'a Helm, release: &'a Release, capabilities: &'a Capabilities) -> Self {
-        Self {
-            helm,
-            release,
-            capabilities,
-            lookup: None,
-            skip_schema_validation: false,
-            enable_dns: false,
-        }
-    }
-}
-
-/// What the templates asked about the cluster, whether or not there was one to answer.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ClusterReads {
-    /// They called `lookup`.
-    pub lookup: bool,
-    /// They read `.Capabilities.APIVersions`.
-    pub api_versions: bool,
-    /// They read `.Capabilities.KubeVersion`.
-    pub kube_version: bool,
-}
+use crate::values::coalesce::{Nulls, coalesce, to_dict};
+use crate::{
+    Chart, ClusterReads, File, Helm, Hook, Manifest, RenderError, RenderOptions, engine, manifests,
+    schema,
+};
 
 /// A rendered release.
 #[derive(Clone, Debug)]
@@ -117,89 +40,6 @@ impl Rendered {
     }
 }
 
-/// Why a release could not be rendered. helm fails too, except for [`RenderError::Unsupported`].
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum RenderError {
-    /// This cannot be done in process, though helm may manage. It holds the reason.
-    #[error("{0}")]
-    Unsupported(String),
-    /// Dependencies have to be fetched first.
-    #[error("chart {chart} lacks dependencies in charts/: {}", names.join(", "))]
-    MissingDependencies {
-        /// The chart's name.
-        chart: String,
-        /// The names of the missing charts.
-        names: Vec<String>,
-    },
-    /// The chart is a library.
-    #[error("chart {0} is a library, and library charts are not installable")]
-    Library(String),
-    /// helm does not take the release's name.
-    #[error(
-        "release name {0:?} is invalid: use up to 53 lower-case letters, digits, '-' and '.', with a letter or digit at each end"
-    )]
-    ReleaseName(String),
-    /// A chart's own `values.yaml` is wrong.
-    #[error("{path}: {cause}")]
-    Defaults {
-        /// The file.
-        path: String,
-        /// The line and the cause.
-        cause: yaml::Error,
-    },
-    /// The values have something other than a map under a subchart's name.
-    #[error("the values for subchart {subchart} must be a map")]
-    SubchartValues {
-        /// The subchart's name or alias.
-        subchart: String,
-    },
-    /// A schema is not JSON.
-    #[error("{path}: {problem}")]
-    SchemaSyntax {
-        /// The file.
-        path: String,
-        /// The line and the cause.
-        problem: String,
-    },
-    /// The values break a schema.
-    #[error("values don't meet the specifications of the schema:\n  {}", violations.join("\n  "))]
-    Schema {
-        /// Each names the chart, the key and the rule, and no value.
-        violations: Vec<String>,
-    },
-    /// The cluster is outside the chart's `kubeVersion`.
-    #[error(
-        "chart {chart} requires kubeVersion {required}, which is incompatible with Kubernetes {found}"
-    )]
-    KubeVersion {
-        /// The chart's name.
-        chart: String,
-        /// The range.
-        required: String,
-        /// The cluster's version.
-        found: String,
-    },
-    /// A template failed. Its file's name starts with the chart's.
-    #[error("{error}")]
-    Template {
-        /// The place, the chain of includes and the cause.
-        error: template::Error,
-        /// What had been read by then. A later state of the cluster may cure the failure.
-        reads: ClusterReads,
-    },
-    /// A template's output is not a manifest.
-    #[error("{path} renders invalid YAML: in its output, {cause}")]
-    Manifest {
-        /// The template.
-        path: String,
-        /// The line, counted in the template's output, and the cause.
-        cause: yaml::Error,
-    },
-    /// A stated limit was passed.
-    #[error("{0}")]
-    Limit(String),
-}
-
 impl Chart {
     /// Renders a release with the user's `values`, as [`crate::values::Overrides::merge`] gives them.
     pub fn render(&self, values: &Map, options: &RenderOptions) -> Result<Rendered, RenderError> {
@@ -207,7 +47,7 @@ impl Chart {
         self.check_installable(options)?;
         let given = Data::from(values.clone());
         let root = dependencies::resolve(self, &given, helm)?;
-        let values = thaw(&given);
+        let values = to_dict(&given);
         coalesce(&root, &values, Nulls::Delete, helm)?;
 
         let (mut crds, mut has_schema) = (Vec::new(), false);
@@ -216,7 +56,7 @@ impl Chart {
             crds.extend(own_crds(instance, path));
         });
         if has_schema && !options.skip_schema_validation {
-            schema::validate(&root, &dependencies::freeze(&values)?)?;
+            schema::validate(&root, &dependencies::to_data(&values)?)?;
         }
         self.check_kube_version(options)?;
 

@@ -10,7 +10,7 @@ use regex::Regex;
 use serde_json::Value as Json;
 
 use crate::RenderError;
-use crate::dependencies::Instance;
+use crate::instance::Instance;
 
 /// A schema, compiled when first needed.
 pub(crate) struct Schema {
@@ -33,7 +33,8 @@ impl Schema {
     }
 
     fn compile(&self) -> Result<Validator, Unusable> {
-        let text = text::decode_any(&self.source);
+        let text =
+            text::decode(&self.source).map_err(|cause| Unusable::NotCompiled(cause.to_string()))?;
         let mut schema: Json =
             serde_json::from_str(&text).map_err(|error| Unusable::NotJson(error.to_string()))?;
         // The address without a draft means the latest, which is also the default.

@@ -12,7 +12,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     match cli::parse(std::env::args_os().collect()) {
-        Ok(invocation) => commands::run(invocation).into(),
+        Ok(invocation) => commands::run(invocation.command, &invocation.globals).into(),
         Err(exit) => exit.into(),
     }
 }

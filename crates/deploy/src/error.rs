@@ -33,7 +33,7 @@ impl ErrorKind {
             error.kind()
         } else if let Some(error) = cause.downcast_ref::<Source>() {
             match error {
-                Source::Download { .. } => Self::Unreachable,
+                _ if error.is_unreachable() => Self::Unreachable,
                 Source::Denied { .. } => Self::Denied,
                 Source::Program { .. } => Self::Program,
                 Source::File { .. } => Self::Other,

@@ -9,7 +9,7 @@ use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 
 use crate::process::{self, Daemon};
-use crate::stream::{LineSink, Reading};
+use crate::stream::{LineSink, StreamReader};
 use crate::{Stop, mask};
 
 /// Why a program gave no result. No variant holds the program's arguments, which may be secret.
@@ -29,7 +29,7 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
-    /// The program was not started, because its [`Stop`] had already been pulled.
+    /// The program was not started, because its [`Stop`] was already stopped.
     #[error("`{program}` was not started: the run is stopping")]
     Stopped {
         /// The program as it was named.
@@ -214,8 +214,8 @@ impl Command {
             // A program may exit without reading its input; its status tells the rest.
             std::thread::spawn(move || pipe.write_all(&bytes));
         }
-        let stdout = Reading::start(child.stdout.take(), self.on_line.clone());
-        let stderr = Reading::start(child.stderr.take(), self.on_line.clone());
+        let stdout = StreamReader::start(child.stdout.take(), self.on_line.clone());
+        let stderr = StreamReader::start(child.stderr.take(), self.on_line.clone());
         let stop = self.stop.as_ref();
         let read = || (stdout.finish(stop), stderr.finish(stop));
         let finished = process::wait(&mut child, stop, self.own_group, read).and_then(

@@ -40,12 +40,12 @@ pub(crate) fn wait<T>(
     rest: impl FnOnce() -> T,
 ) -> io::Result<(ExitStatus, T)> {
     let pid = Pid::from_child(child);
-    let enrolled = stop.map(|stop| stop.enrol(Target { pid, leads_group }));
+    let registration = stop.map(|stop| stop.register(Target { pid, leads_group }));
     // The child is reaped only after it has left `stop`, so its id is never signalled once reused.
     let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
     rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(pid), options))?;
     let rest = rest();
-    drop(enrolled);
+    drop(registration);
     Ok((child.wait()?, rest))
 }
 

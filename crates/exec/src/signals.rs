@@ -1,4 +1,4 @@
-//! Ctrl-C and its kin.
+//! Handlers for SIGINT, SIGTERM and SIGHUP.
 
 use std::io;
 use std::sync::Arc;

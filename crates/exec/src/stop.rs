@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal};
 
-/// How often a wait looks whether the cord has been pulled.
+/// How often a wait looks whether it is to stop.
 pub(crate) const POLL: Duration = Duration::from_millis(50);
 
-/// A cord that ends the programs started with it, and keeps further ones from starting.
+/// A cancellation token for child processes. Stopping it signals the programs that were started with
+/// it, and keeps further ones from starting.
 ///
-/// Clones are the same cord.
+/// Clones share one token.
 #[derive(Clone, Debug, Default)]
 pub struct Stop(Arc<Mutex<State>>);
 
@@ -23,12 +24,12 @@ struct State {
 }
 
 impl Stop {
-    /// A cord that nobody has pulled.
+    /// A token that is not stopped.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// A cord that is pulled with this one, and can also be pulled alone.
+    /// A child token: it stops when this one does, and stopping it leaves this one running.
     #[must_use]
     pub fn branch(&self) -> Self {
         let mut state = self.0.lock();
@@ -51,12 +52,12 @@ impl Stop {
         self.send(Signal::KILL);
     }
 
-    /// Whether the cord has been pulled.
+    /// Whether [`Stop::terminate`] or [`Stop::kill`] was called, on this token or a parent.
     pub fn is_stopped(&self) -> bool {
         self.0.lock().signal.is_some()
     }
 
-    /// Sleeps, but no longer than until the cord is pulled.
+    /// Sleeps, but no longer than until the token is stopped.
     pub fn sleep(&self, length: Duration) {
         let end = Instant::now() + length;
         while Instant::now() < end && !self.is_stopped() {
@@ -81,14 +82,15 @@ impl Stop {
         }
     }
 
-    /// The child must stay unreaped until the result is dropped.
-    pub(crate) fn enrol(&self, target: Target) -> Enrolled<'_> {
+    /// Lets this token signal a child until the result is dropped. The child must not be reaped before
+    /// then, or its process id could be another program's.
+    pub(crate) fn register(&self, target: Target) -> Registration<'_> {
         let mut state = self.0.lock();
         state.running.push(target);
         if let Some(signal) = state.signal {
             target.signal(signal);
         }
-        Enrolled { stop: self, target }
+        Registration { stop: self, target }
     }
 }
 
@@ -112,12 +114,12 @@ impl Target {
     }
 }
 
-pub(crate) struct Enrolled<'a> {
+pub(crate) struct Registration<'a> {
     stop: &'a Stop,
     target: Target,
 }
 
-impl Drop for Enrolled<'_> {
+impl Drop for Registration<'_> {
     fn drop(&mut self) {
         let running = &mut self.stop.0.lock().running;
         running.retain(|&target| target != self.target);

@@ -9,9 +9,9 @@ use crate::{Stop, mask, stop};
 pub(crate) type LineSink = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// One stream, read on a thread of its own.
-pub(crate) struct Reading(mpsc::Receiver<io::Result<Vec<u8>>>);
+pub(crate) struct StreamReader(mpsc::Receiver<io::Result<Vec<u8>>>);
 
-impl Reading {
+impl StreamReader {
     pub(crate) fn start(pipe: Option<impl Read + Send + 'static>, sink: Option<LineSink>) -> Self {
         let (sender, receiver) = mpsc::channel();
         std::thread::spawn(move || sender.send(drain(pipe, sink.as_deref())));

@@ -61,13 +61,13 @@ pub(crate) fn spend_slow_call() {
 }
 
 /// Foresees that a loop of slow calls will pass [`MAX_STEPS`], which it would take minutes to do.
-pub(crate) struct Pace {
+pub(crate) struct StepForecast {
     slow_calls: usize,
     /// The slow calls of the round before, or none once a round has gone without.
     last_round: Option<usize>,
 }
 
-impl Pace {
+impl StepForecast {
     pub(crate) fn new() -> Self {
         Self {
             slow_calls: SLOW_CALLS.get(),

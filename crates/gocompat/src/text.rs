@@ -3,14 +3,11 @@
 //! Every reader of a file that a person may have saved goes through here, so that a byte-order
 //! mark or PowerShell's UTF-16 gives the result of the clean file. Line ends are left as they are.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use encoding_rs::{Encoding, UTF_8};
-
-use crate::bytes;
+use encoding_rs::UTF_8;
 
 /// The largest file that [`read`] takes: 128 MiB.
 pub const MAX_FILE_SIZE: u64 = 128 << 20;
@@ -53,7 +50,7 @@ impl Error {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: this is not UTF-8 text; save the file as UTF-8")]
 pub struct DecodeError {
-    line: usize,
+    pub(crate) line: usize,
 }
 
 /// Reads a file as text. Pipes and devices work too, up to the size limit.
@@ -104,34 +101,14 @@ fn decode_named(bytes: Vec<u8>, path: &Path) -> Result<String, Error> {
 }
 
 /// Decodes UTF-8, or what a byte-order mark announces, and drops the mark.
-///
-/// No text has a zero byte. One shows UTF-32, UTF-16 without a mark, or a binary file.
 pub fn decode(bytes: impl AsRef<[u8]>) -> Result<String, DecodeError> {
     let (text, _, is_malformed) = UTF_8.decode(bytes.as_ref());
-    let fault = if is_malformed {
-        text.find(char::REPLACEMENT_CHARACTER)
-    } else {
-        text.find('\0')
-    };
-    match fault {
-        None => Ok(text.into_owned()),
-        Some(at) => Err(DecodeError {
-            line: text[..at].matches('\n').count() + 1,
-        }),
+    if is_malformed {
+        let valid = text.split(char::REPLACEMENT_CHARACTER).next();
+        let line = valid.unwrap_or_default().matches('\n').count() + 1;
+        return Err(DecodeError { line });
     }
-}
-
-/// As [`decode`], for templates and JSON, in which Go lets any byte pass. See [`bytes`].
-pub fn decode_any(content: &[u8]) -> Cow<'_, str> {
-    match Encoding::for_bom(content).unwrap_or((UTF_8, 0)) {
-        (encoding, mark) if encoding == UTF_8 => bytes::to_text(&content[mark..]),
-        (encoding, _) => encoding.decode(content).0,
-    }
-}
-
-/// Whether a byte-order mark announces UTF-16.
-pub fn is_utf16(content: &[u8]) -> bool {
-    Encoding::for_bom(content).is_some_and(|(encoding, _)| encoding != UTF_8)
+    Ok(text.into_owned())
 }
 
 #[cfg(test)]
@@ -154,7 +131,6 @@ mod tests {
             utf16(&marked, u16::to_be_bytes),
         ] {
             assert_eq!(decode(&bytes).unwrap(), CLEAN);
-            assert_eq!(decode_any(&bytes), CLEAN);
         }
     }
 
@@ -162,13 +138,7 @@ mod tests {
     fn broken_text_is_refused_with_its_line() {
         let mut cut = utf16("\u{feff}a\nb\nc", u16::to_le_bytes);
         cut.pop();
-        let utf32 = "\u{feff}a".chars().flat_map(|c| u32::from(c).to_le_bytes());
-        for (bytes, line) in [
-            (b"a: 1\nb: caf\xE9\n".to_vec(), 2),
-            (cut, 3),
-            (utf16("a: 1", u16::to_le_bytes), 1),
-            (utf32.collect(), 1),
-        ] {
+        for (bytes, line) in [(b"a: 1\nb: caf\xE9\n".to_vec(), 2), (cut, 3)] {
             assert_eq!(decode(bytes), Err(DecodeError { line }));
         }
     }

@@ -1,4 +1,5 @@
-//! Results of pure work. Each is keyed by the text that it came from, or else by the epoch.
+//! Parsed and rendered files, kept for reuse. An entry is found by the text that it came from, or
+//! records what it depended on, so that a file which a hook rewrites is never served stale.
 
 use std::hash::Hash;
 use std::path::PathBuf;
@@ -30,13 +31,21 @@ pub(crate) struct Caches {
 impl Caches {
     /// Parses the first document of a text, once for each text.
     pub(crate) fn parse(&self, text: &Text, dialect: Dialect) -> Result<Data, yaml::Error> {
+        self.remembered(text, || yaml::parse(text, dialect))
+    }
+
+    fn remembered(
+        &self,
+        text: &Text,
+        parse: impl FnOnce() -> Result<Data, yaml::Error>,
+    ) -> Result<Data, yaml::Error> {
         self.yaml.with(text.clone(), |slot| match slot {
             Some(data) => Ok(data.clone()),
-            None => Ok(slot.insert(yaml::parse(text, dialect)?).clone()),
+            None => Ok(slot.insert(parse()?).clone()),
         })
     }
 
-    /// The same for a text that a template made. Only so many are kept, since they may have no end.
+    /// The same for a text that a template made. A loop can make any number, so only the first few megabytes are kept.
     pub(crate) fn parse_generated(
         &self,
         text: &Text,
@@ -46,10 +55,11 @@ impl Caches {
         const BYTES_PER_ENTRY: usize = 64;
         let is_known = self.yaml.0.lock().contains_key(text);
         let size = text.len() + BYTES_PER_ENTRY;
+        let parse = || yaml::parse_go_string(text, dialect);
         if is_known || self.generated_bytes.fetch_add(size, Relaxed) < KEPT_BYTES {
-            return self.parse(text, dialect);
+            return self.remembered(text, parse);
         }
-        yaml::parse(text, dialect)
+        parse()
     }
 }
 

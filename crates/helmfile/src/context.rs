@@ -1,4 +1,4 @@
-//! What all loading shares, and the gate through which each piece of work reaches the [`Host`].
+//! What all loading shares, and the one way from a piece of work to the [`Host`].
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -26,7 +26,7 @@ pub(crate) struct Context {
     pub(crate) caches: Caches,
     pub(crate) secrets: Secrets,
     host: Arc<dyn Host>,
-    /// Counts the times that files may have changed: commands run and stages begun.
+    /// Goes up whenever files may have changed: when a command has run, and when a stage begins.
     epoch: AtomicUsize,
     warnings: Mutex<Warnings>,
 }
@@ -117,7 +117,7 @@ impl Context {
         new
     }
 
-    /// Does a piece of work for real. Every error leaves the crate through here.
+    /// Does a piece of work, with commands and secrets allowed. Every error leaves the crate through here.
     pub(crate) fn run<T>(
         &self,
         work: impl FnOnce(&Scope<'_>) -> Result<T, Error>,
@@ -126,7 +126,7 @@ impl Context {
     }
 
     /// Tries a piece of work without running a command or reading a secret.
-    pub(crate) fn rehearse<T>(
+    pub(crate) fn dry_run<T>(
         &self,
         work: impl FnOnce(&Scope<'_>) -> Result<T, Error>,
     ) -> Attempt<T> {
@@ -154,7 +154,7 @@ impl Context {
         }
     }
 
-    /// Takes an attempt for the real thing, and so makes its warnings known.
+    /// Uses the result of an attempt, and only now raises its warnings.
     pub(crate) fn accept<T>(&self, attempt: Attempt<T>) -> Result<T, Error> {
         self.warnings.lock().new.extend(attempt.warnings);
         attempt.result.map_err(|mut error| {
@@ -177,7 +177,7 @@ impl Context {
     }
 }
 
-/// The outcome of [`Context::rehearse`].
+/// The outcome of [`Context::dry_run`].
 pub(crate) struct Attempt<T> {
     result: Result<T, Error>,
     warnings: Vec<Diagnostic>,
@@ -243,7 +243,7 @@ impl Scope<'_> {
         at: &Loc,
     ) -> Result<Arc<Source>, Error> {
         let plain = plain.and_then(|bytes| Ok(text::decode(bytes)?));
-        let plain = plain.map_err(|error| at.says(describe(&error)))?;
+        let plain = plain.map_err(|error| at.diagnostic(describe(&error)))?;
         if let Ok(data) = yaml::parse(&plain, Dialect::Kubernetes) {
             self.cx.secrets.learn(&data, &Data::Null);
         }

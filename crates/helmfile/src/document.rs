@@ -138,11 +138,11 @@ impl<'a> Reader<'a> {
         let mut expanded = Vec::new();
         for entry in part.records("helmfiles") {
             let Some(name) = entry.text("path") else {
-                return Err(entry.at.says("a sub-helmfile needs a `path`").into());
+                return Err(entry.at.diagnostic("a sub-helmfile needs a `path`").into());
             };
             if entry.is_on("selectorsInherited") && !entry.list("selectors").is_empty() {
                 let message = "`selectors` and `selectorsInherited: true` exclude each other";
-                return Err(entry.place_of("selectors").says(message).into());
+                return Err(entry.place_of("selectors").diagnostic(message).into());
             }
             // The entries of a base are expanded already, and may now look like globs.
             if paths::is_remote(name) || (name.starts_with('/') && Path::new(name).exists()) {
@@ -191,10 +191,10 @@ fn check_environments_come_first(
     let hint = "put a line with `---` after `environments`";
     if !document.is_verbatim() && source.contains("Values") {
         let message = "this part cannot see the values of its own `environments`";
-        return Err(releases.at.says(message).hint(hint).into());
+        return Err(releases.at.diagnostic(message).hint(hint).into());
     }
     let message = "helmfile 1.x refuses `environments` and `releases` in one part";
-    scope.warn(releases.at.says(message).hint(hint));
+    scope.warn(releases.at.diagnostic(message).hint(hint));
     Ok(())
 }
 
@@ -226,5 +226,5 @@ pub(crate) fn check_nesting(
     } else {
         return Ok(());
     };
-    Err(Loc::maybe_says(at, message).into())
+    Err(Loc::optional_diagnostic(at, message).into())
 }

@@ -38,7 +38,7 @@ pub(crate) fn hooks_of(owner: &Record, scope: &Scope<'_>) -> Vec<Hook> {
         {
             let warning = event
                 .at
-                .says(format!("there is no event `{}`", event.text()));
+                .diagnostic(format!("there is no event `{}`", event.text()));
             let warning = warning.hint(format!("the events are {}", events.join(", ")));
             scope.warn(warning.suggest(event.text(), events));
         }
@@ -47,7 +47,7 @@ pub(crate) fn hooks_of(owner: &Record, scope: &Scope<'_>) -> Vec<Hook> {
             scope.warn(
                 record
                     .place_of("command")
-                    .says("`command` is ignored beside `kubectlApply`"),
+                    .diagnostic("`command` is ignored beside `kubectlApply`"),
             );
         }
         let name = record.text("name").or(applies).or(record.text("command"));
@@ -80,7 +80,7 @@ impl State {
             if scope.cx.switches.no_hooks {
                 return Err(record
                     .at
-                    .says("HELMFILE_DISABLE_HOOKS forbids this hook")
+                    .diagnostic("HELMFILE_DISABLE_HOOKS forbids this hook")
                     .into());
             }
             let dot = self.hook_data(release, call);
@@ -121,7 +121,7 @@ fn command_line(hook: &Record) -> Result<(Item, Vec<Item>), Error> {
     let word = |text: &str| Item::new(text, &hook.at);
     if hook.get("kubectlApply").is_none() {
         let program = hook.get("command").filter(|program| !program.is_empty());
-        let program = program.ok_or_else(|| hook.at.says("this hook has no `command`"))?;
+        let program = program.ok_or_else(|| hook.at.diagnostic("this hook has no `command`"))?;
         return Ok((program.clone(), hook.list("args").to_vec()));
     }
     let targets = hook.map("kubectlApply");
@@ -130,7 +130,7 @@ fn command_line(hook: &Record) -> Result<(Item, Vec<Item>), Error> {
         (None, Some(folder)) => ("-k", folder),
         _ => {
             let message = "`kubectlApply` takes either `filename` or `kustomize`";
-            return Err(hook.place_of("kubectlApply").says(message).into());
+            return Err(hook.place_of("kubectlApply").diagnostic(message).into());
         }
     };
     Ok((

@@ -32,7 +32,7 @@ impl Loader {
     /// Unknown needs, cycles and duplicates are errors. That nothing is selected is not one.
     pub fn load_all(&self) -> Result<Vec<Arc<State>>, Error> {
         let mut sequence = Sequence::default();
-        for step in self.unfold(self.cx.run(tree::roots)?)? {
+        for step in self.expand(self.cx.run(tree::roots)?)? {
             match step {
                 Step::Deploy(state) => sequence.push(*state),
                 Step::Mark(mark) => sequence.mark(mark),
@@ -43,22 +43,22 @@ impl Loader {
     }
 
     /// Replaces each file by what it loads to. Of several errors, the first in order wins.
-    fn unfold(&self, steps: Vec<Step>) -> Result<Vec<Step>, Error> {
-        let unfold_one = |step| match step {
-            Step::Load(job) => self.unfold(self.cx.run(|scope| job.load(&self.cx, scope))?),
+    fn expand(&self, steps: Vec<Step>) -> Result<Vec<Step>, Error> {
+        let expand_one = |step| match step {
+            Step::Load(job) => self.expand(self.cx.run(|scope| job.load(&self.cx, scope))?),
             other => Ok(vec![other]),
         };
         let files = steps
             .iter()
             .filter(|step| matches!(step, Step::Load(_)))
             .count();
-        let unfolded: Result<Vec<_>, Error> = if files < 2 || self.cx.options.sequential_helmfiles {
-            steps.into_iter().map(unfold_one).collect()
+        let expanded: Result<Vec<_>, Error> = if files < 2 || self.cx.options.sequential_helmfiles {
+            steps.into_iter().map(expand_one).collect()
         } else {
-            let results: Vec<_> = steps.into_par_iter().map(unfold_one).collect();
+            let results: Vec<_> = steps.into_par_iter().map(expand_one).collect();
             results.into_iter().collect()
         };
-        Ok(unfolded?.into_iter().flatten().collect())
+        Ok(expanded?.into_iter().flatten().collect())
     }
 
     /// Loads in stages, for commands that deploy.

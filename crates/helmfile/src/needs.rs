@@ -75,7 +75,7 @@ impl Directory {
         let namesake = ids()
             .filter(|other| other.rsplit('/').next() == id.rsplit('/').next())
             .min();
-        let diagnostic = need.at.says(format!(
+        let diagnostic = need.at.diagnostic(format!(
             "`{}` needs `{id}`, and there is no such release",
             by.id
         ));
@@ -89,7 +89,7 @@ impl Directory {
     }
 }
 
-/// The stage that is being linked, beside the earlier ones.
+/// The releases of the stage whose needs are being linked, and those of earlier stages.
 struct Graph<'a> {
     done: &'a [Arc<State>],
     stage: &'a mut [State],
@@ -161,7 +161,7 @@ pub(crate) fn refuse_duplicates<'a>(
             let error = state
                 .spec_of(release)
                 .at
-                .says(format!("the release `{}` is declared twice", release.id));
+                .diagnostic(format!("the release `{}` is declared twice", release.id));
             return Err(error.hint(format!("the other one is at {first}")).into());
         }
     }
@@ -315,13 +315,13 @@ impl Graph<'_> {
         let cycle = path[seen[&here]..].iter().chain([&here]);
         let names: Vec<_> = cycle.map(|key| self.release(*key).id.to_string()).collect();
         let closing = self.place_of_need(path[path.len() - 1], here);
-        closing.says(format!("the needs form a cycle: {}", names.join(" -> ")))
+        closing.diagnostic(format!("the needs form a cycle: {}", names.join(" -> ")))
     }
 
     fn check(&self, release: &Release) -> Result<(), Error> {
         if release.selected && release.id.name.is_empty() {
             let at = &self.state(release.key.state).spec_of(release).at;
-            self.refuse(at.says("this release has no `name`"))?;
+            self.refuse(at.diagnostic("this release has no `name`"))?;
         }
         for (item, needed) in self.written_needs(release.key) {
             let Some(needed) = needed else {
@@ -333,7 +333,7 @@ impl Graph<'_> {
             }
             let says = |what: &str| {
                 item.at
-                    .says(format!("`{}` needs `{}`, {what}", release.id, needed.id))
+                    .diagnostic(format!("`{}` needs `{}`, {what}", release.id, needed.id))
             };
             if !needed.selected && self.policy == NeedsPolicy::Require {
                 let hint = "select it too, or pass --include-needs or --skip-needs";

@@ -136,7 +136,7 @@ impl<'a> Missing<'a> {
             other => {
                 let error = handler
                     .at
-                    .says(format!("unknown missingFileHandler `{other}`"));
+                    .diagnostic(format!("unknown missingFileHandler `{other}`"));
                 let error = error.hint("it is one of `Error`, `Warn`, `Info` and `Debug`");
                 return Err(error.suggest(other, HANDLERS).into());
             }
@@ -166,7 +166,8 @@ impl Named<'_> {
         let found = if is_remote(self.name) {
             self.fetch(missing, scope)?.into_iter().collect()
         } else {
-            glob(self.folder, self.name).map_err(|cause| Loc::maybe_says(self.at, cause))?
+            glob(self.folder, self.name)
+                .map_err(|cause| Loc::optional_diagnostic(self.at, cause))?
         };
         if found.is_empty() {
             missing.handle(self.not_found(), scope)?;
@@ -196,13 +197,13 @@ impl Named<'_> {
             {
                 Ok(None)
             }
-            Err(error) => Err(Loc::maybe_says(self.at, describe(&error)).into()),
+            Err(error) => Err(Loc::optional_diagnostic(self.at, describe(&error)).into()),
         }
     }
 
     pub(crate) fn not_found(self) -> Diagnostic {
         let message = format!("{} `{}` does not exist", self.noun, self.name);
-        let diagnostic = Loc::maybe_says(self.at, message);
+        let diagnostic = Loc::optional_diagnostic(self.at, message);
         if is_remote(self.name) {
             return diagnostic;
         }

@@ -9,7 +9,7 @@ use crate::{Error, State};
 
 /// The states that come directly before the next one, and what the current stage does before it.
 #[derive(Clone, Default)]
-pub(crate) struct Frontier {
+pub(crate) struct Predecessors {
     states: Vec<usize>,
     /// Whether a release is deployed.
     pub(crate) deploys: bool,
@@ -17,7 +17,7 @@ pub(crate) struct Frontier {
     pub(crate) runs_hooks: bool,
 }
 
-impl Frontier {
+impl Predecessors {
     fn absorb(&mut self, other: Self) {
         self.states.extend(other.states);
         self.deploys |= other.deploys;
@@ -27,13 +27,13 @@ impl Frontier {
 
 /// Files that run in parallel.
 struct Fork {
-    start: Frontier,
-    ends: Frontier,
+    start: Predecessors,
+    ends: Predecessors,
 }
 
 #[derive(Default)]
 pub(crate) struct Sequence {
-    pub(crate) frontier: Frontier,
+    pub(crate) predecessors: Predecessors,
     forks: Vec<Fork>,
     /// The states of earlier stages.
     done: Vec<Arc<State>>,
@@ -45,29 +45,29 @@ impl Sequence {
     pub(crate) fn mark(&mut self, mark: Mark) {
         match mark {
             Mark::Fork => self.forks.push(Fork {
-                start: self.frontier.clone(),
-                ends: Frontier::default(),
+                start: self.predecessors.clone(),
+                ends: Predecessors::default(),
             }),
             Mark::EndOfBranch => {
                 if let Some(Fork { start, ends }) = self.forks.last_mut() {
-                    ends.absorb(std::mem::replace(&mut self.frontier, start.clone()));
+                    ends.absorb(std::mem::replace(&mut self.predecessors, start.clone()));
                 }
             }
             Mark::Join => {
-                self.frontier = self.forks.pop().map(|fork| fork.ends).unwrap_or_default();
-                self.frontier.states.sort_unstable();
-                self.frontier.states.dedup();
+                self.predecessors = self.forks.pop().map(|fork| fork.ends).unwrap_or_default();
+                self.predecessors.states.sort_unstable();
+                self.predecessors.states.dedup();
             }
         }
     }
 
     pub(crate) fn push(&mut self, mut state: State) {
         state.index = self.done.len() + self.stage.len();
-        state.after = std::mem::replace(&mut self.frontier.states, vec![state.index]);
+        state.after = std::mem::replace(&mut self.predecessors.states, vec![state.index]);
         for release in &mut state.releases {
             release.key.state = state.index;
-            self.frontier.deploys |= release.selected;
-            self.frontier.runs_hooks |=
+            self.predecessors.deploys |= release.selected;
+            self.predecessors.runs_hooks |=
                 release.selected && !(release.hooks.is_empty() && state.hooks.is_empty());
         }
         self.directory.add(&state);
@@ -86,8 +86,8 @@ impl Sequence {
             .forks
             .iter_mut()
             .flat_map(|fork| [&mut fork.start, &mut fork.ends]);
-        for frontier in forks.chain([&mut self.frontier]) {
-            (frontier.deploys, frontier.runs_hooks) = (false, false);
+        for predecessors in forks.chain([&mut self.predecessors]) {
+            (predecessors.deploys, predecessors.runs_hooks) = (false, false);
         }
         let stage: Vec<_> = self.stage.drain(..).map(Arc::new).collect();
         self.done.extend(stage.iter().cloned());

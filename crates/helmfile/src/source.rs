@@ -7,9 +7,8 @@ use std::sync::Arc;
 use davit_gocompat::template::Piece;
 use davit_gocompat::{Text, text, yaml};
 
-use crate::context::Scope;
 use crate::lines::Lines;
-use crate::{Diagnostic, Error, Position, limits, paths};
+use crate::{Diagnostic, Error, Position, limits};
 
 /// A file, or one part of a state file, as the user wrote it.
 pub(crate) struct Source {
@@ -43,15 +42,9 @@ impl Source {
 
     /// Reads a file. An error points at `named_at`, where the file is named.
     pub(crate) fn read(path: &Path, named_at: Option<&Loc>) -> Result<Arc<Self>, Error> {
-        // A comment of a template may hold any bytes, and the YAML parser refuses those that get out.
-        let text = if paths::has_extension(path, "gotmpl") || paths::has_extension(path, "tpl") {
-            text::read_bytes(path).map(|content| Text::from(text::decode_any(&content)))
-        } else {
-            text::read(path).map(Text::from)
-        };
-        match text {
+        match text::read(path) {
             Ok(text) => Ok(Self::new(path, text)),
-            Err(error) => Err(Loc::maybe_says(named_at, error.to_string()).into()),
+            Err(error) => Err(Loc::optional_diagnostic(named_at, error.to_string()).into()),
         }
     }
 
@@ -88,7 +81,7 @@ impl Source {
                     "the file has more parts than the limit of {}",
                     limits::PARTS
                 );
-                return Err(self.says(cut, message).into());
+                return Err(self.diagnostic(cut, message).into());
             }
             parts.push(Self::build(
                 self.path.clone(),
@@ -102,7 +95,7 @@ impl Source {
     }
 
     /// A diagnostic about a place in this text.
-    pub(crate) fn says(&self, at: yaml::Position, message: impl Into<String>) -> Diagnostic {
+    pub(crate) fn diagnostic(&self, at: yaml::Position, message: impl Into<String>) -> Diagnostic {
         let line = self.lines.line(at.line).filter(|_| !self.secret);
         Diagnostic {
             position: Some(self.position(at)),
@@ -164,7 +157,7 @@ impl Document {
 
     pub(crate) fn bad_yaml(self: &Arc<Self>, error: &yaml::Error) -> Error {
         let message = format!("bad YAML: {}", error.problem);
-        let mut diagnostic = self.at(error.position).says(message);
+        let mut diagnostic = self.at(error.position).diagnostic(message);
         if self.rendered.is_some() {
             let yaml::Position { line, column } = error.position;
             let note = format!("at line {line}, column {column} of the rendered text");
@@ -173,11 +166,11 @@ impl Document {
         self.with_template_hint(diagnostic).into()
     }
 
-    pub(crate) fn warn_of_stray_mark(self: &Arc<Self>, scope: &Scope<'_>) {
-        if let Some(mark) = yaml::stray_mark(self.text()) {
-            let warning = self.at(mark.position).says(mark.problem);
-            scope.warn(warning.hint("save the file that it came from as UTF-8 without a mark"));
-        }
+    /// The warning for a byte-order mark in the middle of the text, if there is one.
+    pub(crate) fn stray_mark(self: &Arc<Self>) -> Option<Diagnostic> {
+        let mark = yaml::stray_mark(self.text())?;
+        let warning = self.at(mark.position).diagnostic(mark.problem);
+        Some(warning.hint("save the file that it came from as UTF-8 without a mark"))
     }
 
     /// Explains the usual cause of a fault on a line that holds `{{` and was not rendered.
@@ -227,15 +220,15 @@ impl Loc {
         self.document.source.position(origin)
     }
 
-    pub(crate) fn says(&self, message: impl Into<String>) -> Diagnostic {
+    pub(crate) fn diagnostic(&self, message: impl Into<String>) -> Diagnostic {
         let origin = self.document.origin(self.position);
-        self.document.source.says(origin, message)
+        self.document.source.diagnostic(origin, message)
     }
 
-    /// As [`Loc::says`], for something that may come from the command line instead.
-    pub(crate) fn maybe_says(at: Option<&Self>, message: impl Into<String>) -> Diagnostic {
+    /// As [`Loc::diagnostic`], for something that may come from the command line instead.
+    pub(crate) fn optional_diagnostic(at: Option<&Self>, message: impl Into<String>) -> Diagnostic {
         match at {
-            Some(at) => at.says(message),
+            Some(at) => at.diagnostic(message),
             None => Diagnostic::new(message),
         }
     }

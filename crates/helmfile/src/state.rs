@@ -52,7 +52,7 @@ impl State {
     }
 }
 
-/// What a [`State`] keeps for the work that waits.
+/// What a [`State`] keeps in order to render values and hooks later, when they are asked for.
 pub(crate) struct Inner {
     pub(crate) cx: Arc<Context>,
     /// The merged file, without its releases.

@@ -83,7 +83,9 @@ impl State {
                 // Only here can a fault in rendered text be traced to the line that caused it.
                 yaml::parse_outline(file.document.text(), Dialect::Helm, 0)
                     .map_err(|error| file.document.bad_yaml(&error))?;
-                file.document.warn_of_stray_mark(reader.scope);
+                if let Some(warning) = file.document.stray_mark() {
+                    reader.scope.warn(warning);
+                }
             }
             Ok(Values {
                 layers: reader.layers(files),
@@ -196,7 +198,7 @@ impl<'a> ValuesReader<'a> {
 
     fn resolve_refs(&self, data: &Data, at: &Loc) -> Result<Data, Error> {
         let resolved = self.scope.resolve_refs(data, &self.state.folder);
-        resolved.map_err(|cause| at.says(cause).into())
+        resolved.map_err(|cause| at.diagnostic(cause).into())
     }
 
     /// Reads a path or prints a map. `None` is a file that is allowed to be missing.
@@ -209,7 +211,7 @@ impl<'a> ValuesReader<'a> {
                     .transpose()
             }
             Data::Map(_) => self.printed(entry, at.position(), false).map(Some),
-            _ => Err(at.says("this entry must be a path or a map").into()),
+            _ => Err(at.diagnostic("this entry must be a path or a map").into()),
         }
     }
 
@@ -256,7 +258,7 @@ impl<'a> ValuesReader<'a> {
                 "`{name}` matches {} files, and may match only one",
                 found.len()
             );
-            return Err(at.says(message).hint("list each file").into());
+            return Err(at.diagnostic(message).hint("list each file").into());
         }
         Ok(found.pop())
     }
@@ -315,7 +317,7 @@ impl<'a> ValuesReader<'a> {
             let variable = record.text("value").unwrap_or("");
             let Some(value) = self.scope.cx.options.env.get(variable) else {
                 let message = format!("the environment variable `{variable}` is not set");
-                return Err(record.place_of("value").says(message).into());
+                return Err(record.place_of("value").diagnostic(message).into());
             };
             let argument = format!(
                 "{}={}",
@@ -354,7 +356,7 @@ impl<'a> ValuesReader<'a> {
         } else {
             let warning = record
                 .at
-                .says(format!("`{name}` is not set: its value is empty"));
+                .diagnostic(format!("`{name}` is not set: its value is empty"));
             self.scope.warn(
                 warning.hint("helmfile drops such entries; set an empty value under `values`"),
             );

@@ -31,12 +31,13 @@ pub struct Walk {
 struct Queued {
     step: Step,
     /// For a file, what loading it ahead of its turn gave.
-    rehearsal: Option<Box<Rehearsal>>,
+    preload: Option<Box<Preload>>,
 }
 
-struct Rehearsal {
+/// A file that was loaded ahead of its turn, without running a command or reading a secret.
+struct Preload {
     load: Attempt<Vec<Step>>,
-    /// What stands in the way of reading its values and running its `prepare` hooks now.
+    /// A dry run of its values. The result is whether it has `prepare` hooks.
     rest: Attempt<bool>,
 }
 
@@ -60,15 +61,16 @@ impl Walk {
             Some(queue) => queue,
             None => cx.run(tree::roots)?.into_iter().map(Queued::from).collect(),
         };
-        // Doubling keeps the work that a cut throws away in proportion to the work that is kept.
+        // Files that are preloaded past the end of the stage are loaded again later. Doubling the
+        // window keeps that wasted work in proportion to the work that is kept.
         let mut window = 1;
         while let Some(next) = queue.front() {
-            let is_due = !self.sequence.frontier.deploys;
-            if !is_due && next.needs_rehearsal(cx) {
-                rehearse(&mut queue, window, cx);
+            let is_due = !self.sequence.predecessors.deploys;
+            if !is_due && next.needs_preload(cx) {
+                preload_next(&mut queue, window, cx);
                 window = window.saturating_mul(2);
             }
-            let Some(Queued { step, rehearsal }) = queue.pop_front() else {
+            let Some(Queued { step, preload }) = queue.pop_front() else {
                 break;
             };
             let job = match step {
@@ -86,12 +88,12 @@ impl Walk {
                     continue;
                 }
             };
-            let after_hooks = self.sequence.frontier.runs_hooks;
-            let steps = match rehearsal
+            let after_hooks = self.sequence.predecessors.runs_hooks;
+            let steps = match preload
                 .filter(|_| !is_due)
                 .filter(|r| !r.must_wait(after_hooks))
             {
-                Some(rehearsal) => cx.accept(rehearsal.load)?,
+                Some(preload) => cx.accept(preload.load)?,
                 None if is_due || self.sequence.lacks_a_need() => {
                     cx.run(|scope| job.load(cx, scope))?
                 }
@@ -113,9 +115,9 @@ impl Walk {
     /// A parent is loaded before its sub-helmfiles, but its values and hooks come after them.
     fn parent_must_wait(&mut self, state: &State) -> bool {
         !state.inner.spec.list("helmfiles").is_empty()
-            && stands_in_the_way(
-                &self.cx.rehearse(|scope| Ok(prepares(state, scope))),
-                self.sequence.frontier.runs_hooks,
+            && needs_own_stage(
+                &self.cx.dry_run(|scope| Ok(prepares(state, scope))),
+                self.sequence.predecessors.runs_hooks,
             )
             && !self.sequence.lacks_a_need()
     }
@@ -137,15 +139,15 @@ impl From<Step> for Queued {
     fn from(step: Step) -> Self {
         Self {
             step,
-            rehearsal: None,
+            preload: None,
         }
     }
 }
 
 impl Queued {
-    fn needs_rehearsal(&self, cx: &Context) -> bool {
+    fn needs_preload(&self, cx: &Context) -> bool {
         let is_stale = self
-            .rehearsal
+            .preload
             .as_ref()
             .is_none_or(|r| r.load.epoch != cx.epoch());
         matches!(self.step, Step::Load(_)) && is_stale
@@ -153,23 +155,23 @@ impl Queued {
 }
 
 /// Loads the next `count` files in parallel, as far as that has no side effect.
-fn rehearse(queue: &mut VecDeque<Queued>, count: usize, cx: &Arc<Context>) {
+fn preload_next(queue: &mut VecDeque<Queued>, count: usize, cx: &Arc<Context>) {
     let next: Vec<_> = queue
         .iter_mut()
-        .filter(|queued| queued.needs_rehearsal(cx))
+        .filter(|queued| queued.needs_preload(cx))
         .take(count)
         .collect();
     next.into_par_iter().for_each(|queued| {
         if let Step::Load(job) = &queued.step {
-            queued.rehearsal = Some(Box::new(Rehearsal::of(job, cx)));
+            queued.preload = Some(Box::new(Preload::of(job, cx)));
         }
     });
 }
 
-impl Rehearsal {
+impl Preload {
     fn of(job: &Job, cx: &Arc<Context>) -> Self {
-        let load = cx.rehearse(|scope| job.load(cx, scope));
-        let rest = cx.rehearse(|scope| match load.value().map(Vec::as_slice) {
+        let load = cx.dry_run(|scope| job.load(cx, scope));
+        let rest = cx.dry_run(|scope| match load.value().map(Vec::as_slice) {
             Some([Step::Deploy(leaf)]) => Ok(prepares(leaf, scope)),
             _ => Ok(false),
         });
@@ -179,12 +181,12 @@ impl Rehearsal {
     fn must_wait(&self, after_hooks: bool) -> bool {
         self.load.blocked
             || (after_hooks && self.load.probed_files)
-            || stands_in_the_way(&self.rest, after_hooks)
+            || needs_own_stage(&self.rest, after_hooks)
     }
 }
 
 /// Whether the outcome of [`prepares`] makes a state wait for its turn.
-fn stands_in_the_way(prepares: &Attempt<bool>, after_hooks: bool) -> bool {
+fn needs_own_stage(prepares: &Attempt<bool>, after_hooks: bool) -> bool {
     prepares.blocked || prepares.value() == Some(&true) || (after_hooks && prepares.probed_files)
 }
 

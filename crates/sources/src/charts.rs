@@ -43,7 +43,7 @@ impl Archive {
 
 /// A request, with its repository looked up.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Wanted {
+pub(crate) struct PublishedChart {
     pub(crate) repository: Repository,
     /// Empty when the repository's URL is that of the archive itself.
     pub(crate) name: String,
@@ -55,7 +55,7 @@ pub(crate) struct Wanted {
     pub(crate) keyring: Option<PathBuf>,
 }
 
-impl Wanted {
+impl PublishedChart {
     pub(crate) fn new(
         repository: Repository,
         name: &str,
@@ -140,7 +140,7 @@ impl Wanted {
     }
 }
 
-impl fmt::Display for Wanted {
+impl fmt::Display for PublishedChart {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.repository.is_oci() || self.name.is_empty() {
             return f.write_str(&without_credentials(&self.address()));
@@ -185,7 +185,7 @@ impl Download {
 
 /// The archives that this run has asked for.
 #[derive(Default)]
-pub(crate) struct Archives(Outcomes<(Wanted, Refresh), Archive>);
+pub(crate) struct Archives(Outcomes<(PublishedChart, Refresh), Archive>);
 
 impl Sources {
     /// The archive of a published chart. An exact version that is cached needs no network.
@@ -208,7 +208,7 @@ impl Sources {
         chart: &str,
         version: &str,
         devel: bool,
-    ) -> Result<Wanted> {
+    ) -> Result<PublishedChart> {
         let malformed = || {
             Error::invalid(
                 without_credentials(chart),
@@ -230,10 +230,10 @@ impl Sources {
                 .ok_or_else(malformed)?;
             (self.repository_named(scope, prefix)?, name)
         };
-        Wanted::new(repository, name, version, devel)
+        PublishedChart::new(repository, name, version, devel)
     }
 
-    pub(crate) fn archive(&self, scope: &Scope<'_>, wanted: &Wanted) -> Result<Archive> {
+    pub(crate) fn archive(&self, scope: &Scope<'_>, wanted: &PublishedChart) -> Result<Archive> {
         self.archives.0.get((wanted.clone(), scope.refresh), || {
             let key = wanted.cache_key()?;
             if let Some(archive) = self.remembered(scope, wanted, &key) {
@@ -251,7 +251,7 @@ impl Sources {
         })
     }
 
-    fn remembered(&self, scope: &Scope<'_>, wanted: &Wanted, key: &str) -> Option<Archive> {
+    fn remembered(&self, scope: &Scope<'_>, wanted: &PublishedChart, key: &str) -> Option<Archive> {
         let trusted = match scope.refresh {
             Refresh::Everything => false,
             _ if wanted.is_pinned() => true,
@@ -268,7 +268,7 @@ impl Sources {
         })
     }
 
-    fn store(&self, wanted: &Wanted, key: &str, download: Download) -> Result<Archive> {
+    fn store(&self, wanted: &PublishedChart, key: &str, download: Download) -> Result<Archive> {
         let own_version = files::version_of_archive(&download.bytes).map_err(|cause| {
             Error::invalid(
                 wanted,
@@ -287,7 +287,7 @@ impl Sources {
         self.cache.put_note(key, &note)?;
         if !wanted.is_pinned() {
             // A lock file will ask for this very version.
-            let pinned = Wanted {
+            let pinned = PublishedChart {
                 version: version.clone(),
                 ..wanted.clone()
             };

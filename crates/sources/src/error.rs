@@ -5,7 +5,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a chart, a remote file or a secret could not be had.
 ///
-/// Passing faults were already retried. No message holds a credential or a plain text.
+/// A failure that another try could cure has been retried already. No message holds a credential or a plain text.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -16,6 +16,14 @@ pub enum Error {
         url: String,
         /// The last attempt's fault.
         cause: String,
+    },
+    /// The server was asked for TLS, and speaks something else.
+    #[error(
+        "cannot download {url}: the server does not speak TLS; for a registry, set plainHttp: true"
+    )]
+    NotTls {
+        /// The address, without credentials.
+        url: String,
     },
     /// The server wants credentials, or other ones.
     #[error("{url} refused access ({status}): {advice}")]
@@ -79,6 +87,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the source gave no usable answer, so that an earlier copy may stand for it.
+    pub fn is_unreachable(&self) -> bool {
+        matches!(self, Self::Download { .. } | Self::NotTls { .. })
+    }
+
     pub(crate) fn invalid(subject: impl ToString, cause: impl ToString) -> Self {
         Self::Invalid {
             subject: subject.to_string(),

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use reqwest::blocking::{Client, Response};
@@ -18,7 +19,7 @@ use crate::settings::Environment;
 use crate::{Error, Result};
 
 const MOST_REDIRECTS: usize = 10;
-const DEFAULT_RETRIES: u32 = 3;
+const DEFAULT_RETRIES: usize = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -146,16 +147,18 @@ impl Answer {
     }
 }
 
-enum Fault {
-    /// Worth another try, after this long if the server said so.
-    Passing(String, Option<Duration>),
-    Lasting(String),
+/// Why one attempt at a request failed.
+enum Failure {
+    /// It is worth another try, after this long if the server said so.
+    Transient(String, Option<Duration>),
+    Permanent(String),
+    NotTls,
 }
 
 /// Clients by TLS settings. None is built before the first request.
 pub(crate) struct Http {
     clients: Outcomes<Tls, Client>,
-    retries: u32,
+    retries: usize,
     /// For `http`, for `https`, and the exceptions.
     proxies: [Option<String>; 3],
 }
@@ -179,22 +182,28 @@ impl Http {
             .clients
             .get(request.tls.clone(), || self.client(request.tls))?;
         let url = shown(request.url);
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(FIRST_PAUSE)
+            .with_max_delay(LONGEST_PAUSE)
+            .with_max_times(self.retries)
+            .with_jitter();
+        let mut pauses = backoff.build();
         let mut tries = 0;
         loop {
             tries += 1;
             tracing::debug!("downloading {url}");
-            let cause = match attempt(&client, request) {
-                Ok(answer) => return Ok(answer),
-                Err(Fault::Passing(cause, asked)) if tries <= self.retries => {
+            let cause = match (attempt(&client, request), pauses.next()) {
+                (Ok(answer), _) => return Ok(answer),
+                (Err(Failure::Transient(cause, asked)), Some(pause)) => {
                     tracing::debug!("trying {url} again: {cause}");
-                    let pause = asked.unwrap_or(FIRST_PAUSE * 2_u32.pow((tries - 1).min(8)));
-                    std::thread::sleep(pause.min(LONGEST_PAUSE));
+                    std::thread::sleep(asked.unwrap_or(pause).min(LONGEST_PAUSE));
                     continue;
                 }
-                Err(Fault::Passing(cause, _)) if tries > 1 => {
+                (Err(Failure::NotTls), _) => return Err(Error::NotTls { url }),
+                (Err(Failure::Transient(cause, _)), None) if tries > 1 => {
                     format!("{cause} (tried {tries} times)")
                 }
-                Err(Fault::Passing(cause, _) | Fault::Lasting(cause)) => cause,
+                (Err(Failure::Transient(cause, _) | Failure::Permanent(cause)), _) => cause,
             };
             return Err(Error::Download { url, cause });
         }
@@ -262,7 +271,7 @@ impl Http {
     }
 }
 
-fn attempt(client: &Client, request: &Request<'_>) -> Result<Answer, Fault> {
+fn attempt(client: &Client, request: &Request<'_>) -> Result<Answer, Failure> {
     let mut url = request.url.clone();
     let written = Authorization::of(&url);
     for _ in 0..=MOST_REDIRECTS {
@@ -282,7 +291,7 @@ fn attempt(client: &Client, request: &Request<'_>) -> Result<Answer, Fault> {
         if let Some(authorization) = authorization {
             builder = builder.header(header::AUTHORIZATION, &authorization.header);
         }
-        let response = builder.send().map_err(transport_fault)?;
+        let response = builder.send().map_err(transport_failure)?;
         let header = |name| {
             response
                 .headers()
@@ -293,22 +302,22 @@ fn attempt(client: &Client, request: &Request<'_>) -> Result<Answer, Fault> {
             (301..=303 | 307 | 308, Some(location)) if request.form.is_none() => {
                 url = url
                     .join(location)
-                    .map_err(|cause| Fault::Lasting(format!("a bad redirect: {cause}")))?;
+                    .map_err(|cause| Failure::Permanent(format!("a bad redirect: {cause}")))?;
             }
             (408 | 429 | 500 | 502..=504, _) => {
                 let asked = header(header::RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
                 let cause = format!("the server answered {}", response.status());
-                return Err(Fault::Passing(cause, asked.map(Duration::from_secs)));
+                return Err(Failure::Transient(cause, asked.map(Duration::from_secs)));
             }
             _ => return read(response, url, authorization.is_some()),
         }
     }
-    Err(Fault::Lasting("too many redirects".to_owned()))
+    Err(Failure::Permanent("too many redirects".to_owned()))
 }
 
-fn read(response: Response, url: Url, authorized: bool) -> Result<Answer, Fault> {
+fn read(response: Response, url: Url, authorized: bool) -> Result<Answer, Failure> {
     let too_large = || {
-        Fault::Lasting(format!(
+        Failure::Permanent(format!(
             "it is larger than the limit of {} MiB",
             SIZE_LIMIT >> 20
         ))
@@ -324,7 +333,7 @@ fn read(response: Response, url: Url, authorized: bool) -> Result<Answer, Fault>
             body.len(),
             root_cause(&cause)
         );
-        return Err(Fault::Passing(cause, None));
+        return Err(Failure::Transient(cause, None));
     }
     if body.len() as u64 > SIZE_LIMIT {
         return Err(too_large());
@@ -338,23 +347,20 @@ fn read(response: Response, url: Url, authorized: bool) -> Result<Answer, Fault>
     })
 }
 
-/// The start of the cause when a server that was asked for TLS speaks something else.
-pub(crate) const NOT_TLS: &str = "the server does not speak TLS";
-
-fn transport_fault(error: reqwest::Error) -> Fault {
+fn transport_failure(error: reqwest::Error) -> Failure {
     let error = error.without_url();
     let cause = root_cause(&error);
     // rustls' errors reach here only as text inside I/O errors.
     if cause.contains("InvalidContentType") {
-        Fault::Lasting(format!("{NOT_TLS}; for a registry, set plainHttp: true"))
+        Failure::NotTls
     } else if cause.contains("invalid peer certificate") {
-        Fault::Lasting(format!(
+        Failure::Permanent(format!(
             "{cause}; name its authority in the repository's caFile"
         ))
     } else if cause.contains("fatal alert") || error.is_builder() {
-        Fault::Lasting(cause)
+        Failure::Permanent(cause)
     } else {
-        Fault::Passing(cause, None)
+        Failure::Transient(cause, None)
     }
 }
 

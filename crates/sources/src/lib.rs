@@ -55,8 +55,8 @@ pub struct Sources {
     indexes: repository::Indexes,
     logins: oci::Logins,
     archives: charts::Archives,
-    pull_homes: pull::Homes,
-    completed: dependencies::Completed,
+    pull_homes: pull::HelmHomes,
+    completed: dependencies::WithDependencies,
     remotes: remote::Remotes,
     secrets: secrets::Secrets,
 }
@@ -81,8 +81,8 @@ impl Sources {
             indexes: repository::Indexes::default(),
             logins: oci::Logins::default(),
             archives: charts::Archives::default(),
-            pull_homes: pull::Homes::default(),
-            completed: dependencies::Completed::default(),
+            pull_homes: pull::HelmHomes::default(),
+            completed: dependencies::WithDependencies::default(),
             remotes: remote::Remotes::default(),
             secrets: secrets::Secrets::default(),
         }

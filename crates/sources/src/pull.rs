@@ -11,7 +11,7 @@ use base64::engine::general_purpose::STANDARD;
 use davit_exec::{Command, Helm};
 use serde_json::json;
 
-use crate::charts::{Download, Wanted};
+use crate::charts::{Download, PublishedChart};
 use crate::credentials::{mask_credentials, without_credentials};
 use crate::oci::host_of;
 use crate::once::Outcomes;
@@ -22,7 +22,7 @@ const ALIAS: &str = "source";
 
 /// For each repository, a folder with its configuration and its fresh index.
 #[derive(Default)]
-pub(crate) struct Homes(Outcomes<Repository, PathBuf>);
+pub(crate) struct HelmHomes(Outcomes<Repository, PathBuf>);
 
 impl Sources {
     /// Has helm check a local archive against the `.prov` file beside it.
@@ -40,7 +40,7 @@ impl Sources {
     pub(crate) fn download_through_helm(
         &self,
         scope: &Scope<'_>,
-        wanted: &Wanted,
+        wanted: &PublishedChart,
     ) -> Result<Download> {
         let repository = &wanted.repository;
         mask_credentials(&repository.url);

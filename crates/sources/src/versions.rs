@@ -1,8 +1,9 @@
 //! Choosing among the versions of a chart.
 
+use std::fmt::Display;
+
 use davit_gocompat::semver::{Range, Version};
 
-use crate::charts::Wanted;
 use crate::{Error, Result};
 
 /// Whether `version` names one version rather than a range. `1.2` is a range.
@@ -18,18 +19,16 @@ pub(crate) fn satisfies(version: &str, range: &str) -> bool {
         || matches!((parsed, Version::parse(version)), (Ok(range), Ok(version)) if range.matches(&version))
 }
 
-/// The position of the version that is written just as wanted, or else of the newest in range.
-pub(crate) fn choose(offered: &[&str], wanted: &Wanted) -> Result<usize> {
-    if let Some(position) = offered
-        .iter()
-        .position(|version| *version == wanted.version)
-    {
+/// The position of the version that is written just as `wanted`, or else of the newest in that
+/// range. `chart` is for messages.
+pub(crate) fn choose(offered: &[&str], wanted: &str, chart: &dyn Display) -> Result<usize> {
+    if let Some(position) = offered.iter().position(|version| *version == wanted) {
         return Ok(position);
     }
-    let range = Range::parse(&wanted.version).map_err(|_| {
+    let range = Range::parse(&wanted).map_err(|_| {
         Error::invalid(
-            wanted,
-            format!("`{}` is neither a version nor a range", wanted.version),
+            chart,
+            format!("`{wanted}` is neither a version nor a range"),
         )
     })?;
     let parse = |(position, text): (usize, &&str)| Some((Version::parse(text).ok()?, position));
@@ -48,7 +47,6 @@ pub(crate) fn choose(offered: &[&str], wanted: &Wanted) -> Result<usize> {
         false => format!("the newest are {}", newest.join(", ")),
     };
     Err(Error::NotFound(format!(
-        "{wanted} has no version that matches `{}`; {offer}",
-        wanted.version
+        "{chart} has no version that matches `{wanted}`; {offer}"
     )))
 }

@@ -10,7 +10,7 @@ use davit_gocompat::yaml::{self, Dialect};
 use super::Reads;
 use super::files::Files;
 use super::record::{Layout, Record};
-use crate::dependencies::Instance;
+use crate::instance::Instance;
 use crate::values::coalesce::at;
 use crate::{Capabilities, ClusterReads, Dependency, Helm, KubeVersion, RenderOptions};
 

@@ -143,7 +143,7 @@ fn decode(function: &str, text: &str) -> Value {
         "fromToml" => (toml::decode(text), ""),
         "fromJson" | "fromJsonArray" => (json::parse(text).map_err(|error| error.to_string()), ""),
         _ => (
-            yaml::parse(text, Dialect::Helm).map_err(yaml_error),
+            yaml::parse_go_string(text, Dialect::Helm).map_err(yaml_error),
             "error unmarshaling JSON: while decoding JSON: ",
         ),
     };

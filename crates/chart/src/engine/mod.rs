@@ -4,50 +4,24 @@ mod context;
 mod files;
 mod functions;
 mod record;
+mod source;
 mod toml;
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::{Arc, OnceLock};
 
-use davit_gocompat::template::{self, Cause, Dict, Effects, MissingKey, Run, Set, Template, Value};
-use davit_gocompat::{Text, text};
+use davit_gocompat::Text;
+use davit_gocompat::template::{self, Cause, Dict, Effects, MissingKey, Run, Set, Value};
 
 use crate::chart::base_name;
-use crate::dependencies::Instance;
+use crate::instance::Instance;
 use crate::{ClusterReads, RenderError, RenderOptions};
 use context::Context;
 use functions::{Functions, LIBRARY, NeedsHelm};
+pub(crate) use source::Source;
 
 /// The most that the templates of one release may render in all.
 const MAX_OUTPUT: usize = 128 << 20;
-
-/// The content of a template file, parsed when first needed.
-pub(crate) struct Source {
-    content: Arc<[u8]>,
-    /// `None` if it does not parse. The error names the file, so it cannot be shared.
-    parsed: OnceLock<Option<Template>>,
-}
-
-impl Source {
-    pub(crate) fn new(content: Arc<[u8]>) -> Self {
-        Self {
-            content,
-            parsed: OnceLock::new(),
-        }
-    }
-
-    fn template(&self, path: &str) -> Result<Template, template::Error> {
-        match self.parsed.get_or_init(|| self.parse(path).ok()) {
-            Some(template) => Ok(template.clone()),
-            None => self.parse(path),
-        }
-    }
-
-    fn parse(&self, path: &str) -> Result<Template, template::Error> {
-        LIBRARY.parse(path, &text::decode_any(&self.content))
-    }
-}
 
 pub(crate) struct Output {
     /// The path and the output of each template that is not a partial.
@@ -98,7 +72,7 @@ pub(crate) fn render(
     for entry in &entries {
         set.add(
             entry.path.clone(),
-            &entry.source.template(&entry.path).map_err(classify)?,
+            &entry.source.template(&entry.path, classify)?,
         );
     }
     let functions = Functions {

@@ -21,7 +21,7 @@ pub(super) fn read(
     let mut stream = MultiGzDecoder::new(packed).take(budget.bytes + MAX_HEADERS_SIZE);
     let room = Cell::new(MAX_HEADERS_SIZE);
     let files = entries(
-        Metered {
+        LimitedReader {
             stream: &mut stream,
             room: &room,
         },
@@ -46,12 +46,12 @@ pub(super) fn read(
 }
 
 /// Ends when the current entry has used up its room. The library holds headers in memory whole.
-struct Metered<'a> {
+struct LimitedReader<'a> {
     stream: &'a mut dyn Read,
     room: &'a Cell<u64>,
 }
 
-impl Read for Metered<'_> {
+impl Read for LimitedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.stream.take(self.room.get()).read(buffer)?;
         self.room.update(|room| room - length as u64);
@@ -59,7 +59,11 @@ impl Read for Metered<'_> {
     }
 }
 
-fn entries(stream: Metered, origin: &Path, budget: &mut Budget) -> Result<Vec<File>, LoadError> {
+fn entries(
+    stream: LimitedReader,
+    origin: &Path,
+    budget: &mut Budget,
+) -> Result<Vec<File>, LoadError> {
     let refuse = |problem: String| LoadError::Unpack {
         path: origin.into(),
         problem,

@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// Things made from a file, by the hash of its content and then the content itself.
-pub(super) struct ByContent<T>(Mutex<FxHashMap<u64, Vec<Made<T>>>>);
+pub(super) struct ByContent<T>(Mutex<FxHashMap<u64, Vec<Entry<T>>>>);
 
-type Made<T> = (Arc<[u8]>, Arc<T>);
+type Entry<T> = (Arc<[u8]>, Arc<T>);
 
 impl<T> Default for ByContent<T> {
     fn default() -> Self {

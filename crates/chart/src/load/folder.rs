@@ -3,8 +3,9 @@
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use davit_gocompat::text;
+use davit_gocompat::{bytes, text};
 
 use super::ignore::Rules;
 use super::{Budget, LoadError, read_content};
@@ -28,22 +29,27 @@ pub(super) fn read(root: &Path, budget: &mut Budget) -> Result<Vec<File>, LoadEr
     Ok(walk.files)
 }
 
-/// Like helm, this takes any bytes, and finds no rule in UTF-16.
+/// helm does not decode this file. Doing so here would leave out files that helm installs.
 fn ignore_rules(root: &Path) -> Result<Rules, LoadError> {
     let path = root.join(".helmignore");
-    let mut content = Vec::new();
+    let mut content = Arc::default();
     if path.is_file() {
-        content =
+        let bytes =
             text::read_bytes(&path).map_err(|error| LoadError::invalid(root.into(), error))?;
+        content = read_content(&bytes[..], bytes.len() as u64).map_err(LoadError::read(&path))?;
     }
-    let path_shown = path.display();
-    if text::is_utf16(&content) {
-        tracing::warn!("{path_shown} is UTF-16, in which helm finds no rule; save it as UTF-8");
-        content.clear();
-    } else if content.trim_ascii().contains(&b'\r') && !content.contains(&b'\n') {
-        tracing::warn!("{path_shown} ends its lines with CR alone, so helm takes it for one line");
+    let text = bytes::to_text(&content);
+    if let Some(index) = text
+        .lines()
+        .position(|line| line.trim().contains(['\0', '\r']))
+    {
+        tracing::warn!(
+            "{}:{}: helm matches no file with this line; save it as UTF-8, with LF or CRLF line ends",
+            path.display(),
+            index + 1
+        );
     }
-    Rules::parse(&text::decode_any(&content)).map_err(|problem| LoadError::invalid(path, problem))
+    Rules::parse(&text).map_err(|problem| LoadError::invalid(path, problem))
 }
 
 struct Walk<'a> {

@@ -162,12 +162,6 @@ impl Loader {
                 "Chart.yaml" | "Chart.lock" | "values.yaml" | "values.schema.json" => {}
                 "requirements.yaml" | "requirements.lock" if metadata.api_version != "v1" => {}
                 name if name.starts_with("templates/") => {
-                    if text::is_utf16(&file.data) {
-                        tracing::warn!(
-                            "{} is UTF-16, which helm cannot install from; save it as UTF-8",
-                            origin.join(name).display()
-                        );
-                    }
                     let source = self
                         .templates
                         .get_or(&file.data, || Source::new(file.data.clone()));

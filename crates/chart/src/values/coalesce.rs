@@ -7,7 +7,7 @@ use davit_gocompat::template::{Dict, Value};
 use davit_gocompat::{Data, Map};
 use rustc_hash::FxHashSet;
 
-use crate::dependencies::Instance;
+use crate::instance::Instance;
 use crate::{Helm, RenderError};
 
 /// What a null does to the value under it.
@@ -19,7 +19,7 @@ pub(crate) enum Nulls {
 }
 
 /// A fresh, mutable copy of a map. Anything else gives an empty one.
-pub(crate) fn thaw(values: &Data) -> Dict {
+pub(crate) fn to_dict(values: &Data) -> Dict {
     Value::with_int64(values.clone())
         .as_dict()
         .cloned()
@@ -79,7 +79,7 @@ fn add_defaults(chart: &Instance, values: &Dict, nulls: Nulls, helm: &Helm) {
                 } else {
                     nulls
                 };
-                fill(&given, &thaw(&prepared(default, nulls)), nulls, helm);
+                fill(&given, &to_dict(&prepared(default, nulls)), nulls, helm);
             }
             _ => {}
         }

@@ -3,6 +3,8 @@
 
 use std::os::unix::fs::symlink;
 
+use davit_chart::RenderError;
+
 use crate::support::{Fixture, PEERS};
 
 const FILES: [(&str, &str); 11] = [
@@ -93,6 +95,11 @@ fn other_encodings_give_helms_result_or_the_clean_one_or_name_the_cause() {
                 (Ok(ours), Ok(theirs)) if theirs.contains("UTF-8 octet") => {
                     ours.contains("not UTF-8")
                 }
+                // A template or a schema that is not text is left to helm.
+                (Err(_), Ok(_)) => matches!(
+                    fixture.render(),
+                    Err(RenderError::Unsupported(reason)) if reason.contains(name) && reason.contains("not UTF-8")
+                ),
                 (ours, Ok(theirs)) => ours.as_ref() == Ok(theirs),
                 (Ok(ours), Err(_)) => ours.lines().eq(expected.lines()),
                 (Err(error), Err(_)) => {
@@ -132,37 +139,53 @@ fn files_that_hold_nothing_give_helms_result() {
             .iter()
             .fold(fixture, |fixture, name| fixture.file(name, nothing));
         for peer in PEERS.iter() {
-            drop(fixture.compare(peer, &["--values=given.yaml"]));
+            let flags = ["--values=given.yaml"];
+            match fixture.compare(peer, &flags) {
+                // helm cuts a file at each `---`, and takes no piece that is only `...`. helm 4 cuts
+                // values files too, and so fails sooner.
+                Err(theirs) if nothing.ends_with("...\n") => {
+                    let ours = fixture.ours(&peer.helm, &flags).unwrap_err().to_string();
+                    let (their_cause, our_cause) = match peer.helm.is_4() {
+                        true => ("given.yaml", "line 4"),
+                        false => ("templates/a.yaml", "templates/a.yaml"),
+                    };
+                    assert!(theirs.contains(their_cause), "{theirs}");
+                    assert!(ours.contains(our_cause), "{ours}");
+                }
+                theirs => assert!(theirs.unwrap().contains("values: {}"), "{nothing:?}"),
+            }
         }
     }
     for nothing in ["", "\n"] {
         let fixture = Fixture::new().file("values.schema.json", nothing);
-        for peer in PEERS.iter() {
-            drop(fixture.compare(peer, &[]));
-        }
+        fixture.is_refused(&[], "app/values.schema.json: EOF");
     }
 }
 
 #[test]
 fn a_file_that_helm_loses_or_cannot_install_gets_a_warning() {
     for (name, content, warning) in [
-        (".helmignore", utf16("*.bak"), ".helmignore is UTF-16"),
+        (
+            ".helmignore",
+            utf16("*.bak"),
+            ".helmignore:1: helm matches no file",
+        ),
         (
             ".helmignore",
             "a\rb\r".into(),
-            ".helmignore ends its lines with CR",
+            ".helmignore:1: helm matches no file",
         ),
         (
             "templates/a.yaml",
             utf16("a: 1"),
-            "templates/a.yaml is UTF-16",
+            "helm cannot install from app/templates/a.yaml",
         ),
     ] {
         let fixture = Fixture::new().file(name, content);
         let log = fixture.path().with_file_name("log");
         let subscriber =
             tracing_subscriber::fmt().with_writer(std::fs::File::create(&log).unwrap());
-        tracing::subscriber::with_default(subscriber.finish(), || fixture.load());
+        tracing::subscriber::with_default(subscriber.finish(), || fixture.render().unwrap());
         let logged = std::fs::read_to_string(log).unwrap();
         assert!(logged.contains(warning), "{logged}");
     }

@@ -12,7 +12,7 @@ mod template;
 use clap::Subcommand;
 use davit_deploy::ErrorKind;
 
-use crate::cli::{Globals, Invocation};
+use crate::cli::Globals;
 use crate::exit::{Exit, Outcome};
 use crate::ui;
 
@@ -37,11 +37,8 @@ pub(crate) enum Command {
 }
 
 /// Runs the command and reports its failure.
-pub(crate) fn run(invocation: Invocation) -> Exit {
-    let Invocation {
-        command, globals, ..
-    } = invocation;
-    dispatch(command, &globals).unwrap_or_else(|failure| {
+pub(crate) fn run(command: Command, globals: &Globals) -> Exit {
+    dispatch(command, globals).unwrap_or_else(|failure| {
         if ui::is_closed_pipe(&*failure) {
             return Exit::Code(141);
         }

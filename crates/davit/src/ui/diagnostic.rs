@@ -3,11 +3,10 @@
 use std::error::Error;
 use std::path::Path;
 
-use anstyle::{AnsiColor, Style};
+use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 use davit_helmfile::{Diagnostic, Position};
-use unicode_width::UnicodeWidthStr;
 
-use super::{inert, options, paint, say};
+use super::{inert, options, say};
 
 /// Reports an error. Those of loading and rendering show their place in the user's file.
 pub(crate) fn error(failure: &(dyn Error + 'static)) {
@@ -22,72 +21,65 @@ pub(crate) fn error(failure: &(dyn Error + 'static)) {
         }]
     };
     for diagnostic in &diagnostics {
-        show("error", AnsiColor::Red, diagnostic);
+        show(Level::ERROR, diagnostic);
     }
 }
 
 pub(super) fn warning(diagnostic: &Diagnostic) {
-    show("warning", AnsiColor::Yellow, diagnostic);
+    show(Level::WARNING, diagnostic);
 }
 
-fn show(label: &str, color: AnsiColor, diagnostic: &Diagnostic) {
+fn show(level: Level<'_>, diagnostic: &Diagnostic) {
     let here = std::env::current_dir().unwrap_or_default();
-    let accent = options().color_stderr.then(|| color.on_default().bold());
-    say(&draw(label, accent, diagnostic, &here));
+    let renderer = match options().color_stderr {
+        true => Renderer::styled(),
+        false => Renderer::plain(),
+    };
+    say(&draw(&renderer, level, diagnostic, &here));
 }
 
-fn draw(label: &str, accent: Option<Style>, diagnostic: &Diagnostic, here: &Path) -> String {
-    let stress = |text: &str| paint(accent.is_some(), accent.unwrap_or_default(), text);
-    let mut lines = vec![format!("{}: {}", stress(label), inert(&diagnostic.message))];
-    let number = diagnostic
-        .position
-        .as_ref()
-        .and_then(|position| position.line);
-    let number = number.map(|line| line.to_string()).unwrap_or_default();
-    let margin = " ".repeat(number.len());
+/// Secrets are masked first: once a text is indented, escaped or cut, one may no longer be found.
+fn safe(text: &str) -> String {
+    inert(&davit_exec::mask::apply(text)).into_owned()
+}
+
+fn draw(renderer: &Renderer, level: Level<'_>, diagnostic: &Diagnostic, here: &Path) -> String {
+    let mut group = Group::with_title(level.primary_title(safe(&diagnostic.message)));
     if let Some(position) = &diagnostic.position {
-        let file = position
-            .file
-            .strip_prefix(here)
-            .unwrap_or(&position.file)
-            .into();
-        let place = Position {
-            file,
-            ..position.clone()
-        };
-        lines.push(format!("{margin}--> {}", inert(&place.to_string())));
-        if let Some(source) = &diagnostic.source_line {
-            let (text, offset) = excerpt(source, position.column.unwrap_or(1) as usize);
-            lines.push(format!("{number} | {text}"));
-            if position.column.is_some() {
-                lines.push(format!("{margin} | {}{}", " ".repeat(offset), stress("^")));
-            }
-        }
+        group = group.element(place(position, diagnostic.source_line.as_deref(), here));
     }
-    let notes = diagnostic.notes.iter().map(|note| ("note", note));
-    for (kind, text) in notes.chain(diagnostic.hint.iter().map(|hint| ("hint", hint))) {
-        lines.push(format!("{margin} = {kind}: {}", inert(text)));
-    }
-    lines.join("\n")
+    let notes = diagnostic.notes.iter();
+    let notes = notes.map(|note| Level::NOTE.message(safe(note)));
+    let hint = diagnostic.hint.iter();
+    let hint = hint.map(|hint| Level::HELP.with_name("hint").message(safe(hint)));
+    renderer.render(&[group.elements(notes.chain(hint))])
 }
 
-/// The part of a line around a column, and the width of what comes before that column.
-fn excerpt(line: &str, column: usize) -> (String, usize) {
-    const REACH: usize = 100;
-    // Masked before it is cut, or half a secret could survive.
-    let masked = davit_exec::mask::apply(line);
-    let chars: Vec<char> = masked.trim_end().replace('\t', " ").chars().collect();
-    let at = column.saturating_sub(1).min(chars.len());
-    let (start, end) = (at.saturating_sub(REACH), chars.len().min(at + REACH));
-    let piece = |chars: &[char]| inert(&String::from_iter(chars)).into_owned();
-    let cut = |is_cut: bool| if is_cut { "..." } else { "" };
-    let before = format!("{}{}", cut(start > 0), piece(&chars[start..at]));
-    let text = format!(
-        "{before}{}{}",
-        piece(&chars[at..end]),
-        cut(end < chars.len())
-    );
-    (text, before.width())
+/// The file and line, with the line's text and a caret under the column where those are known.
+fn place(position: &Position, source: Option<&str>, here: &Path) -> Element<'static> {
+    let file = position.file.strip_prefix(here).unwrap_or(&position.file);
+    let file = safe(&file.to_string_lossy());
+    let Some(line) = position.line.map(|line| line as usize) else {
+        return Origin::path(file).into();
+    };
+    let column = position.column.map(|column| column as usize);
+    let Some(source) = source else {
+        let origin = Origin::path(file).line(line);
+        return column.into_iter().fold(origin, Origin::char_column).into();
+    };
+    let source = safe(source.trim_end());
+    let span = match column {
+        Some(column) => {
+            let starts = source.char_indices().map(|(at, _)| at);
+            let start = starts.chain([source.len()]).take(column.max(1)).last();
+            start.map_or(0..0, |start| start..start)
+        }
+        None => source.len() - source.trim_start().len()..source.len(),
+    };
+    let snippet = Snippet::source(source).path(file).line_start(line);
+    snippet
+        .annotation(AnnotationKind::Primary.span(span))
+        .into()
 }
 
 #[cfg(test)]
@@ -110,12 +102,45 @@ mod tests {
         let expected = "\
 error: unknown key `nmae`
   --> helmfile.yaml:14:7
+   |
 14 | {名: 1,nmae: x}
    |        ^
+   |
    = hint: did you mean `name`?";
         assert_eq!(
-            draw("error", None, &diagnostic, Path::new("/repo")),
+            draw(
+                &Renderer::plain(),
+                Level::ERROR,
+                &diagnostic,
+                Path::new("/repo")
+            ),
             expected
+        );
+    }
+
+    #[test]
+    fn a_secret_is_masked_before_its_lines_are_indented_or_cut() {
+        let secret = format!("first-line-{}", "s3cr3t".repeat(60));
+        davit_exec::mask::register(&secret);
+        let diagnostic = Diagnostic {
+            position: Some(Position {
+                file: Path::new("a.yaml").into(),
+                line: Some(1),
+                column: Some(9_999),
+            }),
+            message: format!("bad\n{secret}"),
+            source_line: Some(format!("key: {secret}")),
+            ..Diagnostic::default()
+        };
+        let drawn = draw(
+            &Renderer::plain(),
+            Level::ERROR,
+            &diagnostic,
+            Path::new("/"),
+        );
+        assert!(
+            drawn.contains("1 | key: ") && !drawn.contains("s3cr3t"),
+            "{drawn}"
         );
     }
 }

@@ -2,6 +2,7 @@
 
 mod diagnostic;
 mod log;
+mod table;
 
 use std::borrow::Cow;
 use std::error::Error;
@@ -13,6 +14,7 @@ use parking_lot::Mutex;
 use tracing::level_filters::LevelFilter;
 
 pub(crate) use diagnostic::error;
+pub(crate) use table::columns;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Options {

@@ -137,7 +137,7 @@ impl ExtraArgs {
     }
 
     /// Folds the flags into what the in-process renderer takes, or names the first that it cannot follow.
-    pub(super) fn fold_into(&self, shape: &mut Shape) -> Result<(), &str> {
+    pub(super) fn fold_into(&self, shape: &mut TemplateFlags) -> Result<(), &str> {
         for flag in &self.others {
             let on = flag.value.as_deref().is_none_or(|value| value == "true");
             match (flag.name.as_str(), flag.value.clone()) {
@@ -158,7 +158,7 @@ impl ExtraArgs {
 
 /// The flags of `helm template` that decide what it prints, values aside.
 #[derive(Clone, Default)]
-pub(super) struct Shape {
+pub(super) struct TemplateFlags {
     pub(super) output: OutputOptions,
     pub(super) kube_version: Option<String>,
     pub(super) api_versions: Vec<String>,

@@ -18,7 +18,7 @@ pub(super) struct Inputs {
     sets: Vec<(SetKind, String)>,
     /// Where the paths of `--set-file` start from.
     folder: PathBuf,
-    /// Whom to blame for a bad `--set`.
+    /// Where the error for a bad `--set` points.
     owner: Position,
 }
 

@@ -3,6 +3,7 @@
 mod args;
 mod inputs;
 mod native;
+mod options;
 mod post_renderer;
 mod prepare;
 mod template;
@@ -18,10 +19,10 @@ use davit_gocompat::{Text, bytes};
 use davit_helmfile::{Release, State};
 use davit_sources::OnceMap;
 
-use self::args::Shape;
-use self::native::Declined;
+use self::args::TemplateFlags;
+use self::native::NotRendered;
+pub use self::options::TemplateOptions;
 pub use self::prepare::Prepared;
-pub use self::template::TemplateOptions;
 use crate::helms::Helms;
 use crate::sources::Sources;
 use crate::{Cluster, Clusters, Error, RenderMode, Settings};
@@ -107,34 +108,36 @@ struct Job<'a> {
     prepared: &'a Prepared,
     chart: &'a Path,
     target: Target<'a>,
-    shape: Shape,
-    /// Whether helm is to hold the manifests against the cluster.
+    shape: TemplateFlags,
+    /// `--validate`: whether helm is to check the manifests against the cluster.
     validate: bool,
 }
 
 impl Job<'_> {
-    /// Runs the one of two ways that `--renderer` chooses.
-    fn either<T>(
+    /// Renders in process or by helm, as `--renderer` says.
+    fn with_chosen_renderer<T>(
         &self,
-        in_process: impl FnOnce() -> Result<T, Declined>,
+        in_process: impl FnOnce() -> Result<T, NotRendered>,
         by_helm: impl FnOnce() -> Result<T, Failed>,
     ) -> Result<T, Failed> {
         let mode = self.renderer.settings.renderer;
         let outcome = match mode {
             RenderMode::Helm => return by_helm(),
-            _ if self.validate => Err(Declined::Unsupported("only helm can --validate".to_owned())),
+            _ if self.validate => Err(NotRendered::Unsupported(
+                "only helm can --validate".to_owned(),
+            )),
             _ => in_process(),
         };
         match outcome {
             Ok(done) => Ok(done),
-            Err(Declined::Failed(failed)) => Err(failed),
-            Err(Declined::Unsupported(reason)) if mode == RenderMode::Native => {
+            Err(NotRendered::Failed(failed)) => Err(failed),
+            Err(NotRendered::Unsupported(reason)) if mode == RenderMode::Native => {
                 let error = self.error(format!("cannot be rendered in process: {reason}"));
                 Err(error
                     .with_hint("--renderer auto hands such releases to helm")
                     .into())
             }
-            Err(Declined::Unsupported(reason)) => {
+            Err(NotRendered::Unsupported(reason)) => {
                 tracing::info!("{} is rendered by helm: {reason}", self.release.id);
                 by_helm()
             }
@@ -142,11 +145,12 @@ impl Job<'_> {
     }
 
     fn stored(&self) -> Result<Rendered, Failed> {
-        self.either(|| self.stored_in_process(), || self.stored_by_helm())
+        self.with_chosen_renderer(|| self.stored_in_process(), || self.stored_by_helm())
     }
 
     fn printed(&self) -> Result<String, Error> {
-        let printed = self.either(|| self.printed_in_process(), || self.printed_by_helm());
+        let printed =
+            self.with_chosen_renderer(|| self.printed_in_process(), || self.printed_by_helm());
         printed.map_err(|failed| failed.error)
     }
 
@@ -183,11 +187,11 @@ impl Renderer {
         prepared: &'a Prepared,
         target: Target<'a>,
     ) -> Job<'a> {
-        let shape = Shape {
+        let shape = TemplateFlags {
             kube_version: release.render.kube_version.clone(),
             api_versions: release.render.api_versions.clone(),
             skip_schema_validation: prepared.skip_schema_validation,
-            ..Shape::default()
+            ..TemplateFlags::default()
         };
         Job {
             renderer: self,

@@ -8,18 +8,18 @@ use davit_exec::HelmFailure;
 use davit_gocompat::{template, text};
 use davit_helmfile::{Diagnostic, Position, State};
 
-use super::args::Shape;
+use super::args::TemplateFlags;
 use super::{Failed, Hook, Job, Rendered, Renderer};
 use crate::{Error, ErrorKind, RenderMode, describe};
 
 /// Why davit's renderer gave nothing.
-pub(super) enum Declined {
+pub(super) enum NotRendered {
     /// helm may manage. It holds the reason.
     Unsupported(String),
     Failed(Failed),
 }
 
-impl From<Error> for Declined {
+impl From<Error> for NotRendered {
     fn from(error: Error) -> Self {
         Self::Failed(error.into())
     }
@@ -54,7 +54,7 @@ impl Renderer {
 
 impl Job<'_> {
     /// What helm would store.
-    pub(super) fn stored_in_process(&self) -> Result<Rendered, Declined> {
+    pub(super) fn stored_in_process(&self) -> Result<Rendered, NotRendered> {
         let (rendered, shape, helm) = self.in_process()?;
         let hooks = rendered
             .hooks
@@ -64,6 +64,10 @@ impl Job<'_> {
                 path: hook.manifest.path.to_string(),
                 manifest: hook.manifest.text.clone(),
             });
+        let crd_text = |file: &davit_chart::File| {
+            text::decode(&file.data)
+                .map_err(|cause| NotRendered::Unsupported(format!("{}: {cause}", file.name)))
+        };
         let reads = rendered.reads;
         Ok(Rendered {
             manifest: self.post_render_as_helm_3(rendered.manifest(), &helm)?,
@@ -71,8 +75,8 @@ impl Job<'_> {
             crds: rendered
                 .crds
                 .iter()
-                .map(|file| text::decode(&file.data).unwrap_or_else(|_| file.text().into_owned()))
-                .collect(),
+                .map(crd_text)
+                .collect::<Result<_, _>>()?,
             read_cluster: reads.lookup || reads.api_versions,
             generated: Some(
                 rendered
@@ -86,7 +90,7 @@ impl Job<'_> {
     }
 
     /// What `helm template` would print.
-    pub(super) fn printed_in_process(&self) -> Result<String, Declined> {
+    pub(super) fn printed_in_process(&self) -> Result<String, NotRendered> {
         let (rendered, shape, helm) = self.in_process()?;
         let manifest = self.post_render_as_helm_3(rendered.manifest_with(&shape.output), &helm)?;
         Ok(rendered
@@ -95,7 +99,7 @@ impl Job<'_> {
     }
 
     /// Writes what `helm template --output-dir` would.
-    pub(super) fn write_in_process(&self, folder: &Path) -> Result<(), Declined> {
+    pub(super) fn write_in_process(&self, folder: &Path) -> Result<(), NotRendered> {
         let (rendered, shape, _) = self.in_process()?;
         let files = rendered
             .output_dir(&shape.output)
@@ -125,13 +129,13 @@ impl Job<'_> {
         &self,
         rendered: davit_chart::Rendered,
         helm: &davit_chart::Helm,
-    ) -> Result<davit_chart::Rendered, Declined> {
+    ) -> Result<davit_chart::Rendered, NotRendered> {
         let Some(post_renderer) = self.prepared.post_renderer.as_ref().filter(|_| helm.is_4())
         else {
             return Ok(rendered);
         };
         if !post_renderer.is_program() {
-            return Err(Declined::Unsupported(
+            return Err(NotRendered::Unsupported(
                 "its post-renderer is a helm plugin".to_owned(),
             ));
         }
@@ -142,25 +146,28 @@ impl Job<'_> {
             .map_err(|cause| self.error(cause))?)
     }
 
-    fn in_process(&self) -> Result<(davit_chart::Rendered, Shape, davit_chart::Helm), Declined> {
+    fn in_process(
+        &self,
+    ) -> Result<(davit_chart::Rendered, TemplateFlags, davit_chart::Helm), NotRendered> {
         let mut shape = self.shape.clone();
         let folded = self.prepared.extra.fold_into(&mut shape);
-        folded.map_err(|flag| Declined::Unsupported(format!("it passes {flag} to helm")))?;
+        folded.map_err(|flag| NotRendered::Unsupported(format!("it passes {flag} to helm")))?;
         let chart = self
             .renderer
             .load_chart(self.chart)
             .map_err(|cause| self.error(cause))?;
         let helm = self.renderer.helm_to_follow(self.state)?;
         self.prepared.inputs.warn_of_losses(self.renderer, &helm);
-        let guess = self.prepared.guess.lock().take();
-        let guess = guess.filter(|rendered| rendered.holds_for(&helm));
-        let rendered = guess.map_or_else(|| self.render_as(&chart, &shape, &helm), Ok)?;
+        let speculative = self.prepared.speculative.lock().take();
+        let speculative = speculative.filter(|rendered| rendered.holds_for(&helm));
+        let rendered = speculative.map_or_else(|| self.render_as(&chart, &shape, &helm), Ok)?;
         Ok((self.post_render_as_helm_4(rendered, &helm)?, shape, helm))
     }
 
-    /// Does what can be done while helm is asked for its version: renders as the likeliest helm would.
-    /// The next render of this job uses that, if it holds for the real one. Errors are left to it.
-    pub(super) fn work_ahead(&self) {
+    /// Renders as the default helm would, while the real one is still being asked for its version.
+    /// The next render of this job reuses the result if the version makes no difference to it, and
+    /// reports any error.
+    pub(super) fn render_speculatively(&self) {
         let mut shape = self.shape.clone();
         if self.renderer.settings.renderer == RenderMode::Helm
             || self.prepared.extra.fold_into(&mut shape).is_err()
@@ -170,7 +177,7 @@ impl Job<'_> {
         if let Ok(chart) = self.renderer.load_chart(self.chart)
             && !self.renderer.helms.of(self.state).knows_version()
         {
-            *self.prepared.guess.lock() = self
+            *self.prepared.speculative.lock() = self
                 .render_as(&chart, &shape, &davit_chart::Helm::default())
                 .ok();
         }
@@ -179,9 +186,9 @@ impl Job<'_> {
     fn render_as(
         &self,
         chart: &Chart,
-        shape: &Shape,
+        shape: &TemplateFlags,
         helm: &davit_chart::Helm,
-    ) -> Result<davit_chart::Rendered, Declined> {
+    ) -> Result<davit_chart::Rendered, NotRendered> {
         let capabilities = match self.target.cluster {
             Some(cluster) => cluster.capabilities()?.1,
             None => Capabilities::offline(helm, shape.kube_version.as_deref(), &shape.api_versions)
@@ -202,8 +209,8 @@ impl Job<'_> {
         chart
             .render(&self.prepared.inputs.merge(helm)?, &options)
             .map_err(|cause| match cause {
-                RenderError::Unsupported(reason) => Declined::Unsupported(reason),
-                RenderError::Template { error, reads } => Declined::Failed(Failed {
+                RenderError::Unsupported(reason) => NotRendered::Unsupported(reason),
+                RenderError::Template { error, reads } => NotRendered::Failed(Failed {
                     error: self.template_error(&error),
                     read_cluster: reads.lookup || reads.api_versions,
                 }),

@@ -22,7 +22,8 @@ use crate::sources::Original;
 pub struct Prepared {
     /// The local folder or archive.
     pub chart: PathBuf,
-    /// What `chart` was made from, if it only prints a render that was patched.
+    /// For a patched release, `chart` is a generated one that holds finished manifests. This is then
+    /// the chart and the patches that those came from.
     original: Option<Original>,
     /// The namespace that helm puts it in.
     pub(super) namespace: String,
@@ -33,12 +34,13 @@ pub struct Prepared {
     enable_dns: bool,
     /// helm's flags for `inputs`, whose files are written only if helm is run.
     input_flags: OnceLock<Result<Vec<String>, Error>>,
-    /// See [`Job::work_ahead`].
-    pub(super) guess: Mutex<Option<davit_chart::Rendered>>,
+    /// See [`Job::render_speculatively`].
+    pub(super) speculative: Mutex<Option<davit_chart::Rendered>>,
 }
 
 impl Prepared {
-    /// Whether its chart prints a render that was made beforehand, random strings and all.
+    /// Whether its chart holds finished manifests, as that of a patched release does. Rendering such a
+    /// chart twice gives the same text even where the original chart makes random strings.
     pub(crate) fn is_frozen(&self) -> bool {
         self.original.is_some()
     }
@@ -51,7 +53,7 @@ impl Renderer {
         self.prepare_for(state, release, &[], &as_installed(release), online)
     }
 
-    /// The same values with the chart made anew, which shows what is random in a frozen one.
+    /// Patches the chart once more with the same values. Comparing the two shows what is random.
     pub(crate) fn prepare_again(
         &self,
         state: &State,
@@ -102,7 +104,7 @@ impl Renderer {
                 || release.render.skip_schema_validation,
             enable_dns: release.render.enable_dns,
             input_flags: OnceLock::new(),
-            guess: Mutex::default(),
+            speculative: Mutex::default(),
         };
         (prepared.chart, prepared.original) = self.sources.chart_of(state, release, &|chart| {
             let cluster = online

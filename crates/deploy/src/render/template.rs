@@ -1,25 +1,9 @@
 //! One release as `davit template` prints or writes it.
 
-use davit_chart::OutputOptions;
 use davit_helmfile::{OutputPath, Release, State};
 
-use super::{Job, Prepared, Renderer, Target};
+use super::{Job, Prepared, Renderer, Target, TemplateOptions};
 use crate::Error;
-
-/// The flags of `davit template`.
-#[derive(Clone, Default)]
-pub struct TemplateOptions {
-    /// What is shown of each release.
-    pub output: OutputOptions,
-    /// `--kube-version`.
-    pub kube_version: Option<String>,
-    /// `--validate`.
-    pub validate: bool,
-    /// `--output-dir`.
-    pub output_dir: Option<String>,
-    /// `--output-dir-template`.
-    pub output_dir_template: Option<String>,
-}
 
 impl Renderer {
     /// Prepares a release for [`Renderer::template`].
@@ -32,7 +16,7 @@ impl Renderer {
         let prepared =
             self.prepare_for(state, release, &state.helm_args.template, options, false)?;
         self.template_job(state, release, &prepared, options)
-            .work_ahead();
+            .render_speculatively();
         Ok(prepared)
     }
 
@@ -85,7 +69,7 @@ impl Job<'_> {
                 .join(format!("{}.yaml", self.release.id.name));
             super::write_file(&file, &(self.printed()? + "\n"))?;
         } else {
-            self.either(
+            self.with_chosen_renderer(
                 || self.write_in_process(&folder),
                 || self.write_by_helm(&folder),
             )

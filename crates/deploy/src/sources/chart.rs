@@ -70,7 +70,7 @@ fn version_of(chart: &ChartRef) -> &str {
         .map_or("", String::as_str)
 }
 
-pub(super) fn blame(release: &Release) -> impl Fn(davit_sources::Error) -> Error + Copy {
+pub(super) fn release_error(release: &Release) -> impl Fn(davit_sources::Error) -> Error + Copy {
     move |cause| Error::of_release(release, &cause)
 }
 
@@ -113,7 +113,7 @@ impl Sources {
             if !is_frozen && changes.dependencies.is_empty() {
                 return Ok((path, None));
             }
-            let (fetcher, blame) = (&self.fetcher, blame(release));
+            let (fetcher, release_error) = (&self.fetcher, release_error(release));
             let mut draft = self.draft(scope, state, release, &path, layout)?;
             let subcharts = changes.dependencies.iter().map(|added| Subchart {
                 chart: &added.chart,
@@ -122,8 +122,8 @@ impl Sources {
             });
             fetcher
                 .add_subcharts(scope, &mut draft, &subcharts.collect::<Vec<_>>())
-                .map_err(blame)?;
-            let folder = fetcher.write_draft(&draft).map_err(blame)?;
+                .map_err(release_error)?;
+            let folder = fetcher.write_draft(&draft).map_err(release_error)?;
             if !is_frozen {
                 return Ok((folder, None));
             }
@@ -149,7 +149,7 @@ impl Sources {
                 chart: folder,
                 edits: serde_json::json!([edits.namespace, patches]).to_string(),
             };
-            Ok((frozen.map_err(blame)?, Some(original)))
+            Ok((frozen.map_err(release_error)?, Some(original)))
         })
     }
 
@@ -160,7 +160,8 @@ impl Sources {
         state: &State,
         release: &Release,
     ) -> Result<PathBuf, Error> {
-        let (chart, fetcher, blame) = (&release.chart, &self.fetcher, blame(release));
+        let (chart, fetcher, release_error) =
+            (&release.chart, &self.fetcher, release_error(release));
         let refuse = |cause: String| {
             Err(Error::at(
                 &release.position,
@@ -175,9 +176,9 @@ impl Sources {
         };
         let path = match &origin {
             _ if chart.name.is_empty() => return refuse("it names no chart".to_owned()),
-            Origin::Remote if !through_helm() => {
-                fetcher.remote(&chart.name, scope.refresh).map_err(blame)?
-            }
+            Origin::Remote if !through_helm() => fetcher
+                .remote(&chart.name, scope.refresh)
+                .map_err(release_error)?,
             Origin::Local(_) | Origin::Published if chart.force_remote => {
                 return refuse(format!(
                     "it has forceGoGetter, but {} is no remote address",
@@ -193,7 +194,7 @@ impl Sources {
                     verify: chart.verify,
                     keyring,
                 };
-                return Ok(fetcher.chart(scope, request).map_err(blame)?.path);
+                return Ok(fetcher.chart(scope, request).map_err(release_error)?.path);
             }
         };
         let Ok(found) = path.metadata() else {
@@ -212,7 +213,9 @@ impl Sources {
                 shown()
             ));
         } else if chart.verify {
-            fetcher.verify(scope, &path, keyring).map_err(blame)?;
+            fetcher
+                .verify(scope, &path, keyring)
+                .map_err(release_error)?;
         }
         // To add a subchart, helmfile fetches the chart's own too, whatever `skipDeps` says.
         let skip_deps = (self.settings.skip_deps || chart.skip_deps)
@@ -229,7 +232,7 @@ impl Sources {
                 );
                 Ok(path)
             }
-            completed => completed.map_err(blame),
+            completed => completed.map_err(release_error),
         }
     }
 
@@ -241,9 +244,9 @@ impl Sources {
         path: &Path,
         layout: Layout,
     ) -> Result<Draft, Error> {
-        let (version, blame) = (version_of(&release.chart), blame(release));
+        let (version, release_error) = (version_of(&release.chart), release_error(release));
         match layout {
-            Layout::Chart => Draft::of_chart(path).map_err(blame),
+            Layout::Chart => Draft::of_chart(path).map_err(release_error),
             Layout::Manifests => {
                 let render = |file: PathBuf| {
                     state
@@ -251,11 +254,11 @@ impl Sources {
                         .map(|text| (file, text.to_string()))
                 };
                 let rendered = Draft::templates_in(path)
-                    .map_err(blame)?
+                    .map_err(release_error)?
                     .into_iter()
                     .map(render);
                 Draft::of_manifests(path, version, rendered.collect::<Result<_, _>>()?)
-                    .map_err(blame)
+                    .map_err(release_error)
             }
             Layout::Kustomization => {
                 let (values, settings) = (state.values(release)?, &self.settings);
@@ -285,7 +288,7 @@ impl Sources {
                 };
                 self.fetcher
                     .kustomized(scope, path, &overlay)
-                    .map_err(blame)
+                    .map_err(release_error)
             }
         }
     }

@@ -8,7 +8,7 @@ use davit_helmfile::{Release, State};
 use davit_sources::{Layout, Requirement, copy_chart, without_credentials};
 
 use super::Sources;
-use super::chart::{Origin, blame};
+use super::chart::{Origin, release_error};
 use crate::{Error, ErrorKind};
 
 /// A file that `deps` has brought up to date.
@@ -61,7 +61,7 @@ impl Sources {
                     let count = self.in_scope(state, Some(&release.chart), |scope| {
                         fetcher.update_dependencies(scope, &chart)
                     });
-                    if count.map_err(blame(release))? > 0 {
+                    if count.map_err(release_error(release))? > 0 {
                         report(Updated::Chart(chart));
                     }
                 }
@@ -151,7 +151,7 @@ impl Sources {
             self.unchanged_chart(scope, state, release)
         })?;
         match target.filter(|_| Layout::of(&chart) != Layout::Kustomization) {
-            Some(target) => copy_chart(&chart, target).map_err(blame(release)),
+            Some(target) => copy_chart(&chart, target).map_err(release_error(release)),
             None => Ok(chart),
         }
     }

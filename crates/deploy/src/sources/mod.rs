@@ -70,7 +70,7 @@ impl Sources {
             .collect()
     }
 
-    /// Runs `work` in the surroundings of a state, and of one of its charts if given.
+    /// Runs `work` with a state's repositories and programs, and a chart's own settings if one is given.
     fn in_scope<T>(
         &self,
         state: &State,

@@ -4,7 +4,7 @@ use super::ast::{Choice, Node, Range, TemplateCall, Variable};
 use super::set::Entry;
 use super::{Cause, Effects, Error, Fault, Library, Recorder, Set, Value};
 use crate::fmt;
-use crate::limits::{self, MAX_CALL_DEPTH, MAX_RUN_DEPTH, Pace};
+use crate::limits::{self, MAX_CALL_DEPTH, MAX_RUN_DEPTH, StepForecast};
 use crate::value::Cycles;
 
 /// What reading a key that a map lacks gives.
@@ -365,7 +365,7 @@ impl<'a> Run<'a> {
         let plain = over.plain();
         let mut ran = false;
         let mut rounds = elements(&plain, range.key.is_some()).map_err(fail)?;
-        let mut pace = Pace::new();
+        let mut pace = StepForecast::new();
         while let Some((key, element)) = rounds.next() {
             ran = true;
             limits::afford(1).map_err(fail)?;

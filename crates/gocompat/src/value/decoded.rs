@@ -6,16 +6,16 @@ use crate::template::Fault;
 
 /// Counts as so many items of a list while it lives.
 #[derive(Default)]
-pub(super) struct Held(usize);
+pub(super) struct ItemCharge(usize);
 
-impl Held {
+impl ItemCharge {
     pub(super) fn new(items: usize) -> Self {
         limits::hold_items(items);
         Self(items)
     }
 }
 
-impl Drop for Held {
+impl Drop for ItemCharge {
     fn drop(&mut self) {
         limits::release_items(self.0);
     }
@@ -29,7 +29,7 @@ impl Value {
     ) -> Result<Self, Fault> {
         const ITEMS_PER_STEP: usize = 3;
         let items = text.bytes().map(items_announced_by).sum();
-        let held = Held::new(items);
+        let held = ItemCharge::new(items);
         limits::afford(items / ITEMS_PER_STEP + text.len() / limits::BYTES_PER_STEP)?;
         let value = decode()?;
         match &value {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::decoded::Held;
+use super::decoded::ItemCharge;
 use super::{IntType, Value};
 use crate::template::Fault;
 use crate::{Map, Text, limits};
@@ -72,7 +72,7 @@ pub(super) struct Shared {
     /// Whether a key of this very map was set or removed.
     pub(super) edited: Cell<bool>,
     nil: bool,
-    pub(super) held: Cell<Held>,
+    pub(super) held: Cell<ItemCharge>,
 }
 
 impl Shared {

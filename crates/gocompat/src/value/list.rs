@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::decoded::Held;
+use super::decoded::ItemCharge;
 use super::{IntType, Value};
 use crate::{Data, limits};
 
@@ -47,7 +47,7 @@ pub(super) struct Shared {
     sorted: OnceCell<Vec<Value>>,
     list_type: ListType,
     nil: bool,
-    pub(super) held: Cell<Held>,
+    pub(super) held: Cell<ItemCharge>,
 }
 
 impl Drop for Shared {

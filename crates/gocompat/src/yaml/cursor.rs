@@ -253,6 +253,9 @@ fn check_characters(text: &str) -> Scan<bool> {
                     Mark { offset, line },
                     match bytes::raw_byte(c) {
                         Some(_) => "found a byte that is not UTF-8",
+                        None if c == '\0' => {
+                            "control characters are not allowed; save the file as UTF-8"
+                        }
                         None => "control characters are not allowed",
                     },
                 ));

@@ -90,17 +90,22 @@ pub struct Error {
 /// Reads the first document and, like Go's `Unmarshal`, does not look at what follows it.
 /// A text with no document gives [`Data::Null`].
 pub fn parse(text: &str, dialect: Dialect) -> Result<Data, Error> {
-    // A template has read a file in UTF-16, which Go's parser decodes.
-    if text.starts_with(|c| bytes::raw_byte(c).is_some())
-        && let content = bytes::from_text(text)
-        && text::is_utf16(&content)
-        && let Ok(decoded) = text::decode(content)
-    {
-        return parse(&decoded, dialect);
-    }
     bounds::check(text, dialect, 1)?;
     let first = Parser::new(text, dialect, DataBuilder::whole(dialect))?.next_document()?;
     Ok(first.unwrap_or_default())
+}
+
+/// As [`parse`], for a string of a template. That may hold the very bytes of a file, which
+/// `readFile` and `.Files.Get` do not decode, so this is where they become text.
+pub fn parse_go_string(string: &str, dialect: Dialect) -> Result<Data, Error> {
+    let text = text::decode(bytes::from_text(string)).map_err(|error| Error {
+        position: Position {
+            line: error.line,
+            column: 1,
+        },
+        problem: "found a byte that is not UTF-8".into(),
+    })?;
+    parse(&text, dialect)
 }
 
 /// Reads every document. An empty one gives [`Data::Null`].

@@ -91,7 +91,7 @@ impl<'a> ValuesList<'a> {
                 Data::Map(_) => self.add(&mut result, &entry.value),
                 _ => {
                     let message = "an entry of `values` must be a path or a map";
-                    return Err(Loc::maybe_says(entry.at.as_ref(), message).into());
+                    return Err(Loc::optional_diagnostic(entry.at.as_ref(), message).into());
                 }
             }
         }
@@ -137,7 +137,7 @@ impl<'a> ValuesList<'a> {
                 let hint =
                     "helmfile does so with `mergeStrategy: fallback`; keep the map in one place";
                 self.scope
-                    .warn(Loc::maybe_says(entry.at.as_ref(), message).hint(hint));
+                    .warn(Loc::optional_diagnostic(entry.at.as_ref(), message).hint(hint));
             }
             *value = changed;
         }
@@ -157,7 +157,7 @@ impl<'a> ValuesList<'a> {
             return;
         }
         files.par_iter().for_each(|path| {
-            self.scope.cx.rehearse(|scope| {
+            self.scope.cx.dry_run(|scope| {
                 ValuesList::new(self.known, self.folder, scope)
                     .read(&Source::read(path, None)?, &Data::Null)
             });
@@ -217,12 +217,14 @@ pub(crate) fn parse_map(document: &Arc<Document>, scope: &Scope<'_>) -> Result<D
         Ok(Data::Null) => Ok(Map::new().into()),
         Ok(map @ Data::Map(_)) => {
             warn_of_later_documents(document, scope);
-            document.warn_of_stray_mark(scope);
+            if let Some(warning) = document.stray_mark() {
+                scope.warn(warning);
+            }
             Ok(map)
         }
         Ok(_) => Err(document
             .whole()
-            .says("a values file must hold a map")
+            .diagnostic("a values file must hold a map")
             .into()),
         Err(error) => Err(document.bad_yaml(&error)),
     }
@@ -238,7 +240,7 @@ fn warn_of_later_documents(document: &Arc<Document>, scope: &Scope<'_>) {
     let nodes = nodes.and_then(Result::ok).unwrap_or_default();
     if let Some(lost) = nodes.iter().skip(1).find(|node| !node.is_null()) {
         let message = "only the first YAML document of a state values file is read";
-        let warning = document.at(lost.position).says(message);
+        let warning = document.at(lost.position).diagnostic(message);
         scope.warn(warning.hint("remove the `---` above, or split the file"));
     }
 }

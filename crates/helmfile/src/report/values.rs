@@ -40,7 +40,7 @@ pub fn merged_values(state: &State, release: &Release, extra: &[PathBuf]) -> Res
             scope.warn(
                 entry
                     .at
-                    .says("`write-values` leaves out `set` entries, as helmfile does"),
+                    .diagnostic("`write-values` leaves out `set` entries, as helmfile does"),
             );
         }
         let dialect = scope.cx.switches.dialect;

@@ -3,7 +3,7 @@
 use davit_gocompat::template::Value;
 use davit_gocompat::{Data, yaml};
 
-use super::Surroundings;
+use super::FileContext;
 use crate::spec::{Item, Record, Val};
 use crate::template::{Renderer, data};
 use crate::{Error, limits};
@@ -21,14 +21,14 @@ const SWITCHES: [(&str, &str); 4] = [
 
 /// Renders the fields again and again, each time with the last result as `.Release`, until that
 /// no longer changes.
-pub(super) fn render(written: &Record, around: &Surroundings<'_>) -> Result<Record, Error> {
-    let renderer = Renderer::new(around.scope, around.folder, around.folder);
+pub(super) fn render(written: &Record, file_context: &FileContext<'_>) -> Result<Record, Error> {
+    let renderer = Renderer::new(file_context.scope, file_context.folder, file_context.folder);
     let mut last: Option<Record> = None;
     for _ in 0..limits::TEMPLATE_ROUNDS {
         let seen = last.as_ref().unwrap_or(written);
-        let round = Round {
+        let round = RenderPass {
             renderer: &renderer,
-            around,
+            file_context,
             seen,
             dot: std::cell::OnceCell::new(),
         };
@@ -43,22 +43,24 @@ pub(super) fn render(written: &Record, around: &Surroundings<'_>) -> Result<Reco
         }
         last = Some(release);
     }
-    let error = written.at.says("the fields of this release never settle");
+    let error = written
+        .at
+        .diagnostic("the fields of this release never settle");
     Err(error
         .hint("one of them refers to itself, or is random")
         .into())
 }
 
-struct Round<'a> {
+struct RenderPass<'a> {
     renderer: &'a Renderer<'a>,
-    around: &'a Surroundings<'a>,
+    file_context: &'a FileContext<'a>,
     /// `.Release`.
     seen: &'a Record,
     /// Built when the first template is met; most releases have none.
     dot: std::cell::OnceCell<Value>,
 }
 
-impl Round<'_> {
+impl RenderPass<'_> {
     fn render(&self, written: &Record) -> Result<Record, Error> {
         let mut release = written.clone();
         for key in TRIMMED {
@@ -103,7 +105,9 @@ impl Round<'_> {
     }
 
     fn text(&self, text: &str, item: &Item) -> Result<String, Error> {
-        let dot = self.dot.get_or_init(|| self.around.release_data(self.seen));
+        let dot = self
+            .dot
+            .get_or_init(|| self.file_context.release_data(self.seen));
         self.renderer.text(text, dot, Some(&item.at))
     }
 
@@ -129,12 +133,12 @@ impl Round<'_> {
 
     /// A map is printed, rendered as one template, and parsed again.
     fn map(&self, item: &mut Item) -> Result<(), Error> {
-        let cx = self.around.scope.cx;
+        let cx = self.file_context.scope.cx;
         if item.data().as_map().is_some() {
             let rendered = self.text(&cx.to_yaml(item.data())?, item)?;
             let data = yaml::parse(&rendered, cx.switches.dialect).map_err(|error| {
                 item.at
-                    .says(format!("this renders to bad YAML: {}", error.problem))
+                    .diagnostic(format!("this renders to bad YAML: {}", error.problem))
             })?;
             item.value = Val::Data(data);
         }
@@ -154,7 +158,7 @@ fn apply_switches(release: &mut Record) -> Result<(), Error> {
         };
         let on = on.ok_or_else(|| {
             item.at
-                .says(format!("`{template}` must render to true or false"))
+                .diagnostic(format!("`{template}` must render to true or false"))
         })?;
         let value = if key == "condition" {
             Data::from(on.to_string())

@@ -2,7 +2,7 @@
 
 use davit_gocompat::Data;
 
-use super::Surroundings;
+use super::FileContext;
 use crate::spec::{Item, Record};
 use crate::{DeclaredId, Error};
 
@@ -15,8 +15,12 @@ pub(super) fn id_of(release: &Record) -> DeclaredId {
 }
 
 /// Fills in what the release takes from its file before its fields are rendered.
-pub(super) fn take_from_file(release: &mut Record, defaults: &Record, around: &Surroundings<'_>) {
-    let state = around.state;
+pub(super) fn take_from_file(
+    release: &mut Record,
+    defaults: &Record,
+    file_context: &FileContext<'_>,
+) {
+    let state = file_context.state;
     for (key, from) in [
         ("kubeContext", defaults),
         ("apiVersions", state),
@@ -42,9 +46,9 @@ pub(super) fn take_from_file(release: &mut Record, defaults: &Record, around: &S
             .filter(|own| own != common)
         {
             let message = format!("the label `{name}` has no effect: `commonLabels` beats it");
-            around.scope.warn(
+            file_context.scope.warn(
                 own.at
-                    .says(message)
+                    .diagnostic(message)
                     .hint(format!("it is set at {}", common.at.brief())),
             );
         }
@@ -55,7 +59,7 @@ pub(super) fn take_from_file(release: &mut Record, defaults: &Record, around: &S
 /// Applies the file's namespace and context, spells out the needs, and adds the implicit labels.
 pub(super) fn complete(release: &mut Record, state: &Record) -> Result<(), Error> {
     if release.text("chart").is_none() {
-        return Err(release.at.says("this release has no `chart`").into());
+        return Err(release.at.diagnostic("this release has no `chart`").into());
     }
     for key in ["kubeContext", "namespace"] {
         if let Some(value) = state.text(key) {
@@ -102,7 +106,7 @@ fn spell_out(need: &str, from: &DeclaredId) -> String {
 }
 
 /// Whether the release's `condition` holds.
-pub(super) fn is_enabled(release: &Record, around: &Surroundings<'_>) -> Result<bool, Error> {
+pub(super) fn is_enabled(release: &Record, file_context: &FileContext<'_>) -> Result<bool, Error> {
     let Some(condition) = release.text("condition") else {
         return Ok(true);
     };
@@ -113,19 +117,19 @@ pub(super) fn is_enabled(release: &Record, around: &Surroundings<'_>) -> Result<
     let mut keys: Vec<_> = condition.split('.').collect();
     if keys.pop() != Some("enabled") {
         return Err(at
-            .says(format!(
+            .diagnostic(format!(
                 "the condition `{condition}` must end in `.enabled`"
             ))
             .into());
     }
-    let mut values = around.values;
+    let mut values = file_context.values;
     for (depth, key) in keys.iter().enumerate() {
         let path = || keys[..=depth].join(".");
         values = match values.get(key) {
             Some(map @ Data::Map(_)) => map,
             Some(_) => {
                 return Err(at
-                    .says(format!("the state value `{}` is not a map", path()))
+                    .diagnostic(format!("the state value `{}` is not a map", path()))
                     .into());
             }
             None => {
@@ -134,7 +138,7 @@ pub(super) fn is_enabled(release: &Record, around: &Surroundings<'_>) -> Result<
                     .into_iter()
                     .flatten()
                     .map(|(known, _)| &**known);
-                let error = at.says(format!("there is no state value `{}`", path()));
+                let error = at.diagnostic(format!("there is no state value `{}`", path()));
                 return Err(error.suggest(key, known).into());
             }
         };
@@ -145,8 +149,8 @@ pub(super) fn is_enabled(release: &Record, around: &Surroundings<'_>) -> Result<
             .iter()
             .any(|on| word.eq_ignore_ascii_case(on))
     {
-        let warning = at.says(format!("`{condition}` is a string, which counts as off"));
-        around.scope.warn(warning.hint("write a bare `true`"));
+        let warning = at.diagnostic(format!("`{condition}` is a string, which counts as off"));
+        file_context.scope.warn(warning.hint("write a bare `true`"));
     }
     Ok(enabled == Some(&Data::Bool(true)))
 }

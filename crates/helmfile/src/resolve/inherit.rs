@@ -23,9 +23,9 @@ pub(super) struct Templates<'a> {
     scope: &'a Scope<'a>,
 }
 
-/// The way from a release down to the template that is being resolved.
+/// The templates between a release and the one that is being resolved, for finding cycles.
 #[derive(Default)]
-struct Descent {
+struct InheritChain {
     open: Vec<Text>,
     /// Every template so far, each after those that it inherits from.
     done: Vec<Text>,
@@ -54,15 +54,15 @@ impl<'a> Templates<'a> {
         if release.list("inherit").is_empty() {
             return Ok(release);
         }
-        let mut descent = Descent {
+        let mut chain = InheritChain {
             pristine: true,
-            ..Descent::default()
+            ..InheritChain::default()
         };
         let intended = match self.changed {
-            Some(_) => Some(self.resolve(release.clone(), &mut descent)?),
+            Some(_) => Some(self.resolve(release.clone(), &mut chain)?),
             None => None,
         };
-        let resolved = self.resolve(release, &mut Descent::default())?;
+        let resolved = self.resolve(release, &mut InheritChain::default())?;
         if let Some(intended) = intended {
             self.warn_of_leaks(&resolved, &intended);
         }
@@ -92,24 +92,24 @@ impl<'a> Templates<'a> {
         }
     }
 
-    fn resolve(&mut self, mut own: Record, descent: &mut Descent) -> Result<Record, Error> {
-        let first_ancestor = descent.done.len();
+    fn resolve(&mut self, mut own: Record, chain: &mut InheritChain) -> Result<Record, Error> {
+        let first_ancestor = chain.done.len();
         let mut merged = Record::new(&keys::RELEASE, &own.at);
         for inherit in own.take_list("inherit").iter().filter_map(Item::record) {
             let Some(name) = inherit.text("template") else {
                 continue;
             };
-            let template = self.open(name, inherit.place_of("template"), descent)?;
-            let mut template = self.resolve(template, descent)?;
-            descent.done.extend(descent.open.pop());
+            let template = self.open(name, inherit.place_of("template"), chain)?;
+            let mut template = self.resolve(template, chain)?;
+            chain.done.extend(chain.open.pop());
             for key in inherit.list("except").iter().filter(|key| !key.is_empty()) {
                 template.take(key.text());
             }
             merge(&mut merged, template, Lists::Append, self.scope);
         }
         merge(&mut merged, own, Lists::Append, self.scope);
-        if !descent.pristine {
-            self.write_back(&merged, &descent.done[first_ancestor..]);
+        if !chain.pristine {
+            self.write_back(&merged, &chain.done[first_ancestor..]);
         }
         Ok(merged)
     }
@@ -119,30 +119,28 @@ impl<'a> Templates<'a> {
         changed.unwrap_or(self.as_written).get(name)?.record()
     }
 
-    fn open(&self, name: &str, at: &Loc, descent: &mut Descent) -> Result<Record, Error> {
-        if let Some(first) = descent.open.iter().position(|open| &**open == name) {
-            let cycle = descent.open[first..].join(" -> ");
+    fn open(&self, name: &str, at: &Loc, chain: &mut InheritChain) -> Result<Record, Error> {
+        if let Some(first) = chain.open.iter().position(|open| &**open == name) {
+            let cycle = chain.open[first..].join(" -> ");
             return Err(at
-                .says(format!("the templates form a cycle: {cycle} -> {name}"))
+                .diagnostic(format!("the templates form a cycle: {cycle} -> {name}"))
                 .into());
         }
-        if descent.open.len() >= limits::NESTING
-            || descent.done.len() >= limits::INHERITED_TEMPLATES
-        {
+        if chain.open.len() >= limits::NESTING || chain.done.len() >= limits::INHERITED_TEMPLATES {
             let (depth, count) = (limits::NESTING, limits::INHERITED_TEMPLATES);
             let message = format!(
                 "the release is past the limit of {count} inherited templates, nested {depth} deep"
             );
-            return Err(at.says(message).into());
+            return Err(at.diagnostic(message).into());
         }
-        let Some(template) = self.template(name, descent.pristine) else {
+        let Some(template) = self.template(name, chain.pristine) else {
             let known = self.as_written.keys().map(|known| &**known);
             return Err(at
-                .says(format!("there is no template `{name}`"))
+                .diagnostic(format!("there is no template `{name}`"))
                 .suggest(name, known)
                 .into());
         };
-        descent.open.push(name.into());
+        chain.open.push(name.into());
         Ok(template.clone())
     }
 
@@ -181,7 +179,7 @@ impl<'a> Templates<'a> {
             );
             let hint = "helmfile writes an override back into the template; \
                         set the key in each release and not in the template";
-            self.scope.warn(item.at.says(message).hint(hint));
+            self.scope.warn(item.at.diagnostic(message).hint(hint));
         }
     }
 }

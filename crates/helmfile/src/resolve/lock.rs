@@ -47,7 +47,7 @@ impl Lock {
             let Some((name, version)) = text("name").zip(text("version")) else {
                 return Err(document
                     .at(entry.position)
-                    .says("this entry lacks `name` or `version`")
+                    .diagnostic("this entry lacks `name` or `version`")
                     .into());
             };
             pins.entry(name).or_default().push(version);
@@ -62,7 +62,7 @@ impl Lock {
         let range = Range::parse(wanted).map_err(|error| {
             release
                 .place_of("version")
-                .says(format!("bad version range `{wanted}`: {error}"))
+                .diagnostic(format!("bad version range `{wanted}`: {error}"))
         })?;
         let fits =
             |version: &str| Version::parse(version).is_ok_and(|version| range.matches(&version));
@@ -77,7 +77,7 @@ impl Lock {
                 );
                 release
                     .place_of("chart")
-                    .says(message)
+                    .diagnostic(message)
                     .hint("run `davit deps`")
                     .into()
             })

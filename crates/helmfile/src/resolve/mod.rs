@@ -37,7 +37,7 @@ pub(crate) struct Merged {
 }
 
 /// What the releases of one file have in common.
-struct Surroundings<'a> {
+struct FileContext<'a> {
     state: &'a Record,
     environment: &'a Environment,
     values: &'a Data,
@@ -47,7 +47,7 @@ struct Surroundings<'a> {
     scope: &'a Scope<'a>,
 }
 
-impl Surroundings<'_> {
+impl FileContext<'_> {
     fn release_data(&self, release: &Record) -> Value {
         data::for_release(self.environment, self.values, self.state, release)
     }
@@ -70,7 +70,7 @@ pub(crate) fn apply_flags(spec: &mut Record, cx: &Context) -> Result<(), Error> 
         let Some(value) = value else { continue };
         if spec.text(key).is_some_and(|own| own != value) {
             let message = format!("{flag} cannot be used with a top-level `{key}`");
-            return Err(spec.place_of(key).says(message).into());
+            return Err(spec.place_of(key).diagnostic(message).into());
         }
         spec.set_data(key, value.as_str());
     }
@@ -114,7 +114,7 @@ pub(crate) fn state(
             repositories.entry(name).or_insert(record);
         }
     }
-    let around = Surroundings {
+    let file_context = FileContext {
         state: &spec,
         environment: &environment,
         values: &values,
@@ -137,17 +137,17 @@ pub(crate) fn state(
             continue;
         };
         let mut record = templates.apply(record)?;
-        identity::take_from_file(&mut record, &defaults, &around);
-        let mut record = fields::render(&record, &around)?;
+        identity::take_from_file(&mut record, &defaults, &file_context);
+        let mut record = fields::render(&record, &file_context)?;
         identity::complete(&mut record, &spec)?;
         let settings = Settings {
             release: &record,
             defaults: &defaults,
-            around: &around,
+            file_context: &file_context,
         };
         let mut release = release(releases.len(), &settings, selectors)?;
         if let Some(lock) = &lock {
-            pin(&mut release, &mut record, lock, &around)?;
+            pin(&mut release, &mut record, lock, &file_context)?;
         }
         releases.push(release);
         records.push(record);
@@ -195,7 +195,7 @@ fn release(
 ) -> Result<Release, Error> {
     let Settings {
         release: record,
-        around,
+        file_context,
         ..
     } = *settings;
     let id = identity::id_of(record);
@@ -203,14 +203,14 @@ fn release(
     let labels = labels
         .map(|(name, value)| (name.to_string(), value.text().to_owned()))
         .collect();
-    let enabled = identity::is_enabled(record, around)?;
+    let enabled = identity::is_enabled(record, file_context)?;
     let matched = enabled && selector::any_matches(selectors, &labels);
-    let environment = around
+    let environment = file_context
         .state
         .map("environments")
-        .get(&around.environment.name);
+        .get(&file_context.environment.name);
     let environment_context = || environment.and_then(Item::record)?.string("kubeContext");
-    let chart = around
+    let chart = file_context
         .state
         .text("chart")
         .or(record.text("chart"))
@@ -229,7 +229,7 @@ fn release(
         level: 0,
         chart: settings.chart(
             chart,
-            around
+            file_context
                 .repository_of(chart)
                 .map(|(repository, _)| repository),
         ),
@@ -238,7 +238,7 @@ fn release(
         install: settings.install(),
         uninstall: settings.uninstall(),
         diff: settings.diff(),
-        hooks: hooks_of(record, around.scope),
+        hooks: hooks_of(record, file_context.scope),
     })
 }
 
@@ -247,16 +247,16 @@ fn pin(
     release: &mut Release,
     record: &mut Record,
     lock: &Lock,
-    around: &Surroundings<'_>,
+    file_context: &FileContext<'_>,
 ) -> Result<(), Error> {
-    let Some((_, name)) = around.repository_of(&release.chart.name) else {
+    let Some((_, name)) = file_context.repository_of(&release.chart.name) else {
         return Ok(());
     };
     // helmfile takes a longer name for a local path, and leaves it out of the lock file.
     if name.matches('/').count() > 1 {
         return Ok(());
     }
-    let policy = around.scope.cx.options.needs;
+    let policy = file_context.scope.cx.options.needs;
     let may_be_needed = matches!(
         policy,
         NeedsPolicy::Include | NeedsPolicy::IncludeTransitive

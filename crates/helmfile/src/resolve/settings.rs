@@ -1,6 +1,6 @@
 //! Folds `helmDefaults`, a repository's settings and the command line into a release's own.
 
-use super::Surroundings;
+use super::FileContext;
 use crate::spec::Record;
 use crate::template::Renderer;
 use crate::{
@@ -10,11 +10,11 @@ use crate::{
 
 const DEFAULT_HISTORY_MAX: i64 = 10;
 
-/// A release beside its defaults.
+/// Reads a setting from a release, or else from `helmDefaults`.
 pub(super) struct Settings<'a> {
     pub(super) release: &'a Record,
     pub(super) defaults: &'a Record,
-    pub(super) around: &'a Surroundings<'a>,
+    pub(super) file_context: &'a FileContext<'a>,
 }
 
 impl Settings<'_> {
@@ -30,9 +30,9 @@ impl Settings<'_> {
         if self.release.flag(key) == Some(false) && self.defaults.is_on(key) {
             let message = format!("`{key}: false` has no effect: helmDefaults turns it on");
             let hint = "helmfile lets no release turn this off; set it in each release instead";
-            self.around
+            self.file_context
                 .scope
-                .warn(self.release.place_of(key).says(message).hint(hint));
+                .warn(self.release.place_of(key).diagnostic(message).hint(hint));
         }
         self.release.is_on(key) || self.defaults.is_on(key)
     }
@@ -92,7 +92,7 @@ impl Settings<'_> {
     }
 
     pub(super) fn render(&self) -> Result<RenderOptions, Error> {
-        let Surroundings { scope, folder, .. } = *self.around;
+        let FileContext { scope, folder, .. } = *self.file_context;
         let flags = &scope.cx.options.defaults;
         let mut args = self.release.strings("postRendererArgs");
         if args.is_empty() {
@@ -100,7 +100,7 @@ impl Settings<'_> {
         }
         if args.is_empty() {
             for arg in self.defaults.list("postRendererArgs") {
-                let dot = self.around.release_data(self.release);
+                let dot = self.file_context.release_data(self.release);
                 args.push(Renderer::new(scope, folder, folder).text(
                     arg.text(),
                     &dot,
@@ -128,9 +128,9 @@ impl Settings<'_> {
                 .get("trackMode")
                 .or(self.defaults.get("trackMode"));
             let at = mode.map_or(&self.release.at, |mode| &mode.at);
-            self.around
+            self.file_context
                 .scope
-                .warn(at.says("davit has no kubedog, and waits through helm instead"));
+                .warn(at.diagnostic("davit has no kubedog, and waits through helm instead"));
         }
         let track_timeout = positive(self.release.int("trackTimeout")).filter(|_| kubedog);
         let create_namespace = [self.release, self.defaults].map(|r| r.flag("createNamespace"));
@@ -164,7 +164,7 @@ impl Settings<'_> {
             timeout: self.seconds("deleteTimeout").filter(|_| wait),
             cascade: self.string(
                 "cascade",
-                self.around.scope.cx.options.defaults.cascade.as_ref(),
+                self.file_context.scope.cx.options.defaults.cascade.as_ref(),
             ),
         }
     }
@@ -172,7 +172,7 @@ impl Settings<'_> {
     pub(super) fn diff(&self) -> DiffOptions {
         let key = "suppressOutputLineRegex";
         let from_flag = self
-            .around
+            .file_context
             .scope
             .cx
             .options

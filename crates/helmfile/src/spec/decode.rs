@@ -52,7 +52,7 @@ impl Decoder<'_> {
         };
         self.refuse(
             self.at(node)
-                .says(format!("{what} must be {wanted}, not {found}")),
+                .diagnostic(format!("{what} must be {wanted}, not {found}")),
         )
     }
 
@@ -83,11 +83,11 @@ impl Decoder<'_> {
         match key.support {
             Support::Harmless(reason) if !item.is_empty() => {
                 self.scope
-                    .warn(at.says(format!("`{}` is ignored: {reason}", key.name)));
+                    .warn(at.diagnostic(format!("`{}` is ignored: {reason}", key.name)));
             }
             Support::Refused(way_round) if !item.is_empty() => {
                 let message = format!("`{}` is not supported", key.name);
-                return Err(at.says(message).hint(way_round).into());
+                return Err(at.diagnostic(message).hint(way_round).into());
             }
             _ => {}
         }
@@ -122,7 +122,7 @@ impl Decoder<'_> {
             Kind::OneOf(words) => {
                 let word = node.as_text().ok_or_else(|| mismatch("a string"))?;
                 if !word.is_empty() && !words.contains(&word) {
-                    let error = at.says(format!("`{word}` is not allowed in `{}`", key.name));
+                    let error = at.diagnostic(format!("`{word}` is not allowed in `{}`", key.name));
                     let error = error.hint(format!("allowed are: {}", words.join(", ")));
                     return Err(error.suggest(word, words.iter().copied()).into());
                 }
@@ -180,7 +180,7 @@ fn unknown_key(shape: &Shape, name: &str, at: &Loc) -> Diagnostic {
         "tlsCert",
         "context",
     ];
-    let diagnostic = at.says(format!("unknown key `{name}` in {}", shape.noun));
+    let diagnostic = at.diagnostic(format!("unknown key `{name}` in {}", shape.noun));
     if HELM_2.contains(&name) {
         return diagnostic.hint("helmfile 1.0 removed this key");
     }

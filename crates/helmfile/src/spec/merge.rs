@@ -38,7 +38,7 @@ fn merge_item(key: &Key, old: &mut Item, new: Item, lists: Lists, scope: &Scope<
             };
             scope.warn(
                 new.at
-                    .says(format!("`{name}: {lost}` has no effect: the {kept} from {} stays", old.at.brief()))
+                    .diagnostic(format!("`{name}: {lost}` has no effect: the {kept} from {} stays", old.at.brief()))
                     .hint("helmfile never lets false, 0 or \"\" override a value; remove the other one"),
             );
         }
@@ -70,7 +70,7 @@ fn warn_of_lost_items(key: &Key, old: &Item, new: &Item, scope: &Scope<'_>) {
         let name = key.name;
         scope.warn(
             new.at
-                .says(format!(
+                .diagnostic(format!(
                     "this `{name}` list replaces the one at {}",
                     lost.at.brief()
                 ))

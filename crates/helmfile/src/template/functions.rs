@@ -69,10 +69,10 @@ impl Host for Renderer<'_> {
                 data.map(Value::from)
                     .map_err(|error| Fault::new(format!("bad YAML at {error}")))
             }),
-            ("get", [S(path), root]) => get(path, root).map_err(Miss::fault),
+            ("get", [S(path), root]) => get(path, root).map_err(PathError::fault),
             ("get", [S(path), default, root]) => match get(path, root) {
-                Err(Miss::NoKey { .. }) => Ok(default.clone()),
-                found => found.map_err(Miss::fault),
+                Err(PathError::NoKey { .. }) => Ok(default.clone()),
+                found => found.map_err(PathError::fault),
             },
             ("get", _) => Err(Fault::new(
                 "the arguments are a path, an optional default and a map",
@@ -217,12 +217,12 @@ impl Renderer<'_> {
 }
 
 /// Why a dotted path led nowhere.
-enum Miss<'a> {
+enum PathError<'a> {
     NoKey { key: &'a str, within: Value },
     NotAMap { key: &'a str, within: Value },
 }
 
-impl Miss<'_> {
+impl PathError<'_> {
     fn fault(self) -> Fault {
         Fault::new(match self {
             Self::NoKey { key, within } => {
@@ -242,16 +242,16 @@ impl Miss<'_> {
     }
 }
 
-fn get<'a>(mut path: &'a str, root: &Value) -> Result<Value, Miss<'a>> {
+fn get<'a>(mut path: &'a str, root: &Value) -> Result<Value, PathError<'a>> {
     let mut within = root.clone();
     while !path.is_empty() {
         let (key, rest) = path.split_once('.').unwrap_or((path, ""));
         let found = match &within {
             Value::Dict(map) => map.get(key),
             Value::Object(object) => object.field(key),
-            _ => return Err(Miss::NotAMap { key, within }),
+            _ => return Err(PathError::NotAMap { key, within }),
         };
-        within = found.ok_or(Miss::NoKey { key, within })?;
+        within = found.ok_or(PathError::NoKey { key, within })?;
         path = rest;
     }
     Ok(within)
@@ -260,9 +260,9 @@ fn get<'a>(mut path: &'a str, root: &Value) -> Result<Value, Miss<'a>> {
 fn set_value_at_path(path: &str, value: &Value, root: &Dict) -> Result<Value, Fault> {
     let (parents, key) = path.rsplit_once('.').unwrap_or(("", path));
     let root = Value::from(root.clone());
-    match get(parents, &root).map_err(Miss::fault)? {
+    match get(parents, &root).map_err(PathError::fault)? {
         Value::Dict(map) => map.insert(key, value.clone()),
-        within => return Err(Miss::NotAMap { key, within }.fault()),
+        within => return Err(PathError::NotAMap { key, within }.fault()),
     }
     Ok(root)
 }

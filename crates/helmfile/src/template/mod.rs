@@ -64,7 +64,7 @@ impl Helpers {
                 Ok(template) => helpers.set.add(&*name, &template),
                 Err(error) => {
                     let at = error.place().map(position).unwrap_or_default();
-                    return Err(source.says(at, error.cause().to_string()).into());
+                    return Err(source.diagnostic(at, error.cause().to_string()).into());
                 }
             }
             helpers.sources.push(source);
@@ -121,7 +121,7 @@ impl<'a> Renderer<'a> {
         if !source.text().contains("{{") {
             return Ok(Document::plain(source.clone()));
         }
-        let locate = |place: &Place| source.says(position(place), "");
+        let locate = |place: &Place| source.diagnostic(position(place), "");
         let template =
             self.scope
                 .cx
@@ -145,7 +145,7 @@ impl<'a> Renderer<'a> {
         self.run(
             None,
             |run| run.render_source(MAIN, text, dot),
-            |_| Loc::maybe_says(at, ""),
+            |_| Loc::optional_diagnostic(at, ""),
         )
     }
 
@@ -172,7 +172,7 @@ impl<'a> Renderer<'a> {
                 .iter()
                 .find(|h| *h.path == *Path::new(&*place.file));
             match helper {
-                Some(helper) => Some(helper.says(position(place), "")),
+                Some(helper) => Some(helper.diagnostic(position(place), "")),
                 None => (&*place.file == MAIN).then(|| locate_main(place)),
             }
         };

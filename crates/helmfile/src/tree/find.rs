@@ -34,7 +34,7 @@ pub(super) fn named(
     files.sort();
     if files.is_empty() {
         scope.note_probed_file();
-        scope.warn(Loc::maybe_says(
+        scope.warn(Loc::optional_diagnostic(
             at,
             format!("the folder {} has no state files", path.display()),
         ));

@@ -1,4 +1,4 @@
-//! The tree of state files, as a flat list of steps that unfolds one file at a time.
+//! The tree of state files, as a flat list of steps that expands one file at a time.
 
 mod find;
 mod inherits;
@@ -41,11 +41,11 @@ pub(crate) struct Job {
     pub(crate) path: PathBuf,
     /// helmfile enters the folder of a file unless it is one of several there.
     is_alone: bool,
-    call: Arc<Call>,
+    call: Arc<Inclusion>,
 }
 
-/// What the command line or a parent says about the files under one name.
-struct Call {
+/// The selectors and values with which `--file`, or one entry of `helmfiles`, includes its files.
+struct Inclusion {
     /// The entry of `helmfiles`, if a parent is calling.
     at: Option<Loc>,
     /// The files that led here, outermost first.
@@ -73,7 +73,7 @@ pub(crate) fn roots(scope: &Scope<'_>) -> Result<Vec<Step>, Error> {
         value: name.as_str().into(),
         at: None,
     };
-    let call = Call {
+    let call = Inclusion {
         at: None,
         ancestors: Vec::new(),
         work_dir: base_dir,
@@ -89,7 +89,7 @@ fn real_path(folder: &Path) -> PathBuf {
     folder.canonicalize().unwrap_or_else(|_| folder.to_owned())
 }
 
-fn steps_for(files: Vec<PathBuf>, call: Call, cx: &Context) -> Result<Vec<Step>, Error> {
+fn steps_for(files: Vec<PathBuf>, call: Inclusion, cx: &Context) -> Result<Vec<Step>, Error> {
     let (is_alone, call) = (files.len() == 1, Arc::new(call));
     let in_parallel = files.len() > 1 && !cx.options.sequential_helmfiles;
     let mark = |mark| in_parallel.then_some(Step::Mark(mark));
@@ -121,13 +121,13 @@ impl Job {
     /// Loads the file, but none of its sub-helmfiles.
     pub(crate) fn load(&self, cx: &Arc<Context>, scope: &Scope<'_>) -> Result<Vec<Step>, Error> {
         tracing::debug!("loading {}", self.path.display());
-        self.unfold(cx, scope).map_err(|error| match &self.call.at {
+        self.expand(cx, scope).map_err(|error| match &self.call.at {
             Some(at) => error.note(format!("in the sub-helmfile named at {}", at.brief())),
             None => error,
         })
     }
 
-    fn unfold(&self, cx: &Arc<Context>, scope: &Scope<'_>) -> Result<Vec<Step>, Error> {
+    fn expand(&self, cx: &Arc<Context>, scope: &Scope<'_>) -> Result<Vec<Step>, Error> {
         let folder = paths::parent(&self.path);
         let (work_dir, known_as) = match self.path.file_name().filter(|_| self.is_alone) {
             Some(name) => (folder, PathBuf::from(name)),
@@ -199,7 +199,7 @@ impl Job {
             .values()
             .next()
             .map_or(&spec.at, |first| &first.at);
-        let warning = at.says(format!(
+        let warning = at.diagnostic(format!(
             "this file is skipped: it does not declare the environment `{name}`"
         ));
         let hint = match declared[..] {
@@ -220,7 +220,7 @@ impl Job {
             Selector::parse(item.text()).map_err(|error| {
                 Error::from(Diagnostic {
                     hint: error.0.hint,
-                    ..item.at.says(error.0.message)
+                    ..item.at.diagnostic(error.0.message)
                 })
             })
         };
@@ -241,7 +241,7 @@ impl Job {
             Some(at),
             scope,
         )?;
-        let call = Call {
+        let call = Inclusion {
             at: Some(at.clone()),
             ancestors: self
                 .call

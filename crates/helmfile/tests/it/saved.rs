@@ -114,7 +114,13 @@ fn other_encodings_give_the_clean_result_or_name_the_cause() {
             Ok(ours) => {
                 *ours == expected && theirs.as_ref().ok().is_none_or(|theirs| theirs == ours)
             }
-            Err(error) => *encoding == "Latin-1" && error.contains("not UTF-8") && theirs.is_err(),
+            // helmfile lets any byte pass in a template's comment.
+            Err(error) => {
+                let is_template = name.ends_with("tmpl") || name.ends_with(".tpl");
+                *encoding == "Latin-1"
+                    && error.contains("not UTF-8")
+                    && (theirs.is_err() || is_template && error.contains(name))
+            }
         };
         if !holds {
             wrong.push(format!("{name} in {encoding}:\n{ours:?}\n{theirs:?}"));

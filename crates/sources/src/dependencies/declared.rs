@@ -66,7 +66,7 @@ impl Declared {
             dependency.name.is_empty() || dependency.name.starts_with(['/', '.'])
         };
         match declared.dependencies.iter().find(is_odd) {
-            Some(odd) => Err(declared.blame(odd, "it needs the name of a chart")),
+            Some(odd) => Err(declared.error_for(odd, "it needs the name of a chart")),
             None => Ok(declared),
         }
     }
@@ -105,14 +105,14 @@ impl Declared {
                         "{} is out of date for it; run `davit deps`",
                         self.lock_file.display()
                     );
-                    Err(self.blame(wanted, cause))
+                    Err(self.error_for(wanted, cause))
                 }
             }
         };
         self.dependencies.iter().enumerate().map(version).collect()
     }
 
-    pub(super) fn blame(&self, dependency: &Dependency, cause: impl ToString) -> Error {
+    pub(super) fn error_for(&self, dependency: &Dependency, cause: impl ToString) -> Error {
         let place = format!("{}:{}", self.file.display(), dependency.node.position.line);
         Error::invalid(format!("{place}: dependency `{}`", dependency.name), cause)
     }

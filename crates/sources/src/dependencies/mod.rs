@@ -9,7 +9,7 @@ use davit_gocompat::semver::Version;
 
 use declared::{Declared, Dependency};
 
-use crate::charts::Wanted;
+use crate::charts::PublishedChart;
 use crate::files::{self, Files};
 use crate::lock::{self, Locked};
 use crate::once::Outcomes;
@@ -18,7 +18,7 @@ use crate::{Error, Refresh, Repository, Result, Scope, Sources, side_by_side, ve
 
 /// The charts that this run has completed.
 #[derive(Default)]
-pub(crate) struct Completed(Outcomes<PathBuf, PathBuf>);
+pub(crate) struct WithDependencies(Outcomes<PathBuf, PathBuf>);
 
 /// A dependency, found.
 struct Subchart {
@@ -134,7 +134,7 @@ impl Sources {
         let wanted: Vec<_> = declared.dependencies.iter().zip(versions).collect();
         let found = side_by_side(&wanted, 0, |(dependency, version)| {
             self.subchart(scope, chart, dependency, version)
-                .map_err(|cause| declared.blame(dependency, cause))
+                .map_err(|cause| declared.error_for(dependency, cause))
         });
         found.into_iter().collect()
     }
@@ -177,15 +177,15 @@ impl Sources {
         if let Some(kept) = kept.as_deref().filter(|_| settled) {
             return is_kept(kept);
         }
-        let wanted = Wanted::new(
+        let wanted = PublishedChart::new(
             self.repository_of(scope, dependency)?,
             &dependency.name,
             version,
             false,
         )?;
         match (self.archive(scope, &wanted), kept) {
-            (Err(error @ Error::Download { .. }), Some(kept))
-                if scope.refresh != Refresh::Everything =>
+            (Err(error), Some(kept))
+                if error.is_unreachable() && scope.refresh != Refresh::Everything =>
             {
                 tracing::warn!(
                     "{error}; using {} {kept} from {}",

@@ -89,12 +89,11 @@ impl Sources {
     }
 
     fn stored_secret(&self, path: &Path, bytes: &[u8], server: &str) -> Result<Option<Secret>> {
-        let json = bytes
-            .strip_prefix("\u{feff}".as_bytes())
-            .unwrap_or(bytes)
-            .trim_ascii();
+        let text =
+            davit_gocompat::text::decode(bytes).map_err(|cause| Error::in_file(path, cause))?;
+        let json = text.trim();
         // serde's message could quote a password, so only the line is shown.
-        let file: LoginFile = serde_json::from_slice(if json.is_empty() { b"{}" } else { json })
+        let file: LoginFile = serde_json::from_str(if json.is_empty() { "{}" } else { json })
             .map_err(|cause| {
                 Error::in_file(
                     path,

@@ -11,7 +11,7 @@ use logins::Secret;
 use session::Session;
 
 use crate::cache::is_sha256;
-use crate::charts::{Download, Wanted};
+use crate::charts::{Download, PublishedChart};
 use crate::{Error, Result, Sources, versions};
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
@@ -49,7 +49,7 @@ struct Tags {
 }
 
 impl Sources {
-    pub(crate) fn download_from_registry(&self, wanted: &Wanted) -> Result<Download> {
+    pub(crate) fn download_from_registry(&self, wanted: &PublishedChart) -> Result<Download> {
         let mut session = Session::new(self, wanted)?;
         let (version, reference) = match &wanted.digest {
             Some(digest) => (wanted.version.clone(), format!("sha256:{digest}")),
@@ -95,7 +95,7 @@ impl Sources {
 
 /// The tag for a version or range. As in helm, `1.2` is a tag here, and ranges see only tags that
 /// are strict versions.
-fn resolve(session: &mut Session<'_>, wanted: &Wanted) -> Result<String> {
+fn resolve(session: &mut Session<'_>, wanted: &PublishedChart) -> Result<String> {
     let is_tag = |text: &str| {
         text.bytes()
             .all(|b| b.is_ascii_alphanumeric() || b"._-+".contains(&b))
@@ -138,5 +138,5 @@ fn resolve(session: &mut Session<'_>, wanted: &Wanted) -> Result<String> {
         .map(String::as_str)
         .filter(|tag| Version::parse_strict(tag).is_ok())
         .collect();
-    Ok(offered[versions::choose(&offered, wanted)?].to_owned())
+    Ok(offered[versions::choose(&offered, &wanted.version, wanted)?].to_owned())
 }

@@ -4,9 +4,9 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{Secret, host_of};
-use crate::charts::Wanted;
+use crate::charts::PublishedChart;
 use crate::credentials::shown;
-use crate::http::{Answer, Authorization, NOT_TLS, Request, is_loopback, parse_url};
+use crate::http::{Answer, Authorization, Request, is_loopback, parse_url};
 use crate::{Error, Repository, Result, Sources};
 
 pub(super) struct Session<'a> {
@@ -26,7 +26,7 @@ struct Token {
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn new(sources: &'a Sources, wanted: &'a Wanted) -> Result<Self> {
+    pub(super) fn new(sources: &'a Sources, wanted: &'a PublishedChart) -> Result<Self> {
         let repository = &wanted.repository;
         let address = wanted.address();
         let (host, path) = address
@@ -56,9 +56,7 @@ impl<'a> Session<'a> {
     pub(super) fn get(&mut self, link: &str, accept: &str) -> Result<Answer> {
         let mut answer = match self.send(link, accept) {
             // As in helm 3, a registry on this machine may do without TLS unannounced.
-            Err(Error::Download { cause, .. })
-                if cause.starts_with(NOT_TLS) && is_loopback(&self.base) =>
-            {
+            Err(Error::NotTls { .. }) if is_loopback(&self.base) => {
                 let _ = self.base.set_scheme("http");
                 self.send(link, accept)?
             }

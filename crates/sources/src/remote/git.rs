@@ -5,11 +5,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use backon::{BlockingRetryable, ExponentialBuilder};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use davit_exec::Command;
 
-use super::Trust;
+use super::CacheUse;
 use super::address::GitSource;
 use crate::cache::Note;
 use crate::credentials::without_credentials;
@@ -37,7 +38,10 @@ const NETWORK_FAULTS: [&str; 10] = [
     "rpc failed",
     "returned error: 5",
 ];
-const TRIES: u32 = 3;
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(300))
+    .with_max_times(2)
+    .with_jitter();
 
 /// A repository in a private temporary folder, since its configuration may hold a password.
 struct Repository<'a> {
@@ -47,19 +51,19 @@ struct Repository<'a> {
 }
 
 impl Sources {
-    pub(super) fn checkout(&self, source: &GitSource, trust: Trust) -> Result<PathBuf> {
+    pub(super) fn checkout(&self, source: &GitSource, cache_use: CacheUse) -> Result<PathBuf> {
         let key = format!("git {} {}", source.url, source.reference);
         let tree_key = |commit: &str| format!("git {} {commit}", source.url);
         let note = self
             .cache
             .note(&key)
-            .filter(|_| trust != Trust::Never)
+            .filter(|_| cache_use != CacheUse::Never)
             .unwrap_or_default();
         let cached = self.cache.tree(&tree_key(&note.digest));
         let is_fixed = note.label.is_empty() || note.label.starts_with("refs/tags/");
         if let Some(tree) = cached
             .clone()
-            .filter(|_| is_fixed || trust == Trust::Always)
+            .filter(|_| is_fixed || cache_use == CacheUse::Always)
         {
             return Ok(tree);
         }
@@ -192,23 +196,19 @@ impl<'a> Repository<'a> {
 
     fn run(&self, args: &[&str]) -> Result<String> {
         let url = without_credentials(&self.source.url);
-        let mut tries = 0;
-        loop {
-            tries += 1;
-            let cause = match self.git.clone().args(args).run() {
-                Ok(output) => return Ok(output.into_text()),
-                Err(error) => error.to_string().replace(&self.source.url, &url),
-            };
-            if !NETWORK_FAULTS
-                .iter()
-                .any(|phrase| cause.to_lowercase().contains(phrase))
-            {
-                return Err(Error::program(format!("fetch {url}"))(cause));
-            } else if tries == TRIES {
-                return Err(Error::Download { url, cause });
+        let classify = |error: davit_exec::Error| {
+            let cause = error.to_string().replace(&self.source.url, &url);
+            let said = cause.to_lowercase();
+            if NETWORK_FAULTS.iter().any(|phrase| said.contains(phrase)) {
+                let url = url.clone();
+                Error::Download { url, cause }
+            } else {
+                Error::program(format!("fetch {url}"))(cause)
             }
-            std::thread::sleep(Duration::from_millis(300) * tries);
-        }
+        };
+        let attempt = || self.git.clone().args(args).run().map_err(classify);
+        let output = attempt.retry(BACKOFF).when(Error::is_unreachable).call()?;
+        Ok(output.into_text())
     }
 }
 

@@ -20,14 +20,14 @@ use crate::{Error, Refresh, Result, Sources, Tls, files};
 /// What this run has fetched.
 #[derive(Default)]
 pub(crate) struct Remotes {
-    checkouts: Outcomes<(GitSource, Trust), PathBuf>,
-    files: Outcomes<(Url, Trust), PathBuf>,
+    checkouts: Outcomes<(GitSource, CacheUse), PathBuf>,
+    files: Outcomes<(Url, CacheUse), PathBuf>,
     folders: Outcomes<Url, PathBuf>,
 }
 
-/// When a cached copy may stand for the source.
+/// When a cached copy is used instead of asking the source.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Trust {
+enum CacheUse {
     Never,
     /// When it is of a tag, a commit or an archive, or when the source cannot be reached.
     WhenFixed,
@@ -45,25 +45,25 @@ impl Sources {
             return Err(Error::invalid(without_credentials(address), cause));
         }
         let (address, cached) = address::parse(address)?;
-        let trust = match refresh {
-            Refresh::Ranges if cached => Trust::WhenFixed,
-            Refresh::Nothing if cached => Trust::Always,
-            _ => Trust::Never,
+        let cache_use = match refresh {
+            Refresh::Ranges if cached => CacheUse::WhenFixed,
+            Refresh::Nothing if cached => CacheUse::Always,
+            _ => CacheUse::Never,
         };
         let file = |url: &Url| {
-            self.remotes
-                .files
-                .get((url.clone(), trust), || self.remote_file(url, trust))
+            self.remotes.files.get((url.clone(), cache_use), || {
+                self.remote_file(url, cache_use)
+            })
         };
         let (root, inside) = match address {
             Address::Local(path) => return Ok(self.env.base_dir.join(path.trim_end_matches('/'))),
             Address::File(url) => return file(&url),
             Address::Git { repository, inside } => {
-                let key = (repository.clone(), trust);
+                let key = (repository.clone(), cache_use);
                 (
                     self.remotes
                         .checkouts
-                        .get(key, || self.checkout(&repository, trust))?,
+                        .get(key, || self.checkout(&repository, cache_use))?,
                     inside,
                 )
             }
@@ -82,7 +82,7 @@ impl Sources {
         address.starts_with("s3://") && !self.env.has_program("aws")
     }
 
-    fn remote_file(&self, url: &Url, trust: Trust) -> Result<PathBuf> {
+    fn remote_file(&self, url: &Url, cache_use: CacheUse) -> Result<PathBuf> {
         let name = percent_decoded(url.path());
         let name = Path::new(&name)
             .file_name()
@@ -93,17 +93,17 @@ impl Sources {
         let note = self
             .cache
             .note(&key)
-            .filter(|_| trust != Trust::Never)
+            .filter(|_| cache_use != CacheUse::Never)
             .unwrap_or_default();
         let cached = self.cache.file(&note.digest, name).map(|(path, _)| path);
         if let Some(path) = cached
             .clone()
-            .filter(|_| is_archive || trust == Trust::Always)
+            .filter(|_| is_archive || cache_use == CacheUse::Always)
         {
             return Ok(path);
         }
         let bytes = match (self.remote_bytes(url), cached) {
-            (Err(error @ Error::Download { .. }), Some(path)) => {
+            (Err(error), Some(path)) if error.is_unreachable() => {
                 tracing::warn!("{error}; using the copy from an earlier run");
                 return Ok(path);
             }

@@ -8,7 +8,7 @@ use url::Url;
 use super::index::{Entry, Index};
 use super::{Repository, Scope};
 use crate::cache::{Note, is_sha256, sha256};
-use crate::charts::{Download, Wanted};
+use crate::charts::{Download, PublishedChart};
 use crate::credentials::shown;
 use crate::http::{Answer, Authorization, Request, SIZE_LIMIT, parse_url};
 use crate::once::Outcomes;
@@ -24,7 +24,7 @@ impl Sources {
     pub(crate) fn download_from_index(
         &self,
         scope: &Scope<'_>,
-        wanted: &Wanted,
+        wanted: &PublishedChart,
     ) -> Result<Download> {
         let repository = &wanted.repository;
         let index_url = inside(repository, INDEX)?;
@@ -148,7 +148,7 @@ fn decompressed(answer: Answer) -> Result<Vec<u8>> {
     })
 }
 
-fn choose(index: &Index, wanted: &Wanted, url: &Url) -> Result<Entry> {
+fn choose(index: &Index, wanted: &PublishedChart, url: &Url) -> Result<Entry> {
     let (name, url) = (&wanted.name, shown(url));
     let entries = index.entries(name).map_err(|cause| {
         Error::invalid(&url, format!("not a chart repository's index: {cause}"))
@@ -166,7 +166,7 @@ fn choose(index: &Index, wanted: &Wanted, url: &Url) -> Result<Entry> {
         )));
     }
     let offered: Vec<&str> = entries.iter().map(|entry| entry.version.as_str()).collect();
-    Ok(entries[versions::choose(&offered, wanted)?].clone())
+    Ok(entries[versions::choose(&offered, &wanted.version, wanted)?].clone())
 }
 
 /// Resolves a link of the index. A relative one keeps the repository's query, which may be a token.

@@ -59,7 +59,7 @@ pub enum Refresh {
     Everything,
 }
 
-/// The surroundings of one chart.
+/// The repositories, programs and settings with which one chart is fetched.
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
     /// The absolute folder that relative paths start from, and that programs run in.

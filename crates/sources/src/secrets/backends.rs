@@ -187,10 +187,7 @@ impl Sources {
             }
             _ => return Err(reference.invalid("`key_type` must be filepath or base64")),
         };
-        String::from_utf8(bytes).or_else(|odd| {
-            yaml::decode(odd.as_bytes())
-                .map_err(|_| reference.invalid("it is not text; add ?encode=base64"))
-        })
+        yaml::decode(&bytes).map_err(|_| reference.invalid("it is not text; add ?encode=base64"))
     }
 
     /// What a fragment picks from. For an echo, `a/b/c` is `{a: {b: c}}`.
@@ -202,8 +199,7 @@ impl Sources {
         }
         let text = self.read(reference, folder)?;
         // The parser's message could quote the secret.
-        yaml::data(text.trim_start_matches('\u{feff}'))
-            .map_err(|_| reference.invalid("it is not YAML or JSON"))
+        yaml::data(&text).map_err(|_| reference.invalid("it is not YAML or JSON"))
     }
 
     fn pick(&self, reference: &Reference<'_>, document: &Data) -> Result<Data> {

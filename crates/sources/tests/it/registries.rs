@@ -1,7 +1,6 @@
 //! OCI registries: the real distribution server, and a stand-in for those that hand out tokens.
 
 use std::fs;
-use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -19,33 +18,35 @@ struct Registry {
 
 impl Registry {
     fn start(bed: &Bed, mut config: serde_json::Value) -> Self {
-        let host = TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .to_string();
         config["version"] = json!("0.1");
         config["storage"] = json!({"inmemory": {}});
-        config["http"]["addr"] = json!(host);
+        config["http"]["addr"] = json!("127.0.0.1:0");
+        let log = bed.path("registry.log");
         let mut command = Command::new("docker-registry");
         command
             .arg("serve")
             .arg(bed.write("registry.yaml", config.to_string()))
             .stdout(Stdio::null())
-            .stderr(Stdio::null());
+            .stderr(fs::File::create(&log).unwrap());
         let mut registry = Self {
             process: command.spawn().expect("docker-registry is on PATH"),
-            host,
+            host: String::new(),
         };
+        // The registry chooses a free port itself, and logs it.
         let deadline = Instant::now() + Duration::from_secs(60);
-        while TcpStream::connect(&registry.host).is_err() {
+        loop {
+            let logged = fs::read_to_string(&log).unwrap();
+            let rest = logged.split("listening on ").nth(1).unwrap_or_default();
+            if let Some((host, _)) = rest.split_once(['"', ',']) {
+                registry.host = host.to_owned();
+                return registry;
+            }
             assert!(
                 Instant::now() < deadline && registry.process.try_wait().unwrap().is_none(),
-                "the registry did not start"
+                "the registry did not start: {logged}"
             );
             std::thread::sleep(Duration::from_millis(20));
         }
-        registry
     }
 
     fn url(&self) -> String {

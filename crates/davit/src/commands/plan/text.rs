@@ -53,34 +53,16 @@ fn draw_table(table: &Table, color: bool, lines: &mut Vec<String>) {
         .iter()
         .map(|name| (*name).to_owned())
         .collect();
-    let rows: Vec<Vec<_>> = table
-        .rows
-        .iter()
-        .map(|row| row.cells.iter().map(cell_text).collect())
-        .collect();
-    let widest = |column: usize| {
-        rows.iter()
-            .chain([&header])
-            .map(|row| row[column].width())
-            .max()
-    };
-    let widths: Vec<_> = (0..header.len()).filter_map(widest).collect();
-    let aligned = |cells: &[String]| {
-        let pad = |(cell, width): (&String, &usize)| {
-            format!("  {cell}{}", " ".repeat(width - cell.width()))
-        };
-        cells
-            .iter()
-            .zip(&widths)
-            .map(pad)
-            .collect::<String>()
-            .trim_end()
-            .to_owned()
-    };
+    let cells = table.rows.iter();
+    let cells = cells.map(|row| row.cells.iter().map(cell_text).collect());
+    let rows: Vec<_> = std::iter::once(header).chain(cells).collect();
+    let mut aligned = crate::ui::columns(&rows)
+        .into_iter()
+        .map(|line| format!("  {line}"));
     let dim = |text: &str| paint(color, Style::new().dimmed(), text);
-    lines.push(dim(&aligned(&header)));
-    for (cells, row) in rows.iter().zip(&table.rows) {
-        lines.push(aligned(cells));
+    lines.extend(aligned.next().as_deref().map(dim));
+    for (line, row) in aligned.zip(&table.rows) {
+        lines.push(line);
         let details = row.detail.iter().flat_map(|detail| wrap(&one_line(detail)));
         lines.extend(details.map(|line| dim(&format!("      {line}"))));
     }

@@ -1,6 +1,5 @@
 //! The end of a run: every failure with its causes, then every release with its outcome and time.
 
-use std::fmt::Write;
 use std::time::Duration;
 
 use anstyle::Style;
@@ -51,36 +50,23 @@ fn explain(failure: &Failure) -> String {
 
 fn table(releases: &[Finished]) -> String {
     let color = ui::options().color_stderr;
-    let names: Vec<String> = releases
-        .iter()
-        .map(|release| ui::inert(&release.id.to_string()).into_owned())
-        .collect();
-    let width = names
-        .iter()
-        .map(String::len)
-        .fold("RELEASE".len(), usize::max);
-    let mut text = format!(
-        "\n{}",
-        ui::paint(
-            color,
-            Style::new().bold(),
-            &format!("{:width$}    TIME  OUTCOME", "RELEASE")
-        )
-    );
-    for (name, release) in names.iter().zip(releases) {
+    let mut rows = vec![["RELEASE", "  TIME", "OUTCOME"].map(str::to_owned).to_vec()];
+    for release in releases {
         let (words, style) = outcome_text(&release.outcome);
         let clock = if release.elapsed.is_zero() {
             "-".to_owned()
         } else {
             time(release.elapsed)
         };
-        let _ = write!(
-            text,
-            "\n{name:width$}  {clock:>6}  {}",
-            ui::paint(color, style, &ui::inert(&words))
-        );
+        rows.push(vec![
+            ui::inert(&release.id.to_string()).into_owned(),
+            format!("{clock:>6}"),
+            ui::paint(color, style, &ui::inert(&words)),
+        ]);
     }
-    text
+    let mut lines = ui::columns(&rows);
+    lines[0] = ui::paint(color, Style::new().bold(), &lines[0]);
+    format!("\n{}", lines.join("\n"))
 }
 
 /// As in `2 installed, 5 unchanged`, in the order of first appearance.

@@ -80,7 +80,7 @@ pub(super) fn evaluate(sources: &[Arc<Source>]) -> Result<Data, Error> {
 impl Fault {
     fn at(self, at: &Loc) -> Error {
         match self {
-            Self::Value(message) | Self::Fatal(message) => at.says(message).into(),
+            Self::Value(message) | Self::Fatal(message) => at.diagnostic(message).into(),
             Self::Elsewhere(error) => error,
         }
     }
@@ -93,19 +93,19 @@ impl Variables {
                 "the file is larger than the limit of {} MiB for HCL",
                 limits::HCL_BYTES >> 20
             );
-            return Err(source.says(yaml::Position::default(), message).into());
+            return Err(source.diagnostic(yaml::Position::default(), message).into());
         }
         let document = Document::plain(source.with_text(&dedent_heredocs(source.text())));
         let at = |item: &dyn Span| document.at_offset(item.span().map_or(0, |span| span.start));
         if let Some(offset) = too_deep_at(document.text()) {
             let message = format!("this nests deeper than the limit of {}", limits::HCL_DEPTH);
-            return Err(document.at_offset(offset).says(message).into());
+            return Err(document.at_offset(offset).diagnostic(message).into());
         }
         let body = hcl::edit::parser::parse_body(document.text()).map_err(|error| {
             let (line, column) = (error.location().line(), error.location().column());
             document
                 .at(yaml::Position { line, column })
-                .says(format!("bad HCL: {}", error.message()))
+                .diagnostic(format!("bad HCL: {}", error.message()))
         })?;
         for structure in body {
             let place = at(&structure);
@@ -115,7 +115,7 @@ impl Variables {
                 }
                 _ => {
                     return Err(place
-                        .says("an HCL values file holds only `values` and `locals` blocks")
+                        .diagnostic("an HCL values file holds only `values` and `locals` blocks")
                         .into());
                 }
             };
@@ -124,7 +124,7 @@ impl Variables {
                 let at = at(&structure);
                 let Structure::Attribute(attribute) = structure else {
                     return Err(at
-                        .says("a block cannot stand here")
+                        .diagnostic("a block cannot stand here")
                         .hint("write `name = { ... }`")
                         .into());
                 };

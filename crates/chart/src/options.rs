@@ -1,0 +1,86 @@
+//! What a render depends on besides the chart and the values.
+
+use davit_gocompat::Data;
+
+use crate::{Capabilities, Helm};
+
+/// `.Release`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Release {
+    /// The release's name.
+    pub name: String,
+    /// Its namespace. helm uses the kubeconfig's, or `default`, when none is given.
+    pub namespace: String,
+    /// The revision that would be made.
+    pub revision: u32,
+    /// Whether it exists already.
+    pub is_upgrade: bool,
+}
+
+impl Release {
+    /// A first install, which is also what `helm template` assumes.
+    pub fn install(name: impl Into<String>, namespace: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            namespace: namespace.into(),
+            revision: 1,
+            is_upgrade: false,
+        }
+    }
+}
+
+/// Answers the `lookup` function from a cluster. It is called on the rendering thread, and may block.
+pub trait Lookup {
+    /// One object or, if `name` is empty, a list with `items`. An empty namespace means all of them.
+    ///
+    /// `None` means that it was not found. An error fails the render.
+    fn lookup(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Data>, Box<dyn std::error::Error + Send + Sync>>;
+}
+
+/// All that a render depends on besides the chart and the values.
+#[derive(Clone, Copy)]
+pub struct RenderOptions<'a> {
+    /// The helm to follow.
+    pub helm: &'a Helm,
+    /// `.Release`.
+    pub release: &'a Release,
+    /// `.Capabilities`.
+    pub capabilities: &'a Capabilities,
+    /// The cluster. Without one, `lookup` finds nothing.
+    pub lookup: Option<&'a dyn Lookup>,
+    /// `--skip-schema-validation`.
+    pub skip_schema_validation: bool,
+    /// `--enable-dns`. A chart that then calls `getHostByName` is left to helm.
+    pub enable_dns: bool,
+}
+
+impl<'a> RenderOptions<'a> {
+    /// Options without a cluster to look into, and with no flag set.
+    pub fn new(helm: &'a Helm, release: &'a Release, capabilities: &'a Capabilities) -> Self {
+        Self {
+            helm,
+            release,
+            capabilities,
+            lookup: None,
+            skip_schema_validation: false,
+            enable_dns: false,
+        }
+    }
+}
+
+/// What the templates asked about the cluster, whether or not there was one to answer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ClusterReads {
+    /// They called `lookup`.
+    pub lookup: bool,
+    /// They read `.Capabilities.APIVersions`.
+    pub api_versions: bool,
+    /// They read `.Capabilities.KubeVersion`.
+    pub kube_version: bool,
+}
