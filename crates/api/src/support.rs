@@ -9,12 +9,13 @@ use crate::{
 };
 
 /// Labels of Karpenter's that davit's nodes do not carry, or prefixes of them.
-const UNKNOWN_LABELS: [&str; 4] = [
+const UNKNOWN_LABELS: [&str; 3] = [
     "karpenter.k8s.aws/capacity-reservation-",
-    "karpenter.k8s.aws/instance-tenancy",
     "karpenter.k8s.aws/nitro-sandbox",
     "karpenter.k8s.aws/placement-group-",
 ];
+
+const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
 
 /// Whether it is letters and digits, with only `separators` between them.
 fn is_word(text: &str, most: usize, separators: &str) -> bool {
@@ -108,6 +109,17 @@ impl UnsupportedFields {
                 needed && unknown,
                 format_args!("{field}.key"),
                 "this label is not supported",
+            );
+            let names_default = requirement.values.iter().any(|value| value == "default");
+            let excludes_default = match requirement.operator {
+                RequirementOperator::In => !names_default,
+                RequirementOperator::NotIn => names_default,
+                _ => false,
+            };
+            self.add(
+                requirement.key == TENANCY && excludes_default,
+                format_args!("{field}.values"),
+                "only the default tenancy is supported",
             );
             let only_reserved = requirement.key == crate::names::label::CAPACITY_TYPE
                 && requirement.values == ["reserved"];

@@ -1,6 +1,6 @@
 //! Time, peak memory and cost on the workload of Karpenter's scheduling benchmark, beside our
 //! rendition of Karpenter's method; then the time of a small plan in clusters of several sizes.
-//! Linux only, since it reads `/proc`.
+//! Last, the growth with the number of exclusive workloads and of pools. Linux only, since it reads `/proc`.
 //!
 //! Each measurement runs in a process of its own, so that peak memory is its own. Times are the
 //! thread's CPU time, the least of a few runs. Both sides start from groups of equal pods.
@@ -27,14 +27,14 @@ struct Figures {
 }
 
 fn main() -> Fallible<()> {
-    if let [_, method, pods] = &std::env::args().collect::<Vec<_>>()[..]
-        && let Ok(pods) = pods.parse()
+    if let [_, method, size] = &std::env::args().collect::<Vec<_>>()[..]
+        && let Ok(size) = size.parse()
     {
-        return measure(method, pods);
+        return measure(method, size);
     }
     println!(
         "{:<10}{:>8}{:>10}{:>10}{:>8}{:>11}{:>11}",
-        "method", "pods", "seconds", "peak MiB", "nodes", "USD/hour", "bound"
+        "method", "size", "seconds", "peak MiB", "nodes", "USD/hour", "bound"
     );
     let tight = [
         run("davit", 2000)?,
@@ -69,15 +69,29 @@ fn main() -> Fallible<()> {
     for nodes in [0, 500, 5000] {
         small_plan(nodes)?;
     }
+    println!();
+    for (shape, sizes) in [("exclusive", [20, 200, 2000]), ("pools", [5, 50, 500])] {
+        let mut figures = Vec::new();
+        for size in sizes {
+            figures.push(run(shape, size)?);
+        }
+        for (pair, size) in figures.windows(2).zip(sizes) {
+            let (time, memory) = (pair[1].seconds / pair[0].seconds, pair[1].mib / pair[0].mib);
+            println!(
+                "{shape}, from {size} to ten times as many: {time:.1} times the time, {memory:.1} times the memory"
+            );
+            steepest = steepest.max(time).max(memory);
+        }
+    }
     if speed < 20.0 || saving < 0.0 || steepest > 15.0 {
-        return Err("a target is missed: 20 times as fast, no more expensive, and at most 15 times for ten times the pods".into());
+        return Err("a target is missed: 20 times as fast, no more expensive, and at most 15 times for ten times the pods, workloads or pools".into());
     }
     Ok(())
 }
 
-fn run(method: &str, pods: usize) -> Fallible<Figures> {
+fn run(method: &str, size: usize) -> Fallible<Figures> {
     let output = Command::new(std::env::current_exe()?)
-        .args([method, &pods.to_string()])
+        .args([method, &size.to_string()])
         .output()?;
     if !output.status.success() {
         return Err(String::from_utf8_lossy(&output.stderr).into());
@@ -92,14 +106,19 @@ fn run(method: &str, pods: usize) -> Fallible<Figures> {
     })
 }
 
-fn measure(method: &str, pods: usize) -> Fallible<()> {
+fn measure(method: &str, size: usize) -> Fallible<()> {
     let options = Options {
         allowance: method == "padded",
+        ..Options::default()
     };
-    let input = Input {
-        pods: workload::grouped(&workload::pods(pods)),
-        options,
-        ..workload::cluster()
+    let input = match method {
+        "exclusive" => workload::exclusive(size),
+        "pools" => workload::teams(size),
+        _ => Input {
+            pods: workload::grouped(&workload::pods(size)),
+            options,
+            ..workload::cluster()
+        },
     };
     // Making the pods took more memory than is still in use: the peak starts again from here.
     std::fs::write("/proc/self/clear_refs", "5")?;
@@ -118,8 +137,8 @@ fn measure(method: &str, pods: usize) -> Fallible<()> {
     } else {
         let (plan, seconds, mib) = timed(|| plan(&input))?;
         let plan = plan?;
-        // The checker takes time by the square, so only the smallest size gets it.
-        if !plan.fits || (pods <= 2000 && !check(&input, &plan).is_empty()) {
+
+        if !plan.fits || !check(&input, &plan).is_empty() {
             return Err("the plan is incomplete or unsound".into());
         }
         (
@@ -131,7 +150,7 @@ fn measure(method: &str, pods: usize) -> Fallible<()> {
         )
     };
     println!(
-        "{method:<10}{pods:>8}{seconds:>10.3}{mib:>10.1}{nodes:>8}{:>11.1}{bound:>11}",
+        "{method:<10}{size:>8}{seconds:>10.3}{mib:>10.1}{nodes:>8}{:>11.1}{bound:>11}",
         cost.dollars()
     );
     Ok(())
@@ -165,7 +184,10 @@ fn small_plan(nodes: usize) -> Fallible<()> {
         pods: (0..5).map(|index| group(index, 2, 250 << index)).collect(),
         nodes: (0..nodes).map(node).collect(),
         pools: vec![Pool::new("default")],
-        options: Options { allowance: false },
+        options: Options {
+            allowance: false,
+            ..Options::default()
+        },
         ..Input::default()
     };
     let (plan, seconds, _) = timed(|| plan(&input))?;

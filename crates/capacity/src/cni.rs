@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::InstanceType;
+use crate::{EFA, InstanceType, POD_ENI, Resources};
 
 /// Addresses in a delegated prefix.
 const PREFIX: u32 = 16;
@@ -222,7 +222,51 @@ impl Cni {
         let pods = max_pods
             .saturating_sub(host_network_pods)
             .min(self.pod_addresses(instance));
-        self.addresses(instance, pods, max_pods)
+        let branches = self.branch_interfaces(instance).min(max_pods);
+        let taken = self.with_branches(self.addresses(instance, pods, max_pods), branches);
+        with_efa(taken, instance)
+    }
+
+    /// What a new node takes with `pods` pods that use its addresses, when all its pods together
+    /// request `requested`.
+    pub(crate) fn planned_addresses(
+        &self,
+        instance: &InstanceType,
+        pods: u32,
+        max_pods: u32,
+        requested: &Resources,
+    ) -> AddressUse {
+        let branches = requested.get(POD_ENI).min(max_pods.into()) as u32;
+        let branches = branches.min(self.branch_interfaces(instance));
+        let taken = self.with_branches(self.addresses(instance, pods, max_pods), branches);
+        if requested.get(EFA) > 0 {
+            with_efa(taken, instance)
+        } else {
+            taken
+        }
+    }
+
+    /// How many pods with security groups a node of this type can run. `aws-node` must have
+    /// `ENABLE_POD_ENI` set, which is taken for granted under IPv6.
+    pub fn branch_interfaces(&self, instance: &InstanceType) -> u32 {
+        match self {
+            Self::Vpc(vpc) if vpc.has_trunk(instance) => instance.branch_interfaces,
+            Self::Ipv6 => instance.branch_interfaces,
+            Self::Vpc(_) | Self::Overlay => 0,
+        }
+    }
+
+    /// `taken` with the address of each branch interface, which comes from the pods' subnet.
+    pub(crate) fn with_branches(&self, mut taken: AddressUse, branches: u32) -> AddressUse {
+        if let Self::Vpc(vpc) = self {
+            let subnet = if vpc.custom_networking {
+                &mut taken.pod_subnet
+            } else {
+                &mut taken.node_subnet
+            };
+            subnet.total = subnet.total.saturating_add(branches);
+        }
+        taken
     }
 
     /// The kubelet's `maxPods` where the node class sets none.
@@ -235,6 +279,14 @@ impl Cni {
         };
         instance.interface_pods(spare)
     }
+}
+
+/// `taken` with an address for each Elastic Fabric Adapter after the first, which is the node's
+/// primary interface.
+fn with_efa(mut taken: AddressUse, instance: &InstanceType) -> AddressUse {
+    let further = instance.efa_interfaces.saturating_sub(1);
+    taken.node_subnet.total = taken.node_subnet.total.saturating_add(further);
+    taken
 }
 
 fn slots_per_interface(instance: &InstanceType) -> u32 {

@@ -59,12 +59,27 @@ impl Default for Input {
 pub struct Options {
     /// Add the nodes that a simulation of kube-scheduler's own placement needs. On by default.
     pub allowance: bool,
+    /// How kube-scheduler scores nodes, which decides how much allowance is needed.
+    pub scoring: Scoring,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { allowance: true }
+        Self {
+            allowance: true,
+            scoring: Scoring::default(),
+        }
     }
+}
+
+/// The scoring strategy of kube-scheduler's `NodeResourcesFit` plugin.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Scoring {
+    /// Prefers the node with the most room left. This is kube-scheduler's default.
+    #[default]
+    LeastAllocated,
+    /// Prefers the fullest node that still has room.
+    MostAllocated,
 }
 
 /// An availability zone.
@@ -87,6 +102,9 @@ pub struct Node {
     pub taints: Vec<Taint>,
     /// What pods may use in all, [`PODS`](crate::PODS) included.
     pub allocatable: Resources,
+    /// The volumes that each CSI driver can attach, from its CSINode. Where EBS is missing, its
+    /// limit follows from the instance type; other drivers then have none.
+    pub volume_limits: BTreeMap<String, u32>,
     /// The pods on it, DaemonSets' too.
     pub pods: Vec<PodGroup>,
     /// It takes no more pods (cordoned, not ready, going away), but still counts for topology.
@@ -106,4 +124,20 @@ pub struct Blocked {
     pub zone: Option<String>,
     /// The capacity type.
     pub capacity_type: Option<CapacityType>,
+}
+
+impl Blocked {
+    /// Whether it forbids this offering.
+    pub(crate) fn covers(
+        &self,
+        instance_type: &str,
+        zone: &str,
+        capacity_type: CapacityType,
+    ) -> bool {
+        self.instance_type
+            .as_ref()
+            .is_none_or(|own| own == instance_type)
+            && self.zone.as_ref().is_none_or(|own| own == zone)
+            && self.capacity_type.is_none_or(|own| own == capacity_type)
+    }
 }

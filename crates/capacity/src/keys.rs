@@ -21,6 +21,10 @@ pub const OS: &str = "kubernetes.io/os";
 pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 /// `on-demand` or `spot`.
 pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+/// `true` once a node has joined the cluster.
+pub const REGISTERED: &str = "karpenter.sh/registered";
+/// `true` once a node is Ready, has its devices and has lost its startup taints.
+pub const INITIALIZED: &str = "karpenter.sh/initialized";
 /// The instance family, such as `m6a`.
 pub const INSTANCE_FAMILY: &str = "karpenter.k8s.aws/instance-family";
 

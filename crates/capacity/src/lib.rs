@@ -2,15 +2,18 @@
 //!
 //! [`plan`] takes an [`Input`] (waiting pods, nodes, pools, subnets, the instance catalogue) and
 //! returns a [`Plan`]. It is pure: no I/O, no clock, no Kubernetes types, and the same input gives
-//! the same plan.
+//! the same plan. [`check`] verifies a plan with code of its own, and [`checked_plan`] does both:
+//! use that wherever a plan may lead to a launch.
 
 mod bits;
 mod catalogue;
 mod check;
+mod checked;
 mod cni;
 mod index;
 mod input;
 pub mod keys;
+mod later_labels;
 mod ledger;
 mod model;
 mod output;
@@ -18,19 +21,26 @@ mod pack;
 mod planner;
 mod pod;
 mod pool;
+mod preemption;
 mod resources;
 mod rng;
 mod selector;
 mod tallies;
 mod vector;
+mod volumes;
+mod wording;
 
-pub use catalogue::{CapacityType, Catalogue, Gpus, InstanceType, PriceFileError, PriceList, Usd};
+pub use catalogue::{
+    Accelerators, CapacityType, Catalogue, Gpus, InstanceType, PriceFileError, PriceList, Usd,
+};
 pub use check::{Violation, check};
+pub use checked::checked_plan;
 pub use cni::{AddressUse, Addresses, Cni, CniError, VpcCni};
-pub use input::{Blocked, Input, Node, Options, Zone};
+pub use input::{Blocked, Input, Node, Options, Scoring, Zone};
 pub use ledger::{AddressReservation, Subnet, free_prefixes, usable};
 pub use output::{
-    Alternative, Cause, NewNode, Placement, Plan, PlanError, Share, SubnetUse, Unplaced,
+    Alternative, Cause, NarrowedSpread, NewNode, Placement, Plan, PlanError, Share, SubnetUse,
+    Unplaced,
 };
 pub use planner::plan;
 pub use pod::{
@@ -38,11 +48,13 @@ pub use pod::{
     Weighted,
 };
 pub use pool::{Kubelet, NodeSize, Pool, Threshold};
+pub use preemption::preempt_for_daemon_sets;
 pub use resources::{
-    CPU, EPHEMERAL_STORAGE, MEMORY, NODES, PODS, QuantityError, Resources, format_quantity,
-    parse_quantity,
+    CPU, EFA, EPHEMERAL_STORAGE, MEMORY, NODES, POD_ENI, PODS, QuantityError, Resources,
+    format_quantity, parse_quantity,
 };
 pub use selector::{Labels, Operator, Requirement, RequirementError, Selector};
+pub use volumes::EBS_DRIVER;
 
 /// The most waiting pods that one plan takes.
 pub const MAX_PODS: u64 = 1_000_000;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::{CapacityType, Labels, Resources, Usd};
+use crate::{CapacityType, Labels, Resources, Usd, Violation, Zone};
 
 /// Where every waiting pod goes, and what that takes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -35,8 +35,27 @@ pub struct Plan {
     /// nodes. Zero where that is a tolerable few, or where the allowance is off.
     #[serde(skip)]
     pub may_stay_pending: u32,
+    /// The zones that nodes could be launched in. Without subnets or zones in the input, they are assumed.
+    #[serde(skip)]
+    pub zones: Vec<Zone>,
+    /// The spreads that cannot use every domain that their pools offer. Each also has a warning.
+    #[serde(skip)]
+    pub narrowed_spreads: Vec<NarrowedSpread>,
     /// What the user should know, in whole sentences without a final stop.
     pub warnings: Vec<String>,
+}
+
+/// A topology spread that is left with fewer domains than its pools offer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NarrowedSpread {
+    /// An index into [`Input::pods`](crate::Input::pods).
+    pub group: usize,
+    /// The label whose values are the domains.
+    pub topology_key: String,
+    /// A domain that gets no node for these pods, such as `us-east-1c`.
+    pub domain: String,
+    /// Why it gets none.
+    pub cause: Cause,
 }
 
 /// Some pods of one group.
@@ -190,6 +209,10 @@ pub enum Cause {
     Limit,
     /// A subnet is out of addresses.
     Addresses,
+    /// The independent check rejected the place that the planner had found.
+    CheckFailed,
+    /// A volume cannot be bound, or cannot be shared. The planner is not asked about such pods.
+    Volume,
 }
 
 /// Why no plan was made.
@@ -204,9 +227,14 @@ pub enum PlanError {
         largest: String,
     },
     /// The pods ask for more distinct extended resources than the planner tracks.
-    #[error("{resource} is one more than the {max} kinds of extended resource that one plan takes", max = crate::vector::MAX_EXTENDED)]
+    #[error("{resource} is one more than the {max} kinds of extended resource or volume that one plan takes", max = crate::vector::MAX_EXTENDED)]
     TooManyResources {
         /// The first that was too many.
         resource: String,
     },
+    /// The independent check rejected the plan, and leaving pods out did not help.
+    #[error(
+        "davit's own check rejected the plan, so nothing is launched ({0}); please report this as a bug"
+    )]
+    Unsound(Violation),
 }

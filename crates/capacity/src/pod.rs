@@ -1,10 +1,11 @@
 //! What a pod asks of a node.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use crate::{Labels, Resources, Selector};
+use crate::{Labels, POD_ENI, Resources, Selector};
 
 /// A number of equal pods.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -48,6 +49,8 @@ pub struct Pod {
     pub requests: Resources,
     /// When not all pods fit, those of higher priority go first.
     pub priority: i32,
+    /// `preemptionPolicy: Never`: it waits for room rather than evict pods of a lower priority.
+    pub never_preempts: bool,
     /// `spec.nodeSelector`.
     pub node_selector: Labels,
     /// Required node affinity: one of the terms must match. Empty means no constraint.
@@ -57,6 +60,8 @@ pub struct Pod {
     /// For each volume, the terms of which one must match: a PersistentVolume's node affinity, or
     /// a StorageClass's allowed topologies.
     pub volume_affinity: Vec<Vec<NodeTerm>>,
+    /// How many persistent volumes it attaches, by CSI driver.
+    pub volumes: BTreeMap<String, u32>,
     /// The taints that it tolerates.
     pub tolerations: Vec<Toleration>,
     /// Topology spread constraints.
@@ -76,6 +81,14 @@ pub struct Pod {
     pub host_network: bool,
     /// The node's ports that it binds. With `host_network`, that is every container port.
     pub host_ports: Vec<HostPort>,
+}
+
+impl Pod {
+    /// Whether it takes one of the addresses on its node's network interfaces. A pod on the host
+    /// network needs none, and one with security groups has an interface of its own.
+    pub(crate) fn uses_node_address(&self) -> bool {
+        !self.host_network && self.requests.get(POD_ENI) == 0
+    }
 }
 
 /// Requirements on a node's labels, and through [`NODE_NAME`](crate::keys::NODE_NAME) on its name.
@@ -101,6 +114,17 @@ pub struct PodTerm {
     pub namespace_selector: Option<Selector>,
     /// Nodes with the same value of this label are together.
     pub topology_key: String,
+}
+
+impl PodTerm {
+    /// The namespaces that it names, or the one of the pod that has it.
+    pub(crate) fn namespaces_for<'a>(&'a self, owner: &'a Pod) -> &'a [String] {
+        if self.namespaces.is_empty() && self.namespace_selector.is_none() {
+            std::slice::from_ref(&owner.namespace)
+        } else {
+            &self.namespaces
+        }
+    }
 }
 
 /// A topology spread constraint.
@@ -156,6 +180,14 @@ impl HostPort {
             protocol: "TCP".to_owned(),
             ip: None,
         }
+    }
+
+    /// Whether two pods on one node cannot bind both ports.
+    pub(crate) fn conflicts_with(&self, other: &Self) -> bool {
+        let everywhere = |port: &Self| port.ip.is_none_or(|ip| ip.is_unspecified());
+        self.port == other.port
+            && self.protocol == other.protocol
+            && (everywhere(self) || everywhere(other) || self.ip == other.ip)
     }
 }
 

@@ -42,6 +42,8 @@ pub struct Pool {
     pub fixed_max_pods: bool,
     /// Bytes of the volume that holds pods' data; `None` for 20 GiB.
     pub disk: Option<i64>,
+    /// How many EBS volumes its nodes are launched with besides the root volume.
+    pub extra_volumes: u32,
     /// `instanceStorePolicy: RAID0`: local NVMe disks, where a type has them, hold pods' data.
     pub instance_store: bool,
     /// Whether nodes run Bottlerocket, which sizes its reservations differently.
@@ -183,7 +185,7 @@ impl Pool {
             left(EPHEMERAL_STORAGE, disk, GIB, eviction_disk),
             pods.into(),
         );
-        let devices = instance.devices();
+        let devices = instance.devices(cni);
         capacity.add(&devices, 1);
         allocatable.add(&devices, 1);
         for (name, amount) in self

@@ -15,6 +15,10 @@ pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 pub const PODS: &str = "pods";
 /// The number of nodes, in a pool's limits and use.
 pub const NODES: &str = "nodes";
+/// A network interface of the pod's own, which security groups for pods need.
+pub const POD_ENI: &str = "vpc.amazonaws.com/pod-eni";
+/// Elastic Fabric Adapters. A node has them only if it was launched for a pod that requests them.
+pub const EFA: &str = "vpc.amazonaws.com/efa";
 
 pub(crate) const MIB: i64 = 1 << 20;
 pub(crate) const GIB: i64 = 1 << 30;
@@ -77,6 +81,11 @@ impl Resources {
     pub fn with(mut self, name: &str, amount: i64) -> Self {
         self.set(name, amount);
         self
+    }
+
+    /// Removes one amount.
+    pub fn remove(&mut self, name: &str) {
+        self.0.retain(|entry| entry.0 != name);
     }
 
     /// Adds `other`, `times` over. A negative `times` subtracts. Sums saturate.

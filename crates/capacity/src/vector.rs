@@ -2,7 +2,8 @@
 
 use std::ops::{Index, IndexMut};
 
-use crate::{CPU, EPHEMERAL_STORAGE, Input, MEMORY, PODS, PlanError, Pod, Resources};
+use crate::volumes::VolumeLimits;
+use crate::{CPU, EPHEMERAL_STORAGE, Input, MEMORY, POD_ENI, PODS, PlanError, Pod, Resources};
 
 pub(crate) const MILLICORES: usize = 0;
 pub(crate) const MEMORY_BYTES: usize = 1;
@@ -75,10 +76,20 @@ impl IndexMut<usize> for Vector {
 }
 
 /// The resources that the pods of one plan ask for, in the order of a [`Vector`].
-pub(crate) struct Dimensions<'a>(pub(crate) Vec<&'a str>);
+pub(crate) struct Dimensions<'a> {
+    /// The name of each resource. Those of CSI drivers with an attachment limit come last.
+    pub(crate) names: Vec<&'a str>,
+    /// The dimension of the first CSI driver.
+    first_driver: usize,
+    /// The dimension of [`POD_ENI`], if any pod requests it.
+    pub(crate) pod_eni: Option<usize>,
+}
 
 impl<'a> Dimensions<'a> {
-    pub(crate) fn of(input: &'a Input) -> Result<Self, PlanError> {
+    pub(crate) fn of(
+        input: &'a Input,
+        volume_limits: &VolumeLimits<'_>,
+    ) -> Result<Self, PlanError> {
         let waiting = input
             .pods
             .iter()
@@ -86,23 +97,68 @@ impl<'a> Dimensions<'a> {
             .map(|group| &group.pod);
         let pods = waiting.chain(input.daemon_sets.iter().map(|daemons| &daemons.pod));
         let mut names = STANDARD.to_vec();
-        for (name, amount) in pods.flat_map(|pod| pod.requests.iter()) {
-            if amount > 0 && !names.contains(&name) {
-                if names.len() == WIDTH {
-                    return Err(PlanError::TooManyResources {
-                        resource: name.to_owned(),
-                    });
-                }
+        let add = |names: &mut Vec<&'a str>, name: &'a str| match names.contains(&name) {
+            true => Ok(()),
+            false if names.len() == WIDTH => Err(PlanError::TooManyResources {
+                resource: name.to_owned(),
+            }),
+            false => {
                 names.push(name);
+                Ok(())
             }
+        };
+        for (name, _) in pods
+            .clone()
+            .flat_map(|pod| pod.requests.iter())
+            .filter(|(_, amount)| *amount > 0)
+        {
+            add(&mut names, name)?;
         }
-        Ok(Self(names))
+        let first_driver = names.len();
+        for driver in pods
+            .flat_map(|pod| pod.volumes.keys())
+            .filter(|driver| volume_limits.applies_to(driver))
+        {
+            add(&mut names, driver)?;
+        }
+        let pod_eni = names.iter().position(|name| *name == POD_ENI);
+        Ok(Self {
+            names,
+            first_driver,
+            pod_eni,
+        })
     }
 
-    pub(crate) fn vector(&self, resources: &Resources) -> Vector {
+    /// The dimensions that count attached volumes, each with its CSI driver.
+    pub(crate) fn drivers(&self) -> impl Iterator<Item = (usize, &'a str)> {
+        self.names
+            .iter()
+            .copied()
+            .enumerate()
+            .skip(self.first_driver)
+    }
+
+    pub(crate) fn is_driver(&self, dimension: usize) -> bool {
+        dimension >= self.first_driver
+    }
+
+    /// The room of a node with these allocatable resources and each driver's attachment `limit`.
+    pub(crate) fn room(
+        &self,
+        allocatable: &Resources,
+        limit: impl Fn(&str) -> Option<u32>,
+    ) -> Vector {
+        let mut room = self.vector(allocatable);
+        for (at, driver) in self.drivers() {
+            room[at] = limit(driver).unwrap_or(u32::MAX).into();
+        }
+        room
+    }
+
+    fn vector(&self, resources: &Resources) -> Vector {
         let mut vector = Vector::default();
         for (name, amount) in resources.iter() {
-            if let Some(dimension) = self.0.iter().position(|known| *known == name) {
+            if let Some(dimension) = self.names.iter().position(|known| *known == name) {
                 vector[dimension] = amount.max(0) as f64;
             }
         }
@@ -112,7 +168,10 @@ impl<'a> Dimensions<'a> {
     pub(crate) fn need(&self, pod: &Pod) -> Vector {
         let mut need = self.vector(&pod.requests);
         need[POD_SLOTS] = 1.0;
-        need[POD_ADDRESSES] = if pod.host_network { 0.0 } else { 1.0 };
+        need[POD_ADDRESSES] = pod.uses_node_address().into();
+        for (at, driver) in self.drivers() {
+            need[at] = pod.volumes.get(driver).copied().unwrap_or(0).into();
+        }
         need
     }
 }

@@ -117,7 +117,10 @@ impl PlanningInput {
                 cni: network.cni.clone(),
                 namespaces: state.namespaces.clone(),
                 // These pods are here already, so there is no placement to make allowance for.
-                options: capacity::Options { allowance: false },
+                options: capacity::Options {
+                    allowance: false,
+                    ..capacity::Options::default()
+                },
             },
             members: Vec::new(),
             pools: Vec::new(),

@@ -161,6 +161,7 @@ pub fn class_pool(class: &EC2NodeClass) -> Result<Pool, Error> {
             .map_err(|error| named(error.under("kubelet")))?
             .unwrap_or_default(),
         disk: disk(spec, family).map_err(named)?,
+        extra_volumes: extra_volumes(spec, family),
         instance_store: spec.instance_store_policy.is_some(),
         bottlerocket: family == AmiFamily::Bottlerocket,
         fixed_max_pods: family == AmiFamily::Custom,
@@ -203,6 +204,24 @@ pub fn ebs_size_gib(ebs: &Ebs) -> Option<u32> {
     u32::try_from(bytes.unsigned_abs().div_ceil(GIB.unsigned_abs()))
         .ok()
         .filter(|size| *size > 0)
+}
+
+/// The EBS volumes that a node is launched with besides its root volume.
+fn extra_volumes(spec: &EC2NodeClassSpec, family: AmiFamily) -> u32 {
+    let mapped = spec
+        .block_device_mappings
+        .iter()
+        .filter(|mapping| mapping.ebs.is_some());
+    let mut devices: BTreeSet<_> = mapped
+        .filter_map(|mapping| mapping.device_name.as_deref())
+        .collect();
+    // The images bring these themselves, whether the class lists them or not.
+    match family {
+        AmiFamily::Bottlerocket => devices.extend(["/dev/xvda", "/dev/xvdb"]),
+        AmiFamily::AL2 | AmiFamily::AL2023 => devices.extend(["/dev/xvda"]),
+        _ => {}
+    }
+    devices.len().saturating_sub(1) as u32
 }
 
 fn disk(spec: &EC2NodeClassSpec, family: AmiFamily) -> Result<Option<i64>, FieldError> {

@@ -1,12 +1,15 @@
-use davit_capacity::Cni;
+use davit_capacity::{Cni, Labels};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 
-use crate::Error;
 use crate::error::FieldError;
 use crate::inventory::SubnetRecord;
+use crate::{Error, NodePool};
 
 /// DaemonSets of plug-ins that, without `aws-node`, give pods addresses from outside the VPC.
 const OVERLAYS: [&str; 4] = ["calico-node", "cilium", "kube-flannel-ds", "weave-net"];
+
+/// Every node gets labels in these domains, whatever its pool states.
+const WELL_KNOWN_DOMAINS: [&str; 3] = ["k8s.aws", "karpenter.sh", "kubernetes.io"];
 
 /// An `ENIConfig` of `crd.k8s.amazonaws.com/v1alpha1`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,6 +24,8 @@ pub struct PodNetwork {
 #[derive(Clone, Debug, Default)]
 pub struct Networking {
     aws_node: Option<Cni>,
+    /// The `nodeSelector` of `aws-node`.
+    selector: Labels,
     overlay: bool,
 }
 
@@ -56,7 +61,43 @@ impl Networking {
         }
         let values = variables().filter_map(|v| Some((v.name.as_str(), v.value.as_deref()?)));
         self.aws_node = Some(Cni::from_env(values).map_err(|cause| error(cause.to_string()))?);
+        let selector = template
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.node_selector.clone());
+        self.selector = selector.unwrap_or_default();
         Ok(())
+    }
+
+    /// Forgets an `aws-node` that runs nowhere, because it selects a label that no node has and no
+    /// pool gives. Cilium's guide for EKS switches it off in that way.
+    pub fn ignore_parked_aws_node<'a>(
+        &mut self,
+        node_labels: impl Iterator<Item = &'a Labels> + Clone,
+        pools: impl Iterator<Item = &'a NodePool> + Clone,
+    ) {
+        let is_given = |(key, value): (&String, &String)| {
+            let by_pool = |pool: &NodePool| {
+                let template = &pool.spec.template;
+                template.metadata.labels.get(key) == Some(value)
+                    || template
+                        .spec
+                        .requirements
+                        .iter()
+                        .any(|rule| rule.key == *key)
+            };
+            let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+            WELL_KNOWN_DOMAINS
+                .iter()
+                .any(|known| domain.ends_with(known))
+                || pools.clone().any(by_pool)
+                || node_labels
+                    .clone()
+                    .any(|labels| labels.get(key) == Some(value))
+        };
+        if !self.selector.iter().all(is_given) {
+            self.aws_node = None;
+        }
     }
 
     /// Whether [`cni`](Self::cni) needs the cluster's ENIConfigs.

@@ -1,5 +1,6 @@
 //! Kubernetes objects as the planner's types. Errors name the object and the field.
 
+mod binding;
 mod class;
 mod cni;
 mod node;
@@ -10,6 +11,7 @@ mod requests;
 mod selector;
 mod storage;
 
+pub use binding::{Access, Binding, VolumeProblem};
 pub use class::{class_pool, ebs_size_gib};
 pub use cni::{Networking, PodNetwork};
 pub use node::{NodeFacts, planner_nodes};
@@ -17,4 +19,5 @@ pub use pod::{daemon_set, group, is_finished, live_pod, pod_shape, workload};
 pub use pod_budget::PodBudget;
 pub use pool::{pool, pool_usage, requirements};
 pub use requests::{ContainerDefaults, amounts, resources};
+pub use selector::selector;
 pub use storage::{Storage, VolumeSource};

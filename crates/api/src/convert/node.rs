@@ -21,6 +21,9 @@ const EPHEMERAL_TAINTS: [&str; 5] = [
     taint::UNREGISTERED,
 ];
 
+/// The node readiness controller removes the taints with this prefix as their conditions are met.
+const READINESS_TAINTS: &str = "readiness.k8s.io/";
+
 /// The fields of a Node that planning and the controller read.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeFacts {
@@ -102,6 +105,7 @@ impl NodeFacts {
 fn is_startup_taint(taint: &Taint, claim: &NodeClaim) -> bool {
     let same = |startup: Taint| startup.key == taint.key && startup.effect == taint.effect;
     EPHEMERAL_TAINTS.contains(&taint.key.as_str())
+        || taint.key.starts_with(READINESS_TAINTS)
         || claim.spec.startup_taints.iter().map(Taint::from).any(same)
 }
 

@@ -33,7 +33,9 @@ pub fn pod_shape(
     storage: &Storage,
 ) -> Result<Pod, Error> {
     let mut pod = shape(namespace, labels, spec).map_err(|error| error.under(path).of(object))?;
-    pod.volume_affinity = storage.affinity(namespace, &VolumeSource::of(spec));
+    let volumes = VolumeSource::of(spec);
+    pod.volume_affinity = storage.affinity(namespace, &volumes);
+    pod.volumes = storage.attachments(namespace, &volumes);
     if let Some(node) = spec.node_name.as_deref().filter(|name| !name.is_empty()) {
         if pod.node_affinity.is_empty() {
             pod.node_affinity.push(Selector::default());
@@ -41,6 +43,16 @@ pub fn pod_shape(
         for term in &mut pod.node_affinity {
             term.0.push(Requirement::one_of(keys::NODE_NAME, [node]));
         }
+        // Such a pod bypasses kube-scheduler. The kubelet minds only `NoExecute` taints, and no
+        // other pod's place.
+        let ignored = [Effect::NoSchedule, Effect::PreferNoSchedule];
+        pod.tolerations.extend(ignored.map(|effect| Toleration {
+            effect: Some(effect),
+            ..Toleration::default()
+        }));
+        pod.spread.clear();
+        pod.affinity.clear();
+        pod.anti_affinity.clear();
     }
     Ok(pod)
 }
@@ -55,7 +67,9 @@ pub fn live_pod(pod: &core::Pod, storage: &Storage) -> Result<PodGroup, Error> {
         .ok_or_else(|| FieldError::new("spec", "is missing").of_resource(pod))?;
     let mut shape = shape(namespace, pod.labels(), spec)
         .map_err(|error| error.under("spec").of_resource(pod))?;
-    shape.volume_affinity = storage.affinity(namespace, &VolumeSource::of(spec));
+    let volumes = VolumeSource::of(spec);
+    shape.volume_affinity = storage.affinity(namespace, &volumes);
+    shape.volumes = storage.attachments(namespace, &volumes);
     let owner = controller(&pod.metadata).map(|(kind, _)| kind);
     shape.spread_by_default = matches!(
         owner,
@@ -177,6 +191,7 @@ fn shape(namespace: &str, labels: &Labels, spec: &core::PodSpec) -> Result<Pod, 
         labels: labels.clone(),
         requests: pod_requests(spec)?,
         priority: spec.priority.unwrap_or(0),
+        never_preempts: spec.preemption_policy.as_deref() == Some("Never"),
         node_selector: spec.node_selector.clone().unwrap_or_default(),
         tolerations: tolerations.into_iter().flatten().collect(),
         spread: each("topologySpreadConstraints", constraints, |c| {

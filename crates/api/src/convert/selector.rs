@@ -2,6 +2,7 @@ use davit_capacity::{Labels, NodeTerm, Requirement, Selector, keys};
 use k8s_openapi::api::core::v1::{NodeSelector, NodeSelectorRequirement, NodeSelectorTerm};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
+use crate::Error;
 use crate::error::{FieldError, each};
 
 fn requirement(
@@ -11,6 +12,11 @@ fn requirement(
 ) -> Result<Requirement, FieldError> {
     Requirement::new(key, operator, values.into_iter().flatten())
         .map_err(|error| FieldError::new("", error))
+}
+
+/// Reads the label selector at `field` of `object`.
+pub fn selector(object: &str, field: &str, stated: &LabelSelector) -> Result<Selector, Error> {
+    label_selector(Some(stated)).map_err(|error| error.under(field).of(object))
 }
 
 /// An absent selector matches nothing, and an empty one everything.

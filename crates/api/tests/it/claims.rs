@@ -119,6 +119,7 @@ fn a_plans_claims_hold_its_pods_at_every_stage_of_their_start() {
     let taints = [
         "agent",
         "karpenter.sh/unregistered",
+        "readiness.k8s.io/network",
         "node.kubernetes.io/not-ready",
     ]
     .map(|key| json!({"key": key, "effect": "NoSchedule"}));

@@ -185,6 +185,65 @@ fn an_error_names_the_object_and_the_field() {
 }
 
 #[test]
+fn a_pods_volumes_are_counted_by_driver_and_a_csi_node_gives_the_limits() {
+    let mut storage = Storage::default();
+    for (name, provisioner) in [("gp2", "kubernetes.io/aws-ebs"), ("gp3", "ebs.csi.aws.com")] {
+        storage.add_class(
+            &decode(json!({"metadata": {"name": name}, "provisioner": provisioner})).unwrap(),
+        );
+    }
+    for (name, spec) in [
+        (
+            "shared",
+            json!({"csi": {"driver": "efs.csi.aws.com", "volumeHandle": "fs-1"}}),
+        ),
+        ("local", json!({"local": {"path": "/disk"}})),
+    ] {
+        storage
+            .add_volume(&decode(json!({"metadata": {"name": name}, "spec": spec})).unwrap())
+            .unwrap();
+        storage.add_claim(
+            "shop",
+            name,
+            &decode(json!({"spec": {"storageClassName": "gp3", "volumeName": name}})).unwrap(),
+        );
+    }
+    storage.add_claim(
+        "shop",
+        "data",
+        &decode(json!({"spec": {"storageClassName": "gp2"}})).unwrap(),
+    );
+    let claimed = |name| json!({"persistentVolumeClaim": {"claimName": name}});
+    let ephemeral =
+        json!({"ephemeral": {"volumeClaimTemplate": {"spec": {"storageClassName": "gp3"}}}});
+    let volumes = json!([
+        claimed("data"),
+        claimed("data"),
+        claimed("shared"),
+        claimed("local"),
+        claimed("unknown"),
+        ephemeral,
+        ephemeral
+    ]);
+    let pod = shape_with(json!({"volumes": volumes}), &storage).unwrap();
+    assert_eq!(
+        json!(pod.volumes),
+        json!({"ebs.csi.aws.com": 3, "efs.csi.aws.com": 1})
+    );
+
+    let drivers = json!([{"name": "ebs.csi.aws.com", "nodeID": "i-1", "allocatable": {"count": 25}}, {"name": "efs.csi.aws.com", "nodeID": "i-1"}]);
+    storage.add_csi_node(
+        &decode(json!({"metadata": {"name": "node"}, "spec": {"drivers": drivers}})).unwrap(),
+    );
+    assert_eq!(
+        json!(storage.volume_limits("node")),
+        json!({"ebs.csi.aws.com": 25})
+    );
+    storage.remove_csi_node("node");
+    assert!(storage.volume_limits("node").is_empty());
+}
+
+#[test]
 fn a_volume_ties_its_pod_to_where_it_is_or_may_be_made() {
     let mut storage = Storage::default();
     let class = |name: &str, zone: &str, is_default: &str| {

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::instance::{Gpus, InstanceType};
+use super::instance::{Accelerators, Gpus, InstanceType};
 use super::price::Usd;
 
 const HARDWARE: &str = include_str!("../../data/ec2-hardware.csv");
+const FEATURES: &str = include_str!("../../data/ec2-features.csv");
 const RATES: &str = include_str!("../../data/ec2-family-rates.csv");
 pub(super) const SOURCE: &str =
     "an estimate from the Linux on-demand list prices of us-east-1 on 2026-07-20";
@@ -26,7 +27,11 @@ pub(super) fn types() -> Vec<InstanceType> {
         instance.on_demand = instance.on_demand.filter(|price| price.0 > 0);
         instance
     };
-    rows(HARDWARE).filter_map(hardware).map(priced).collect()
+    // The two tables list the same types in the same order.
+    let both = rows(HARDWARE).zip(rows(FEATURES));
+    both.filter_map(|(basics, features)| with_features(hardware(basics)?, features))
+        .map(priced)
+        .collect()
 }
 
 fn rows<const N: usize>(table: &str) -> impl Iterator<Item = [&str; N]> {
@@ -47,6 +52,34 @@ fn family_rates([family, vcpu, gib, accelerator]: [&str; 4]) -> Option<(&str, [f
     ))
 }
 
+fn label(text: &str) -> String {
+    text.to_lowercase().replace(' ', "-")
+}
+
+fn with_features(instance: InstanceType, row: [&str; 13]) -> Option<InstanceType> {
+    let [name, network, ebs, clock, encryption, rest @ ..] = row;
+    let [efa, branches, attachments, shared, rest @ ..] = rest;
+    let [neuron_cores, count, manufacturer, accelerator] = rest;
+    let accelerators = Accelerators {
+        count: count.parse().ok()?,
+        manufacturer: label(manufacturer),
+        name: label(accelerator),
+    };
+    (name == instance.name).then_some(InstanceType {
+        network_mbps: network.parse().ok()?,
+        ebs_mbps: ebs.parse().ok()?,
+        clock_mhz: clock.parse().ok()?,
+        encryption_in_transit: encryption == "true",
+        efa_interfaces: efa.parse().ok()?,
+        branch_interfaces: branches.parse().ok()?,
+        ebs_attachments: attachments.parse().ok()?,
+        ebs_attachments_shared: shared == "true",
+        neuron_cores: neuron_cores.parse().ok()?,
+        accelerators: Some(accelerators).filter(|all| all.count > 0),
+        ..instance
+    })
+}
+
 fn hardware(row: [&str; 18]) -> Option<InstanceType> {
     let [
         name,
@@ -60,7 +93,7 @@ fn hardware(row: [&str; 18]) -> Option<InstanceType> {
     ] = row;
     let [gpu_count, gpu_maker, gpu_name, gpu_memory, rest @ ..] = rest;
     let [nvme, enis, per_eni, cpu_maker, spot, neuron, eks_max_pods] = rest;
-    let label = |text: &str| text.to_lowercase().replace(' ', "-");
+
     let gpus = (!gpu_maker.is_empty()).then(|| Gpus {
         count: gpu_count.parse().unwrap_or(0),
         manufacturer: label(gpu_maker),

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::resources::MIB;
-use crate::{CapacityType, Labels, Resources, Usd, keys};
+use crate::{CapacityType, Cni, EFA, Labels, POD_ENI, Resources, Usd, keys};
 
 const LABEL_PREFIX: &str = "karpenter.k8s.aws/instance-";
-const LABEL_SUFFIXES: [&str; 16] = [
+const LABEL_SUFFIXES: [&str; 22] = [
     "accelerator-count",
     "accelerator-manufacturer",
     "accelerator-name",
@@ -15,6 +15,9 @@ const LABEL_SUFFIXES: [&str; 16] = [
     "category",
     "cpu",
     "cpu-manufacturer",
+    "cpu-sustained-clock-speed-mhz",
+    "ebs-bandwidth",
+    "encryption-in-transit-supported",
     "family",
     "generation",
     "gpu-count",
@@ -24,6 +27,9 @@ const LABEL_SUFFIXES: [&str; 16] = [
     "hypervisor",
     "local-nvme",
     "memory",
+    "network-bandwidth",
+    "size",
+    "tenancy",
 ];
 
 /// An EC2 instance type.
@@ -49,12 +55,34 @@ pub struct InstanceType {
     pub gpus: Option<Gpus>,
     /// Inferentia or Trainium devices.
     pub neuron_devices: u32,
+    /// The NeuronCores of all those devices together.
+    pub neuron_cores: u32,
+    /// Its accelerators other than GPUs, Neuron devices among them.
+    pub accelerators: Option<Accelerators>,
     /// Local NVMe disks, in GB.
     pub local_nvme_gb: u32,
     /// Network interfaces on the default network card.
     pub max_enis: u32,
     /// IPv4 addresses on each interface, its own included.
     pub ipv4_per_eni: u32,
+    /// How many pods can have security groups of their own; zero if it has no trunk interface.
+    pub branch_interfaces: u32,
+    /// How many Elastic Fabric Adapters it can be launched with.
+    pub efa_interfaces: u32,
+    /// How many EBS volumes it can attach, the root volume included; zero if unknown.
+    pub ebs_attachments: u32,
+    /// Whether each network interface after the first takes one of `ebs_attachments`.
+    pub ebs_attachments_shared: bool,
+    /// Its baseline network bandwidth in Mbit/s; zero if unknown.
+    pub network_mbps: u32,
+    /// Its highest EBS bandwidth in Mbit/s; zero unless it is EBS-optimized by default.
+    pub ebs_mbps: u32,
+    /// Its sustained clock speed in MHz; zero if unknown.
+    pub clock_mhz: u32,
+    /// Whether it encrypts traffic to other instances by itself.
+    pub encryption_in_transit: bool,
+    /// Whether it is sold only as spot or in capacity blocks.
+    pub on_demand_unsupported: bool,
     /// Whether it can be bought as spot.
     pub spot_supported: bool,
     /// The names of the zones that offer it; `None` for all.
@@ -63,7 +91,7 @@ pub struct InstanceType {
     pub on_demand: Option<Usd>,
     /// Hourly spot prices by zone name, where known.
     pub spot: BTreeMap<String, Usd>,
-    /// Further node labels that live data gives, such as the network bandwidth.
+    /// Further labels of its nodes. They replace those that follow from the other fields.
     pub extra_labels: Labels,
 }
 
@@ -80,6 +108,17 @@ pub struct Gpus {
     pub memory_mib: u32,
 }
 
+/// The accelerators of an instance type that are no GPUs.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Accelerators {
+    /// How many.
+    pub count: u32,
+    /// In lower case, such as `aws`.
+    pub manufacturer: String,
+    /// In lower case with dashes, such as `inferentia2`.
+    pub name: String,
+}
+
 impl InstanceType {
     /// The name up to the dot, such as `m6a`.
     pub fn family(&self) -> &str {
@@ -91,7 +130,10 @@ impl InstanceType {
     /// Whether it can be launched there in that way.
     pub fn is_offered(&self, zone: &str, capacity_type: CapacityType) -> bool {
         self.zones.as_ref().is_none_or(|zones| zones.contains(zone))
-            && (capacity_type == CapacityType::OnDemand || self.spot_supported)
+            && match capacity_type {
+                CapacityType::OnDemand => !self.on_demand_unsupported,
+                CapacityType::Spot => self.spot_supported,
+            }
     }
 
     /// The hourly price. Where the spot price is unknown, the on-demand price is its ceiling.
@@ -104,10 +146,7 @@ impl InstanceType {
 
     /// The node labels that follow from the type alone.
     pub fn labels(&self) -> Labels {
-        let own = LABEL_SUFFIXES
-            .iter()
-            .chain(&["size"])
-            .map(|s| format!("{LABEL_PREFIX}{s}"));
+        let own = LABEL_SUFFIXES.iter().map(|s| format!("{LABEL_PREFIX}{s}"));
         own.chain([keys::INSTANCE_TYPE, keys::ARCH, keys::OS].map(str::to_owned))
             .chain(self.extra_labels.keys().cloned())
             .filter_map(|key| self.label(&key).map(|value| (key, value.into_owned())))
@@ -137,7 +176,7 @@ impl InstanceType {
             };
         };
         let family = self.family();
-        let neuron = |value| text(value).filter(|_| self.neuron_devices > 0);
+        let flag = |value: bool| text(if value { "true" } else { "false" });
         match suffix {
             "family" => text(family),
             "size" => text(self.name.split_once('.')?.1),
@@ -152,30 +191,30 @@ impl InstanceType {
             "cpu-manufacturer" => text(&self.cpu_manufacturer),
             "hypervisor" => Some(Cow::Borrowed(&self.hypervisor)),
             "local-nvme" => number(self.local_nvme_gb),
-            "capability-flex" => text(if family.ends_with("-flex") {
-                "true"
-            } else {
-                "false"
-            }),
-            "gpu-count" => number(self.gpus.as_ref()?.count),
+            "capability-flex" => flag(family.ends_with("-flex")),
+            "cpu-sustained-clock-speed-mhz" => number(self.clock_mhz),
+            "ebs-bandwidth" => number(self.ebs_mbps),
+            "network-bandwidth" => number(self.network_mbps),
+            "encryption-in-transit-supported" => flag(self.encryption_in_transit),
+            "tenancy" => text("default"),
+            // A fraction of a GPU counts as zero, and still needs an image with the driver.
+            "gpu-count" => Some(self.gpus.as_ref()?.count.to_string().into()),
             "gpu-manufacturer" => text(&self.gpus.as_ref()?.manufacturer),
             "gpu-name" => text(&self.gpus.as_ref()?.name),
             "gpu-memory" => number(self.gpus.as_ref()?.memory_mib),
-            "accelerator-count" => number(self.neuron_devices),
-            "accelerator-manufacturer" => neuron("aws"),
-            "accelerator-name" => neuron(match family {
-                "inf1" => "inferentia",
-                "inf2" => "inferentia2",
-                "trn1" | "trn1n" => "trainium",
-                "trn2" | "trn2u" => "trainium2",
-                _ => "",
-            }),
+            "accelerator-count" => number(
+                self.accelerators
+                    .as_ref()
+                    .map_or(self.neuron_devices, |all| all.count),
+            ),
+            "accelerator-manufacturer" => text(&self.accelerators.as_ref()?.manufacturer),
+            "accelerator-name" => text(&self.accelerators.as_ref()?.name),
             _ => None,
         }
     }
 
-    /// The extended resources that its device plugins advertise.
-    pub(crate) fn devices(&self) -> Resources {
+    /// The extended resources that its device plugins and the VPC resource controller advertise.
+    pub(crate) fn devices(&self, cni: &Cni) -> Resources {
         let gpus = self
             .gpus
             .iter()
@@ -185,10 +224,15 @@ impl InstanceType {
                 "habana" => Some(("habana.ai/gaudi", gpus.count)),
                 _ => None,
             });
-        gpus.chain([("aws.amazon.com/neuron", self.neuron_devices)])
-            .filter(|(_, count)| *count > 0)
-            .map(|(name, count)| (name, i64::from(count)))
-            .collect()
+        gpus.chain([
+            ("aws.amazon.com/neuron", self.neuron_devices),
+            ("aws.amazon.com/neuroncore", self.neuron_cores),
+            (EFA, self.efa_interfaces),
+            (POD_ENI, cni.branch_interfaces(self)),
+        ])
+        .filter(|(_, count)| *count > 0)
+        .map(|(name, count)| (name, i64::from(count)))
+        .collect()
     }
 
     /// Bytes that the operating system sees: an estimated 7.5% goes to the hypervisor and kernel.

@@ -7,7 +7,7 @@ mod price_file;
 
 use std::sync::{Arc, LazyLock};
 
-pub use instance::{Gpus, InstanceType};
+pub use instance::{Accelerators, Gpus, InstanceType};
 pub use price::{CapacityType, Usd};
 pub use price_file::{PriceFileError, PriceList};
 

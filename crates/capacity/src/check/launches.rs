@@ -1,42 +1,55 @@
 //! New nodes against their pools, subnets and prices.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use super::facts::Facts;
 use super::final_node::{FinalNode, PodsOnNode};
 use super::subnets::{SubnetTotals, add_growth, add_to_subnets, check_subnets};
 use super::violations::Violations;
-use crate::{Input, InstanceType, NODES, NewNode, PODS, Plan, Pool, Resources, Usd, keys};
+use crate::{EFA, InstanceType, NODES, NewNode, PODS, Plan, Pool, Resources, Usd, keys};
 
 pub(super) fn check(
-    input: &Input,
+    facts: &Facts<'_>,
     plan: &Plan,
     hosts: &[FinalNode<'_>],
     violations: &mut Violations,
 ) {
+    let input = facts.input;
     let mut totals = SubnetTotals::new();
-    let mut added: BTreeMap<&str, Resources> = BTreeMap::new();
+    let mut checked = BTreeSet::new();
+    let mut added: BTreeMap<String, Resources> = BTreeMap::new();
     for (node, host) in plan.new_nodes.iter().zip(&hosts[input.nodes.len()..]) {
-        let pool = input.pools.iter().find(|pool| pool.name == node.pool);
+        let pool = facts.pool(node);
         let Some((pool, instance)) = pool.zip(input.catalogue.get(&node.instance_type)) else {
-            violations.require(false, &host.name, || {
-                "there is no such instance type".to_owned()
-            });
             continue;
         };
         let launch = NewNodeCheck {
-            input,
+            facts,
             pool,
             node,
             host,
         };
         launch.check_type(instance, node.max_pods, node.hourly_cost, violations);
         launch.check_figures(instance, violations);
-        launch.check_alternatives(instance, plan, violations);
-        let host_network = host.pods(|entry| entry.group.is_none() && entry.pod.host_network);
-        let needed = input.cni.addresses(
+        // Many nodes are alike, and trying each as twenty other types is most of the work.
+        let alike = (
+            Arc::as_ptr(&node.alternatives),
+            Arc::as_ptr(&node.labels),
+            &node.shares,
+            node.reserved,
+            node.reserved_prefixes,
+        );
+        if checked.insert(alike) {
+            launch.check_alternatives(instance, plan, violations);
+        }
+        let host_network =
+            host.pods(|entry| entry.group.is_none() && !entry.pod.uses_node_address());
+        let needed = input.cni.planned_addresses(
             instance,
-            host.pods(|entry| !entry.pod.host_network),
+            host.pods(|entry| entry.pod.uses_node_address()),
             node.max_pods,
+            &host.requested,
         );
         let reserved = input.cni.reservation(instance, node.max_pods, host_network);
         let figures = (needed.total(), reserved.total(), reserved.prefixes());
@@ -53,7 +66,7 @@ pub(super) fn check(
             &node.zone,
             [needed, reserved],
         );
-        added.entry(&pool.name).or_default().add(
+        added.entry(pool.workload()).or_default().add(
             &pool.node_size(instance, &input.cni).capacity.with(NODES, 1),
             1,
         );
@@ -63,7 +76,7 @@ pub(super) fn check(
     }
     check_subnets(input, plan, &totals, violations);
     for pool in &input.pools {
-        let added = added.remove(pool.name.as_str()).unwrap_or_default();
+        let added = added.remove(&pool.workload()).unwrap_or_default();
         for (name, limit) in pool.limits.iter().filter(|(name, _)| added.get(name) > 0) {
             violations.require(
                 added.get(name) + pool.in_use.get(name) <= limit,
@@ -112,7 +125,7 @@ fn check_costs(plan: &Plan, violations: &mut Violations) {
 
 /// The checks of one new node.
 struct NewNodeCheck<'a> {
-    input: &'a Input,
+    facts: &'a Facts<'a>,
     pool: &'a Pool,
     node: &'a NewNode,
     host: &'a FinalNode<'a>,
@@ -128,26 +141,35 @@ impl NewNodeCheck<'_> {
         violations: &mut Violations,
     ) {
         let Self {
-            input,
+            facts,
             pool,
             node,
             host,
         } = self;
+        let input = facts.input;
         let mut require = |holds: bool, problem: &str| {
             violations.require(holds, &host.name, || {
                 format!("as a {}, {problem}", instance.name)
             })
         };
-        let mut labels = (*node.labels).clone();
-        labels.retain(|key, _| !InstanceType::decides(key));
-        labels.extend(instance.labels().into_iter().chain(pool.labels.clone()));
-        let allocatable = pool.node_size(instance, &input.cni).allocatable;
-        let kubelet_pods = allocatable.get(PODS);
-        let host = FinalNode {
-            labels: &labels,
-            allocatable: allocatable.with(PODS, max_pods.into()),
+        let mut labels = facts.labels(instance);
+        // A pool may give its nodes a label that their type leaves open.
+        let overridden;
+        if pool.labels.keys().any(|key| InstanceType::decides(key)) {
+            overridden = labels
+                .clone()
+                .into_iter()
+                .chain(pool.labels.clone())
+                .collect();
+            labels = &overridden;
+        }
+        let mut host = FinalNode {
+            type_labels: Some(labels),
             ..(*host).clone()
         };
+        facts.size(&mut host, pool, instance);
+        let kubelet_pods = host.allocatable.get(PODS);
+        host.allocatable.set(PODS, max_pods.into());
 
         let unknowable = |key: &str| {
             key == keys::ZONE_ID && input.subnets.is_empty() && host.label(key).is_none()
@@ -157,19 +179,10 @@ impl NewNodeCheck<'_> {
             requirements.all(|r| r.allows(host.label(&r.key))),
             "it misses a requirement of its pool",
         );
-        let blocked = input.blocked.iter().any(|blocked| {
-            let given = [
-                (&blocked.instance_type, &instance.name),
-                (&blocked.zone, &node.zone),
-            ];
-            given
-                .iter()
-                .all(|(stated, own)| stated.iter().all(|stated| stated == *own))
-                && blocked
-                    .capacity_type
-                    .iter()
-                    .all(|stated| *stated == node.capacity_type)
-        });
+        let blocked = input
+            .blocked
+            .iter()
+            .any(|blocked| blocked.covers(&instance.name, &node.zone, node.capacity_type));
         require(
             instance.is_offered(&node.zone, node.capacity_type) && !blocked,
             "it cannot be launched there",
@@ -183,13 +196,15 @@ impl NewNodeCheck<'_> {
             i64::from(max_pods) <= kubelet_pods && !(lowered && pool.fixed_max_pods),
             "its maxPods cannot be set",
         );
-        let suited =
-            |entry: &PodsOnNode<'_>| host.admits(entry.pod) && host.lacks(entry.pod).is_none();
+        let suited = |entry: &PodsOnNode<'_>| {
+            (entry.group.is_none() || host.admits(entry.pod)) && host.lacks(entry.pod).is_none()
+        };
         require(host.entries.iter().all(suited), "it cannot hold its pods");
         let served =
-            host.pods(|entry| !entry.pod.host_network) <= input.cni.pod_addresses(instance);
+            host.pods(|entry| entry.pod.uses_node_address()) <= input.cni.pod_addresses(instance);
         require(served, "it cannot give its pods addresses");
-        let host_network = host.pods(|entry| entry.group.is_none() && entry.pod.host_network);
+        let host_network =
+            host.pods(|entry| entry.group.is_none() && !entry.pod.uses_node_address());
         let reserved = input.cni.reservation(instance, max_pods, host_network);
         require(
             reserved.total() <= node.reserved && reserved.prefixes() <= node.reserved_prefixes,
@@ -199,11 +214,12 @@ impl NewNodeCheck<'_> {
 
     fn check_figures(&self, instance: &InstanceType, violations: &mut Violations) {
         let Self {
-            input,
+            facts,
             pool,
             node,
             host,
         } = self;
+        let input = facts.input;
         let mut require = |holds: bool, problem: &str| {
             violations.require(holds, &host.name, || problem.to_owned())
         };
@@ -216,20 +232,23 @@ impl NewNodeCheck<'_> {
             given.iter().all(|(key, value)| host.label(key) == *value),
             "its labels contradict it",
         );
-        let mut own = instance.labels();
+        let mut own = facts.labels(instance).clone();
         own.extend(pool.labels.clone());
         require(
             own.iter()
                 .all(|(key, value)| host.label(key) == Some(value)),
             "it lacks a label of its type or pool",
         );
-        let allocatable = pool
+        let mut allocatable = pool
             .node_size(instance, &input.cni)
             .allocatable
             .with(PODS, node.max_pods.into());
+        if host.requested.get(EFA) == 0 {
+            allocatable.remove(EFA);
+        }
         require(allocatable == node.allocatable, "its allocatable is wrong");
         require(
-            host.requested() == node.requested,
+            host.requested == node.requested,
             "its requests are not the sum of its pods'",
         );
         require(
@@ -263,7 +282,7 @@ impl NewNodeCheck<'_> {
     ) {
         let mut types = vec![instance];
         for alternative in self.node.alternatives.iter() {
-            let other = self.input.catalogue.get(&alternative.instance_type);
+            let other = self.facts.input.catalogue.get(&alternative.instance_type);
             violations.require(other.is_some(), &self.host.name, || {
                 format!("there is no {}", alternative.instance_type)
             });

@@ -1,17 +1,22 @@
-//! Checks a plan against its input, the slow and obvious way.
+//! Checks a plan against its input, the obvious way.
 //!
 //! Nothing here is shared with the planner. Both build only on the input's own types: what a
-//! requirement allows, how large a node is, and what the CNI takes.
+//! requirement allows, how large a node is, which labels it gets, and what the CNI takes.
 
+mod facts;
 mod final_node;
 mod launches;
+mod pod_index;
 mod scheduling;
+mod spread;
 mod subnets;
 mod violations;
 
 use std::collections::BTreeMap;
 
+use crate::later_labels::is_starting;
 use crate::{Input, Plan, Share};
+use facts::Facts;
 use final_node::{FinalNode, PodsOnNode};
 use violations::Violations;
 
@@ -20,34 +25,65 @@ pub use violations::Violation;
 /// Everything that is wrong with `plan`; nothing if it is sound.
 ///
 /// In a sound plan every pod is accounted for, every placed pod passes kube-scheduler's filters
-/// even if it arrives last, every new node is one that its pool may launch, no limit or subnet is
+/// even if it arrives last, every spread uses the zones that its pools offer or has a reason not to,
+/// every new node is one that its pool may launch, no limit or subnet is
 /// overdrawn even when all nodes fill up, and the sums are right.
 pub fn check(input: &Input, plan: &Plan) -> Vec<Violation> {
-    let mut violations = Violations::default();
-    if let Some(hosts) = final_nodes(input, plan, &mut violations) {
-        count_pods(input, plan, &hosts, &mut violations);
-        scheduling::check(input, &hosts, &mut violations);
-        launches::check(input, plan, &hosts, &mut violations);
-    }
+    let (facts, mut violations) = (Facts::of(input), Violations::default());
+    let Some(hosts) = final_nodes(&facts, plan, &mut violations) else {
+        return violations.0;
+    };
+    count_pods(input, plan, &hosts, &mut violations);
+    scheduling::check(input, &hosts, &mut violations);
+    spread::check(&facts, plan, &hosts, &mut violations);
+    launches::check(&facts, plan, &hosts, &mut violations);
+    add_groups(input, &hosts, &mut violations.0);
     violations.0
 }
 
+/// Tells each violation the pending pods of its node or of its workload.
+fn add_groups(input: &Input, hosts: &[FinalNode<'_>], violations: &mut [Violation]) {
+    if violations.is_empty() {
+        return;
+    }
+    let mut groups: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
+    for (index, group) in input.pods.iter().enumerate() {
+        groups.entry(&group.workload).or_default().push(index);
+    }
+    for host in hosts {
+        groups
+            .entry(&host.name)
+            .or_default()
+            .extend(host.entries.iter().filter_map(|entry| entry.group));
+    }
+    for violation in violations {
+        violation.groups = groups
+            .get(violation.subject.as_str())
+            .cloned()
+            .unwrap_or_default();
+    }
+}
+
 fn final_nodes<'a>(
-    input: &'a Input,
+    facts: &Facts<'a>,
     plan: &'a Plan,
     violations: &mut Violations,
 ) -> Option<Vec<FinalNode<'a>>> {
+    let input = facts.input;
     let mut hosts: Vec<FinalNode<'a>> = input
         .nodes
         .iter()
-        .map(|node| existing_node(input, node))
+        .map(|node| existing_node(facts, node))
         .collect();
     let mut planned: Vec<(usize, &[Share], &BTreeMap<String, u32>)> = Vec::new();
+    let positions: BTreeMap<&str, usize> = input
+        .nodes
+        .iter()
+        .map(|node| node.name.as_str())
+        .zip(0..)
+        .collect();
     for placement in &plan.existing_nodes {
-        let index = input
-            .nodes
-            .iter()
-            .position(|node| node.name == placement.node);
+        let index = positions.get(placement.node.as_str()).copied();
         violations.require(index.is_some(), &placement.node, || {
             "there is no such node".to_owned()
         });
@@ -55,24 +91,18 @@ fn final_nodes<'a>(
     }
     for (number, node) in plan.new_nodes.iter().enumerate() {
         let name = format!("new node {} ({})", number + 1, node.instance_type);
-        let pool = input.pools.iter().find(|pool| pool.name == node.pool);
+        let pool = facts.pool(node);
         violations.require(pool.is_some(), &name, || {
             format!("there is no pool {}", node.pool)
         });
-        let allocatable = node.allocatable.clone();
-        let mut host = FinalNode {
-            name,
-            labels: &node.labels,
-            taints: &pool?.taints,
-            allocatable,
-            unschedulable: false,
-            entries: Vec::new(),
-        };
-        for daemons in &input.daemon_sets {
-            if host.admits(&daemons.pod) {
-                host.add_daemon(daemons);
-            }
-        }
+        let instance = input.catalogue.get(&node.instance_type);
+        violations.require(instance.is_some(), &name, || {
+            "there is no such instance type".to_owned()
+        });
+        let mut host = FinalNode::new(name, &node.labels, &pool?.taints);
+        facts.size(&mut host, pool?, instance?);
+        facts.add_daemons(&mut host, pool?, instance?);
+        host.allocatable = node.allocatable.clone();
         planned.push((hosts.len(), &node.shares, &node.pods));
         hosts.push(host);
     }
@@ -84,7 +114,7 @@ fn final_nodes<'a>(
             violations.require(group.is_some(), &host.name, || {
                 format!("there is no group {}", share.group)
             });
-            host.entries.push(PodsOnNode {
+            host.add(PodsOnNode {
                 workload: &group?.workload,
                 pod: &group?.pod,
                 count: share.count,
@@ -100,25 +130,26 @@ fn final_nodes<'a>(
 }
 
 /// The node with the DaemonSet pods that it lacks and has room for.
-fn existing_node<'a>(input: &'a Input, node: &'a crate::Node) -> FinalNode<'a> {
-    let running = node.pods.iter().filter(|group| group.count > 0);
+fn existing_node<'a>(facts: &Facts<'a>, node: &'a crate::Node) -> FinalNode<'a> {
+    let input = facts.input;
     let mut host = FinalNode {
-        name: node.name.clone(),
-        labels: &node.labels,
-        taints: &node.taints,
+        is_starting: is_starting(input, node),
         allocatable: node.allocatable.clone(),
+        volume_limits: facts.volume_limits_of(node),
         unschedulable: node.unschedulable,
-        entries: running
-            .map(|group| PodsOnNode {
-                workload: &group.workload,
-                pod: &group.pod,
-                count: group.count,
-                group: None,
-            })
-            .collect(),
+        ..FinalNode::new(node.name.clone(), &node.labels, &node.taints)
     };
+    for group in node.pods.iter().filter(|group| group.count > 0) {
+        host.add(PodsOnNode {
+            workload: &group.workload,
+            pod: &group.pod,
+            count: group.count,
+            group: None,
+        });
+    }
+    let later = facts.later_labels.of_node(node);
     for daemons in input.daemon_sets.iter().filter(|_| !node.unschedulable) {
-        if host.admits(&daemons.pod)
+        if host.runs(&daemons.pod, &later)
             && !node
                 .pods
                 .iter()
@@ -127,7 +158,7 @@ fn existing_node<'a>(input: &'a Input, node: &'a crate::Node) -> FinalNode<'a> {
             host.add_daemon(daemons);
             let last = host.entries.len() - 1;
             if scheduling::node_conflict(input, &host, last).is_some() {
-                host.entries.pop();
+                host.remove_last();
             }
         }
     }

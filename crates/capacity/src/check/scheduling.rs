@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::final_node::{FinalNode, PodsOnNode};
+use super::pod_index::PodIndex;
 use super::violations::Violations;
-use crate::{HostPort, Input, Pod, PodTerm, Spread, keys};
+use crate::{Input, Pod, PodTerm, keys};
 
 pub(super) fn check(input: &Input, hosts: &[FinalNode<'_>], violations: &mut Violations) {
-    let mut by_group: BTreeMap<usize, Vec<(&FinalNode<'_>, PodsOnNode<'_>)>> = BTreeMap::new();
     for host in hosts {
         for (position, entry) in host.entries.iter().enumerate() {
-            let Some(group) = entry.group else { continue };
-            by_group.entry(group).or_default().push((host, *entry));
+            if entry.group.is_none() {
+                continue;
+            }
             let workload = entry.workload;
             violations.require(!host.unschedulable, &host.name, || {
                 format!("it is unschedulable, and gets {workload}")
@@ -25,17 +26,7 @@ pub(super) fn check(input: &Input, hosts: &[FinalNode<'_>], violations: &mut Vio
             });
         }
     }
-    for placed in by_group.values() {
-        for spread in placed[0]
-            .1
-            .pod
-            .spread
-            .iter()
-            .filter(|spread| spread.required)
-        {
-            check_spread(hosts, placed, spread, violations);
-        }
-    }
+
     check_anti_affinity(input, hosts, violations);
     check_affinity(input, hosts, violations);
 }
@@ -55,9 +46,9 @@ pub(super) fn node_conflict(
     // A node that already serves more pods than its type can is on some other network.
     let addresses = host
         .addresses(input)
-        .filter(|most| host.pods(|t| running(t) && !t.pod.host_network) <= *most);
-    if !entry.pod.host_network
-        && addresses.is_some_and(|most| host.pods(|t| !t.pod.host_network) > most)
+        .filter(|most| host.pods(|t| running(t) && t.pod.uses_node_address()) <= *most);
+    if entry.pod.uses_node_address()
+        && addresses.is_some_and(|most| host.pods(|t| t.pod.uses_node_address()) > most)
     {
         return Some("gets no address".to_owned());
     }
@@ -67,11 +58,13 @@ pub(super) fn node_conflict(
         .enumerate()
         .filter(|(at, other)| *at != position || other.count > 1);
     others.map(|(_, other)| other).find_map(|other| {
-        let ports = entry
-            .pod
-            .host_ports
-            .iter()
-            .any(|port| other.pod.host_ports.iter().any(|taken| clash(port, taken)));
+        let ports = entry.pod.host_ports.iter().any(|port| {
+            other
+                .pod
+                .host_ports
+                .iter()
+                .any(|taken| port.conflicts_with(taken))
+        });
         let repels = |a: &Pod, b: &Pod| {
             a.anti_affinity
                 .iter()
@@ -86,13 +79,8 @@ pub(super) fn node_conflict(
     })
 }
 
-fn clash(a: &HostPort, b: &HostPort) -> bool {
-    let everywhere = |port: &HostPort| port.ip.is_none_or(|ip| ip.is_unspecified());
-    a.port == b.port && a.protocol == b.protocol && (everywhere(a) || everywhere(b) || a.ip == b.ip)
-}
-
 /// Whether a term of `owner` is about `other`.
-fn selects(input: &Input, term: &PodTerm, owner: &Pod, other: &Pod) -> bool {
+pub(super) fn selects(input: &Input, term: &PodTerm, owner: &Pod, other: &Pod) -> bool {
     let in_namespace = match &term.namespace_selector {
         _ if term.namespaces.contains(&other.namespace) => true,
         Some(selector) => {
@@ -112,84 +100,52 @@ fn selects(input: &Input, term: &PodTerm, owner: &Pod, other: &Pod) -> bool {
     in_namespace && term.selector.matches(&other.labels)
 }
 
-fn check_spread(
-    hosts: &[FinalNode<'_>],
-    placed: &[(&FinalNode<'_>, PodsOnNode<'_>)],
-    spread: &Spread,
-    violations: &mut Violations,
-) {
-    let PodsOnNode { pod, workload, .. } = placed[0].1;
-    let counts = |other: &PodsOnNode<'_>| {
-        other.pod.namespace == pod.namespace
-            && !spread.selector.0.is_empty()
-            && spread.selector.matches(&other.pod.labels)
-    };
-    let mut domains: BTreeMap<&str, u32> = BTreeMap::new();
-    for host in hosts {
-        let has_keys = pod
-            .spread
-            .iter()
-            .all(|other| !other.required || host.label(&other.topology_key).is_some());
-        let eligible = has_keys
-            && (!spread.honor_node_affinity || host.has_labels_for(pod))
-            && (!spread.honor_taints || host.is_tolerated_by(pod));
-        if let Some(domain) = host.label(&spread.topology_key).filter(|_| eligible) {
-            *domains.entry(domain).or_default() += host.pods(counts);
-        }
-    }
-    let least = domains
-        .values()
-        .copied()
-        .min()
-        .filter(|_| domains.len() >= spread.min_domains as usize)
-        .unwrap_or(0);
-    for (host, _) in placed {
-        let count = host
-            .label(&spread.topology_key)
-            .and_then(|domain| domains.get(domain));
-        violations.require(
-            count.is_some_and(|count| count - least <= spread.max_skew),
-            &host.name,
-            || {
-                format!(
-                    "{workload} breaks its spread over {}: {count:?} here, {least} in the emptiest",
-                    spread.topology_key
-                )
-            },
-        );
-    }
-}
-
-/// Anti-affinity over domains wider than a node.
+/// Anti-affinity over domains wider than a node. Only pairs with a planned pod in them count.
 fn check_anti_affinity(input: &Input, hosts: &[FinalNode<'_>], violations: &mut Violations) {
     let entries = || {
         hosts
             .iter()
             .flat_map(|host| host.entries.iter().map(move |entry| (host, entry)))
     };
-    for (host, owner) in entries() {
-        for term in owner
-            .pod
-            .anti_affinity
-            .iter()
-            .filter(|term| term.topology_key != keys::HOSTNAME)
-        {
+    let is_wide = |term: &&PodTerm| term.topology_key != keys::HOSTNAME;
+    let owners: Vec<_> = entries()
+        .filter(|(_, entry)| entry.pod.anti_affinity.iter().any(|term| is_wide(&term)))
+        .collect();
+    if owners.is_empty() {
+        return;
+    }
+    let everyone: PodIndex<'_, '_> = entries().collect();
+    let planned: PodIndex<'_, '_> = entries()
+        .filter(|(_, entry)| entry.group.is_some())
+        .collect();
+    for (host, owner) in owners {
+        let others = if owner.group.is_some() {
+            &everyone
+        } else {
+            &planned
+        };
+        for term in owner.pod.anti_affinity.iter().filter(is_wide) {
             let Some(domain) = host.label(&term.topology_key) else {
                 continue;
             };
-            let conflicting = entries().find(|(near, other)| {
-                (owner.group.is_some() || other.group.is_some())
-                    && (!std::ptr::eq(*other, owner) || owner.count > 1)
-                    && near.label(&term.topology_key) == Some(domain)
-                    && selects(input, term, owner.pod, other.pod)
-            });
-            violations.require(conflicting.is_none(), &host.name, || {
-                format!(
-                    "{} shares {domain} with {}",
-                    owner.workload,
-                    conflicting.map_or("", |found| found.1.workload)
-                )
-            });
+            let conflicting = others
+                .candidates(&term.selector)
+                .iter()
+                .find(|(near, other)| {
+                    (!std::ptr::eq(*other, owner) || owner.count > 1)
+                        && near.label(&term.topology_key) == Some(domain)
+                        && selects(input, term, owner.pod, other.pod)
+                });
+            if let Some((near, other)) = conflicting {
+                let subject = if owner.group.is_some() {
+                    &host.name
+                } else {
+                    &near.name
+                };
+                violations.require(false, subject, || {
+                    format!("{} shares {domain} with {}", owner.workload, other.workload)
+                });
+            }
         }
     }
 }
@@ -199,9 +155,13 @@ fn check_anti_affinity(input: &Input, hosts: &[FinalNode<'_>], violations: &mut 
 fn check_affinity(input: &Input, hosts: &[FinalNode<'_>], violations: &mut Violations) {
     let entries = hosts
         .iter()
-        .flat_map(|host| host.entries.iter().map(move |entry| (host, *entry)));
-    let (mut outside, mut inside): (Vec<_>, Vec<_>) =
+        .flat_map(|host| host.entries.iter().map(move |entry| (host, entry)));
+    let (mut outside, inside): (Vec<_>, Vec<_>) =
         entries.partition(|(_, t)| t.group.is_some() && !t.pod.affinity.is_empty());
+    if outside.is_empty() {
+        return;
+    }
+    let mut inside: PodIndex<'_, '_> = inside.into_iter().collect();
     let suits = |pod: &Pod, other: &Pod| {
         pod.affinity
             .iter()
@@ -221,18 +181,19 @@ fn check_affinity(input: &Input, hosts: &[FinalNode<'_>], violations: &mut Viola
                     .iter()
                     .map(|term| term.topology_key.as_str())
             };
-            for (near, _) in inside[*looked_at..]
+            let candidates = inside.candidates_by_first_label(&entry.pod.affinity[0].selector);
+            for (near, _) in candidates[*looked_at..]
                 .iter()
                 .filter(|(_, other)| suits(entry.pod, other.pod))
             {
                 domains.extend(keys().filter_map(|key| Some((key, near.label(key)?))));
             }
-            *looked_at = inside.len();
+            *looked_at = candidates.len();
             if keys().all(|key| {
                 host.label(key)
                     .is_some_and(|domain| domains.contains(&(key, domain)))
             }) {
-                inside.push((host, entry));
+                inside.add((host, entry));
                 continue;
             }
             if domains.is_empty()
@@ -245,7 +206,7 @@ fn check_affinity(input: &Input, hosts: &[FinalNode<'_>], violations: &mut Viola
         }
         match first_of_set {
             _ if outside.len() < before => {}
-            Some(first_of_set) => inside.push(outside.remove(first_of_set)),
+            Some(first_of_set) => inside.add(outside.remove(first_of_set)),
             None => break,
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::final_node::FinalNode;
 use super::violations::Violations;
-use crate::{AddressUse, Cni, Input, NewNode, PODS, Plan, keys};
+use crate::{AddressUse, Cni, Input, NewNode, POD_ENI, PODS, Plan, keys};
 
 /// Needed addresses, reserved addresses and reserved prefixes, by subnet id.
 pub(super) type SubnetTotals<'a> = BTreeMap<&'a str, [u32; 3]>;
@@ -55,7 +55,7 @@ pub(super) fn add_growth<'a>(
     let running = node
         .pods
         .iter()
-        .filter(|group| !group.pod.host_network)
+        .filter(|group| group.pod.uses_node_address())
         .map(|group| group.count)
         .sum();
     if running <= input.cni.pod_addresses(instance) {
@@ -64,9 +64,16 @@ pub(super) fn add_growth<'a>(
                 .cni
                 .addresses(instance, pods, node.allocatable.get(PODS) as u32)
         };
+        let planned = host.entries.iter().filter(|entry| entry.group.is_some());
+        let branches: i64 = planned
+            .map(|entry| entry.pod.requests.get(POD_ENI) * i64::from(entry.count))
+            .sum();
         let (before, after) = (
             taken(running),
-            taken(host.pods(|entry| !entry.pod.host_network)),
+            input.cni.with_branches(
+                taken(host.pods(|entry| entry.pod.uses_node_address())),
+                branches as u32,
+            ),
         );
         let (node_subnet, pod_subnet) = (
             after.node_subnet.less(before.node_subnet),

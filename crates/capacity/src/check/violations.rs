@@ -8,6 +8,8 @@ pub struct Violation {
     pub subject: String,
     /// What is wrong with it.
     pub problem: String,
+    /// The pending pods that it concerns, as indexes into [`Input::pods`](crate::Input::pods).
+    pub groups: Vec<usize>,
 }
 
 /// The violations found so far.
@@ -20,6 +22,7 @@ impl Violations {
             self.0.push(Violation {
                 subject: subject.to_owned(),
                 problem: problem(),
+                groups: Vec::new(),
             });
         }
     }

@@ -10,6 +10,7 @@ use super::locations;
 use super::profiles::ProfileFilter;
 use crate::index::{ProfileId, ProfileSet, SubnetId};
 use crate::vector::{Dimensions, POD_ADDRESSES, POD_SLOTS, Vector};
+use crate::volumes::VolumeLimits;
 use crate::{Input, InstanceType, Node, Pod, keys};
 
 /// The pods on a node that the plan does not choose: those that run there, and DaemonSet pods.
@@ -117,7 +118,7 @@ impl<'a> BoundPodsBuilder<'a> {
         let daemon_profiles = input
             .daemon_sets
             .iter()
-            .map(|daemons| filter.admitted(&daemons.pod));
+            .map(|daemons| filter.running(&daemons.pod));
         Self {
             input,
             known: known.collect(),
@@ -147,6 +148,7 @@ impl<'a> BoundPodsBuilder<'a> {
         node: &'a Node,
         profile: ProfileId,
         dimensions: &Dimensions<'_>,
+        volume_limits: &VolumeLimits<'_>,
     ) -> ExistingNode<'a> {
         let input = self.input;
         let mut bound_pods = BoundPods::default();
@@ -160,7 +162,9 @@ impl<'a> BoundPodsBuilder<'a> {
             .get(keys::INSTANCE_TYPE)
             .and_then(|name| input.catalogue.get(name));
         let instance = instance.filter(|instance| served <= input.cni.pod_addresses(instance));
-        let mut allocatable = dimensions.vector(&node.allocatable);
+        let mut allocatable = dimensions.room(&node.allocatable, |driver| {
+            volume_limits.of_node(node, driver)
+        });
         allocatable[POD_ADDRESSES] = instance
             .map_or(u32::MAX, |instance| input.cni.pod_addresses(instance))
             .into();

@@ -10,10 +10,11 @@ use typed_index_collections::TiVec;
 use super::counters::{
     Constraint, ConstraintKind, Constraints, Counter, CounterIds, DomainMap, PodTallies,
 };
+use super::exclusive::{ExclusiveClass, Families};
 use super::profiles::ProfileFilter;
 use crate::index::{CounterId, DomainMapId, ProfileSet};
 use crate::tallies::Tally;
-use crate::{Labels, Operator, Pod, PodTerm, Selector, Spread, keys};
+use crate::{Input, Labels, Operator, Pod, PodTerm, Selector, Spread, keys};
 
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
@@ -25,19 +26,17 @@ struct PodMatcher<'a> {
     namespace_selector: Option<&'a Selector>,
 }
 
+/// A selector with no requirement.
+static EVERY_POD: Selector = Selector(Vec::new());
+
 /// A counter counts a pod if every one of these matchers selects it.
 type PodMatchers<'a> = SmallVec<[PodMatcher<'a>; 1]>;
 
 impl<'a> PodMatcher<'a> {
     fn of(term: &'a PodTerm, owner: &'a Pod) -> Self {
-        let own = term.namespaces.is_empty() && term.namespace_selector.is_none();
         Self {
             selector: &term.selector,
-            namespaces: if own {
-                std::slice::from_ref(&owner.namespace)
-            } else {
-                &term.namespaces
-            },
+            namespaces: term.namespaces_for(owner),
             namespace_selector: term.namespace_selector.as_ref(),
         }
     }
@@ -68,14 +67,20 @@ pub(super) struct CounterRegistry<'a> {
     unindexed: Vec<CounterId>,
     /// The counters of host ports. The entry without an address counts every pod on that port.
     ports: FxHashMap<(u16, &'a str, Option<IpAddr>), CounterId>,
+    families: Families<'a>,
+    /// For each family and each binary digit, the counters of a zero and of a one.
+    digit_counters: Vec<Vec<[CounterId; 2]>>,
 }
 
 impl<'a> CounterRegistry<'a> {
-    pub(super) fn new(namespaces: &'a BTreeMap<String, Labels>) -> Self {
+    pub(super) fn new(input: &'a Input) -> Self {
+        let families = Families::of(input);
         Self {
+            digit_counters: vec![Vec::new(); families.all.len()],
+            families,
             counters: TiVec::new(),
             domain_maps: TiVec::new(),
-            namespaces,
+            namespaces: &input.namespaces,
             targets: TiVec::new(),
             known: FxHashMap::default(),
             known_domain_maps: FxHashMap::default(),
@@ -95,6 +100,15 @@ impl<'a> CounterRegistry<'a> {
         let mut constraints = Constraints::new();
         for term in &pod.anti_affinity {
             let domain_map = self.domain_map(&term.topology_key, None, filter);
+            if let Some((family, number)) = self.families.spared_by(term, pod) {
+                let digits = self.digit_counters(family, domain_map).iter().enumerate();
+                constraints.extend(digits.map(|(digit, pair)| Constraint {
+                    counter: pair[1 - (number >> digit & 1)],
+                    skew: 0,
+                    weight: 0,
+                }));
+                continue;
+            }
             let counter = self.counter(
                 ConstraintKind::AntiAffinity,
                 false,
@@ -292,6 +306,51 @@ impl<'a> CounterRegistry<'a> {
             })
     }
 
+    /// The counters of a family's digits, which are made when its first term is registered.
+    fn digit_counters(&mut self, family: usize, domain_map: DomainMapId) -> &[[CounterId; 2]] {
+        let counter = Counter {
+            kind: ConstraintKind::AntiAffinity,
+            soft: false,
+            per_node: self.domain_maps[domain_map].key == keys::HOSTNAME,
+            domain_map,
+        };
+        while self.digit_counters[family].len() < self.families.digits(family) as usize {
+            let pair = [(); 2].map(|()| {
+                self.targets.push(PodMatchers::new());
+                self.counters.push_and_get_key(counter)
+            });
+            self.digit_counters[family].push(pair);
+        }
+        &self.digit_counters[family]
+    }
+
+    /// The number of a pod's value in a family; `None` if the family's terms select no such pod.
+    fn number_in(&self, family: usize, pod: &Pod) -> Option<usize> {
+        let (family, numbers) = &self.families.all[family];
+        let matcher = PodMatcher {
+            selector: &EVERY_POD,
+            namespaces: family.namespaces,
+            namespace_selector: family.namespace_selector,
+        };
+        let is_selected = matcher.selects(pod, self.namespaces)
+            && family.requirements.iter().all(|r| r.matches(&pod.labels));
+        let number = pod
+            .labels
+            .get(family.key)
+            .and_then(|value| numbers.get(value.as_str()));
+        is_selected.then(|| number.copied().unwrap_or(0))
+    }
+
+    /// The class of a pod that keeps all other classes of its family off its node.
+    pub(super) fn exclusive_class(&self, pod: &'a Pod) -> Option<ExclusiveClass> {
+        let on_node = pod
+            .anti_affinity
+            .iter()
+            .filter(|term| term.topology_key == keys::HOSTNAME);
+        let mut spared = on_node.filter_map(|term| self.families.spared_by(term, pod));
+        spared.find(|(family, number)| self.number_in(*family, pod) == Some(*number))
+    }
+
     fn port(
         &mut self,
         port: u16,
@@ -334,6 +393,16 @@ impl<'a> CounterRegistry<'a> {
                     .get(&(port.port, port.protocol.as_str(), *ip))
                     .copied()
             }));
+        }
+        for (family, digits) in self.digit_counters.iter().enumerate() {
+            if let Some(number) = self.number_in(family, pod) {
+                counted_by.extend(
+                    digits
+                        .iter()
+                        .enumerate()
+                        .map(|(digit, pair)| pair[number >> digit & 1]),
+                );
+            }
         }
         counted_by.sort_unstable();
         counted_by.dedup();

@@ -1,6 +1,7 @@
 //! Where each pool can launch: zones, subnets, capacity types and the labels that go with them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use typed_index_collections::TiSlice;
 
@@ -25,6 +26,32 @@ pub(crate) struct Location {
     /// The subnets that the node may be in. Without subnet data, this is a single `None`.
     pub(crate) subnets: Vec<Option<SubnetId>>,
     pub(crate) pod_subnet: Option<SubnetId>,
+}
+
+/// Why a pool can launch nothing at all.
+pub(crate) enum PoolError {
+    NoSubnet,
+    /// No zone, capacity type or label of its own meets this requirement.
+    NoLocation(Requirement),
+    /// No instance type meets this requirement together with the earlier ones.
+    NoType(Requirement),
+    NotOffered,
+}
+
+impl fmt::Display for PoolError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoSubnet => f.write_str("it has no usable subnet"),
+            Self::NoLocation(requirement) => {
+                write!(f, "nothing that it can launch meets {requirement}")
+            }
+            Self::NoType(requirement) => write!(
+                f,
+                "no known instance type meets {requirement} with its other requirements"
+            ),
+            Self::NotOffered => f.write_str("none of its instance types is offered in its zones"),
+        }
+    }
 }
 
 /// The zones that nodes can be launched in.
@@ -80,10 +107,40 @@ pub(super) fn zones(input: &Input, selected_labels: &SelectedLabels<'_>) -> Vec<
             }
         }
     }
-    zones
+    let mut zones: Vec<Zone> = zones
         .into_iter()
         .map(|(name, id)| Zone { name, id })
-        .collect()
+        .collect();
+    if let Some(selected) = selected_labels
+        .get(keys::ZONE_ID)
+        .filter(|_| input.subnets.is_empty())
+    {
+        assume_ids(input, selected, &mut zones);
+    }
+    zones
+}
+
+/// Gives an id to each zone that has none, for pods that select or spread by it. Which name an id
+/// has differs between accounts, so the ids that pools and pods name are dealt out in order.
+fn assume_ids(input: &Input, selected: &BTreeSet<&str>, zones: &mut [Zone]) {
+    let requirements = input.pools.iter().flat_map(|pool| &pool.requirements);
+    let of_pools = requirements
+        .filter(|r| r.key == keys::ZONE_ID && r.operator == Operator::In)
+        .flat_map(|r| &r.values);
+    let named: BTreeSet<&str> = of_pools
+        .map(String::as_str)
+        .chain(selected.iter().copied())
+        .collect();
+    let mut taken: BTreeSet<String> = zones.iter().filter_map(|zone| zone.id.clone()).collect();
+    let made_up = (1..).map(|number| format!("assumed-az{number}"));
+    let mut unused = named
+        .into_iter()
+        .map(str::to_owned)
+        .chain(made_up)
+        .filter(|id| taken.insert(id.clone()));
+    for zone in zones.iter_mut().filter(|zone| zone.id.is_none()) {
+        zone.id = unused.next();
+    }
 }
 
 /// `us-west-2` for `us-west-2a` and for `us-west-2-lax-1a`.
@@ -117,7 +174,7 @@ pub(super) fn of_pool(
     index: PoolId,
     zones: &[Zone],
     selected_labels: &SelectedLabels<'_>,
-) -> Result<Vec<Location>, String> {
+) -> Result<Vec<Location>, PoolError> {
     let pool = &input.pools[usize::from(index)];
     let names_capacity_type = pool.labels.contains_key(keys::CAPACITY_TYPE)
         || pool
@@ -168,7 +225,7 @@ pub(super) fn of_pool(
         }
     }
     if locations.is_empty() {
-        return Err("it has no usable subnet".to_owned());
+        return Err(PoolError::NoSubnet);
     }
     for requirement in pool
         .requirements
@@ -183,7 +240,7 @@ pub(super) fn of_pool(
             value => requirement.allows(value.map(String::as_str)),
         });
         if locations.is_empty() {
-            return Err(format!("nothing that it can launch meets {requirement}"));
+            return Err(PoolError::NoLocation(requirement.clone()));
         }
     }
     Ok(locations)

@@ -19,12 +19,12 @@
 mod bound_pods;
 mod constraints;
 mod counters;
+mod exclusive;
 mod locations;
 mod offerings;
+mod order;
 mod profiles;
 mod variants;
-
-use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 use typed_index_collections::{TiSlice, TiVec, ti_vec};
@@ -33,9 +33,10 @@ use crate::index::{
     CounterId, DomainMapId, GroupId, LocationId, NodeId, OfferingId, PoolId, ProfileId, ProfileSet,
     SubnetId, VariantId,
 };
-use crate::tallies::Tallies;
+use crate::later_labels::LaterLabels;
 use crate::vector::Dimensions;
-use crate::{Input, Node, PlanError, PodGroup, Pool, Subnet};
+use crate::volumes::VolumeLimits;
+use crate::{Input, Node, PlanError, PodGroup, Pool, Subnet, Zone};
 use bound_pods::BoundPodsBuilder;
 use constraints::CounterRegistry;
 use locations::SelectedLabels;
@@ -43,13 +44,12 @@ use profiles::ProfileFilter;
 
 pub(crate) use bound_pods::{BoundPods, ExistingNode};
 pub(crate) use counters::{Constraint, ConstraintKind, Counter, DomainMap, PodTallies};
+pub(crate) use exclusive::ExclusiveClass;
 pub(crate) use locations::Location;
+pub(crate) use locations::PoolError;
 pub(crate) use offerings::{Offering, distinct_values, type_minimums};
 pub(crate) use profiles::NodeProfile;
 pub(crate) use variants::{Group, PodVariant, RequiredAffinity};
-
-/// Chains of pod affinity are ordered up to this length; longer ones take further rounds.
-const DEEPEST_AFFINITY: usize = 8;
 
 /// The input in the form that the planner works on. It does not change while a plan is made.
 pub(crate) struct Model<'a> {
@@ -60,9 +60,13 @@ pub(crate) struct Model<'a> {
     pub(crate) subnets: &'a TiSlice<SubnetId, Subnet>,
     pub(crate) nodes: &'a TiSlice<NodeId, Node>,
     pub(crate) dimensions: Dimensions<'a>,
+    volume_limits: VolumeLimits<'a>,
+    later_labels: LaterLabels<'a>,
+    /// The zones that nodes can be launched in.
+    pub(crate) zones: Vec<Zone>,
     pub(crate) locations: TiVec<LocationId, Location>,
     /// For each pool that can launch nothing at all, the reason.
-    pub(crate) pool_errors: TiVec<PoolId, Option<String>>,
+    pub(crate) pool_errors: TiVec<PoolId, Option<PoolError>>,
     /// Ordered by price.
     pub(crate) offerings: TiVec<OfferingId, Offering<'a>>,
     pub(crate) profiles: TiVec<ProfileId, NodeProfile<'a>>,
@@ -85,13 +89,26 @@ pub(crate) struct Model<'a> {
 
 impl<'a> Model<'a> {
     pub(crate) fn new(input: &'a Input) -> Result<Self, PlanError> {
+        Self::build(input, true)
+    }
+
+    /// The model without the pools' offerings, for questions about the existing nodes alone.
+    pub(crate) fn of_nodes(input: &'a Input) -> Result<Self, PlanError> {
+        Self::build(input, false)
+    }
+
+    fn build(input: &'a Input, with_offerings: bool) -> Result<Self, PlanError> {
+        let volume_limits = VolumeLimits::of(input);
         let mut model = Self {
             input,
             pods: TiSlice::from_ref(&input.pods),
             pools: TiSlice::from_ref(&input.pools),
             subnets: TiSlice::from_ref(&input.subnets),
             nodes: TiSlice::from_ref(&input.nodes),
-            dimensions: Dimensions::of(input)?,
+            dimensions: Dimensions::of(input, &volume_limits)?,
+            volume_limits,
+            later_labels: LaterLabels::of(input),
+            zones: Vec::new(),
             locations: TiVec::new(),
             pool_errors: TiVec::new(),
             offerings: TiVec::new(),
@@ -107,18 +124,31 @@ impl<'a> Model<'a> {
             order: Vec::new(),
         };
         let selected_labels = profiles::selected_labels(input);
-        model.add_offerings(&selected_labels);
+        if with_offerings {
+            model.add_offerings(&selected_labels);
+        }
         let mut known = FxHashMap::default();
         let node_profiles = input.nodes.iter().map(|node| {
             *known
-                .entry(NodeProfile::of_node(node, &selected_labels))
+                .entry(NodeProfile::of_node(
+                    input,
+                    node,
+                    &selected_labels,
+                    &model.later_labels,
+                ))
                 .or_insert_with_key(|profile| model.profiles.push_and_get_key(profile.clone()))
         });
         let node_profiles = node_profiles.collect();
         model.add_pods(node_profiles);
         model.finish_offerings();
         model.exclude_unusable_profiles();
-        model.order = model.placement_order();
+        for (group, depth) in order::affinity_depths(&model.groups, &model.counters, model.pods)
+            .into_iter_enumerated()
+        {
+            model.groups[group].affinity_depth = depth;
+        }
+        model.order =
+            order::placement_order(model.pods, &model.groups, &model.variants, &model.counters);
         Ok(model)
     }
 
@@ -137,13 +167,7 @@ impl<'a> Model<'a> {
 
     /// Whether a required spread or affinity makes a group's pods depend on where others are.
     pub(crate) fn depends_on_other_pods(&self, group: GroupId) -> bool {
-        let mut counters = self.groups[group]
-            .constraints
-            .iter()
-            .map(|constraint| self.counters[constraint.counter]);
-        counters.any(|counter| {
-            !counter.soft && (counter.is_spread() || counter.kind == ConstraintKind::Affinity)
-        })
+        self.groups[group].depends_on_other_pods(&self.counters)
     }
 
     /// Whether a new node of this profile brings a DaemonSet pod that the counter counts.
@@ -160,16 +184,21 @@ impl<'a> Model<'a> {
                 let first = self.locations.next_key();
                 self.locations
                     .extend(locations::of_pool(input, index, &zones, selected_labels)?);
-                let tables = (selected_labels, &self.dimensions);
+                let tables = offerings::Tables {
+                    selected_labels,
+                    dimensions: &self.dimensions,
+                    volume_limits: &self.volume_limits,
+                    later_labels: &self.later_labels,
+                };
                 let offerings = offerings::of_pool(
                     input,
                     &types,
                     (&self.locations, first),
-                    tables,
+                    &tables,
                     &mut self.profiles,
                 );
                 if offerings.is_empty() {
-                    return Err("none of its instance types is offered in its zones".to_owned());
+                    return Err(PoolError::NotOffered);
                 }
                 if self.offerings.is_empty() {
                     self.offerings = offerings.into();
@@ -180,6 +209,7 @@ impl<'a> Model<'a> {
             });
             self.pool_errors.push(added.err());
         }
+        self.zones = zones;
         if !self.offerings.is_sorted_by_key(Offering::price_order) {
             self.offerings.sort_by_cached_key(Offering::price_order);
         }
@@ -188,7 +218,7 @@ impl<'a> Model<'a> {
     fn add_pods(&mut self, node_profiles: Vec<ProfileId>) {
         let input = self.input;
         let mut filter = ProfileFilter::new(&self.profiles);
-        let mut counters = CounterRegistry::new(&input.namespaces);
+        let mut counters = CounterRegistry::new(input);
         let running = bound_pods::running_constraints(input, &mut counters, &filter);
         let constraints: Vec<_> = input
             .pods
@@ -204,6 +234,8 @@ impl<'a> Model<'a> {
                 variants: first..first,
                 constraints,
                 counted_by: counters.counted_by(&waiting.pod),
+                affinity_depth: 0,
+                exclusive_class: counters.exclusive_class(&waiting.pod),
             };
             let pod = (&*waiting.pod, self.dimensions.need(&waiting.pod));
             variants::add_variants(
@@ -229,7 +261,9 @@ impl<'a> Model<'a> {
             .collect();
         let nodes = input.nodes.iter().zip(node_profiles);
         self.existing = nodes
-            .map(|(node, profile)| builder.existing(node, profile, &self.dimensions))
+            .map(|(node, profile)| {
+                builder.existing(node, profile, &self.dimensions, &self.volume_limits)
+            })
             .collect();
         (self.counters, self.domain_maps) = (counters.counters, counters.domain_maps);
     }
@@ -309,62 +343,5 @@ impl<'a> Model<'a> {
             .zip(&self.location_offerings)
             .map(is_varied)
             .collect()
-    }
-
-    /// The order in which groups are placed. A group comes after those that its affinity selects.
-    /// Otherwise higher priority goes first, then the group with fewer feasible profiles, then the
-    /// one with larger pods.
-    fn placement_order(&self) -> Vec<GroupId> {
-        let wanted = |group: GroupId| {
-            let counters = self.groups[group]
-                .constraints
-                .iter()
-                .map(|constraint| constraint.counter);
-            counters.filter(|counter| self.counters[*counter].kind == ConstraintKind::Affinity)
-        };
-        let mut order: Vec<GroupId> = self
-            .groups
-            .keys()
-            .filter(|g| self.pods[*g].count > 0)
-            .collect();
-        let mut depth = ti_vec![0; self.groups.len()];
-        for _ in 0..DEEPEST_AFFINITY {
-            let mut deepened = false;
-            let mut after = ti_vec![0; self.counters.len()];
-            for group in order.iter().copied() {
-                for counter in self.groups[group]
-                    .counted_by
-                    .iter()
-                    .filter(|c| wanted(group).all(|own| own != **c))
-                {
-                    after[*counter] = after[*counter].max(depth[group] + 1);
-                }
-            }
-            for group in order.iter().copied() {
-                let below = wanted(group).map(|counter| after[counter]).max();
-                deepened |= below > Some(depth[group]);
-                depth[group] = below.unwrap_or(0);
-            }
-            if !deepened {
-                break;
-            }
-        }
-        order.sort_by_cached_key(|group| {
-            let (variant, waiting) = (self.required_variant(*group), &self.pods[*group]);
-            let for_each_node = variant.tallies.on_node.room(&Tallies::default());
-            let rank = (
-                depth[*group],
-                Reverse(waiting.pod.priority),
-                variant.profiles.len(),
-            );
-            (
-                rank,
-                !self.depends_on_other_pods(*group),
-                for_each_node,
-                Reverse(variant.size() as u64),
-                &waiting.workload,
-            )
-        });
-        order
     }
 }

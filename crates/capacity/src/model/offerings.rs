@@ -7,10 +7,12 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use typed_index_collections::{TiSlice, TiVec};
 
-use super::locations::{Location, SelectedLabels};
+use super::locations::{Location, PoolError, SelectedLabels};
 use super::profiles::{NodeProfile, UNNAMED};
 use crate::index::{LocationId, OfferingId, ProfileId};
+use crate::later_labels::{LaterLabels, lifecycle_label};
 use crate::vector::{Dimensions, POD_ADDRESSES, POD_SLOTS, Vector};
+use crate::volumes::VolumeLimits;
 use crate::{Cni, Input, InstanceType, NodeSize, PODS, Pool, Usd, keys};
 
 /// One instance type at one location.
@@ -34,7 +36,10 @@ impl Offering<'_> {
     /// Whether it is bare metal or has accelerators. As in Karpenter, such types are used only for
     /// pods that no other type can take.
     pub(crate) fn is_exotic(&self) -> bool {
-        self.instance.bare_metal || self.instance.gpus.is_some() || self.instance.neuron_devices > 0
+        self.instance.bare_metal
+            || self.instance.gpus.is_some()
+            || self.instance.neuron_devices > 0
+            || self.instance.accelerators.is_some()
     }
 
     /// Cheapest first, and unknown prices last.
@@ -48,16 +53,17 @@ fn price_order(instance: &InstanceType, price: Option<Usd>) -> (u64, u32) {
 }
 
 /// The types that meet the pool's requirements, or why there are none.
-pub(super) fn types_of<'a>(input: &'a Input, pool: &Pool) -> Result<Vec<&'a InstanceType>, String> {
+pub(super) fn types_of<'a>(
+    input: &'a Input,
+    pool: &Pool,
+) -> Result<Vec<&'a InstanceType>, PoolError> {
     let mut types: Vec<_> = input.catalogue.types().iter().collect();
     for requirement in &pool.requirements {
         let key = keys::canonical(&requirement.key);
         if InstanceType::decides(key) {
             types.retain(|instance| requirement.allows(instance.label(key).as_deref()));
             if types.is_empty() {
-                return Err(format!(
-                    "no known instance type meets {requirement} with its other requirements"
-                ));
+                return Err(PoolError::NoType(requirement.clone()));
             }
         }
     }
@@ -73,33 +79,49 @@ pub(super) fn types_of<'a>(input: &'a Input, pool: &Pool) -> Result<Vec<&'a Inst
     Ok(types)
 }
 
+/// What the offerings of every pool are worked out from.
+pub(super) struct Tables<'t, 'a> {
+    pub(super) selected_labels: &'t SelectedLabels<'a>,
+    pub(super) dimensions: &'t Dimensions<'a>,
+    pub(super) volume_limits: &'t VolumeLimits<'a>,
+    pub(super) later_labels: &'t LaterLabels<'a>,
+}
+
 /// The offerings of these types at `locations[first..]`, which belong to one pool. Adds their
 /// profiles.
 pub(super) fn of_pool<'a>(
     input: &'a Input,
     types: &[&'a InstanceType],
     (locations, first): (&TiSlice<LocationId, Location>, LocationId),
-    (selected_labels, dimensions): (&SelectedLabels<'a>, &Dimensions<'a>),
+    tables: &Tables<'_, 'a>,
     profiles: &mut TiVec<ProfileId, NodeProfile<'a>>,
 ) -> Vec<Offering<'a>> {
     let pool = &input.pools[usize::from(locations[first].pool)];
+    let selected_labels = tables.selected_labels;
     let mut label_sets = FxHashMap::default();
     let mut known_profiles = FxHashMap::default();
     let mut offerings = Vec::with_capacity(types.len() * locations[first..].len());
-    let mut tested = Vec::new();
+
     for instance in types.iter().copied() {
-        tested.clear();
-        tested.extend(
-            selected_labels
-                .keys()
-                .map(|key| instance.label(keys::canonical(key))),
+        let of_type = selected_labels
+            .keys()
+            .map(|key| instance.label(keys::canonical(key)));
+        let labels = (
+            of_type.collect::<Vec<_>>(),
+            tables.later_labels.of_new_node(pool, instance),
         );
-        let label_set = label_sets.get(&tested).copied().unwrap_or(label_sets.len());
+        let label_set = label_sets.get(&labels).copied().unwrap_or(label_sets.len());
         if label_set == label_sets.len() {
-            label_sets.insert(tested.clone(), label_set);
+            label_sets.insert(labels.clone(), label_set);
         }
+        let (tested, later_labels) = labels;
         let size = Rc::new(pool.node_size(instance, &input.cni));
-        let mut room = dimensions.vector(&size.allocatable);
+        let max_pods = size.allocatable.get(PODS) as u32;
+        let mut room = tables.dimensions.room(&size.allocatable, |driver| {
+            tables
+                .volume_limits
+                .of_new_node(pool, instance, max_pods, driver)
+        });
         room[POD_ADDRESSES] = input.cni.pod_addresses(instance).into();
         let fixed_pods = if pool.fixed_max_pods {
             room[POD_SLOTS] as u32
@@ -127,27 +149,19 @@ pub(super) fn of_pool<'a>(
                             own.cloned()
                                 .map(Cow::from)
                                 .or_else(|| of_type.clone())
-                                .or(name)?,
+                                .or(name)
+                                .or(lifecycle_label(key).map(Cow::from))?,
                         ))
                     });
                 profiles.push_and_get_key(NodeProfile {
                     labels: labels.collect(),
+                    later_labels: later_labels.clone(),
                     taints: &pool.taints,
                     location: Some(index),
                 })
             });
             let blocked = input.blocked.iter().any(|blocked| {
-                blocked
-                    .instance_type
-                    .as_ref()
-                    .is_none_or(|name| *name == instance.name)
-                    && blocked
-                        .zone
-                        .as_ref()
-                        .is_none_or(|zone| *zone == location.zone)
-                    && blocked
-                        .capacity_type
-                        .is_none_or(|blocked| blocked == location.capacity_type)
+                blocked.covers(&instance.name, &location.zone, location.capacity_type)
             });
             let price = instance.price(&location.zone, location.capacity_type);
             let size = Rc::clone(&size);

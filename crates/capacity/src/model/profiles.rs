@@ -9,6 +9,7 @@ use typed_index_collections::TiSlice;
 
 use super::locations::SelectedLabels;
 use crate::index::{LocationId, ProfileId, ProfileSet};
+use crate::later_labels::{LabelList, LaterLabels, is_starting, lifecycle_label};
 use crate::{
     Effect, Input, Labels, Node, NodeTerm, Operator, Pod, Requirement, Taint, Toleration, keys,
 };
@@ -20,22 +21,31 @@ pub(super) const UNNAMED: &str = "(new)";
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct NodeProfile<'a> {
     pub(crate) labels: Vec<(&'a str, Cow<'a, str>)>,
+    /// Further labels that its nodes are expected to get, which count only for DaemonSets.
+    pub(crate) later_labels: LabelList<'a>,
     pub(crate) taints: &'a [Taint],
     /// The location of a profile of new nodes; `None` for a profile of existing ones.
     pub(crate) location: Option<LocationId>,
 }
 
 impl<'a> NodeProfile<'a> {
-    pub(super) fn of_node(node: &'a Node, selected_labels: &SelectedLabels<'a>) -> Self {
+    pub(super) fn of_node(
+        input: &Input,
+        node: &'a Node,
+        selected_labels: &SelectedLabels<'a>,
+        later_labels: &LaterLabels<'a>,
+    ) -> Self {
         let value = |key: &str| {
             let label = node
                 .labels
                 .get(key)
                 .or_else(|| node.labels.get(keys::canonical(key)));
             match key {
-                keys::NODE_NAME => Some(&node.name),
-                keys::HOSTNAME => label.or(Some(&node.name)),
-                _ => label,
+                keys::NODE_NAME => Some(node.name.as_str()),
+                keys::HOSTNAME => Some(label.unwrap_or(&node.name).as_str()),
+                _ => label
+                    .map(String::as_str)
+                    .or_else(|| lifecycle_label(key).filter(|_| is_starting(input, node))),
             }
         };
         let labels = selected_labels
@@ -43,9 +53,22 @@ impl<'a> NodeProfile<'a> {
             .filter_map(|key| Some((*key, Cow::from(value(key)?))));
         Self {
             labels: labels.collect(),
+            later_labels: later_labels.of_node(node),
             taints: &node.taints,
             location: None,
         }
+    }
+
+    /// This profile once its nodes have their later labels.
+    fn later(&self) -> Self {
+        let mut later = self.clone();
+        // A label that the nodes have from the start comes first, and so wins.
+        later.labels.extend(
+            self.later_labels
+                .iter()
+                .map(|(key, value)| (*key, Cow::from(*value))),
+        );
+        later
     }
 
     pub(crate) fn label(&self, key: &str) -> Option<&str> {
@@ -201,6 +224,20 @@ impl<'s, 'a> ProfileFilter<'s, 'a> {
                 profiles[profile].untolerated_taint(pod).is_none()
             })
         })
+    }
+
+    /// The profiles that a DaemonSet runs on, from the start or once they have their later labels.
+    pub(super) fn running(&mut self, daemon: &'a Pod) -> ProfileSet {
+        let mut profiles = self.admitted(daemon);
+        for (id, profile) in self.profiles.iter_enumerated() {
+            if !profile.later_labels.is_empty()
+                && profile.untolerated_taint(daemon).is_none()
+                && profile.later().is_selected_by(daemon)
+            {
+                profiles.insert(id);
+            }
+        }
+        profiles
     }
 
     /// The profiles whose labels and taints let the pod in.

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use typed_index_collections::TiVec;
+use typed_index_collections::{TiSlice, TiVec};
 
 use super::constraints::CounterRegistry;
-use super::counters::{Constraint, ConstraintKind, Constraints, CounterIds, PodTallies};
+use super::counters::{Constraint, ConstraintKind, Constraints, Counter, CounterIds, PodTallies};
+use super::exclusive::ExclusiveClass;
 use super::profiles::ProfileFilter;
 use crate::Pod;
 use crate::index::{CounterId, GroupId, ProfileSet, VariantId};
@@ -52,9 +53,24 @@ pub(crate) struct Group {
     pub(crate) constraints: Constraints,
     /// The counters that count its pods.
     pub(crate) counted_by: CounterIds,
+    /// The length of the longest chain of pod affinities from it to other pending groups.
+    pub(crate) affinity_depth: usize,
+    /// Set if it shares no node with the pods of other such classes.
+    pub(crate) exclusive_class: Option<ExclusiveClass>,
 }
 
 impl Group {
+    /// Whether a required spread or affinity makes its pods depend on where others are.
+    pub(super) fn depends_on_other_pods(&self, counters: &TiSlice<CounterId, Counter>) -> bool {
+        let mut own = self
+            .constraints
+            .iter()
+            .map(|constraint| counters[constraint.counter]);
+        own.any(|counter| {
+            !counter.soft && (counter.is_spread() || counter.kind == ConstraintKind::Affinity)
+        })
+    }
+
     /// The variant with only what is required.
     pub(crate) fn required_variant(&self) -> VariantId {
         self.variants.end.previous()

@@ -4,14 +4,12 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use typed_index_collections::TiVec;
 
 use super::available::{AvailableOfferings, RankedOffering};
 use super::batch::PodSet;
 use super::draft::DraftPlan;
-use crate::index::{
-    CounterId, DomainMapId, GroupId, NodeId, ProfileId, ProfileSet, VariantId, between,
-};
+use super::strategy::DomainChoice;
+use crate::index::{CounterId, DomainMapId, NodeId, ProfileId, ProfileSet, VariantId, between};
 use crate::model::{ConstraintKind, Model, PodVariant};
 use crate::tallies::{NO_LIMIT, Tallies, Tally};
 use crate::vector::Vector;
@@ -28,8 +26,8 @@ struct TopologyCell {
 #[derive(Default)]
 pub(super) struct TopologyCells {
     known: FxHashMap<TopologyCellsKey, Rc<[TopologyCell]>>,
-    /// See [`Strategy::tie_break_seeds`](super::strategy::Strategy::tie_break_seeds).
-    pub(super) tie_break_seeds: TiVec<GroupId, u64>,
+    /// How pods that get new nodes choose among the cells.
+    pub(super) choice: DomainChoice,
 }
 
 /// All that a variant's cells depend on: its profiles, the domain maps of its counters, and its
@@ -41,7 +39,12 @@ type TopologyCellsKey = (
 );
 
 impl TopologyCells {
-    fn of(&mut self, model: &Model<'_>, variant: &PodVariant) -> Rc<[TopologyCell]> {
+    fn of(
+        &mut self,
+        model: &Model<'_>,
+        variant: &PodVariant,
+        profiles: ProfileSet,
+    ) -> Rc<[TopologyCell]> {
         let affinities = || {
             variant
                 .affinities
@@ -60,11 +63,9 @@ impl TopologyCells {
             .collect();
         domain_maps.sort_unstable();
         domain_maps.dedup();
-        let entry = self.known.entry((
-            variant.profiles.clone(),
-            domain_maps,
-            affinities().collect(),
-        ));
+        let entry = self
+            .known
+            .entry((profiles, domain_maps, affinities().collect()));
         let cells = entry.or_insert_with_key(|(profiles, domain_maps, affinities)| {
             let mut cells: Vec<TopologyCell> = Vec::new();
             let mut known = FxHashMap::default();
@@ -106,7 +107,12 @@ struct CellState<'c> {
 impl DraftPlan<'_> {
     /// Marks as open the domains in which the waiting pods' spread constraints could get new nodes,
     /// and those of the `expected` profiles.
-    pub(super) fn open_domains(&mut self, available: &AvailableOfferings, expected: &ProfileSet) {
+    pub(super) fn open_domains(
+        &mut self,
+        available: &AvailableOfferings,
+        expected: &ProfileSet,
+        with_preferred: bool,
+    ) {
         let model = self.model;
         let mut done = rustc_hash::FxHashSet::default();
         for group in model
@@ -124,7 +130,9 @@ impl DraftPlan<'_> {
                 let ConstraintKind::Spread { min_domains } = model.counters[counter].kind else {
                     continue;
                 };
+                let soft = model.counters[counter].soft;
                 if model.counters[counter].per_node
+                    || (soft && !with_preferred)
                     || !done.insert((counter, &variant.profiles, variant.need.key()))
                 {
                     continue;
@@ -134,10 +142,10 @@ impl DraftPlan<'_> {
                     .iter()
                     .filter_map(|profile| model.domain(counter, profile))
                     .for_each(|domain| open[domain] = true);
-                // kube-scheduler ignores a zone without nodes, so a zone that is short of addresses
-                // is opened only if the spread would otherwise have too few domains.
+                // A zone that is short of addresses is not worth a preference, unless there is no other.
                 for short_of_addresses in [false, true] {
                     if !short_of_addresses
+                        || !soft
                         || open.iter().filter(|open| **open).count() < min_domains.max(2) as usize
                     {
                         let offerings = available
@@ -164,12 +172,17 @@ impl DraftPlan<'_> {
     ) -> u32 {
         let model = self.model;
         let variant = &model.variants[variant_index];
-        let seed = cells
-            .tie_break_seeds
-            .get(variant.group)
-            .copied()
-            .filter(|_| available.is_some());
-        let cells = cells.of(model, variant);
+        let choice = available.map(|_| &cells.choice);
+        let seed = choice
+            .and_then(|choice| choice.tie_break_seeds.get(variant.group))
+            .copied();
+        let scatter = choice.is_some_and(|choice| choice.scatter_affinity_targets);
+        let mut profiles = variant.profiles.clone();
+        if let Some(allowed) = choice.and_then(|choice| choice.allowed_profiles.get(variant.group))
+        {
+            profiles.intersect(allowed);
+        }
+        let cells = cells.of(model, variant, profiles);
         let mut choices: SmallVec<[CellState<'_>; 4]> = cells
             .iter()
             .map(|cell| CellState {
@@ -214,14 +227,15 @@ impl DraftPlan<'_> {
             .map(|tally| (tally, 0))
             .collect();
         let one_by_one = tallies.iter().any(|(tally, _)| {
-            tally.count > 0 && model.counters[tally.counter].kind != ConstraintKind::Affinity
+            tally.count > 0
+                && (scatter || model.counters[tally.counter].kind != ConstraintKind::Affinity)
         });
         let mut left = wanted;
         while left > 0 {
             tallies
                 .iter_mut()
                 .for_each(|(tally, floor)| *floor = self.topology.floor(tally.counter));
-            let Some(choice) = self.best_choice(variant, &tallies, &mut choices) else {
+            let Some(choice) = self.best_choice(variant, &tallies, scatter, &mut choices) else {
                 if available.is_none() && self.raise_floors(&variant.tallies.on_node) {
                     for choice in &mut choices {
                         choice.node = self.next_with_room(choice.cell, &need, NodeId::FIRST);
@@ -272,6 +286,7 @@ impl DraftPlan<'_> {
         &self,
         variant: &PodVariant,
         tallies: &[(Tally, u32)],
+        scatter: bool,
         choices: &'s mut [CellState<'c>],
     ) -> Option<&'s mut CellState<'c>> {
         let model = self.model;
@@ -289,9 +304,12 @@ impl DraftPlan<'_> {
                 && wide.all(|affinity| self.topology.meets_affinity(*affinity, profile, &nothing))
         });
         possible.min_by_key(|choice| {
-            let spreads = tallies
-                .iter()
-                .filter(|(tally, _)| tally.count > 0 && model.counters[tally.counter].is_spread());
+            let spreads = tallies.iter().filter(|(tally, _)| {
+                let counter = model.counters[tally.counter];
+                tally.count > 0
+                    && (counter.is_spread()
+                        || (scatter && counter.kind == ConstraintKind::Affinity))
+            });
             let occupancy = spreads.filter_map(|(tally, floor)| {
                 let present = self.topology[tally.counter].domains
                     [model.domain(tally.counter, choice.cell.profile)?];

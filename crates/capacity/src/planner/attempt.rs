@@ -90,22 +90,23 @@ fn attempt<'m>(
         first_variants: first_variants.collect(),
         quotas: ti_vec![u32::MAX; model.groups.len()],
     };
-    let draft = place_on_existing_nodes(start, &progress, hints, cells);
+    let draft = place_on_existing_nodes(start, strategy, &progress, hints, cells);
     let mut attempt = Attempt {
         draft,
         needs_retry: false,
         exhausted: Vec::new(),
     };
     let draft = &mut attempt.draft;
+    draft.excluded_zones.clone_from(&strategy.excluded_zones);
     for round in 0..ROUNDS {
         if draft.is_complete() {
             break;
         }
         let before = (draft.waiting.clone(), progress.clone());
         let available = AvailableOfferings::new(draft, strategy);
-        cells.tie_break_seeds.clone_from(&strategy.tie_break_seeds);
+        cells.choice.clone_from(&strategy.domain_choice);
         draft.floors.fill(0);
-        draft.open_domains(&available, &hints.expected);
+        draft.open_domains(&available, &hints.expected, true);
         let mut pod_sets = Vec::with_capacity(model.order.len());
         for group in model.order.iter().copied() {
             let mut wanted = draft.waiting[group].min(progress.quotas[group]);
@@ -174,6 +175,7 @@ struct Progress {
 /// affinity is placed whole or not at all, since its first pods would limit where the rest can go.
 fn place_on_existing_nodes<'m>(
     start: &DraftPlan<'m>,
+    strategy: &Strategy,
     progress: &Progress,
     hints: &mut RetryHints,
     cells: &mut TopologyCells,
@@ -183,6 +185,17 @@ fn place_on_existing_nodes<'m>(
         return start.clone();
     }
     let can_launch = model.input.pools.iter().any(|pool| pool.replicas.is_none());
+    // A spread that fits on the existing nodes must still use the domains that have none yet.
+    let mut start = start.clone();
+    if can_launch
+        && model
+            .counters
+            .iter()
+            .any(|counter| counter.is_spread() && !counter.per_node && !counter.soft)
+    {
+        let available = AvailableOfferings::new(&start, strategy);
+        start.open_domains(&available, &ProfileSet::empty(model.profiles.len()), false);
+    }
     loop {
         let mut draft = start.clone();
         let mut settled = true;

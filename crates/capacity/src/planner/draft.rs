@@ -60,6 +60,8 @@ pub(super) struct DraftPlan<'m> {
     /// added.
     pub(super) floors: TiVec<CounterId, u32>,
     pub(super) budget: Budget,
+    /// The zones that were left without new nodes, because their subnets have too few addresses.
+    pub(super) excluded_zones: Vec<String>,
 }
 
 impl<'m> DraftPlan<'m> {
@@ -75,6 +77,7 @@ impl<'m> DraftPlan<'m> {
             topology: TopologyCounts::new(model, &ProfileSet::empty(model.profiles.len())),
             floors: TiVec::new(),
             budget: Budget::new(model),
+            excluded_zones: Vec::new(),
         };
         draft.recount();
         draft
@@ -178,9 +181,13 @@ impl<'m> DraftPlan<'m> {
         raised
     }
 
-    /// The fewest addresses that a node must reserve once it has `more` pods, of which `addressed`
-    /// need an address.
-    pub(super) fn address_demand(&self, index: NodeId, more: u32, addressed: u32) -> AddressDemand {
+    /// The fewest addresses that a node must reserve for its planned pods.
+    pub(super) fn address_demand(&self, index: NodeId) -> AddressDemand {
+        self.address_demand_with(index, 0, &Vector::default())
+    }
+
+    /// The fewest addresses that a node must reserve once it has `more` pods that each have this `need`.
+    fn address_demand_with(&self, index: NodeId, more: u32, need: &Vector) -> AddressDemand {
         let (model, node) = (self.model, &self.nodes[index]);
         if let Some(launch) = node.launch {
             let pods = model.daemons[node.profile].pods() + node.planned + more;
@@ -195,19 +202,27 @@ impl<'m> DraftPlan<'m> {
         let Some(growth) = &existing.growth else {
             return AddressDemand::default();
         };
-        let taken = |pods| {
-            let taken = model
-                .input
-                .cni
-                .addresses(growth.instance, pods, growth.max_pods);
-            AddressDemand::new(taken, growth.subnet, growth.pod_subnet)
+        let cni = &model.input.cni;
+        let taken = |pods, branches| {
+            let taken = cni.addresses(growth.instance, pods, growth.max_pods);
+            AddressDemand::new(
+                cni.with_branches(taken, branches),
+                growth.subnet,
+                growth.pod_subnet,
+            )
         };
-        taken(existing.bound_pods.need[POD_ADDRESSES] as u32 + node.addressed + addressed)
-            .beyond(taken(growth.served))
+        let addressed = existing.bound_pods.need[POD_ADDRESSES] as u32
+            + node.addressed
+            + more * need[POD_ADDRESSES] as u32;
+        let branches = model
+            .dimensions
+            .pod_eni
+            .map_or(0.0, |at| node.load(model)[at] + f64::from(more) * need[at]);
+        taken(addressed, branches as u32).beyond(taken(growth.served, 0))
     }
 
     fn charge(&mut self, index: NodeId) {
-        let least = self.address_demand(index, 0, 0);
+        let least = self.address_demand(index);
         self.budget.free_if_capped.take(least);
         let Some(launch) = self.nodes[index].launch else {
             return self.budget.free_if_full.take(least);
@@ -293,9 +308,9 @@ impl<'m> DraftPlan<'m> {
         if most == 0 {
             return 0;
         }
-        let before = self.address_demand(index, 0, 0);
+        let before = self.address_demand(index);
         let growth = |count: u32| {
-            self.address_demand(index, count, count * variant.need[POD_ADDRESSES] as u32)
+            self.address_demand_with(index, count, &variant.need)
                 .beyond(before)
         };
         let count = largest(0, most, |count| {

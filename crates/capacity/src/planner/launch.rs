@@ -8,6 +8,7 @@ use super::available::{AvailableOfferings, RankedOffering, Tier};
 use super::batch::{PackingBatch, PodSet};
 use super::budget::AddressDemand;
 use super::draft::{DraftPlan, Launch, Purpose, full_pods};
+use super::partition::partition;
 use super::strategy::Strategy;
 use crate::Usd;
 use crate::index::{LocationId, NodeId, ProfileId, ProfileSet, between};
@@ -55,12 +56,25 @@ impl DraftPlan<'_> {
                 .filter(|index| ranks[*index] == rank)
                 .collect();
             let first = self.nodes.next_key();
-            self.launch_batch(
-                PackingBatch::new(model, &pod_sets, &chosen),
-                &mut pod_sets,
-                &available,
-                (rank.1, strategy.effort),
-            );
+            let mut tie_breakers = self.tie_breakers();
+            for mut part in partition(model, &pod_sets, chosen) {
+                if part.follows_others {
+                    part.members.retain(|index| {
+                        self.use_spare_room(&mut pod_sets[*index], first);
+                        pod_sets[*index].count > 0
+                    });
+                }
+                if !part.members.is_empty() {
+                    let batch = PackingBatch::new(model, &pod_sets, &part.members);
+                    self.launch_batch(
+                        batch,
+                        &mut pod_sets,
+                        &available,
+                        (rank.1, strategy.effort),
+                        &mut tie_breakers,
+                    );
+                }
+            }
             for pod_set in pod_sets.iter_mut().filter(|pod_set| pod_set.count > 0) {
                 self.use_spare_room(pod_set, first);
             }
@@ -89,6 +103,7 @@ impl DraftPlan<'_> {
         pod_sets: &mut [PodSet],
         available: &AvailableOfferings,
         (tier, effort): (Tier, Effort),
+        tie_breakers: &mut TieBreakers,
     ) {
         let model = self.model;
         let loads = batch
@@ -105,7 +120,6 @@ impl DraftPlan<'_> {
         });
         let new_nodes: usize = loads.iter().map(|(_, load)| load.copies as usize).sum();
         self.nodes.reserve(new_nodes.min(self.budget.nodes_left));
-        let mut tie_breakers = self.tie_breakers();
         let mut shares = Vec::new();
         for ((profiles, need), load) in loads {
             // A more expensive type is no way round a limit: what is left gets packed anew.
@@ -118,7 +132,7 @@ impl DraftPlan<'_> {
                 .collect();
             for _ in 0..load.copies {
                 let Some(launch) =
-                    self.best_launch(&offerings, need[POD_SLOTS] as u32, &tie_breakers)
+                    self.best_launch(&offerings, need[POD_SLOTS] as u32, tie_breakers)
                 else {
                     break;
                 };
@@ -137,6 +151,7 @@ impl DraftPlan<'_> {
             .map(|counter| (counter, &self.topology[counter]));
         let relied_on = topology.filter(|(counter, counts)| {
             model.counters[*counter].is_spread()
+                && counts.open.contains(&false)
                 && counts.domains.iter().any(|tally| tally.limit != NO_LIMIT)
         });
         let mut opens_domain = ti_vec![false; model.profiles.len()];

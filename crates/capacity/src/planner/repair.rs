@@ -198,7 +198,7 @@ impl DraftPlan<'_> {
         let (present, load, reserved) = (
             &model.offerings[launch.offering],
             node.load(model),
-            self.address_demand(index, 0, 0),
+            self.address_demand(index),
         );
         let pods = model.daemons[node.profile].pods() + node.planned;
         let growth = |offering| {

@@ -10,10 +10,12 @@ use super::alternatives::Alternatives;
 use super::budget::AddressDemand;
 use super::caps::PodCap;
 use super::draft::{DraftPlan, PlannedNode, Purpose};
-use super::warnings;
+use super::{spread, warnings};
 use crate::index::{NodeId, OfferingId, ProfileId, SubnetId};
 use crate::vector::POD_ADDRESSES;
-use crate::{Labels, NewNode, PODS, Placement, Plan, Resources, Share, SubnetUse, Unplaced, Usd};
+use crate::{
+    EFA, Labels, NewNode, PODS, Placement, Plan, Resources, Share, SubnetUse, Unplaced, Usd,
+};
 
 /// `may_stay_pending` is how many pods kube-scheduler may leave waiting in spite of the allowance.
 pub(super) fn report(
@@ -84,6 +86,8 @@ pub(super) fn report(
         subnets: writer.subnets.raw,
         unplaced,
         may_stay_pending,
+        zones: draft.model.zones.clone(),
+        narrowed_spreads: spread::report(draft),
         warnings: Vec::new(),
     };
     plan.warnings = warnings::of(draft, &plan, &writer.alternatives.too_few);
@@ -106,7 +110,7 @@ struct PlanWriter<'l, 'm> {
 
 impl PlanWriter<'_, '_> {
     fn placement(&mut self, index: NodeId) -> Option<Placement> {
-        let growth = self.draft.address_demand(index, 0, 0);
+        let growth = self.draft.address_demand(index);
         self.add_to_subnets(growth, growth);
         let node = &self.draft.model.nodes[index];
         (self.draft.nodes[index].planned > 0).then(|| {
@@ -129,9 +133,10 @@ impl PlanWriter<'_, '_> {
             &model.daemons[offering.profile],
         );
         let addressed = daemons.need[POD_ADDRESSES] as u32 + self.draft.nodes[cap.node].addressed;
-        let needed = input
-            .cni
-            .addresses(offering.instance, addressed, cap.max_pods);
+        let needed =
+            input
+                .cni
+                .planned_addresses(offering.instance, addressed, cap.max_pods, &requested);
         let needed = AddressDemand::new(needed, cap.launch.subnet, location.pod_subnet);
         let reserved = AddressDemand::reserving(model, offering, cap.launch.subnet, cap.max_pods);
         self.add_to_subnets(needed, reserved);
@@ -152,6 +157,14 @@ impl PlanWriter<'_, '_> {
             }
             _ => None,
         };
+        let mut allocatable = offering
+            .size
+            .allocatable
+            .clone()
+            .with(PODS, cap.max_pods.into());
+        if requested.get(EFA) == 0 {
+            allocatable.remove(EFA);
+        }
         let allowance = cap.launch.purpose == Purpose::Allowance && shares.is_empty();
         NewNode {
             pool: model.pool(offering).name.clone(),
@@ -175,11 +188,7 @@ impl PlanWriter<'_, '_> {
             shares,
             daemon_sets,
             requested,
-            allocatable: offering
-                .size
-                .allocatable
-                .clone()
-                .with(PODS, cap.max_pods.into()),
+            allocatable,
             labels,
             alternatives: self.alternatives.of(cap),
         }

@@ -5,39 +5,47 @@ use typed_index_collections::ti_vec;
 use super::assign::TopologyCells;
 use super::attempt::{attempt_with_retries, unplaced_by_priority};
 use super::draft::DraftPlan;
-use super::strategy::Strategy;
-use crate::index::{GroupId, ProfileId, ProfileSet};
+use super::fallbacks;
+use super::strategy::{DomainChoice, Strategy};
+use crate::index::GroupId;
 use crate::model::Model;
 use crate::pack::Effort;
 use crate::rng::Rng;
-use crate::vector::Vector;
 
 /// Plans of up to this many pods try up to [`VARIATIONS`] other choices of domains.
 const SMALL_PLAN: u32 = 120;
 const VARIATIONS: usize = 24;
 
-/// The draft that places the most pods.
+/// The draft that places the most pods, and among those the one with the fewest collapsed spreads.
 pub(super) fn solve<'m>(model: &'m Model<'m>) -> DraftPlan<'m> {
     let mut start = DraftPlan::new(model);
     start.fill_fixed_pools();
     let mut cells = TopologyCells::default();
     let mut best = attempt_with_retries(&start, &Strategy::default(), &mut cells);
-    if best.draft.is_complete() && best.exhausted.is_empty() {
-        return vary_domains(&start, best.draft, &mut cells);
-    }
-    if best.draft.is_complete() || best.exhausted.is_empty() || best.draft.budget.nodes_left == 0 {
-        return best.draft;
-    }
-    for strategy in fallbacks(&start, &best.exhausted) {
-        let other = attempt_with_retries(&start, &strategy, &mut cells);
-        if unplaced_by_priority(&other.draft) < unplaced_by_priority(&best.draft) {
-            best = other;
+    let shortfall =
+        |draft: &DraftPlan<'_>| (unplaced_by_priority(draft), draft.collapsed_spreads());
+    let is_whole = |draft: &DraftPlan<'_>| draft.is_complete() && draft.collapsed_spreads() == 0;
+    let mut may_vary = best.draft.is_complete() && best.exhausted.is_empty();
+    if !is_whole(&best.draft) && best.draft.budget.nodes_left > 0 {
+        let mut strategies = fallbacks::for_affinities(model);
+        if !best.exhausted.is_empty() {
+            strategies.extend(fallbacks::for_scarcity(&start, &best.exhausted));
         }
-        if best.draft.is_complete() {
-            break;
+        for strategy in strategies {
+            let other = attempt_with_retries(&start, &strategy, &mut cells);
+            if shortfall(&other.draft) < shortfall(&best.draft) {
+                (best, may_vary) = (other, false);
+            }
+            if is_whole(&best.draft) {
+                break;
+            }
         }
     }
-    best.draft
+    if may_vary {
+        vary_domains(&start, best.draft, &mut cells)
+    } else {
+        best.draft
+    }
 }
 
 /// In a small plan, which zone gets a spread's odd pod can decide whether a node is needed. This
@@ -74,6 +82,7 @@ fn vary_domains<'m>(
             .count();
         (
             !draft.is_complete(),
+            draft.collapsed_spreads(),
             given_up.sum::<usize>(),
             unpriced,
             draft.cost(),
@@ -87,11 +96,14 @@ fn vary_domains<'m>(
         // a time.
         let mut tie_break_seeds = ti_vec![round as u64; model.groups.len()];
         if let Some((strategy, _)) = best.as_ref().filter(|_| round >= 6) {
-            tie_break_seeds.clone_from(&strategy.tie_break_seeds);
+            tie_break_seeds.clone_from(&strategy.domain_choice.tie_break_seeds);
             tie_break_seeds[choosers[round % choosers.len()]] = rng.below(1 << 20) as u64;
         }
         let strategy = Strategy {
-            tie_break_seeds,
+            domain_choice: DomainChoice {
+                tie_break_seeds,
+                ..DomainChoice::default()
+            },
             effort: Effort::Quick,
             ..Strategy::default()
         };
@@ -122,90 +134,4 @@ fn vary_domains<'m>(
             best
         }
     })
-}
-
-/// Strategies for when addresses or limits run out, the least drastic first.
-fn fallbacks(start: &DraftPlan<'_>, exhausted: &[ProfileSet]) -> Vec<Strategy> {
-    let model = start.model;
-    let pods: f64 = model
-        .input
-        .pods
-        .iter()
-        .map(|group| f64::from(group.count))
-        .sum();
-    let mut typical = Vector::default();
-    for (index, group) in model.pods.iter_enumerated() {
-        typical.add(
-            &model.required_variant(index).need,
-            f64::from(group.count) / pods,
-        );
-    }
-    let plain = Strategy {
-        ignore_preferences: true,
-        ..Strategy::default()
-    };
-    let sparing = Strategy {
-        spare_capacity_for: Some(typical),
-        ..plain.clone()
-    };
-    let mut strategies = Vec::new();
-    strategies.extend((model.variants.len() > model.groups.len()).then_some(plain));
-    strategies.push(sparing.clone());
-
-    // A zone that ran out holds a spread back only if it has a node.
-    let zone_of = |profile: ProfileId| {
-        Some(
-            model.locations[model.profiles[profile].location?]
-                .zone
-                .clone(),
-        )
-    };
-    let mut tight: Vec<String> = exhausted
-        .iter()
-        .filter_map(|profiles| {
-            let mut zones = profiles.iter().filter_map(zone_of);
-            zones
-                .next()
-                .filter(|first| zones.all(|zone| zone == *first))
-        })
-        .collect();
-    tight.sort();
-    tight.dedup();
-    if model
-        .counters
-        .iter()
-        .any(|counter| counter.is_spread() && !counter.per_node)
-    {
-        let tightest = tight.into_iter().min_by_key(|zone| {
-            model
-                .input
-                .subnets
-                .iter()
-                .filter(|s| s.zone == *zone)
-                .map(|s| u64::from(s.free))
-                .sum::<u64>()
-        });
-        if let Some(zone) = tightest.filter(|_| !model.input.subnets.is_empty()) {
-            strategies.push(Strategy {
-                excluded_zones: vec![zone.clone()],
-                ..Strategy::default()
-            });
-            strategies.push(Strategy {
-                excluded_zones: vec![zone],
-                ..sparing.clone()
-            });
-        }
-    }
-    if model
-        .input
-        .pods
-        .iter()
-        .any(|group| group.pod.priority != model.input.pods[0].pod.priority)
-    {
-        strategies.push(Strategy {
-            by_priority: true,
-            ..sparing
-        });
-    }
-    strategies
 }

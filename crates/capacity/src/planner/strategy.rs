@@ -2,7 +2,7 @@
 
 use typed_index_collections::TiVec;
 
-use crate::index::GroupId;
+use crate::index::{GroupId, ProfileSet};
 use crate::pack::Effort;
 use crate::vector::Vector;
 
@@ -18,8 +18,20 @@ pub(super) struct Strategy {
     pub(super) by_priority: bool,
     /// Zones that get no new node, so that spread constraints do not count them.
     pub(super) excluded_zones: Vec<String>,
-    /// A seed for each group that decides between domains that are equally good. If this is empty,
-    /// the domain with the most free addresses wins.
-    pub(super) tie_break_seeds: TiVec<GroupId, u64>,
+    pub(super) domain_choice: DomainChoice,
     pub(super) effort: Effort,
+}
+
+/// How pods that need new nodes choose their domains. The default takes the emptiest for a spread,
+/// then the cheapest, and then the one with the most free addresses.
+#[derive(Clone, Default)]
+pub(super) struct DomainChoice {
+    /// If not empty, a seed for each group that decides between domains that are equally good.
+    pub(super) tie_break_seeds: TiVec<GroupId, u64>,
+    /// If not empty, the profiles that each group is confined to, for the sake of the pods whose
+    /// affinity selects it.
+    pub(super) allowed_profiles: TiVec<GroupId, ProfileSet>,
+    /// Whether pods that an affinity selects go to as many domains as they can, so that their
+    /// followers can spread.
+    pub(super) scatter_affinity_targets: bool,
 }

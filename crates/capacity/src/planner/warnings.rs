@@ -1,11 +1,12 @@
 //! What a plan's reader should know besides.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::DraftPlan;
-use super::wording::{listed, plural};
+use super::spread::outrunning_their_nodes;
 use crate::index::PoolId;
-use crate::{CapacityType, Cni, Input, Plan, VpcCni};
+use crate::wording::{listed, plural};
+use crate::{CapacityType, Cause, Cni, Input, Plan, VpcCni};
 
 /// `too_few` holds the pools and labels whose `minValues` some node misses.
 pub(super) fn of(draft: &DraftPlan<'_>, plan: &Plan, too_few: &[(PoolId, &str)]) -> Vec<String> {
@@ -75,7 +76,29 @@ pub(super) fn of(draft: &DraftPlan<'_>, plan: &Plan, too_few: &[(PoolId, &str)])
     {
         warnings.extend(of_cni(input, vpc, plan));
     }
-    warnings.extend(unused_zones(draft, plan));
+    warnings.extend(of_narrowed_spreads(input, plan));
+    let outrunning: BTreeSet<_> = outrunning_their_nodes(draft)
+        .into_iter()
+        .map(|group| &model.pods[group].workload)
+        .collect();
+    if !outrunning.is_empty() {
+        warnings.push(format!("kube-scheduler counts only the zones that have a node, and the existing nodes have room for {}: to spread over the others too, deploy with --provision or set minDomains", listed(outrunning)));
+    }
+    let is_given = |zone: &crate::Zone| {
+        input.zones.contains(zone)
+            || input
+                .nodes
+                .iter()
+                .any(|node| node.labels.get(crate::keys::ZONE_ID) == zone.id.as_ref())
+    };
+    if input.subnets.is_empty()
+        && model
+            .zones
+            .iter()
+            .any(|zone| zone.id.is_some() && !is_given(zone))
+    {
+        warnings.push("without subnets the zones' ids are unknown, so those that pods and pools name are assumed to exist".to_owned());
+    }
     if plan.may_stay_pending > 0 {
         warnings.push(format!(
             "kube-scheduler places pods its own way, and may leave {} waiting for one more node",
@@ -112,46 +135,26 @@ fn of_cni(input: &Input, vpc: &VpcCni, plan: &Plan) -> Vec<String> {
     warnings
 }
 
-/// Zones that pods with a spread over zones are kept out of for lack of addresses.
-fn unused_zones(draft: &DraftPlan<'_>, plan: &Plan) -> Option<String> {
-    let model = draft.model;
-    let mut zones = BTreeSet::new();
-    for group in model
-        .order
-        .iter()
-        .filter(|_| !plan.subnets.is_empty() && !plan.new_nodes.is_empty())
-    {
-        let waiting = &model.pods[*group];
-        let over_zones = model.groups[*group]
-            .constraints
-            .iter()
-            .map(|constraint| constraint.counter)
-            .find(|counter| {
-                let counter = model.counters[*counter];
-                counter.is_spread()
-                    && crate::keys::canonical(model.domain_maps[counter.domain_map].key)
-                        == crate::keys::ZONE
-            });
-        let Some(counter) = over_zones else { continue };
-        let open = &draft.topology[counter].open;
-        if waiting.count as usize <= open.iter().filter(|open| **open).count() {
-            continue;
-        }
-        let unused = model
-            .required_variant(*group)
-            .profiles
-            .iter()
-            .filter(|profile| model.domain(counter, *profile).is_some_and(|d| !open[d]));
-        zones.extend(
-            unused.filter_map(|profile| {
-                Some(&model.locations[model.profiles[profile].location?].zone)
-            }),
-        );
+/// Names the workloads whose spread lacks a domain, and says why.
+fn of_narrowed_spreads(input: &Input, plan: &Plan) -> Vec<String> {
+    let mut workloads: BTreeMap<_, BTreeSet<&str>> = BTreeMap::new();
+    for spread in &plan.narrowed_spreads {
+        let gap = (&spread.topology_key, &spread.domain, spread.cause);
+        workloads
+            .entry(gap)
+            .or_default()
+            .insert(&input.pods[spread.group].workload);
     }
-    (!zones.is_empty()).then(|| {
-        format!(
-            "{} gets no node, so pods that spread over zones use only the others",
-            listed(zones)
-        )
-    })
+    let warning =
+        |((key, domain, cause), workloads): ((&String, &String, Cause), BTreeSet<&str>)| {
+            let why = match cause {
+                Cause::Addresses => "its subnets have too few addresses",
+                Cause::Limit => "a pool's limits allow no node there",
+                Cause::Unavailable => "EC2 has no capacity there now",
+                _ => "other constraints keep the pods out of it",
+            };
+            let workloads = Vec::from_iter(workloads).join(", ");
+            format!("the spread of {workloads} over {key} does without {domain}: {why}")
+        };
+    workloads.into_iter().map(warning).collect()
 }

@@ -269,7 +269,7 @@ fn a_spread_leaves_a_nearly_full_zone_without_nodes_and_says_so() {
         assert!(
             plan.warnings
                 .iter()
-                .any(|warning| warning.starts_with("us-east-1a gets no node"))
+                .any(|warning| warning == "the spread of web over topology.kubernetes.io/zone does without us-east-1a: its subnets have too few addresses")
         );
     }
 }

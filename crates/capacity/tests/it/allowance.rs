@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use davit_capacity::{Input, Plan, Pod, PodGroup, Pool, Spread, Usd, Weighted, keys};
+use davit_capacity::{Input, Plan, Pod, PodGroup, Pool, Scoring, Spread, Usd, Weighted, keys};
 
 use crate::support::generator::Generator;
 use crate::support::{app, checked, families, group, input, labels, node, pod, term, types};
@@ -142,5 +142,18 @@ fn pods_that_fit_on_the_present_nodes_only_if_packed_get_a_warning_and_no_node()
     assert!(plan.new_nodes.is_empty() && (1..=2).contains(&plan.may_stay_pending));
     assert!(plan.warnings[0].starts_with("kube-scheduler places pods its own way"));
     input.nodes = ["a", "b", "c", "d"].map(|name| node(name, 'a', 8)).into();
+    assert_eq!(padded(input).may_stay_pending, 0);
+}
+
+#[test]
+fn a_scheduler_that_fills_the_fullest_node_first_leaves_room_for_the_large_pods() {
+    let pods = vec![
+        group(8, pod("web", 1000, 4096)),
+        group(2, pod("db", 4000, 16384)),
+    ];
+    let mut input = input(families(&["c6a"]), pods);
+    input.nodes = ["a", "b", "c", "d"].map(|name| node(name, 'a', 4)).into();
+    assert!(padded(input.clone()).may_stay_pending > 0);
+    input.options.scoring = Scoring::MostAllocated;
     assert_eq!(padded(input).may_stay_pending, 0);
 }

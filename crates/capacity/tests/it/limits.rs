@@ -3,7 +3,9 @@
 use davit_capacity::{Cause, Input, MAX_NEW_NODES, Plan, PlanError, Pod, Spread, keys, plan};
 
 use crate::support::generator::Generator;
-use crate::support::{app, checked, families, group, input, pod, term, unplaced, with_subnets};
+use crate::support::{
+    app, checked, families, group, input, pod, soak, term, unplaced, with_subnets,
+};
 
 fn padded(pods: Vec<davit_capacity::PodGroup>) -> Input {
     let mut input = input(families(&["c6a", "m6a", "r6a"]), pods);
@@ -27,16 +29,17 @@ fn a_million_replicas_are_planned() {
 }
 
 #[test]
-fn a_million_spread_replicas_are_planned_with_their_allowance() {
+fn very_many_spread_replicas_are_planned_with_their_allowance() {
+    let pods = soak(100_000, 1_000_000);
     let spread = Pod {
         spread: vec![Spread::new(keys::ZONE, app("web"))],
         ..pod("web", 250, 512)
     };
     let plan = checked(&padded(vec![
-        group(900_000, spread),
-        group(100_000, pod("db", 2000, 8192)),
+        group(pods / 10 * 9, spread),
+        group(pods / 10, pod("db", 2000, 8192)),
     ]));
-    assert_eq!(placed(&plan), 1_000_000);
+    assert_eq!(placed(&plan), pods);
 }
 
 #[test]

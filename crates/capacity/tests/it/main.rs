@@ -5,12 +5,19 @@
 )]
 
 mod addresses;
+mod affinity_chains;
 mod allowance;
+mod attachments;
 mod constraints;
+mod daemon_sets;
+mod exclusive;
+mod labels;
 mod limits;
 mod optimality;
 mod pools;
 mod pricing;
 mod reading;
+mod reasons;
 mod soundness;
+mod spreads;
 mod support;

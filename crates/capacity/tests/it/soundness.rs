@@ -1,10 +1,11 @@
 //! The checker accepts every plan and rejects broken ones, and plans are stable.
 
-use davit_capacity::{Input, NewNode, Node, Plan, Pod, Share, Spread, Usd, check, keys, plan};
+use davit_capacity::{Input, Plan, Pod, Share, Spread, Usd, check, keys, plan};
 
 use crate::support::generator::Generator;
 use crate::support::{
-    app, checked, families, group, input, labels, pod, soak, term, types, with_subnets, zone,
+    app, booting, checked, families, group, input, labels, pod, soak, term, types, with_subnets,
+    zone,
 };
 
 #[test]
@@ -22,6 +23,18 @@ fn the_checker_accepts_the_plan_for_any_input() {
         fitting > seeds / 5 && nodes > seeds * 5 / 2,
         "{fitting} plans fit, on {nodes} nodes"
     );
+}
+
+#[test]
+fn the_checker_accepts_the_plan_for_any_input_with_volumes_devices_and_many_pools() {
+    let (seeds, mut fitting) = (soak(60, 1000), 0);
+    for seed in 0..seeds {
+        let input = Generator::new(seed).anything_larger();
+        let plan = plan(&input).unwrap();
+        assert_eq!(check(&input, &plan), [], "seed {seed}");
+        fitting += u64::from(plan.fits);
+    }
+    assert!(fitting > seeds / 10, "{fitting} plans fit");
 }
 
 #[test]
@@ -49,13 +62,8 @@ fn planning_again_while_the_nodes_boot_adds_next_to_nothing() {
         let mut input = input(families(&["c6a", "m6a", "r6a"]), groups.collect());
         input.options.allowance = true;
         let plan = checked(&input);
-        let booting = |(index, node): (usize, &NewNode)| Node {
-            name: format!("node-{index}"),
-            labels: (*node.labels).clone(),
-            allocatable: node.allocatable.clone(),
-            ..Node::default()
-        };
-        input.nodes = plan.new_nodes.iter().enumerate().map(booting).collect();
+
+        input.nodes = booting(&plan);
         let second = checked(&input);
         (first, again) = (
             first + plan.hourly_cost.dollars(),
@@ -79,15 +87,16 @@ fn problems(mut input: Input, spoil: impl FnOnce(&mut Input, &mut Plan)) -> Stri
         .collect()
 }
 
+/// Two nodes in one zone, with three pods each.
+fn sound() -> Input {
+    with_subnets(
+        input(types(&["m5.large"]), vec![group(6, pod("web", 600, 64))]),
+        &[100],
+    )
+}
+
 #[test]
 fn the_checker_finds_each_kind_of_fault() {
-    // Two nodes in one zone, with three pods each.
-    let sound = || {
-        with_subnets(
-            input(types(&["m5.large"]), vec![group(6, pod("web", 600, 64))]),
-            &[100],
-        )
-    };
     let with_pod = |change: fn(&mut Pod)| {
         problems(sound(), |input, _| {
             change(std::sync::Arc::make_mut(&mut input.pods[0].pod));
@@ -97,6 +106,10 @@ fn the_checker_finds_each_kind_of_fault() {
         (
             with_pod(|pod| pod.requests.set("cpu", 700)),
             "overdraws cpu",
+        ),
+        (
+            with_pod(|pod| pod.volumes = [(davit_capacity::EBS_DRIVER.to_owned(), 9)].into()),
+            "overdraws ebs.csi.aws.com",
         ),
         (
             with_pod(|pod| pod.requests.set("nvidia.com/gpu", 1)),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use aws_sdk_ec2::types as ec2;
+use davit_capacity::{Accelerators, Catalogue};
 use davit_cloud::{Gpus, InstanceType, SpotPrice};
 use serde_json::Value;
 
@@ -30,35 +31,15 @@ pub(super) fn instance_type(info: &ec2::InstanceTypeInfo) -> Option<InstanceType
     let neuron = info
         .neuron_info()
         .and_then(|all| all.neuron_devices().first());
-    let ebs = info.ebs_info().and_then(|ebs| ebs.ebs_optimized_info());
-    let extra_labels = [
-        (
-            "ebs-bandwidth",
-            ebs.and_then(|ebs| ebs.maximum_bandwidth_in_mbps())
-                .map(|mbps| mbps.to_string()),
-        ),
-        (
-            "network-bandwidth",
-            default_card
-                .and_then(|card| card.baseline_bandwidth_in_gbps())
-                .map(thousandths),
-        ),
-        (
-            "cpu-sustained-clock-speed-mhz",
-            processor.sustained_clock_speed_in_ghz().map(thousandths),
-        ),
-        (
-            "encryption-in-transit-supported",
-            network
-                .encryption_in_transit_supported()
-                .map(|yes| yes.to_string()),
-        ),
-    ];
-    let named = |(suffix, value): (&str, Option<String>)| {
-        Some((format!("karpenter.k8s.aws/instance-{suffix}"), value?))
-    };
-    Some(InstanceType {
-        name: info.instance_type()?.as_str().into(),
+    let name = info.instance_type()?.as_str();
+    let neuron_devices = count(neuron.and_then(|devices| devices.count())).unwrap_or(0);
+    let cores_each = count(neuron.and_then(|devices| devices.core_info()?.count()));
+    let ebs = info.ebs_info();
+    let optimized =
+        ebs.filter(|ebs| ebs.ebs_optimized_support() == Some(&ec2::EbsOptimizedSupport::Default));
+    let usage = info.supported_usage_classes();
+    Some(with_embedded_figures(InstanceType {
+        name: name.into(),
         vcpus: count(info.v_cpu_info()?.default_v_cpus())?,
         memory_mib: count(info.memory_info()?.size_in_mib())?,
         arch: processor
@@ -77,7 +58,9 @@ pub(super) fn instance_type(info: &ec2::InstanceTypeInfo) -> Option<InstanceType
             memory_mib: count(gpu.memory_info().and_then(|memory| memory.size_in_mib()))
                 .unwrap_or(0),
         }),
-        neuron_devices: count(neuron.and_then(|devices| devices.count())).unwrap_or(0),
+        neuron_devices,
+        neuron_cores: neuron_devices.saturating_mul(cores_each.unwrap_or(0)),
+        accelerators: accelerators(info),
         local_nvme_gb: count(nvme.and_then(|disks| disks.total_size_in_gb())).unwrap_or(0),
         max_enis: count(
             default_card.map_or(network.maximum_network_interfaces(), |card| {
@@ -85,16 +68,64 @@ pub(super) fn instance_type(info: &ec2::InstanceTypeInfo) -> Option<InstanceType
             }),
         )?,
         ipv4_per_eni: count(network.ipv4_addresses_per_interface())?,
-        spot_supported: info
-            .supported_usage_classes()
-            .contains(&ec2::UsageClassType::Spot),
-        extra_labels: extra_labels.into_iter().filter_map(named).collect(),
+        spot_supported: usage.contains(&ec2::UsageClassType::Spot),
+        on_demand_unsupported: !usage.contains(&ec2::UsageClassType::OnDemand),
+        efa_interfaces: count(
+            network
+                .efa_info()
+                .and_then(|efa| efa.maximum_efa_interfaces()),
+        )
+        .unwrap_or(0),
+        ebs_attachments: count(ebs.and_then(|ebs| ebs.maximum_ebs_attachments())).unwrap_or(0),
+        ebs_attachments_shared: ebs.and_then(|ebs| ebs.attachment_limit_type())
+            != Some(&ec2::AttachmentLimitType::Dedicated),
+        network_mbps: thousandths(default_card.and_then(|card| card.baseline_bandwidth_in_gbps())),
+        ebs_mbps: count(
+            optimized.and_then(|ebs| ebs.ebs_optimized_info()?.maximum_bandwidth_in_mbps()),
+        )
+        .unwrap_or(0),
+        clock_mhz: thousandths(processor.sustained_clock_speed_in_ghz()),
+        encryption_in_transit: network.encryption_in_transit_supported() == Some(true),
         ..InstanceType::default()
+    }))
+}
+
+/// Adds what EC2 does not tell, or tells otherwise than Karpenter's labels and the EBS driver's limits have it.
+fn with_embedded_figures(instance: InstanceType) -> InstanceType {
+    match Catalogue::embedded().get(&instance.name) {
+        Some(known) => InstanceType {
+            branch_interfaces: known.branch_interfaces,
+            network_mbps: known.network_mbps,
+            ebs_attachments: known.ebs_attachments,
+            ebs_attachments_shared: known.ebs_attachments_shared,
+            ..instance
+        },
+        None => instance,
+    }
+}
+
+/// Its Neuron devices, or else its other inference accelerators.
+fn accelerators(info: &ec2::InstanceTypeInfo) -> Option<Accelerators> {
+    let neuron = info
+        .neuron_info()
+        .and_then(|all| all.neuron_devices().first());
+    let (number, manufacturer, name) = match neuron {
+        Some(devices) => (devices.count(), Some("aws"), devices.name()),
+        None => {
+            let other = info.inference_accelerator_info()?.accelerators().first()?;
+            (other.count(), other.manufacturer(), other.name())
+        }
+    };
+    Some(Accelerators {
+        count: count(number)?,
+        manufacturer: label(manufacturer),
+        name: label(name),
     })
 }
 
-fn thousandths(number: f64) -> String {
-    format!("{:.0}", number * 1000.0)
+/// Gigabits as megabits, or gigahertz as megahertz; zero if unknown.
+fn thousandths(number: Option<f64>) -> u32 {
+    (number.unwrap_or(0.0) * 1000.0).round() as u32
 }
 
 /// The newest price of each type in each zone.

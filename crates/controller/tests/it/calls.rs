@@ -21,16 +21,15 @@ fn instance_types_read_as_in_the_embedded_catalogue() {
         "p5.48xlarge",
         "inf2.xlarge",
         "i4i.large",
+        "trn1.32xlarge",
+        "dl2q.24xlarge",
+        "g6f.large",
     ] {
         let read = types.iter().find(|kind| kind.name == name).unwrap().clone();
-        assert!(
-            read.extra_labels
-                .contains_key("karpenter.k8s.aws/instance-ebs-bandwidth"),
-            "{name}"
-        );
+
         let expected = InstanceType {
             on_demand: None,
-            extra_labels: read.extra_labels.clone(),
+
             ..embedded.get(name).unwrap().clone()
         };
         assert_eq!(read, expected);

@@ -160,7 +160,10 @@ fn input(
         subnets: subnets.iter().map(SubnetRecord::for_planner).collect(),
         cni: network.cni.clone(),
         namespaces: state.namespaces.clone(),
-        options: capacity::Options { allowance: false },
+        options: capacity::Options {
+            allowance: false,
+            ..capacity::Options::default()
+        },
         pools: vec![pool],
         pods: Vec::new(),
         nodes: Vec::new(),

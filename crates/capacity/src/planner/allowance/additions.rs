@@ -97,6 +97,7 @@ fn nodes_for<'m>(planned: &DraftPlan<'m>, outcome: SimulationResult<'m>) -> Vec<
         topology: outcome.topology,
         floors: ti_vec![0; model.counters.len()],
         budget: planned.budget.clone(),
+        excluded_zones: Vec::new(),
     };
     draft
         .nodes
@@ -107,7 +108,7 @@ fn nodes_for<'m>(planned: &DraftPlan<'m>, outcome: SimulationResult<'m>) -> Vec<
         ..Strategy::default()
     };
     let available = AvailableOfferings::new(&draft, &strategy);
-    draft.open_domains(&available, &ProfileSet::empty(model.profiles.len()));
+    draft.open_domains(&available, &ProfileSet::empty(model.profiles.len()), true);
     let (mut cells, mut pod_sets) = (TopologyCells::default(), Vec::new());
     for group in model.order.iter().copied() {
         if draft.waiting[group] > 0 {

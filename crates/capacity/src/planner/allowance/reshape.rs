@@ -24,6 +24,8 @@ const WORK: usize = 12_000_000;
 /// With more pods than this, one change is lost among the chances of a simulation.
 pub(super) const MOST_RESHAPED_PODS: usize = 1000;
 const CHANGES_FOR_EACH_NODE: usize = 100;
+/// Each change copies the new nodes. All changes together may copy this many.
+const COPIED_NODES: usize = 400_000;
 /// The best nodes are judged anew after this many changes have been tried.
 const RESAMPLE_AFTER: usize = 40;
 /// Swaps that placing the planned pods again may consider.
@@ -82,7 +84,8 @@ pub(super) fn improve<'m>(draft: &mut DraftPlan<'m>, evaluator: &mut Evaluator<'
     };
     let (mut cells, stop) = (TopologyCells::default(), evaluator.work() + WORK);
     let (mut tried, mut overfitted) = (0, changed);
-    for _ in 0..CHANGES_FOR_EACH_NODE * changeable(draft).len() {
+    let changes = CHANGES_FOR_EACH_NODE * changeable(draft).len();
+    for _ in 0..changes.min(COPIED_NODES / changeable(draft).len().max(1)) {
         if overfitted && tried % RESAMPLE_AFTER == 0 {
             evaluator.resample(draft);
             overfitted = false;
@@ -95,7 +98,9 @@ pub(super) fn improve<'m>(draft: &mut DraftPlan<'m>, evaluator: &mut Evaluator<'
             .and_then(|change| change.applied(draft));
         let other = other.filter(|other| evaluator.is_worth_a_try(other));
         let other = other.and_then(|other| with_pods_placed(draft, other, &mut cells));
-        let Some(other) = other.filter(keeps_choices) else {
+        let Some(other) =
+            other.filter(|other| keeps_choices(other) && other.keeps_spreads_of(draft))
+        else {
             continue;
         };
         tried += 1;
@@ -194,6 +199,11 @@ impl<'s> LocalSearch<'s> {
         size[MEMORY_BYTES] *= scale * self.rng.pick(&[0.5, 1.0, 1.0, 2.0]);
         (POD_SLOTS..EXTENDED).for_each(|at| size[at] = 0.0);
         size[POD_SLOTS] = 1.0;
+        // Like pod slots, these grow far more slowly than the node, and are rarely what it was chosen for.
+        let attachments = model.dimensions.drivers().map(|(at, _)| at);
+        attachments
+            .chain(model.dimensions.pod_eni)
+            .for_each(|at| size[at] = 0.0);
         let terms = |location: LocationId| {
             (
                 model.locations[location].pool,

@@ -8,7 +8,7 @@ use super::obstacles::{
 use crate::index::{CounterId, PoolId, ProfileId};
 use crate::model::{ConstraintKind, NodeProfile, Offering, PodVariant, type_minimums};
 use crate::planner::draft::DraftPlan;
-use crate::planner::wording::{listed, plural};
+use crate::wording::{listed, plural};
 use crate::{Cause, Operator, Pod, Pool, Requirement};
 
 /// Finds out why the pods of one group have no place.
@@ -324,16 +324,18 @@ impl<'m> Diagnosis<'_, 'm> {
         let mut counts: BTreeMap<String, u64> = BTreeMap::new();
         for (index, node) in draft.nodes.iter_enumerated() {
             let profile = &model.profiles[node.profile];
-            let short =
-                (0..model.dimensions.0.len()).find(|at| self.variant.need[*at] > node.free[*at]);
+            let short = (0..model.dimensions.names.len())
+                .find(|at| self.variant.need[*at] > node.free[*at]);
             let why = if !draft.is_open(index) {
                 "not schedulable".to_owned()
             } else if !profile.is_selected_by(self.pod) || !profile.reaches_volumes_of(self.pod) {
                 "without the labels that it asks for".to_owned()
             } else if let Some(taint) = profile.untolerated_taint(self.pod) {
                 format!("with the taint {taint}")
+            } else if let Some(at) = short.filter(|at| model.dimensions.is_driver(*at)) {
+                format!("at the limit of {} volumes", model.dimensions.names[at])
             } else if let Some(at) = short {
-                format!("short of {}", model.dimensions.0[at])
+                format!("short of {}", model.dimensions.names[at])
             } else if self.variant.profiles.contains(node.profile)
                 && self
                     .variant

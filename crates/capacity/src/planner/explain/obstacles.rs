@@ -3,13 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::resources::{any_type_has, how_to_get};
 use crate::index::{PoolId, SubnetId};
-use crate::model::Offering;
+use crate::model::{Offering, PoolError};
 use crate::planner::budget::{AddressDemand, counted};
 use crate::planner::draft::DraftPlan;
-use crate::planner::wording::{amount, listed};
 use crate::vector::{POD_ADDRESSES, POD_SLOTS, Vector};
-use crate::{Cause, MAX_NEW_NODES, Pool, format_quantity};
+use crate::wording::{amount, listed};
+use crate::{Cause, MAX_NEW_NODES, Pool, format_quantity, keys};
 
 /// What keeps pods from a pool, as [`Unplaced`](crate::Unplaced) reports it.
 pub(super) struct Obstacle {
@@ -56,8 +57,25 @@ pub(super) fn can_launch(draft: &DraftPlan<'_>, pool: PoolId) -> Result<(), Obst
         return Ok(());
     };
     let name = &draft.model.pools[pool].name;
-    let fix =
-        format!("check the requirements of pool {name} and the subnet selectors of its node class");
+    let fix = match reason {
+        PoolError::NoSubnet => format!(
+            "correct the subnetSelectorTerms of the node class of pool {name}, or add a subnet that they select"
+        ),
+        PoolError::NoLocation(unmet)
+            if [keys::ZONE, keys::ZONE_ID, keys::REGION].contains(&keys::canonical(&unmet.key)) =>
+        {
+            format!(
+                "give the node class of pool {name} a subnet with {unmet}, or change that requirement"
+            )
+        }
+        PoolError::NoLocation(unmet) | PoolError::NoType(unmet) => format!(
+            "change or remove the requirement on {} of pool {name}",
+            unmet.key
+        ),
+        PoolError::NotOffered => {
+            format!("allow more instance types, zones or capacity types in pool {name}")
+        }
+    };
     Err(obstacle(
         Cause::NoPool,
         format!("pool {name} can launch nothing: {reason}"),
@@ -73,7 +91,7 @@ pub(super) fn large_enough<'o, 'a>(
 ) -> Result<Offerings<'o, 'a>, Obstacle> {
     let name = &pool.name;
     let too_small = || {
-        for (at, resource) in draft.model.dimensions.0.iter().enumerate() {
+        for (at, resource) in draft.model.dimensions.names.iter().enumerate() {
             let largest = offerings
                 .iter()
                 .rev()
@@ -91,7 +109,20 @@ pub(super) fn large_enough<'o, 'a>(
                 return obstacle(
                     Cause::Resources,
                     reason,
-                    format!("add a pool whose types have {resource}"),
+                    how_to_get(draft.model.input, pool, resource),
+                );
+            }
+            if draft.model.dimensions.is_driver(at) {
+                let reason = format!(
+                    "a pod has {asked} volumes of {resource}; the most that a node of pool {name} can attach is {most}, on a {}",
+                    largest.instance.name
+                );
+                return obstacle(
+                    Cause::Resources,
+                    reason,
+                    format!(
+                        "give each pod at most {most} volumes, or allow types that attach more in pool {name}"
+                    ),
                 );
             }
             let after = if daemons > 0.0 {
@@ -109,6 +140,9 @@ pub(super) fn large_enough<'o, 'a>(
                 ),
                 _ if at == POD_SLOTS || at == POD_ADDRESSES => {
                     format!("raise maxPods, or allow larger types in pool {name}")
+                }
+                _ if !any_type_has(draft.model.input, pool, resource, need[at] + daemons) => {
+                    format!("request at most {most} {resource}; no instance type has {asked}")
                 }
                 _ => format!(
                     "request at most {most} {resource}, or allow larger types in pool {name}"

@@ -20,7 +20,7 @@ use crate::rng::Rng;
 use crate::tallies::{Tallies, Tally};
 use cluster::{SimulatedCluster, WIDEST_WINDOW};
 use pending::PendingGroup;
-use score::{ScoredNode, Scoring};
+use score::{ScoredNode, Scorer};
 
 pub(super) use arrivals::ArrivalOrder;
 
@@ -47,7 +47,7 @@ pub(super) struct Scheduler<'m> {
     /// The nodes before any pod has arrived, and now.
     empty: SimulatedCluster<'m>,
     cluster: SimulatedCluster<'m>,
-    scoring: Scoring<'m>,
+    scoring: Scorer<'m>,
     window: Vec<ScoredNode>,
     width: usize,
     /// The node at which the next search starts.
@@ -88,7 +88,7 @@ impl<'m> Scheduler<'m> {
                 .collect(),
             empty: cluster.clone(),
             cluster,
-            scoring: Scoring::new(model),
+            scoring: Scorer::new(model),
             window: Vec::new(),
             width: (SCORES / pods.max(1)).clamp(NARROWEST_WINDOW, WIDEST_WINDOW),
             next: 0,
@@ -154,6 +154,8 @@ impl<'m> Scheduler<'m> {
             if !bound_any {
                 break;
             }
+            // kube-scheduler retries for as long as it takes. In this order, one more pass ends a chain of affinities.
+            retries.sort_by_key(|(group, _)| self.model.groups[*group].affinity_depth);
         }
         self.groups = groups;
         waiting.extend(retries);

@@ -6,9 +6,9 @@ use typed_index_collections::{TiVec, ti_vec};
 use super::cluster::{SimulatedCluster, SimulatedNode, WIDEST_WINDOW};
 use super::pending::PendingGroup;
 use crate::index::{GroupId, ProfileId};
-use crate::keys;
 use crate::model::{Constraint, ConstraintKind, Model, NodeProfile};
 use crate::vector::{MEMORY_BYTES, MILLICORES};
+use crate::{Scoring, keys};
 
 /// The low bits of a score: random ones that break ties, and below them the node's position in the
 /// window.
@@ -28,8 +28,9 @@ pub(super) struct ScoredNode {
 }
 
 /// Scores the feasible nodes for the pods of one batch after another.
-pub(super) struct Scoring<'m> {
+pub(super) struct Scorer<'m> {
     model: &'m Model<'m>,
+    strategy: Scoring,
     /// The number of each profile's zone.
     zones: TiVec<ProfileId, usize>,
     any_prefer_no_schedule: bool,
@@ -45,7 +46,7 @@ pub(super) struct Scoring<'m> {
     sums: Vec<i32>,
 }
 
-impl<'m> Scoring<'m> {
+impl<'m> Scorer<'m> {
     pub(super) fn new(model: &'m Model<'m>) -> Self {
         let mut known = FxHashMap::default();
         let zones = model.profiles.iter().map(|profile| {
@@ -54,6 +55,7 @@ impl<'m> Scoring<'m> {
         });
         Self {
             model,
+            strategy: model.input.options.scoring,
             zones: zones.collect(),
             any_prefer_no_schedule: model
                 .profiles
@@ -99,7 +101,7 @@ impl<'m> Scoring<'m> {
         }
     }
 
-    /// Scores a node for least allocation and for balanced allocation.
+    /// Scores a node for least or most allocation, and for balanced allocation.
     pub(super) fn scored(
         &self,
         pending: &PendingGroup<'_>,
@@ -107,8 +109,13 @@ impl<'m> Scoring<'m> {
         tie_seed: u32,
     ) -> ScoredNode {
         let need = &pending.variant.need;
-        let unused = |at: usize| {
-            ((node.free_for_scoring[at] - pending.assumed[at]).max(0.0) * node.percent[at]) as i32
+        let allocation = |at: usize| {
+            let unused =
+                (node.free_for_scoring[at] - pending.assumed[at]).max(0.0) * node.percent[at];
+            match self.strategy {
+                Scoring::LeastAllocated => unused as i32,
+                Scoring::MostAllocated => (100.0 - unused) as i32,
+            }
         };
         let left = |at: usize| (node.free[at] - need[at]) * node.percent[at];
         let balance = match need[MILLICORES] > 0.0 || need[MEMORY_BYTES] > 0.0 {
@@ -123,7 +130,7 @@ impl<'m> Scoring<'m> {
             node: index,
             profile: node.profile,
             zone: self.zones[node.profile],
-            score: ((unused(MILLICORES) + unused(MEMORY_BYTES)) / 2 + balance) << TIE_BITS
+            score: ((allocation(MILLICORES) + allocation(MEMORY_BYTES)) / 2 + balance) << TIE_BITS
                 | tie as i32 & !POSITION,
             siblings: siblings as f32,
         }

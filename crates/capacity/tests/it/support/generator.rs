@@ -1,13 +1,17 @@
 //! Seeded inputs that mix everything the planner knows.
 
+use std::sync::Arc;
+
 use davit_capacity::{
-    Blocked, CapacityType, Cni, Effect, HostPort, Input, NODES, Node, Options, Pod, PodTerm, Pool,
-    Requirement, Resources, Selector, Spread, Taint, Toleration, VpcCni, Weighted, keys,
+    Blocked, CapacityType, Cni, EBS_DRIVER, Effect, HostPort, Input, NODES, Node, Options, POD_ENI,
+    Pod, PodTerm, Pool, Requirement, Resources, Scoring, Selector, Spread, Taint, Toleration,
+    VpcCni, Weighted, keys,
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::{app, daemon_set, families, group, labels, node, pod, term, with_subnets, zone};
+use super::workload::other_apps;
+use super::{app, daemon_set, families, group, labels, node, pod, term, tier, with_subnets, zone};
 
 const APPS: [&str; 5] = ["web", "api", "db", "cache", "batch"];
 const TOPOLOGIES: [&str; 7] = [
@@ -72,6 +76,7 @@ impl Generator {
         let mut input = Input {
             options: Options {
                 allowance: self.one_in(3),
+                ..Options::default()
             },
             cni: self.cni(),
             ..Input::default()
@@ -126,6 +131,81 @@ impl Generator {
             .collect();
         let mut input = with_subnets(input, &free);
         input.subnets[0].free_prefixes = self.pick(&[None, Some(0), Some(3)]);
+        input
+    }
+
+    /// As [`anything`](Self::anything), with volumes, devices, late labels, exclusive workloads or many pools on top.
+    pub(crate) fn anything_larger(&mut self) -> Input {
+        let mut input = self.anything();
+        input.options.scoring = self.pick(&[Scoring::LeastAllocated, Scoring::MostAllocated]);
+        if self.one_in(3) {
+            let subnets: Vec<_> = input
+                .subnets
+                .iter()
+                .map(|subnet| subnet.id.clone())
+                .collect();
+            for index in 10..20 {
+                let name = format!("team-{index}");
+                let mut pod = self.constrained_pod(&name);
+                pod.node_selector.extend(labels(&[("tier", &name)]));
+                input.pods.push(group(self.between(1, 4), pod));
+                input.pools.push(Pool {
+                    subnets: subnets.clone(),
+                    ..tier(&name, &["c6a"])
+                });
+            }
+        }
+        if self.one_in(3) {
+            let key = self.pick(&[keys::HOSTNAME, keys::HOSTNAME, keys::ZONE]);
+            for index in 0..9 {
+                let name = format!("tenant-{index}");
+                let mut pod = self.plain_pod(&name);
+                pod.anti_affinity.push(other_apps(&name, key));
+                input.pods.push(group(self.between(1, 3), pod));
+            }
+        }
+        for group in &mut input.pods {
+            let pod = Arc::make_mut(&mut group.pod);
+            match self.between(0, 15) {
+                0..=2 => {
+                    pod.volumes = [(
+                        self.pick(&[EBS_DRIVER, "other.example"]).to_owned(),
+                        self.between(1, 9),
+                    )]
+                    .into()
+                }
+                3 if matches!(&input.cni, Cni::Vpc(vpc) if vpc.trunk) => {
+                    pod.requests.set(POD_ENI, 1)
+                }
+                4 => pod
+                    .node_selector
+                    .extend(labels(&[(keys::INITIALIZED, "true")])),
+                5 | 6 => pod
+                    .spread
+                    .push(Spread::new(keys::ZONE, app(&pod.labels["app"]))),
+                _ => {}
+            }
+        }
+        for node in &mut input.nodes {
+            let driver = self.pick(&[EBS_DRIVER, "other.example"]);
+            node.volume_limits
+                .insert(driver.to_owned(), self.between(0, 12));
+            let more = [
+                (keys::NODE_POOL, "pool-0"),
+                (keys::INITIALIZED, "true"),
+                ("probed", "true"),
+            ];
+            node.labels
+                .extend(labels(&more[..self.pick(&[0, 1, 2, 3, 3])]));
+        }
+        let late = labels(&[(
+            self.pick(&[keys::REGISTERED, "probed", "nvidia.com/gpu.present"]),
+            "true",
+        )]);
+        input.daemon_sets.push(daemon_set(Pod {
+            node_selector: late,
+            ..pod("late", 200, 64)
+        }));
         input
     }
 

@@ -7,8 +7,8 @@ pub(crate) mod workload;
 use std::collections::BTreeMap;
 
 use davit_capacity::{
-    CPU, DaemonSet, Input, Labels, MEMORY, Node, Options, PODS, Plan, Pod, PodGroup, PodTerm, Pool,
-    Requirement, Resources, Selector, Subnet, check, keys, plan,
+    CPU, DaemonSet, Effect, Input, Labels, MEMORY, Node, Options, PODS, Plan, Pod, PodGroup,
+    PodTerm, Pool, Requirement, Resources, Selector, Subnet, Taint, check, keys, plan,
 };
 
 pub(crate) const MIB: i64 = 1 << 20;
@@ -97,6 +97,37 @@ pub(crate) fn node(name: &str, letter: char, cores: i64) -> Node {
     }
 }
 
+/// A `NoSchedule` taint with no value.
+pub(crate) fn no_schedule(key: &str) -> Taint {
+    Taint {
+        key: key.to_owned(),
+        value: String::new(),
+        effect: Effect::NoSchedule,
+    }
+}
+
+/// A pool of these families, whose nodes have the label `tier=NAME`.
+pub(crate) fn tier(name: &str, of: &[&str]) -> Pool {
+    Pool {
+        name: name.to_owned(),
+        labels: labels(&[("tier", name)]),
+        ..families(of)
+    }
+}
+
+/// The plan's new nodes as they are while they boot.
+pub(crate) fn booting(plan: &Plan) -> Vec<Node> {
+    let nodes = plan.new_nodes.iter().enumerate();
+    nodes
+        .map(|(index, node)| Node {
+            name: format!("node-{index}"),
+            labels: (*node.labels).clone(),
+            allocatable: node.allocatable.clone(),
+            ..Node::default()
+        })
+        .collect()
+}
+
 pub(crate) fn zone(letter: char) -> String {
     format!("us-east-1{letter}")
 }
@@ -106,7 +137,10 @@ pub(crate) fn input(pool: Pool, pods: Vec<PodGroup>) -> Input {
     Input {
         pods,
         pools: vec![pool],
-        options: Options { allowance: false },
+        options: Options {
+            allowance: false,
+            ..Options::default()
+        },
         ..Input::default()
     }
 }

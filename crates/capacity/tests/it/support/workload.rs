@@ -1,10 +1,11 @@
-//! The workload of Karpenter's scheduling benchmark, rebuilt from its description.
+//! The benchmark's workloads: Karpenter's own, rebuilt from its description, and two that grow in
+//! other ways than by replicas.
 
 use std::collections::{BTreeMap, HashMap};
 
 use davit_capacity::{
-    CPU, Catalogue, Cni, Input, InstanceType, Labels, MEMORY, PODS, Pod, PodGroup, PodTerm, Pool,
-    Requirement, Resources, Selector, Spread, Usd, keys,
+    CPU, Catalogue, Cni, Input, InstanceType, Labels, MEMORY, Operator, PODS, Pod, PodGroup,
+    PodTerm, Pool, Requirement, Resources, Selector, Spread, Usd, keys,
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -108,6 +109,76 @@ pub(crate) fn cluster() -> Input {
         catalogue,
         blocked: vec![no_spot_in_the_third_zone],
         cni: Cni::Overlay,
+        ..Input::default()
+    }
+}
+
+/// A term that selects the pods of every app but this one.
+pub(crate) fn other_apps(name: &str, topology_key: &str) -> PodTerm {
+    let requirement = |operator, values: &[&str]| Requirement {
+        operator,
+        ..Requirement::one_of("app", values.iter().copied())
+    };
+    PodTerm {
+        selector: Selector(vec![
+            requirement(Operator::NotIn, &[name]),
+            requirement(Operator::Exists, &[]),
+        ]),
+        topology_key: topology_key.to_owned(),
+        ..PodTerm::default()
+    }
+}
+
+/// Deployments of three pods with random requests, which `constrain` is given with their number.
+fn deployments(count: usize, constrain: impl Fn(usize, &mut Pod)) -> Vec<PodGroup> {
+    let mut random = ChaCha8Rng::seed_from_u64(1);
+    let deployment = |index: usize| {
+        let (cpu, mib): (i64, i64) = (random.random_range(50..1500), random.random_range(64..3000));
+        let mut pod = Pod {
+            labels: Labels::from([("app".to_owned(), format!("app-{index}"))]),
+            requests: Resources::default().with(CPU, cpu).with(MEMORY, mib << 20),
+            spread_by_default: true,
+            ..Pod::default()
+        };
+        constrain(index, &mut pod);
+        PodGroup::new(format!("app-{index}"), 3, pod)
+    };
+    (0..count).map(deployment).collect()
+}
+
+/// Workloads of which none shares a node with another, and a pool of every type.
+pub(crate) fn exclusive(workloads: usize) -> Input {
+    let pods = deployments(workloads, |_, pod| {
+        pod.anti_affinity
+            .push(other_apps(&pod.labels["app"], keys::HOSTNAME))
+    });
+    Input {
+        pods,
+        pools: vec![Pool::new("default")],
+        ..Input::default()
+    }
+}
+
+/// Pools of every type, each with ten workloads of its own that spread over zones and nodes.
+pub(crate) fn teams(pools: usize) -> Input {
+    let team = |index: usize| Labels::from([("team".to_owned(), format!("team-{index}"))]);
+    let pods = deployments(10 * pools, |index, pod| {
+        let selector = Selector::from_labels(&pod.labels);
+        pod.node_selector = team(index / 10);
+        pod.spread.push(Spread::new(keys::ZONE, selector.clone()));
+        pod.anti_affinity.push(PodTerm {
+            selector,
+            topology_key: keys::HOSTNAME.to_owned(),
+            ..PodTerm::default()
+        });
+    });
+    let pools = (0..pools).map(|index| Pool {
+        labels: team(index),
+        ..Pool::new(format!("team-{index}"))
+    });
+    Input {
+        pods,
+        pools: pools.collect(),
         ..Input::default()
     }
 }

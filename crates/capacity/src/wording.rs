@@ -5,12 +5,12 @@ use std::fmt::Display;
 use crate::format_quantity;
 use crate::resources::{MIB, is_bytes};
 
-pub(super) fn plural(count: u64, noun: &str) -> String {
+pub(crate) fn plural(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// The first few, joined by commas.
-pub(super) fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
+pub(crate) fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
     let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
     match items.split_at_checked(5) {
         Some((shown, rest)) if !rest.is_empty() => {
@@ -21,7 +21,7 @@ pub(super) fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
 }
 
 /// An amount to read, with bytes rounded down to whole MiB.
-pub(super) fn amount(resource: &str, value: f64) -> String {
+pub(crate) fn amount(resource: &str, value: f64) -> String {
     let value = value.max(0.0) as i64;
     format_quantity(
         resource,
