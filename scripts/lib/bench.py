@@ -1,8 +1,9 @@
-"""Times davit beside helmfile, in turn and in one run: bench.py [WORKLOAD...]
+"""Times davit beside helmfile, in turn and in one run: bench.py [--helm-diff PLUGIN] [WORKLOAD...]
 
 Both come from PATH. Every run starts with an empty home folder, so no cache helps either side.
 """
 
+import argparse
 import contextlib
 import json
 import os
@@ -71,13 +72,23 @@ def project(root: Path, releases: list[dict[str, Any]], wait: bool = False) -> P
 
 
 @contextlib.contextmanager
-def sandbox() -> Iterator[str]:
-    with subprocess.Popen(["davit", "-q", "sandbox", "--nodes=10"], stdout=subprocess.PIPE, text=True) as up:
+def sandbox(nodes: int = 10) -> Iterator[str]:
+    argv = ["davit", "-q", "sandbox", f"--nodes={nodes}"]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as up:
         try:
             assert up.stdout is not None
             yield shlex.split(up.stdout.readline())[1].removeprefix("KUBECONFIG=")
         finally:
             up.terminate()
+
+
+def plugins_variable(folder: Path, plugin: Path) -> dict[str, str]:
+    """The variable that makes helm find this plugin, through a link below `folder`."""
+    if not (plugin / "plugin.yaml").is_file():
+        sys.exit(f"{plugin} is not the folder of a helm plugin")
+    (folder / "plugins").mkdir()
+    (folder / "plugins" / "diff").symlink_to(plugin.resolve())
+    return {"HELM_PLUGINS": str(folder / "plugins")}
 
 
 Timer = Callable[[str], Run]
@@ -99,11 +110,23 @@ def list_1000(root: Path, _: contextlib.ExitStack) -> Timer:
 
 
 def apply_nothing(root: Path, stack: contextlib.ExitStack) -> Timer:
-    """helmfile's `apply` needs a plugin, and does all that its `template` does and more."""
     cluster, folder = stack.enter_context(sandbox()), project(root, flat(100))
     run(["davit", "sync", "--concurrency=4"], folder, cluster)
-    commands = {"davit": ["apply", "--detailed-exitcode"], "helmfile": ["template"]}
-    return lambda program: run([program, *commands[program], "--skip-deps"], folder, cluster)
+    return lambda program: run([program, "apply", "--detailed-exitcode", "--skip-deps"], folder, cluster)
+
+
+def diff_30(root: Path, stack: contextlib.ExitStack) -> Timer:
+    """Every release has a changed Deployment."""
+    cluster, folder = stack.enter_context(sandbox()), project(root, flat(30))
+    run(["davit", "sync", "--concurrency=4"], folder, cluster)
+
+    def timer(program: str) -> Run:
+        result = run([program, "diff", "--skip-deps", "--set=resources.cpu=11m"], folder, cluster)
+        if result.output.count("11m") < 30:
+            sys.exit(f"{program} did not show the change of every release")
+        return result
+
+    return timer
 
 
 def first_sync(releases: list[dict[str, Any]]) -> Callable[[Path, contextlib.ExitStack], Timer]:
@@ -133,9 +156,11 @@ WORKLOADS = {
     "template-100": template_100,
     "list-1000": list_1000,
     "apply-nothing": apply_nothing,
+    "diff-30": diff_30,
     "sync-30": first_sync(flat(30)),
     "sync-uneven": first_sync(UNEVEN),
 }
+NEED_HELM_DIFF = {"apply-nothing", "diff-30"}
 
 
 def measure(name: str) -> str:
@@ -148,8 +173,22 @@ def measure(name: str) -> str:
     return f"{name}: {ratio:.1f}x (helmfile {peer:.2f} s, davit {ours:.3f} s, largest process {peak} MiB)"
 
 
-if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(WORKLOADS):
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--helm-diff", type=Path, metavar="PLUGIN", help="the folder of an installed helm-diff")
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD")
+    args = parser.parse_args()
+    if unknown := set(args.workloads) - set(WORKLOADS):
         sys.exit(f"unknown workload {', '.join(unknown)}: choose from {', '.join(WORKLOADS)}")
-    for workload in sys.argv[1:] or WORKLOADS:
-        print(measure(workload), flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        if args.helm_diff:
+            os.environ.update(plugins_variable(Path(folder), args.helm_diff))
+        for workload in args.workloads or WORKLOADS:
+            if workload in NEED_HELM_DIFF and not args.helm_diff:
+                print(f"{workload}: not measured, since helmfile needs --helm-diff for it", flush=True)
+            else:
+                print(measure(workload), flush=True)
+
+
+if __name__ == "__main__":
+    main()

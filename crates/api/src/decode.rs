@@ -7,9 +7,8 @@ use crate::error::{Error, FieldError};
 /// server, a `null` is an absent field.
 pub fn decode<T: DeserializeOwned>(mut manifest: Value) -> Result<T, Error> {
     drop_nulls(&mut manifest);
-    serde_path_to_error::deserialize(&manifest).map_err(|error| {
-        FieldError::new(error.path().to_string(), error.inner()).of(describe(&manifest))
-    })
+    davit_json::from_value(&manifest)
+        .map_err(|error| FieldError::new(error.path, error.problem).of(describe(&manifest)))
 }
 
 fn describe(manifest: &Value) -> String {

@@ -26,9 +26,9 @@ pub(crate) fn write<T: Serialize>(content: &T) -> String {
 }
 
 pub(crate) fn read<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    let value: Value = serde_json::from_str(text).map_err(|error| format!("not JSON: {error}"))?;
+    let value: Value = davit_json::from_str(text).map_err(|error| error.to_string())?;
     match value.get("version").and_then(Value::as_u64) {
-        Some(VERSION) => serde_json::from_value(value).map_err(|error| error.to_string()),
+        Some(VERSION) => davit_json::from_value(&value).map_err(|error| error.cause()),
         Some(other) => Err(format!(
             "it has version {other} and this davit reads version {VERSION}; upgrade davit"
         )),

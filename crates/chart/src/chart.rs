@@ -57,11 +57,11 @@ pub struct Chart {
     pub(crate) digest: OnceLock<String>,
 }
 
-/// `values.yaml`, which helm 3 and helm 4 read differently. Each reading is made when first needed.
+/// `values.yaml`, which versions of helm read in three ways. Each reading is made when first needed.
 #[derive(Default)]
 pub(crate) struct Defaults {
     text: String,
-    readings: [OnceLock<Result<Data, values::ParseError>>; 2],
+    readings: [OnceLock<Result<Data, values::ParseError>>; 3],
 }
 
 impl Defaults {
@@ -74,7 +74,7 @@ impl Defaults {
 
     pub(crate) fn get(&self, helm: &Helm) -> Result<Data, values::ParseError> {
         let read = || values::parse(&self.text, helm).map(Data::from);
-        self.readings[usize::from(helm.is_4())]
+        self.readings[usize::from(helm.is_4()) + usize::from(helm.drops_long_last_line())]
             .get_or_init(read)
             .clone()
     }

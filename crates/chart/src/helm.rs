@@ -82,6 +82,8 @@ impl Helm {
             Self::spreads_nulls,
             Self::keeps_idle_nulls,
             Self::cuts_at_marker_only,
+            Self::fails_on_lines_of_empty_file,
+            Self::drops_long_last_line,
         ];
         // All others change only with the minor version.
         (self.number.0, self.number.1) == (other.number.0, other.number.1)
@@ -135,6 +137,16 @@ impl Helm {
     /// Whether documents are cut at `---` alone, and not at the white space around it.
     pub(crate) fn cuts_at_marker_only(&self) -> bool {
         self.number >= (4, 2, 4)
+    }
+
+    /// Whether `.Files.Lines` fails for a file that is empty.
+    pub(crate) fn fails_on_lines_of_empty_file(&self) -> bool {
+        !self.since((3, 21, 4), (4, 2, 5))
+    }
+
+    /// Whether a values file loses the line that [`crate::values::has_fragile_last_line`] looks for.
+    pub(crate) fn drops_long_last_line(&self) -> bool {
+        ((4, 0, 0)..(4, 2, 5)).contains(&self.number)
     }
 
     /// Whether `toToml` writes very large and small floats with an exponent.

@@ -6,8 +6,8 @@
 //! ```
 //!
 //! One [`Loader`] serves a whole run, so that equal templates and subcharts are parsed once.
-//! Rendering does no I/O: the cluster comes in as [`Capabilities`] and a [`Lookup`], and the
-//! version of helm to follow as a [`Helm`].
+//! Rendering does no I/O: the cluster comes in as [`Capabilities`] and a [`Lookup`], downloads as
+//! [`RemoteSchemas`], and the version of helm to follow as a [`Helm`].
 
 mod capabilities;
 mod chart;
@@ -25,15 +25,16 @@ mod output;
 mod post_render;
 mod render;
 mod schema;
+mod validate;
 pub mod values;
 
 pub use capabilities::{Capabilities, InvalidKubeVersion, KubeVersion};
 pub use chart::{Chart, File};
-pub use error::RenderError;
+pub use error::{Excerpt, FailedAction, RenderError, SchemaViolation, ValuePath};
 pub use helm::{Helm, UnknownVersion};
 pub use load::{LoadError, Loader, read_files};
 pub use manifests::{Hook, HookEvent, Manifest};
 pub use metadata::{Dependency, Import, Maintainer, Metadata};
-pub use options::{ClusterReads, Lookup, Release, RenderOptions};
+pub use options::{ClusterReads, Lookup, Release, RemoteSchemas, RenderOptions};
 pub use output::{OutputDir, OutputFile, OutputOptions, TemplateNotFound};
 pub use render::Rendered;

@@ -4,7 +4,7 @@ use davit_gocompat::yaml::{self, Dialect, Position};
 use davit_gocompat::{Data, Text};
 
 use crate::metadata::scalar_text;
-use crate::{Helm, RenderError};
+use crate::{Excerpt, Helm, RenderError};
 
 /// One YAML document of a release.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -174,6 +174,12 @@ fn bad_document(path: &str, output: &str, document: &str, mut cause: yaml::Error
     cause.position.line += output[..start].matches('\n').count();
     RenderError::Manifest {
         path: path.into(),
+        excerpt: Box::new(Excerpt {
+            lines: davit_gocompat::text::lines_up_to(output, cause.position.line),
+            is_of_secret: document
+                .lines()
+                .any(|line| line.contains("kind") && line.contains("Secret")),
+        }),
         cause,
     }
 }

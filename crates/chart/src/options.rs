@@ -1,5 +1,7 @@
 //! What a render depends on besides the chart and the values.
 
+use std::sync::Arc;
+
 use davit_gocompat::Data;
 
 use crate::{Capabilities, Helm};
@@ -43,6 +45,12 @@ pub trait Lookup {
     ) -> Result<Option<Data>, Box<dyn std::error::Error + Send + Sync>>;
 }
 
+/// Downloads the documents that a values schema refers to by an `http` or `https` URL.
+pub trait RemoteSchemas: Send + Sync {
+    /// The text at `url`, or `None` if it cannot be had. Unless `fresh`, a cached copy will do.
+    fn fetch(&self, url: &str, fresh: bool) -> Option<String>;
+}
+
 /// All that a render depends on besides the chart and the values.
 #[derive(Clone, Copy)]
 pub struct RenderOptions<'a> {
@@ -54,6 +62,11 @@ pub struct RenderOptions<'a> {
     pub capabilities: &'a Capabilities,
     /// The cluster. Without one, `lookup` finds nothing.
     pub lookup: Option<&'a dyn Lookup>,
+    /// Without it, a schema that refers to a URL is left to helm.
+    pub remote_schemas: Option<&'a Arc<dyn RemoteSchemas>>,
+    /// Whether quick stand-ins will do for RSA and DSA keys and password hashes, as they will for a
+    /// result that is compared or checked, and never deployed.
+    pub stand_in_keys: bool,
     /// `--skip-schema-validation`.
     pub skip_schema_validation: bool,
     /// `--enable-dns`. A chart that then calls `getHostByName` is left to helm.
@@ -68,6 +81,8 @@ impl<'a> RenderOptions<'a> {
             release,
             capabilities,
             lookup: None,
+            remote_schemas: None,
+            stand_in_keys: false,
             skip_schema_validation: false,
             enable_dns: false,
         }

@@ -62,6 +62,7 @@ impl Rendered {
 /// The documents that are not empty.
 fn objects(text: &str, origin: &str) -> Result<Vec<Fields>, RenderError> {
     let invalid = |cause| RenderError::Manifest {
+        excerpt: Box::default(),
         path: origin.into(),
         cause,
     };

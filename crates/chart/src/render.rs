@@ -1,7 +1,7 @@
 //! The steps of a render and its result.
 
-use davit_gocompat::template::Effects;
-use davit_gocompat::{Data, Map};
+use davit_gocompat::template::{Effects, Keys, SlowCall};
+use davit_gocompat::{Data, Map, make_ahead};
 
 use crate::dependencies;
 use crate::instance::Instance;
@@ -9,7 +9,7 @@ use crate::metadata::in_range;
 use crate::values::coalesce::{Nulls, coalesce, to_dict};
 use crate::{
     Chart, ClusterReads, File, Helm, Hook, Manifest, RenderError, RenderOptions, engine, manifests,
-    schema,
+    validate,
 };
 
 /// A rendered release.
@@ -47,8 +47,11 @@ impl Chart {
         self.check_installable(options)?;
         let given = Data::from(values.clone());
         let root = dependencies::resolve(self, &given, helm)?;
-        let values = to_dict(&given);
-        coalesce(&root, &values, Nulls::Delete, helm)?;
+        let coalesced = || {
+            let values = to_dict(&given);
+            coalesce(&root, &values, Nulls::Delete, helm).map(|_| values)
+        };
+        let values = coalesced()?;
 
         let (mut crds, mut has_schema) = (Vec::new(), false);
         root.walk(root.name, &mut |instance, path| {
@@ -56,16 +59,30 @@ impl Chart {
             crds.extend(own_crds(instance, path));
         });
         if has_schema && !options.skip_schema_validation {
-            schema::validate(&root, &dependencies::to_data(&values)?)?;
+            validate::values(
+                &root,
+                &dependencies::to_data(&values)?,
+                options.remote_schemas,
+            )?;
         }
         self.check_kube_version(options)?;
 
+        // Templates may change the values, so a second pass needs its own.
+        let again = |keys| engine::render(&root, coalesced()?, options, keys);
+        // The first pass shows which keys the templates read, so that all can be made at once.
+        let output = match engine::render(&root, values, options, Keys::StandIns) {
+            Ok(first) if !options.stand_in_keys && !first.effects.stand_ins.is_empty() => {
+                again(make_ahead(&repeatable_calls(&first.effects)))
+            }
+            Err(failure) if failure.may_need_real_keys => again(Keys::default()),
+            first => first,
+        };
         let engine::Output {
             files,
             reads,
             read_helm_version,
             effects,
-        } = engine::render(&root, values, options)?;
+        } = output.map_err(|failure| failure.error)?;
         let (notes, files): (Vec<_>, _) = files
             .into_iter()
             .partition(|(path, _)| path.ends_with("NOTES.txt"));
@@ -136,6 +153,19 @@ impl Chart {
             found: found.version.clone(),
         })
     }
+}
+
+/// The slow calls that the next pass will make too: all but hashes of passwords that this pass made up.
+fn repeatable_calls(effects: &Effects) -> Vec<SlowCall> {
+    let is_made_up = |password: &[u8]| {
+        let mut generated = effects.generated.iter();
+        generated.any(|text| memchr::memmem::find(password, text.as_bytes()).is_some())
+    };
+    let calls = effects.stand_ins.iter();
+    calls
+        .filter(|call| !matches!(call, SlowCall::Bcrypt(password) if is_made_up(password)))
+        .cloned()
+        .collect()
 }
 
 fn own_crds<'a>(instance: &Instance<'a>, path: &'a str) -> impl Iterator<Item = File> + use<'a> {

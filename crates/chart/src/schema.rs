@@ -1,26 +1,33 @@
-//! `values.schema.json`.
+//! Compiles `values.schema.json`.
 
 use std::sync::{Arc, OnceLock};
 
 use davit_gocompat::template::Cause;
-use davit_gocompat::{Data, text};
-use jsonschema::error::ValidationErrorKind;
+use davit_gocompat::text;
 use jsonschema::{Keyword, Retrieve, Uri, ValidationError, Validator};
 use regex::Regex;
 use serde_json::Value as Json;
 
-use crate::RenderError;
-use crate::instance::Instance;
+use crate::RemoteSchemas;
 
 /// A schema, compiled when first needed.
 pub(crate) struct Schema {
     source: Arc<[u8]>,
-    compiled: OnceLock<Result<Validator, Unusable>>,
+    /// One for each [`Reach`].
+    compiled: [OnceLock<Result<Validator, Unusable>>; 3],
 }
 
-enum Unusable {
+/// What a schema's references to URLs are answered with.
+#[derive(Clone, Copy)]
+pub(crate) enum Reach<'a> {
+    Nothing,
+    Cached(&'a Arc<dyn RemoteSchemas>),
+    Fresh(&'a Arc<dyn RemoteSchemas>),
+}
+
+pub(crate) enum Unusable {
     NotJson(String),
-    /// It refers to another document, or the library refuses it. helm may yet take it.
+    /// It refers to a document that is out of reach, or the library refuses it. helm may yet take it.
     NotCompiled(String),
 }
 
@@ -28,31 +35,45 @@ impl Schema {
     pub(crate) fn new(source: Arc<[u8]>) -> Self {
         Self {
             source,
-            compiled: OnceLock::new(),
+            compiled: Default::default(),
         }
     }
 
-    fn compile(&self) -> Result<Validator, Unusable> {
+    pub(crate) fn validator(&self, reach: Reach<'_>) -> Result<&Validator, &Unusable> {
+        let (slot, remote) = match reach {
+            Reach::Nothing => (0, None),
+            Reach::Cached(remote) => (1, Some((remote.clone(), false))),
+            Reach::Fresh(remote) => (2, Some((remote.clone(), true))),
+        };
+        self.compiled[slot]
+            .get_or_init(|| self.compile(Retriever(remote)))
+            .as_ref()
+    }
+
+    /// The keys under `properties` beside the keyword at this JSON pointer, for a suggestion.
+    pub(crate) fn properties_beside(&self, keyword: &str) -> Vec<String> {
+        let keys = || {
+            let schema = read(&text::decode(&self.source).ok()?).ok()?;
+            let properties = format!("{}/properties", keyword.rsplit_once('/')?.0);
+            Some(
+                schema
+                    .pointer(&properties)?
+                    .as_object()?
+                    .keys()
+                    .cloned()
+                    .collect(),
+            )
+        };
+        keys().unwrap_or_default()
+    }
+
+    fn compile(&self, retriever: Retriever) -> Result<Validator, Unusable> {
         let text =
             text::decode(&self.source).map_err(|cause| Unusable::NotCompiled(cause.to_string()))?;
-        let mut schema: Json =
-            serde_json::from_str(&text).map_err(|error| Unusable::NotJson(error.to_string()))?;
-        // The address without a draft means the latest, which is also the default.
-        if let Some(root) = schema.as_object_mut()
-            && root
-                .get("$schema")
-                .and_then(Json::as_str)
-                .is_some_and(|uri| {
-                    uri.trim_end_matches('#')
-                        .ends_with("json-schema.org/schema")
-                })
-        {
-            root.remove("$schema");
-        }
-        adapt(&mut schema);
+        let schema = read(&text).map_err(|error| Unusable::NotJson(error.to_string()))?;
         let options = jsonschema::options()
             .with_base_uri("file:///values.schema.json")
-            .with_retriever(NothingOutside)
+            .with_retriever(retriever)
             .with_keyword(OUTSIDE, |_, address, _| {
                 Err(ValidationError::schema(format!(
                     "{address} is outside the chart"
@@ -65,6 +86,21 @@ impl Schema {
             .build(&schema)
             .map_err(|error| Unusable::NotCompiled(error.to_string()))
     }
+}
+
+fn read(text: &str) -> Result<Json, davit_json::Error> {
+    let mut schema: Json = davit_json::from_str(text)?;
+    // The address without a draft means the latest, which is also the default.
+    if let Some(root) = schema.as_object_mut()
+        && let Some(uri) = root.get("$schema").and_then(Json::as_str)
+        && uri
+            .trim_end_matches('#')
+            .ends_with("json-schema.org/schema")
+    {
+        root.remove("$schema");
+    }
+    adapt(&mut schema);
+    Ok(schema)
 }
 
 /// Rewrites what Go takes and the library does not: Go's own patterns, and the spaces and brackets
@@ -109,18 +145,24 @@ const GO_PATTERN: &str = "davit.dev/pattern";
 /// reference that is in use fails.
 const OUTSIDE: &str = "davit.dev/outside";
 
-/// A chart reads nothing outside itself. As in helm, a URN allows any value.
-struct NothingOutside;
+/// Answers references to other documents, with a source of downloads and whether they must be fresh.
+///
+/// A chart reads no local file outside itself. As in helm, a URN allows any value.
+struct Retriever(Option<(Arc<dyn RemoteSchemas>, bool)>);
 
-impl Retrieve for NothingOutside {
+impl Retrieve for Retriever {
     fn retrieve(
         &self,
         uri: &Uri<String>,
     ) -> Result<Json, Box<dyn std::error::Error + Send + Sync>> {
-        Ok(match uri.scheme().as_str() {
-            "urn" => Json::Bool(true),
-            _ => serde_json::json!({ OUTSIDE: uri.as_str() }),
-        })
+        let found = match (uri.scheme().as_str(), &self.0) {
+            ("urn", _) => Some(Json::Bool(true)),
+            ("http" | "https", Some((remote, fresh))) => remote
+                .fetch(uri.as_str(), *fresh)
+                .and_then(|text| read(&text).ok()),
+            _ => None,
+        };
+        Ok(found.unwrap_or_else(|| serde_json::json!({ OUTSIDE: uri.as_str() })))
     }
 }
 
@@ -165,93 +207,5 @@ impl<'i> Keyword<'i> for Pattern {
 
     fn is_valid(&self, value: &'i Json) -> bool {
         self.validate(value).is_ok()
-    }
-}
-
-/// Holds the final values against the schema of every chart in the release.
-pub(crate) fn validate(root: &Instance, values: &Data) -> Result<(), RenderError> {
-    let mut violations = Vec::new();
-    check(root, values, root.name, &mut violations)?;
-    if violations.is_empty() {
-        return Ok(());
-    }
-    let only_formats = violations.iter().all(|violation| violation.is_of_format);
-    let error = RenderError::Schema {
-        violations: violations
-            .into_iter()
-            .map(|violation| violation.text)
-            .collect(),
-    };
-    // Libraries disagree on what a URI or a host name is, so there helm has the last word.
-    Err(if only_formats {
-        RenderError::Unsupported(error.to_string())
-    } else {
-        error
-    })
-}
-
-struct Violation {
-    text: String,
-    is_of_format: bool,
-}
-
-fn check(
-    instance: &Instance,
-    values: &Data,
-    path: &str,
-    violations: &mut Vec<Violation>,
-) -> Result<(), RenderError> {
-    if let Some(schema) = &instance.chart.schema {
-        let path = || format!("{path}/values.schema.json");
-        let validator = schema
-            .compiled
-            .get_or_init(|| schema.compile())
-            .as_ref()
-            .map_err(|unusable| match unusable {
-                Unusable::NotJson(problem) => RenderError::SchemaSyntax {
-                    path: path(),
-                    problem: problem.clone(),
-                },
-                Unusable::NotCompiled(problem) => {
-                    RenderError::Unsupported(format!("{}: {problem}", path()))
-                }
-            })?;
-        let json = to_json(values);
-        if !validator.is_valid(&json) {
-            let describe = |error: ValidationError| Violation {
-                text: format!(
-                    "{}: at '{}': {}",
-                    instance.name,
-                    error.instance_path(),
-                    error.masked_with("the value")
-                ),
-                is_of_format: matches!(error.kind(), ValidationErrorKind::Format { .. }),
-            };
-            violations.extend(validator.iter_errors(&json).map(describe));
-        }
-    }
-    for subchart in &instance.subcharts {
-        if let Some(values) = values.get(subchart.name) {
-            check(
-                subchart,
-                values,
-                &format!("{path}/charts/{}", subchart.name),
-                violations,
-            )?;
-        }
-    }
-    Ok(())
-}
-
-/// Whole floats become integers, since every number in a values file is a float.
-fn to_json(value: &Data) -> Json {
-    match value {
-        Data::Float(number) if (*number as i64) as f64 == *number => (*number as i64).into(),
-        Data::List(items) => items.iter().map(to_json).collect(),
-        Data::Map(map) => map
-            .iter()
-            .map(|(key, value)| (key.to_string(), to_json(value)))
-            .collect(),
-        _ => value.into(),
     }
 }

@@ -33,7 +33,7 @@ pub fn read_subnets(text: &str) -> Result<Vec<Subnet>, OutputError> {
             if entry.ipv6_native {
                 continue;
             }
-            return Err(fail("missing field `CidrBlock`".into()));
+            return Err(fail("`CidrBlock` is missing".into()));
         };
         if !(16..=28).contains(&cidr.prefix_len()) {
             return Err(fail(format!("{cidr} is not between a /16 and a /28")));
@@ -99,7 +99,9 @@ fn entries<'a, T: DeserializeOwned>(
     }
     let mut found = Vec::new();
     for reply in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        let mut list = reply.map_err(|error| json_error(text, text, &error))?.get();
+        let mut list = reply
+            .map_err(|error| json_error(text, text, &error.into()))?
+            .get();
         if list.starts_with('{') {
             let fields: BTreeMap<String, &RawValue> = parse(text, list)?;
             if let Some(token) = fields.get("NextToken").filter(|raw| raw.get() != "null") {
@@ -120,14 +122,12 @@ fn entries<'a, T: DeserializeOwned>(
 }
 
 fn parse<'a, T: Deserialize<'a>>(text: &str, part: &'a str) -> Result<T, OutputError> {
-    serde_json::from_str(part).map_err(|error| json_error(text, part, &error))
+    davit_json::from_str(part).map_err(|error| json_error(text, part, &error))
 }
 
-fn json_error(text: &str, part: &str, error: &serde_json::Error) -> OutputError {
-    let message = error.to_string();
-    let cause = message.rsplit_once(" at line ").map_or(&*message, |x| x.0);
-    let mut located = error_at(text, part, cause.into());
-    located.line += error.line().saturating_sub(1);
+fn json_error(text: &str, part: &str, error: &davit_json::Error) -> OutputError {
+    let mut located = error_at(text, part, error.cause());
+    located.line += error.line - 1;
     located
 }
 

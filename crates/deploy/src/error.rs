@@ -1,7 +1,11 @@
 //! The errors and warnings of the pipeline.
 
+use std::collections::BTreeMap;
+
 use davit_exec::{HelmError, HelmFailure};
 use davit_helmfile::{Diagnostic, Position, Release};
+
+use crate::some_of;
 
 /// What sort of failure an [`Error`] is. Code branches on this, never on a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
@@ -35,7 +39,7 @@ impl ErrorKind {
             match error {
                 _ if error.is_unreachable() => Self::Unreachable,
                 Source::Denied { .. } => Self::Denied,
-                Source::Program { .. } => Self::Program,
+                Source::Program { .. } | Source::Decrypt { .. } => Self::Program,
                 Source::File { .. } => Self::Other,
                 _ => Self::Input,
             }
@@ -80,10 +84,15 @@ pub enum Error {
         selectors: String,
         /// The environment's name.
         environment: String,
+        /// The label that a selector may be a slip for.
+        nearest: Option<String>,
     },
     /// A cause, with its place in the user's files where it has one.
     #[error("{1}")]
     Cause(ErrorKind, Box<Diagnostic>),
+    /// A cause that concerns a release as a whole. Its place is where the release is declared.
+    #[error("{}", with_release_in_message(.1))]
+    OfRelease(ErrorKind, Box<Diagnostic>),
     /// Several releases failed.
     #[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))]
     Several(Vec<Error>),
@@ -115,15 +124,25 @@ impl Error {
 
     /// A cause that concerns a release as a whole.
     pub fn of_release(release: &Release, cause: &(dyn std::error::Error + 'static)) -> Self {
-        let message = format!("release {}: {}", release.id, describe(cause));
-        Self::at(&release.position, message).with_kind(ErrorKind::of(cause))
+        Self::in_release(release, describe(cause)).with_kind(ErrorKind::of(cause))
+    }
+
+    /// A mistake that concerns a release as a whole.
+    pub fn in_release(release: &Release, message: impl ToString) -> Self {
+        let diagnostic = Diagnostic {
+            position: Some(release.position.clone()),
+            message: message.to_string(),
+            release: Some(release.id.to_string()),
+            ..Diagnostic::default()
+        };
+        Self::OfRelease(ErrorKind::Input, Box::new(diagnostic))
     }
 
     /// What sort of failure this is.
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::NoMatch { .. } => ErrorKind::NoMatch,
-            Self::Cause(kind, _) => *kind,
+            Self::Cause(kind, _) | Self::OfRelease(kind, _) => *kind,
             Self::Several(errors) => {
                 let common = |one, other| if one == other { one } else { ErrorKind::Other };
                 let kinds = errors.iter().map(Self::kind);
@@ -135,7 +154,7 @@ impl Error {
     /// Sets the kind of a single cause.
     #[must_use]
     pub fn with_kind(mut self, new: ErrorKind) -> Self {
-        if let Self::Cause(kind, _) = &mut self {
+        if let Self::Cause(kind, _) | Self::OfRelease(kind, _) = &mut self {
             *kind = new;
         }
         self
@@ -144,21 +163,105 @@ impl Error {
     /// Adds what to do about it.
     #[must_use]
     pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
-        if let Self::Cause(_, diagnostic) = &mut self {
+        if let Self::Cause(_, diagnostic) | Self::OfRelease(_, diagnostic) = &mut self {
             diagnostic.hint = Some(hint.into());
         }
         self
     }
 
-    /// Each cause, for display.
+    /// Each cause once, for display.
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        self.causes()
+            .into_iter()
+            .map(|cause| cause.diagnostic)
+            .collect()
+    }
+
+    /// Each cause once, with the releases that it hits, in the order of first appearance.
+    pub fn causes(&self) -> Vec<Cause> {
+        let (mut groups, mut by_identity) = (Vec::<(&Self, Vec<String>)>::new(), BTreeMap::new());
+        for error in self.leaves() {
+            let index = *by_identity.entry(error.identity()).or_insert(groups.len());
+            if index == groups.len() {
+                groups.push((error, Vec::new()));
+            }
+            groups[index].1.extend(error.diagnostic().release);
+        }
+        groups
+            .into_iter()
+            .map(|(first, releases)| first.cause_of(releases))
+            .collect()
+    }
+
+    fn leaves(&self) -> Vec<&Self> {
         match self {
-            Self::NoMatch { .. } => vec![Diagnostic {
-                message: self.to_string(),
+            Self::Several(errors) => errors.iter().flat_map(Self::leaves).collect(),
+            single => vec![single],
+        }
+    }
+
+    fn diagnostic(&self) -> Diagnostic {
+        let hint = match self {
+            Self::Cause(_, diagnostic) | Self::OfRelease(_, diagnostic) => {
+                return *diagnostic.clone();
+            }
+            Self::NoMatch { nearest, .. } => nearest
+                .as_ref()
+                .map(|label| format!("did you mean `{label}`?")),
+            Self::Several(_) => None,
+        };
+        Diagnostic {
+            message: self.to_string(),
+            hint,
+            ..Diagnostic::default()
+        }
+    }
+
+    /// What is equal for two errors that have one cause, and so one remedy.
+    fn identity(&self) -> Diagnostic {
+        let Diagnostic {
+            position,
+            message,
+            external,
+            ..
+        } = self.diagnostic();
+        match self {
+            // A key that is missing fails every file that needs it.
+            _ if external.is_some() => Diagnostic {
+                external,
                 ..Diagnostic::default()
-            }],
-            Self::Cause(_, diagnostic) => vec![Diagnostic::clone(diagnostic)],
-            Self::Several(errors) => errors.iter().flat_map(Self::diagnostics).collect(),
+            },
+            Self::OfRelease(..) => Diagnostic {
+                message,
+                ..Diagnostic::default()
+            },
+            _ => Diagnostic {
+                position,
+                message,
+                ..Diagnostic::default()
+            },
+        }
+    }
+
+    fn cause_of(&self, mut releases: Vec<String>) -> Cause {
+        releases.dedup();
+        let mut diagnostic = self.diagnostic();
+        match &releases[..] {
+            [] => {}
+            [_] if matches!(self, Self::OfRelease(..)) => {
+                diagnostic = with_release_in_message(&diagnostic)
+            }
+            [release] => diagnostic.notes.push(format!("for release {release}")),
+            many => {
+                diagnostic
+                    .notes
+                    .push(format!("for {} releases: {}", many.len(), some_of(many)))
+            }
+        }
+        Cause {
+            kind: self.kind(),
+            diagnostic,
+            releases,
         }
     }
 
@@ -172,6 +275,25 @@ impl Error {
             1 => Err(errors.remove(0)),
             _ => Err(Self::Several(errors)),
         }
+    }
+}
+
+/// One cause of a failure.
+#[derive(Clone, Debug)]
+pub struct Cause {
+    /// Its kind.
+    pub kind: ErrorKind,
+    /// What to show. It names the releases too.
+    pub diagnostic: Diagnostic,
+    /// The releases that it hits.
+    pub releases: Vec<String>,
+}
+
+fn with_release_in_message(diagnostic: &Diagnostic) -> Diagnostic {
+    let release = diagnostic.release.as_deref().unwrap_or_default();
+    Diagnostic {
+        message: format!("release {release}: {}", diagnostic.message),
+        ..diagnostic.clone()
     }
 }
 
@@ -195,7 +317,14 @@ impl From<davit_kube::Error> for Error {
 
 impl From<davit_helmfile::Error> for Error {
     fn from(error: davit_helmfile::Error) -> Self {
-        Self::Cause(ErrorKind::Input, error.0)
+        let external = error.0.external.as_ref();
+        let kind = external.map_or(ErrorKind::Input, |external| {
+            match ErrorKind::of(&*external.0) {
+                ErrorKind::Other => ErrorKind::Input,
+                kind => kind,
+            }
+        });
+        Self::Cause(kind, error.0)
     }
 }
 

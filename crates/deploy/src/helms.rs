@@ -9,10 +9,10 @@ use davit_sources::OnceMap;
 
 use crate::Settings;
 
-/// One [`Helm`] for each program, so that each is asked for its version once.
+/// One [`Helm`] for each program and kubeconfig, so that each is asked for its version once.
 pub(crate) struct Helms {
     settings: Arc<Settings>,
-    by_path: OnceMap<PathBuf, Helm>,
+    by_path: OnceMap<(PathBuf, Option<PathBuf>), Helm>,
 }
 
 impl Helms {
@@ -25,25 +25,30 @@ impl Helms {
 
     /// The helm of a state file.
     pub(crate) fn of(&self, state: &State) -> Helm {
-        self.named(&state.helm_binary)
+        self.named(&state.helm_binary, state.helm_args.kubeconfig.as_ref())
     }
 
     /// The helm that state files get unless they name another.
     pub(crate) fn likeliest(&self) -> Helm {
         let named = self.settings.load.helm_binary.as_deref();
         let binary = named.or(self.settings.variable("HELMFILE_HELM_BINARY"));
-        self.named(binary.unwrap_or("helm"))
+        self.named(binary.unwrap_or("helm"), None)
     }
 
-    fn named(&self, binary: &str) -> Helm {
+    fn named(&self, binary: &str, kubeconfig: Option<&PathBuf>) -> Helm {
         let binary = if binary.contains('/') {
             self.settings.load.base_dir.join(binary)
         } else {
             binary.into()
         };
         // helm runs in the state file's folder, where a relative path would mean another file.
-        let variables = || self.settings.kube_environment().variables_for_helm();
-        self.by_path
-            .get(binary.clone(), || Helm::new(binary, variables()))
+        let variables = || {
+            self.settings
+                .kube_environment(kubeconfig)
+                .variables_for_helm()
+        };
+        self.by_path.get((binary.clone(), kubeconfig.cloned()), || {
+            Helm::new(binary, variables())
+        })
     }
 }

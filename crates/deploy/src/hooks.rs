@@ -27,7 +27,11 @@ impl Project {
     ) -> Result<(), Error> {
         let hooks = release.map_or(&state.hooks, |release| &release.hooks);
         let mut due = hooks.iter().filter(|hook| hook.runs_on(call.event));
-        due.try_for_each(|hook| run(hook, state, release, call, stop))
+        due.try_for_each(|hook| {
+            let ran = run(hook, state, release, call, stop);
+            self.renderer().note_hook();
+            ran
+        })
     }
 
     /// For hooks whose failure helmfile only mentions.

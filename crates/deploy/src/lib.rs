@@ -19,7 +19,7 @@ mod words;
 
 pub use cluster::{Cluster, Clusters};
 pub(crate) use error::warn;
-pub use error::{Error, ErrorKind, describe};
+pub use error::{Cause, Error, ErrorKind, describe};
 pub use project::Project;
 pub use settings::{RenderMode, Settings};
 pub use words::some_of;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use davit_exec::{Helm, Scratch};
 use davit_helmfile::{Loader, State};
+use davit_sources::Placeholders;
 
 use crate::cluster::Clusters;
 use crate::helms::Helms;
@@ -28,13 +29,22 @@ pub struct Project {
 impl Project {
     /// Checks the settings. No file is read yet.
     pub fn open(settings: Settings) -> Result<Self, Error> {
+        Self::open_with(settings, Placeholders::Usual)
+    }
+
+    fn open_with(mut settings: Settings, placeholders: Placeholders) -> Result<Self, Error> {
+        settings.load.helm_args.clone_from(&settings.helm_args);
         let settings = Arc::new(settings);
         let temp_dir = settings.variable("HELMFILE_TEMPDIR");
         let scratch = Arc::new(Scratch::new(
             temp_dir.map(|dir| settings.load.base_dir.join(dir)),
         ));
         let helms = Arc::new(Helms::new(settings.clone()));
-        let sources = Arc::new(Sources::new(settings.clone(), scratch.clone()));
+        let sources = Arc::new(Sources::new(
+            settings.clone(),
+            scratch.clone(),
+            placeholders,
+        ));
         let clusters = Arc::new(Clusters::new(settings.clone()));
         Ok(Self {
             loader: Loader::new(settings.load.clone(), sources.clone())?,
@@ -88,8 +98,14 @@ impl Project {
         let states = self.loader.load_all();
         self.report_warnings();
         let states = states?;
-        self.sources.share_repositories(&states);
+        self.note_loaded(&states);
         Ok(states)
+    }
+
+    /// Tells the other parts of states that have been loaded.
+    pub(crate) fn note_loaded(&self, states: &[Arc<State>]) {
+        self.sources.share_repositories(states);
+        self.clusters.adopt_kubeconfig(states);
     }
 
     /// Loads every state, and fails with [`Error::NoMatch`] unless a release is selected.
@@ -103,11 +119,35 @@ impl Project {
         }
     }
 
+    /// What `show` makes of the states when no secret is read. It loads them twice, with different
+    /// stand-ins for the secrets, and gives `None` unless both results are the same.
+    pub fn without_secrets<T: PartialEq>(
+        &self,
+        show: impl Fn(&[Arc<State>]) -> Option<T>,
+    ) -> Option<T> {
+        let with = |placeholders| {
+            let settings = Settings {
+                skip_secrets: true,
+                ..Settings::clone(&self.settings)
+            };
+            show(
+                &Self::open_with(settings, placeholders)
+                    .ok()?
+                    .loader
+                    .load_all()
+                    .ok()?,
+            )
+        };
+        let usual = with(Placeholders::Usual)?;
+        (with(Placeholders::Other)? == usual).then_some(usual)
+    }
+
     /// The error for a run that selects nothing.
     pub fn no_match(&self) -> Error {
         Error::NoMatch {
             selectors: self.settings.load.selectors.join(", "),
             environment: self.loader.environment().to_owned(),
+            nearest: self.loader.nearest_selector(),
         }
     }
 

@@ -25,6 +25,12 @@ pub struct Settings {
     pub live_output: bool,
     /// `--skip-secrets`: nothing is decrypted or looked up.
     pub skip_secrets: bool,
+    /// Whether no cached download is trusted, as in `deps`. `skip_refresh` wins over it.
+    pub refresh_all: bool,
+    /// `--repo-retries`.
+    pub repo_retries: Option<usize>,
+    /// `--template-args`.
+    pub template_args: Option<String>,
     /// Each `--values`.
     pub values: Vec<PathBuf>,
     /// Each `--set`.
@@ -45,9 +51,12 @@ impl Settings {
     }
 
     /// What decides which cluster is meant.
-    pub(crate) fn kube_environment(&self) -> davit_kube::Environment {
+    pub(crate) fn kube_environment(
+        &self,
+        in_helm_args: Option<&PathBuf>,
+    ) -> davit_kube::Environment {
         davit_kube::Environment {
-            kubeconfig: self.kubeconfig.clone(),
+            kubeconfig: in_helm_args.or(self.kubeconfig.as_ref()).cloned(),
             variables: self.load.env.clone(),
             working_dir: self.load.base_dir.clone(),
             ..davit_kube::Environment::default()

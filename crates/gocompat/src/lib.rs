@@ -9,6 +9,7 @@ pub mod json;
 mod limits;
 pub mod semver;
 mod strconv;
+pub mod suggest;
 pub mod template;
 pub mod text;
 mod time;
@@ -16,5 +17,6 @@ mod value;
 pub mod yaml;
 
 pub use data::{Data, Map, Text};
+pub use functions::crypto::slow::make_ahead;
 pub use functions::regexp;
 pub use strconv::parse_bool;

@@ -16,7 +16,7 @@ pub const MAX_FILE_SIZE: u64 = 128 << 20;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The file could not be opened or read.
-    #[error("cannot read {}: {cause}", path.display())]
+    #[error("cannot read {}: {cause}{}", path.display(), did_you_mean(path, cause))]
     Read {
         /// The file.
         path: PathBuf,
@@ -37,6 +37,16 @@ pub enum Error {
         /// Where and why.
         cause: DecodeError,
     },
+}
+
+fn did_you_mean(path: &Path, cause: &io::Error) -> String {
+    let is_missing = cause.kind() == io::ErrorKind::NotFound;
+    let nearest = is_missing
+        .then(|| crate::suggest::nearest_path(path))
+        .flatten();
+    nearest.map_or_else(String::new, |path| {
+        format!("; did you mean {}?", path.display())
+    })
 }
 
 impl Error {
@@ -109,6 +119,18 @@ pub fn decode(bytes: impl AsRef<[u8]>) -> Result<String, DecodeError> {
         return Err(DecodeError { line });
     }
     Ok(text.into_owned())
+}
+
+/// The line of this number, from 1, after the three before it: what a message shows of a text that
+/// the user cannot open. It is empty if there is no such line.
+pub fn lines_up_to(text: &str, line: usize) -> String {
+    const BEFORE: usize = 3;
+    let first = line.saturating_sub(BEFORE + 1);
+    let lines: Vec<_> = text.split('\n').take(line).skip(first).collect();
+    match first + lines.len() == line {
+        true => lines.join("\n").replace('\r', ""),
+        false => String::new(),
+    }
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use davit_gocompat::{Data, Map, Text, text};
 use parking_lot::Mutex;
 
 use crate::cache::Caches;
+use crate::host::describe;
 use crate::secrets::Secrets;
 use crate::selector::Selector;
 use crate::source::{Loc, Source};
@@ -25,6 +26,8 @@ pub(crate) struct Context {
     pub(crate) switches: Switches,
     pub(crate) caches: Caches,
     pub(crate) secrets: Secrets,
+    /// The labels of the releases that selectors were tried on, for a suggestion if none matches.
+    pub(crate) labels: Mutex<BTreeSet<(String, String)>>,
     host: Arc<dyn Host>,
     /// Goes up whenever files may have changed: when a command has run, and when a stage begins.
     epoch: AtomicUsize,
@@ -91,6 +94,7 @@ impl Context {
             switches,
             caches: Caches::default(),
             secrets: Secrets::default(),
+            labels: Mutex::default(),
             host,
             epoch: AtomicUsize::new(0),
             warnings: Mutex::default(),
@@ -142,14 +146,19 @@ impl Context {
             cx: self,
             effects_allowed,
             blocked: AtomicBool::new(false),
+            asked_a_program: AtomicBool::new(false),
             probed_files: AtomicBool::new(false),
+            read_other_files: AtomicBool::new(false),
+            environments: Mutex::default(),
             warnings: Mutex::default(),
         };
         Attempt {
             epoch: self.epoch(),
             result: work(&scope),
             blocked: scope.blocked.load(Relaxed),
+            asked_a_program: scope.asked_a_program.load(Relaxed),
             probed_files: scope.probed_files.load(Relaxed),
+            read_other_files: scope.read_other_files.load(Relaxed),
             warnings: std::mem::take(&mut scope.warnings.lock()),
         }
     }
@@ -185,8 +194,12 @@ pub(crate) struct Attempt<T> {
     pub(crate) epoch: usize,
     /// Whether it stopped at a command or a secret.
     pub(crate) blocked: bool,
+    /// Whether it ran a command or looked up a reference, or would have.
+    pub(crate) asked_a_program: bool,
     /// Whether it missed a file, or a template looked at one: a hook may be about to write it.
     pub(crate) probed_files: bool,
+    /// Whether it read a base or a file of state values, which a hook may be about to write again.
+    pub(crate) read_other_files: bool,
 }
 
 impl<T> Attempt<T> {
@@ -200,7 +213,11 @@ pub(crate) struct Scope<'a> {
     pub(crate) cx: &'a Context,
     effects_allowed: bool,
     blocked: AtomicBool,
+    asked_a_program: AtomicBool,
     probed_files: AtomicBool,
+    read_other_files: AtomicBool,
+    /// The environments that the state file declares, as far as it has been read.
+    environments: Mutex<BTreeSet<Text>>,
     warnings: Mutex<Vec<Diagnostic>>,
 }
 
@@ -213,6 +230,27 @@ impl Scope<'_> {
         self.probed_files.store(true, Relaxed);
     }
 
+    pub(crate) fn note_other_file(&self) {
+        self.read_other_files.store(true, Relaxed);
+    }
+
+    pub(crate) fn note_environments<'a>(&self, names: impl IntoIterator<Item = &'a Text>) {
+        self.environments.lock().extend(names.into_iter().cloned());
+    }
+
+    /// For a value that is missing: advice to choose an environment, if none was and there are some.
+    pub(crate) fn environment_hint(&self) -> Option<String> {
+        let declared = self.environments.lock();
+        let others: Vec<_> = declared
+            .iter()
+            .map(|name| &**name)
+            .filter(|name| *name != "default")
+            .collect();
+        (self.cx.options.environment.is_none() && !others.is_empty()).then(|| {
+            format!("no environment was chosen, so the values are those of `default`; pass -e with one of: {}", others.join(", "))
+        })
+    }
+
     fn host(&self) -> Result<&dyn Host, HostError> {
         if self.effects_allowed {
             return Ok(&*self.cx.host);
@@ -222,6 +260,7 @@ impl Scope<'_> {
     }
 
     pub(crate) fn run_command(&self, command: Command<'_>) -> Result<Vec<u8>, HostError> {
+        self.asked_a_program.store(true, Relaxed);
         let output = self.host()?.run(command);
         self.cx.files_may_have_changed();
         output
@@ -243,7 +282,7 @@ impl Scope<'_> {
         at: &Loc,
     ) -> Result<Arc<Source>, Error> {
         let plain = plain.and_then(|bytes| Ok(text::decode(bytes)?));
-        let plain = plain.map_err(|error| at.diagnostic(describe(&error)))?;
+        let plain = plain.map_err(|error| at.diagnostic("").reporting(error))?;
         if let Ok(data) = yaml::parse(&plain, Dialect::Kubernetes) {
             self.cx.secrets.learn(&data, &Data::Null);
         }
@@ -255,6 +294,7 @@ impl Scope<'_> {
         if !holds_reference(data) {
             return Ok(data.clone());
         }
+        self.asked_a_program.store(true, Relaxed);
         let wrapped = Data::from(Map::from([("values".into(), data.clone())]));
         let resolved = self
             .host()
@@ -282,16 +322,4 @@ fn holds_reference(data: &Data) -> bool {
             .any(|(k, v)| is_reference(k) || holds_reference(v)),
         _ => false,
     }
-}
-
-/// An error with those of its causes that it does not already tell.
-pub(crate) fn describe(error: &HostError) -> String {
-    let mut text = error.to_string();
-    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
-        let cause = cause.to_string();
-        if !text.contains(&cause) {
-            text = format!("{text}: {cause}");
-        }
-    }
-    text
 }

@@ -1,8 +1,14 @@
 //! Errors and warnings, as data.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+
+use davit_gocompat::suggest::closest;
+use davit_gocompat::yaml;
+
+use crate::host::{HostError, describe};
 
 /// A place in a file that the user wrote.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,19 +32,58 @@ impl fmt::Display for Position {
 }
 
 /// One error or warning. No field holds a secret.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Diagnostic {
     /// Where the cause is, unless it is on the command line.
     pub position: Option<Position>,
     /// The cause, in lower case and with no full stop.
     pub message: String,
-    /// The text of that line.
+    /// The text of that line. The lines just before it may come first.
     pub source_line: Option<String>,
     /// What to do about it.
     pub hint: Option<String>,
-    /// How the loader got there, innermost first: "in the values of release shop/web".
+    /// How the loader got there, innermost first: "in the base named at helmfile.yaml:3".
     pub notes: Vec<String>,
+    /// Other places that explain it, such as the line that set a value.
+    pub related: Vec<Diagnostic>,
+    /// The release for which the failed work was done. It is kept out of the other fields, so that
+    /// one cause can be told in the errors of many releases.
+    pub release: Option<String>,
+    /// The failure of a program or a download that `message` reports.
+    pub external: Option<External>,
 }
+
+/// An error from a [`Host`](crate::Host). Two are equal if their innermost causes read the same.
+#[derive(Clone, Debug)]
+pub struct External(pub Arc<dyn std::error::Error + Send + Sync>);
+
+impl External {
+    fn innermost(&self) -> String {
+        let outermost: &dyn std::error::Error = &*self.0;
+        let chain = std::iter::successors(Some(outermost), |error| error.source());
+        chain.last().map(ToString::to_string).unwrap_or_default()
+    }
+}
+
+impl Ord for External {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.innermost().cmp(&other.innermost())
+    }
+}
+
+impl PartialOrd for External {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for External {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for External {}
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -59,6 +104,51 @@ impl Diagnostic {
         Self {
             message: message.into(),
             ..Self::default()
+        }
+    }
+
+    /// A place in what a template gave, with the lines up to it, for [`Diagnostic::related`].
+    pub fn of_rendered(at: yaml::Position, lines: String) -> Self {
+        Self {
+            position: Some(Position {
+                file: Path::new("<rendered>").into(),
+                line: u32::try_from(at.line).ok(),
+                column: u32::try_from(at.column).ok(),
+            }),
+            source_line: Some(lines).filter(|lines| !lines.is_empty()),
+            ..Self::new("the template renders this")
+        }
+    }
+
+    /// Replaces the source lines by `*`, except for YAML's punctuation and a key that starts a line.
+    /// What is left shows how the YAML is built, and no secret.
+    pub fn hide_values(&mut self) {
+        let hide = |line: &str| {
+            let is_of_key = |c: char| c.is_alphanumeric() || " -_./".contains(c);
+            let (key, rest) = line.split_at(line.find(|c| !is_of_key(c)).unwrap_or(line.len()));
+            let is_key = (rest == ":" || rest.starts_with(": "))
+                && !key.trim_start_matches([' ', '-']).contains(' ');
+            let (shown, hidden) = if is_key { (key, rest) } else { ("", line) };
+            let stars = hidden.chars().map(|c| {
+                if " \t:-\"'[]{},#|>".contains(c) {
+                    c
+                } else {
+                    '*'
+                }
+            });
+            shown.chars().chain(stars).collect::<String>()
+        };
+        if let Some(lines) = &mut self.source_line {
+            *lines = lines.split('\n').map(hide).collect::<Vec<_>>().join("\n");
+        }
+    }
+
+    /// Takes its message from the failure of a host.
+    pub(crate) fn reporting(self, error: HostError) -> Self {
+        Self {
+            message: describe(&error),
+            external: Some(External(error.into())),
+            ..self
         }
     }
 
@@ -87,24 +177,4 @@ impl Error {
         self.0.notes.push(note.into());
         self
     }
-}
-
-/// The candidate that `word` is most likely a slip for.
-pub(crate) fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    const LONGEST_WORD: usize = 200;
-    if word.len() > LONGEST_WORD {
-        return None;
-    }
-    let word = word.to_lowercase();
-    let tolerance = word.len().div_ceil(3).min(3);
-    let distance = |candidate: &str| {
-        let candidate = candidate.to_lowercase();
-        let abbreviated = word.len() >= 3 && candidate.starts_with(&word);
-        let near = candidate.len().abs_diff(word.len()) <= tolerance;
-        near.then(|| strsim::osa_distance(&word, &candidate))
-            .filter(|distance| *distance <= tolerance && *distance < word.len())
-            .or(abbreviated.then_some(tolerance + 1))
-    };
-    let scored = known.into_iter().filter_map(|c| Some((distance(c)?, c)));
-    scored.min().map(|(_, candidate)| candidate)
 }

@@ -79,6 +79,7 @@ impl<'a> Reader<'a> {
         };
         let source = Source::read(&named.locate(self.scope)?, Some(&item.at))?;
         self.bases_read += 1;
+        self.scope.note_other_file();
         check_nesting(
             "bases",
             &self.open,
@@ -129,6 +130,8 @@ impl<'a> Reader<'a> {
             merge_base(&mut part, base, self.scope);
         }
         merge_base(&mut part, own, self.scope);
+        self.scope
+            .note_environments(part.map("environments").keys());
         self.expand_sub_helmfiles(&mut part)?;
         Ok(part)
     }

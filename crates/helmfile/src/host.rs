@@ -46,3 +46,15 @@ pub trait Host: Send + Sync {
     /// `NotFound`.
     fn fetch(&self, address: &str) -> Result<PathBuf, HostError>;
 }
+
+/// An error with those of its causes that it does not already tell.
+pub(crate) fn describe(error: &HostError) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        let cause = cause.to_string();
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}

@@ -21,6 +21,7 @@ mod host;
 mod limits;
 mod lines;
 mod loader;
+mod locate;
 mod needs;
 mod options;
 mod output;
@@ -39,7 +40,7 @@ mod tree;
 mod values;
 mod walk;
 
-pub use diagnostic::{Diagnostic, Error, Position};
+pub use diagnostic::{Diagnostic, Error, External, Position};
 pub use hook_event::HookEvent;
 pub use hooks::{HookCall, HookCommand};
 pub use host::{Command, Host, HostError};

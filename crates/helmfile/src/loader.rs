@@ -61,6 +61,11 @@ impl Loader {
         Ok(expanded?.into_iter().flatten().collect())
     }
 
+    /// If a selector looks like a slip for a label of a release that has been loaded, that label.
+    pub fn nearest_selector(&self) -> Option<String> {
+        crate::selector::nearest_test(&self.cx.selectors, &self.cx.labels.lock())
+    }
+
     /// Loads in stages, for commands that deploy.
     pub fn walk(&self) -> Walk {
         Walk::new(self.cx.clone())

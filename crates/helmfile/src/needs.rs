@@ -3,10 +3,10 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use davit_gocompat::suggest::closest;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::context::Scope;
-use crate::diagnostic::closest;
 use crate::source::Loc;
 use crate::spec::Item;
 use crate::{Diagnostic, Error, Need, NeedsPolicy, Release, ReleaseKey, State};

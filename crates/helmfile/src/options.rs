@@ -23,6 +23,8 @@ pub struct LoadOptions {
     pub namespace: Option<String>,
     /// `--kube-context`.
     pub kube_context: Option<String>,
+    /// `--args`. A kubeconfig or a context among them decides where releases go.
+    pub helm_args: Option<String>,
     /// `--chart`.
     pub chart: Option<String>,
     /// `--helm-binary`.
@@ -74,6 +76,8 @@ pub struct CommandDefaults {
     pub post_renderer: Option<String>,
     /// Each `--post-renderer-args`.
     pub post_renderer_args: Vec<String>,
+    /// `--skip-diff-validation-on-install`.
+    pub disable_validation_on_install: bool,
     /// `--cascade`.
     pub cascade: Option<String>,
     /// Each `--suppress-output-line-regex`.

@@ -3,7 +3,9 @@
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
-use crate::context::{Scope, describe};
+use davit_gocompat::suggest;
+
+use crate::context::Scope;
 use crate::source::Loc;
 use crate::spec::{Item, Record};
 use crate::{Diagnostic, Error};
@@ -197,7 +199,9 @@ impl Named<'_> {
             {
                 Ok(None)
             }
-            Err(error) => Err(Loc::optional_diagnostic(self.at, describe(&error)).into()),
+            Err(error) => Err(Loc::optional_diagnostic(self.at, "")
+                .reporting(error)
+                .into()),
         }
     }
 
@@ -207,9 +211,12 @@ impl Named<'_> {
         if is_remote(self.name) {
             return diagnostic;
         }
-        diagnostic.hint(format!(
-            "relative paths start from {}",
-            self.folder.display()
-        ))
+        diagnostic.hint(match suggest::nearest_path(&join(self.folder, self.name)) {
+            Some(nearest) => format!(
+                "did you mean `{}`?",
+                relative(&nearest, self.folder).display()
+            ),
+            None => format!("relative paths start from {}", self.folder.display()),
+        })
     }
 }

@@ -213,6 +213,10 @@ pub struct UninstallOptions {
 /// Settings of the diff.
 #[derive(Clone, Debug, Default)]
 pub struct DiffOptions {
+    /// `disableValidation`: objects of kinds that the cluster does not know are no error in the diff.
+    pub disable_validation: bool,
+    /// The same, as long as the release is not installed.
+    pub disable_validation_on_install: bool,
     /// Whether to hide the diff of this release.
     pub suppress: bool,
     /// Lines that match one of these are hidden.

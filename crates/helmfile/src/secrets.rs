@@ -41,6 +41,10 @@ impl Secrets {
         }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.read().is_empty()
+    }
+
     pub(crate) fn occur_in(&self, text: &str) -> bool {
         let known = self.0.read();
         known.iter().any(|secret| text.contains(&**secret))
@@ -48,6 +52,10 @@ impl Secrets {
 
     /// Hides known secrets everywhere, and what looks like one in the quoted source line.
     pub(crate) fn hide(&self, diagnostic: &mut Diagnostic) {
+        diagnostic
+            .related
+            .iter_mut()
+            .for_each(|related| self.hide(related));
         let known = self.0.read();
         let mut longest_first: Vec<_> = known.iter().collect();
         longest_first.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
@@ -76,7 +84,7 @@ impl Secrets {
 /// A value under a key that names a credential, or the `value` of a `set` entry.
 static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
     let key = r#"(?i-u:passw(?:or)?d|passphrase|secret|token|(?:api|access|private)_?key|\bvalue)"#;
-    let value = r#""[^"{]*"|'[^'{]*'|[^ \t"'{\[][^,}\]{]*"#;
+    let value = r#""[^"{]*"|'[^'{]*'|[^ \t\n"'{\[][^,}\]{\n]*"#;
     Regex::new(&format!(r#"({key}["']?:[ \t]+)({value})"#)).expect("a valid pattern")
 });
 

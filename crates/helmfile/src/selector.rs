@@ -1,6 +1,8 @@
 //! Label selectors.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+use davit_gocompat::suggest::closest;
 
 use crate::{Diagnostic, Error};
 
@@ -55,6 +57,21 @@ impl Selector {
 /// Whether any selector matches. With none, everything does.
 pub(crate) fn any_matches(selectors: &[Selector], labels: &BTreeMap<String, String>) -> bool {
     selectors.is_empty() || selectors.iter().any(|selector| selector.matches(labels))
+}
+
+/// For selectors that matched nothing: the first test that no release passes, spelled as one of the
+/// `labels` that releases have.
+pub(crate) fn nearest_test(
+    selectors: &[Selector],
+    labels: &BTreeSet<(String, String)>,
+) -> Option<String> {
+    let tests = selectors.iter().flat_map(|selector| &selector.0);
+    tests.filter(|test| test.equal).find_map(|test| {
+        let key = closest(&test.key, labels.iter().map(|(key, _)| key.as_str()))?;
+        let values = labels.iter().filter(|(other, _)| other == key);
+        let value = closest(&test.value, values.map(|(_, value)| value.as_str()))?;
+        (key != test.key || value != test.value).then(|| format!("{key}={value}"))
+    })
 }
 
 /// Whether no release can match both lists.

@@ -8,6 +8,7 @@ use davit_gocompat::template::Piece;
 use davit_gocompat::{Text, text, yaml};
 
 use crate::lines::Lines;
+use crate::secrets::Secrets;
 use crate::{Diagnostic, Error, Position, limits};
 
 /// A file, or one part of a state file, as the user wrote it.
@@ -155,13 +156,24 @@ impl Document {
         self.at(yaml::Position::default())
     }
 
-    pub(crate) fn bad_yaml(self: &Arc<Self>, error: &yaml::Error) -> Error {
+    pub(crate) fn bad_yaml(self: &Arc<Self>, error: &yaml::Error, secrets: &Secrets) -> Error {
         let message = format!("bad YAML: {}", error.problem);
         let mut diagnostic = self.at(error.position).diagnostic(message);
-        if self.rendered.is_some() {
-            let yaml::Position { line, column } = error.position;
-            let note = format!("at line {line}, column {column} of the rendered text");
-            diagnostic.notes.push(note);
+        if self.rendered.is_some() && !self.source.secret {
+            let mut rendered = Diagnostic::of_rendered(
+                error.position,
+                text::lines_up_to(self.text(), error.position.line),
+            );
+            // The template may have changed a secret beyond recognition, or brought one in itself.
+            let brings_in = |function| self.source.text().contains(function);
+            if !secrets.is_empty()
+                || ["env ", "Env", "exec", "readFile"]
+                    .into_iter()
+                    .any(brings_in)
+            {
+                rendered.hide_values();
+            }
+            diagnostic.related.push(rendered);
         }
         self.with_template_hint(diagnostic).into()
     }
@@ -210,8 +222,8 @@ impl Document {
 /// A place in a [`Document`].
 #[derive(Clone)]
 pub(crate) struct Loc {
-    document: Arc<Document>,
-    position: yaml::Position,
+    pub(crate) document: Arc<Document>,
+    pub(crate) position: yaml::Position,
 }
 
 impl Loc {

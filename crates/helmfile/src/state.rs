@@ -75,6 +75,8 @@ pub(crate) struct Inner {
 pub struct HelmArgs {
     /// `args`, for every helm command.
     pub all: Vec<String>,
+    /// The absolute path of the last `--kubeconfig` in `--args` and `args`.
+    pub kubeconfig: Option<PathBuf>,
     /// `diffArgs`.
     pub diff: Vec<String>,
     /// `syncArgs`.

@@ -36,6 +36,22 @@ pub struct Layer {
     pub verbatim: bool,
     /// Whether it holds decrypted or looked-up values, and so must never be shown.
     pub secret: bool,
+    /// The file or the inline map, as it was written.
+    pub(crate) written: Loc,
+}
+
+impl Layer {
+    /// A plain file that is named on the command line.
+    pub fn of_file(path: &Path, text: Text) -> Self {
+        let written = Document::plain(Source::new(path, text.clone())).whole();
+        Self {
+            text,
+            origin: written.position(),
+            verbatim: true,
+            secret: false,
+            written,
+        }
+    }
 }
 
 /// One `--set`, `--set-string` or `--set-file`.
@@ -47,6 +63,7 @@ pub struct SetEntry {
     pub argument: String,
     /// Whether it holds decrypted or looked-up values.
     pub secret: bool,
+    pub(crate) written: Loc,
 }
 
 /// The flags that set one value.
@@ -82,7 +99,7 @@ impl State {
             for file in files.iter().filter(|file| !file.document.is_verbatim()) {
                 // Only here can a fault in rendered text be traced to the line that caused it.
                 yaml::parse_outline(file.document.text(), Dialect::Helm, 0)
-                    .map_err(|error| file.document.bad_yaml(&error))?;
+                    .map_err(|error| file.document.bad_yaml(&error, &reader.scope.cx.secrets))?;
                 if let Some(warning) = file.document.stray_mark() {
                     reader.scope.warn(warning);
                 }
@@ -92,6 +109,18 @@ impl State {
                 set: reader.set_entries()?,
             })
         })
+    }
+
+    /// Whether a release's values may come out differently, or stop failing, once the releases before
+    /// it are deployed: they run a command or look up a reference or, `after_hooks`, they miss a file
+    /// or read one from a template. It has no side effect.
+    pub fn values_may_change(&self, release: &Release, after_hooks: bool) -> bool {
+        let attempt = self.inner.cx.dry_run(|scope| {
+            let reader = ValuesReader::new(self, release, scope);
+            drop((reader.values_files(), reader.set_entries()));
+            Ok(())
+        });
+        attempt.asked_a_program || (after_hooks && attempt.probed_files)
     }
 
     /// Reads and renders a release's patches and transformers.
@@ -126,8 +155,10 @@ impl State {
         work: impl FnOnce(&ValuesReader<'_>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         self.inner.cx.run(|scope| {
-            work(&ValuesReader::new(self, release, scope))
-                .map_err(|error| error.note(format!("for release {}", release.id)))
+            work(&ValuesReader::new(self, release, scope)).map_err(|mut error| {
+                error.0.release = Some(release.id.to_string());
+                error
+            })
         })
     }
 }
@@ -135,7 +166,7 @@ impl State {
 /// The text of one entry of `values`, `secrets` or a list of patches.
 pub(crate) struct ValuesFile {
     pub(crate) document: Arc<Document>,
-    origin: Position,
+    written: Loc,
     verbatim: bool,
     secret: bool,
 }
@@ -151,6 +182,7 @@ pub(crate) struct ValuesReader<'a> {
 
 impl<'a> ValuesReader<'a> {
     pub(crate) fn new(state: &'a State, release: &Release, scope: &'a Scope<'a>) -> Self {
+        scope.note_environments(state.inner.spec.map("environments").keys());
         Self {
             state,
             release: state.spec_of(release),
@@ -164,7 +196,8 @@ impl<'a> ValuesReader<'a> {
             text: file.document.text().clone(),
             secret: file.secret
                 || (!file.verbatim && self.scope.cx.secrets.occur_in(file.document.text())),
-            origin: file.origin,
+            origin: file.written.position(),
+            written: file.written,
             verbatim: file.verbatim,
         };
         files.into_iter().map(layer).collect()
@@ -210,7 +243,7 @@ impl<'a> ValuesReader<'a> {
                 path.map(|path| self.file(&Source::read(&path, Some(at))?))
                     .transpose()
             }
-            Data::Map(_) => self.printed(entry, at.position(), false).map(Some),
+            Data::Map(_) => self.printed(entry, at.clone(), false).map(Some),
             _ => Err(at.diagnostic("this entry must be a path or a map").into()),
         }
     }
@@ -277,22 +310,22 @@ impl<'a> ValuesReader<'a> {
             let verbatim = document.is_verbatim();
             return Ok(ValuesFile {
                 document,
-                origin: whole.position(),
+                written: whole,
                 verbatim,
                 secret: false,
             });
         }
         let written = parse_map(&document, self.scope)?;
         let resolved = self.resolve_refs(&written, &whole)?;
-        self.printed(&resolved, whole.position(), resolved != written)
+        self.printed(&resolved, whole, resolved != written)
     }
 
-    fn printed(&self, data: &Data, origin: Position, secret: bool) -> Result<ValuesFile, Error> {
+    fn printed(&self, data: &Data, written: Loc, secret: bool) -> Result<ValuesFile, Error> {
         let text = self.scope.cx.to_yaml(data)?;
-        let document = Document::plain(Source::unquotable(&origin.file, text));
+        let document = Document::plain(Source::unquotable(&written.position().file, text));
         Ok(ValuesFile {
             document,
-            origin,
+            written,
             verbatim: false,
             secret,
         })
@@ -328,6 +361,7 @@ impl<'a> ValuesReader<'a> {
                 kind: SetKind::Value,
                 argument,
                 secret: false,
+                written: record.at.clone(),
             });
         }
         Ok(entries)
@@ -367,6 +401,7 @@ impl<'a> ValuesReader<'a> {
             kind,
             argument,
             secret,
+            written: record.at.clone(),
         }))
     }
 }

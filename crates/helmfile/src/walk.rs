@@ -18,7 +18,8 @@ use crate::{Error, Hook, HookEvent, State};
 /// plain files. That is a file which
 /// - runs a command or reads a secret, to load or for its selected releases' values,
 /// - has `prepare` hooks, or
-/// - follows a hook, and misses a file or looks at one from a template.
+/// - follows a hook, and has bases or files of state values, misses a file, or looks at one from a
+///   template.
 ///
 /// A project without such files is one stage. A need on a later file draws that file in.
 pub struct Walk {
@@ -181,6 +182,8 @@ impl Preload {
     fn must_wait(&self, after_hooks: bool) -> bool {
         self.load.blocked
             || (after_hooks && self.load.probed_files)
+            // A file that is broken as it stands is reported now, before anything is written.
+            || (after_hooks && self.load.read_other_files && self.load.value().is_some())
             || needs_own_stage(&self.rest, after_hooks)
     }
 }

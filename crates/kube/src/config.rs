@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use davit_net::proxy::{self, Proxies};
+use davit_net::tls::Trust;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use kube::config::{AuthInfo, Cluster};
 use secrecy::{ExposeSecret, SecretString};
@@ -13,8 +15,6 @@ use url::Url;
 
 use crate::credentials::{Login, Oidc, Plugin};
 use crate::kubeconfig::non_empty;
-use crate::proxy::{self, Proxies};
-use crate::tls::Trust;
 use crate::{Environment, Error, ErrorKind, Kubeconfigs, path};
 
 /// How to reach one cluster.

@@ -11,9 +11,6 @@
 //! | tell failures apart | [`Error`], [`ErrorKind`] |
 //! | find where a kind is served | [`Discovery`] |
 //! | lock | [`lease`] |
-//!
-//! [`tls`] and [`proxy`] know nothing of Kubernetes, and suit any client that must behave as one
-//! written in Go.
 
 mod client;
 mod config;
@@ -23,9 +20,7 @@ mod error;
 mod kubeconfig;
 pub mod lease;
 pub mod path;
-pub mod proxy;
 mod requests;
-pub mod tls;
 mod transport;
 
 pub use client::{Client, Timers};

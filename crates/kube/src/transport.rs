@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use davit_net::tls::{self, Identity, Trust};
 use http::header::{AUTHORIZATION, USER_AGENT};
 use http::{HeaderValue, Request, Response, Uri};
 use http_body_util::Full;
@@ -23,7 +24,6 @@ use tower::{BoxError, ServiceExt};
 use url::{Position, Url};
 
 use crate::config::basic;
-use crate::tls::{self, Identity, Trust};
 use crate::{Config, Error};
 
 /// Requests that come within this time share a failure to log in, so that a plugin that opens a

@@ -3,8 +3,13 @@
 //! # Guarantees
 //!
 //! An entry is written under `incoming/` and renamed into place when whole, so any number of
-//! processes can share the cache without locks, and one that dies leaves no half entry. A file is
+//! processes can share the cache, and one that dies leaves no half entry. A file is
 //! named after its SHA-256 and checked against it on every use; a damaged one counts as absent.
+//!
+//! A run that uses the cache holds a shared lock on its folder, and [`Cache::clear`] removes files and
+//! trees only under the exclusive one. So a path that was handed out stays until the run ends.
+//!
+//! A run that finds all it needs in the cache works even if it cannot write there.
 //!
 //! | folder | holds |
 //! | --- | --- |
@@ -16,8 +21,8 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::Once;
-use std::time::Duration;
+use std::sync::{Once, OnceLock};
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -30,6 +35,9 @@ const LAYOUT: &str = "downloads-v1";
 /// Anything in `incoming/` that is older than this belongs to a process that died.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
+/// How long [`Cache::clear`] waits for other runs to end.
+const CLEAR_WAIT: Duration = Duration::from_secs(3);
+
 pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
     data_encoding::HEXLOWER.encode(&Sha256::digest(bytes))
 }
@@ -39,7 +47,7 @@ pub(crate) fn is_sha256(text: &str) -> bool {
 }
 
 /// What a name last stood for.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
 pub(crate) struct Note {
     /// A file's SHA-256, or a commit.
     pub(crate) digest: String,
@@ -52,6 +60,8 @@ pub(crate) struct Note {
 pub struct Cache {
     home: PathBuf,
     swept: Once,
+    /// The open folder, which holds the lock.
+    lock: OnceLock<fs::File>,
 }
 
 impl Cache {
@@ -59,6 +69,7 @@ impl Cache {
         Self {
             home,
             swept: Once::new(),
+            lock: OnceLock::new(),
         }
     }
 
@@ -73,12 +84,51 @@ impl Cache {
         present.then(|| LAYOUT.to_owned()).into_iter().collect()
     }
 
-    /// Removes every download.
-    pub fn clear(&self) -> Result<()> {
+    /// Removes every download, and returns whether that was done.
+    ///
+    /// While another run uses the cache, only the notes are removed. Every name is then looked up
+    /// again, as it would be in an empty cache, but the space is not freed.
+    pub fn clear(&self) -> Result<bool> {
         let root = self.home.join(LAYOUT);
-        if !root.exists() {
-            return Ok(());
+        let Some(lock) = self.hold().filter(|_| root.exists()) else {
+            return Ok(true);
+        };
+        let deadline = Instant::now() + CLEAR_WAIT;
+        while let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
+            if Instant::now() > deadline {
+                return self.forget_notes().map(|()| false);
+            }
+            std::thread::sleep(Duration::from_millis(20));
         }
+        let removed = Self::remove(&root);
+        let _ = lock.lock_shared();
+        removed.map(|()| true)
+    }
+
+    fn forget_notes(&self) -> Result<()> {
+        let notes = self.home.join(LAYOUT).join("notes");
+        for entry in fs::read_dir(notes).into_iter().flatten().flatten() {
+            match fs::remove_file(entry.path()) {
+                Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => {
+                    return Err(Error::file("remove", &entry.path())(cause));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the shared lock, once the folder exists. On a file system without locks it does without.
+    fn hold(&self) -> Option<&fs::File> {
+        if self.lock.get().is_none() {
+            let folder = fs::File::open(&self.home).ok()?;
+            let _ = folder.lock_shared();
+            let _ = self.lock.set(folder);
+        }
+        self.lock.get()
+    }
+
+    fn remove(root: &Path) -> Result<()> {
         // A removal that is cut short must not leave half a tree under its proper name. Nothing is
         // created for that, since the disk may be full.
         let (trees, bin) = (root.join("trees"), root.join("incoming"));
@@ -86,10 +136,11 @@ impl Cache {
             let _ = fs::remove_dir_all(&bin);
             fs::rename(&trees, &bin).map_err(Error::file("remove", &trees))?;
         }
-        fs::remove_dir_all(&root).map_err(Error::file("remove", &root))
+        fs::remove_dir_all(root).map_err(Error::file("remove", root))
     }
 
     fn place(&self, kind: &str, name: &str) -> PathBuf {
+        self.hold();
         self.home.join(LAYOUT).join(kind).join(name)
     }
 
@@ -105,6 +156,9 @@ impl Cache {
 
     /// Stores `bytes`, whose SHA-256 is `digest`, under a plain file name.
     pub(crate) fn put_file(&self, digest: &str, name: &str, bytes: &[u8]) -> Result<PathBuf> {
+        if let Some((path, _)) = self.file(digest, name) {
+            return Ok(path);
+        }
         let path = self.place("files", digest).join(name);
         self.write(&path, bytes)?;
         Ok(path)
@@ -131,7 +185,11 @@ impl Cache {
     pub(crate) fn put_note(&self, key: &str, note: &Note) -> Result<()> {
         let path = self.place("notes", &sha256(key));
         let json = serde_json::to_vec(note).map_err(|cause| Error::in_file(&path, cause))?;
-        self.write(&path, &json)
+        // An equal note is written too, since its age counts. That may fail without harm.
+        match self.write(&path, &json) {
+            Err(_) if self.note(key).as_ref() == Some(note) => Ok(()),
+            written => written,
+        }
     }
 
     pub(crate) fn tree(&self, key: &str) -> Option<PathBuf> {
@@ -168,6 +226,8 @@ impl Cache {
 
     fn incoming(&self) -> Result<PathBuf> {
         let incoming = self.home.join(LAYOUT).join("incoming");
+        create_private(&self.home)?;
+        self.hold();
         create_private(&incoming)?;
         self.swept.call_once(|| sweep(&incoming));
         Ok(incoming)

@@ -1,4 +1,5 @@
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// The result of every fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -75,6 +76,15 @@ pub enum Error {
         path: PathBuf,
         /// The operating system's reason.
         cause: String,
+    },
+    /// sops is missing, or failed.
+    #[error("cannot decrypt {}: {cause}", path.display())]
+    Decrypt {
+        /// The encrypted file.
+        path: PathBuf,
+        /// What sops said, which is the same for all files that need one key.
+        #[source]
+        cause: Arc<davit_exec::Error>,
     },
     /// A program is missing, or failed.
     #[error("cannot {task}: {cause}")]

@@ -160,8 +160,25 @@ fn drain(mut rest: io::Take<impl Read>) -> io::Result<()> {
     Ok(())
 }
 
-pub(crate) fn check_gzip(bytes: &[u8]) -> io::Result<()> {
-    drain(MultiGzDecoder::new(bytes).take(UNPACKED_LIMIT))
+/// A tar archive's content, whichever way it is compressed.
+fn open_tar(bytes: &[u8]) -> tar::Archive<io::Take<Box<dyn Read + '_>>> {
+    let reader: Box<dyn Read> = match bytes {
+        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(bytes)),
+        [b'B', b'Z', b'h', ..] => Box::new(bzip2::read::MultiBzDecoder::new(bytes)),
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => Box::new(lzma_rust2::XzReader::new(bytes, true)),
+        _ => Box::new(bytes),
+    };
+    tar::Archive::new(reader.take(UNPACKED_LIMIT))
+}
+
+/// Checks that `bytes` are a whole tar archive.
+pub(crate) fn check_tar(bytes: &[u8]) -> io::Result<()> {
+    if bytes.is_empty() {
+        return Err(io::Error::other("it is empty"));
+    }
+    let mut archive = open_tar(bytes);
+    archive.entries()?.try_for_each(|entry| entry.map(drop))?;
+    drain(archive.into_inner())
 }
 
 /// Checks that `bytes` are a whole archive with a chart in it.
@@ -190,13 +207,7 @@ pub(crate) fn version_of_archive(bytes: &[u8]) -> io::Result<String> {
 
 /// Unpacks a tar archive, compressed or not. Entries that would land outside `folder` are left out.
 pub(crate) fn unpack(bytes: &[u8], folder: &Path) -> io::Result<()> {
-    let is_gzip = bytes.starts_with(&[0x1f, 0x8b]);
-    let reader: Box<dyn Read> = if is_gzip {
-        Box::new(MultiGzDecoder::new(bytes))
-    } else {
-        Box::new(bytes)
-    };
-    let mut archive = tar::Archive::new(reader.take(UNPACKED_LIMIT));
+    let mut archive = open_tar(bytes);
     archive.unpack(folder)?;
     drain(archive.into_inner())
 }

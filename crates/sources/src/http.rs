@@ -1,22 +1,21 @@
 //! HTTP with retries, size limits, and credentials that stay with their host.
 
-use std::fs;
 use std::io::Read;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use davit_net::proxy::Proxies;
+use reqwest::Proxy;
 use reqwest::blocking::{Client, Response};
 use reqwest::header::{self, HeaderMap};
-use reqwest::{Certificate, Identity, NoProxy, Proxy};
-use url::{Host, Url};
+use url::Url;
 
 use crate::credentials::{percent_decoded, shown, without_credentials};
 use crate::once::Outcomes;
 use crate::settings::Environment;
-use crate::{Error, Result};
+use crate::{Error, Result, Tls};
 
 const MOST_REDIRECTS: usize = 10;
 const DEFAULT_RETRIES: usize = 3;
@@ -27,19 +26,6 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
 /// The largest answer. The largest public indexes have about 30 MiB.
 pub(crate) const SIZE_LIMIT: u64 = 256 << 20;
-
-/// How to set up TLS. Paths are absolute.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Tls {
-    /// The only authorities to trust, in PEM.
-    pub ca_file: Option<PathBuf>,
-    /// The client certificate, in PEM.
-    pub cert_file: Option<PathBuf>,
-    /// The client key, in PEM.
-    pub key_file: Option<PathBuf>,
-    /// Whether to accept any certificate.
-    pub insecure: bool,
-}
 
 /// An `Authorization` header, and the one server that may see it.
 #[derive(Clone)]
@@ -79,6 +65,19 @@ impl Authorization {
     }
 }
 
+/// Whether credentials that were sent to `from` follow a redirect to `to`. As in Go, they follow it
+/// to a subdomain. Unlike there, the scheme and the port must stay the same.
+pub(crate) fn is_same_site(from: &Url, to: &Url) -> bool {
+    let is_subdomain = match (from.domain(), to.domain()) {
+        (Some(from), Some(to)) => to
+            .strip_suffix(from)
+            .is_some_and(|rest| rest.ends_with('.')),
+        _ => false,
+    };
+    from.origin() == to.origin()
+        || (is_subdomain && (from.scheme(), from.port()) == (to.scheme(), to.port()))
+}
+
 pub(crate) struct Request<'a> {
     pub(crate) url: &'a Url,
     pub(crate) tls: &'a Tls,
@@ -111,7 +110,16 @@ pub(crate) struct Answer {
     /// Where it came from, after redirects.
     pub(crate) url: Url,
     headers: HeaderMap,
-    authorized: bool,
+    credentials: Credentials,
+}
+
+/// What became of a request's credentials.
+#[derive(Clone, Copy)]
+enum Credentials {
+    None,
+    Sent,
+    /// They were for the first server, which redirected to another.
+    LeftAtRedirect,
 }
 
 impl Answer {
@@ -125,9 +133,12 @@ impl Answer {
         match self.status {
             200..300 => Ok(self),
             status @ (401 | 403) => {
-                let advice = match self.authorized {
-                    true => "the credentials are wrong, or do not allow this",
-                    false => how_to_log_in,
+                let advice = match self.credentials {
+                    Credentials::Sent => "the credentials are wrong, or do not allow this",
+                    Credentials::LeftAtRedirect => {
+                        "a redirect led here, and credentials do not follow one to another site; name this address instead"
+                    }
+                    Credentials::None => how_to_log_in,
                 };
                 Err(Error::Denied {
                     url,
@@ -159,21 +170,18 @@ enum Failure {
 pub(crate) struct Http {
     clients: Outcomes<Tls, Client>,
     retries: usize,
-    /// For `http`, for `https`, and the exceptions.
-    proxies: [Option<String>; 3],
+    proxies: Proxies,
 }
 
 impl Http {
     pub(crate) fn new(env: &Environment) -> Self {
-        let either_case = |name: &str| env.get(name).or_else(|| env.get(&name.to_lowercase()));
         let retries = env
             .get("HELMFILE_REPO_RETRIES")
             .and_then(|count| count.parse().ok());
         Self {
             clients: Outcomes::default(),
             retries: retries.unwrap_or(DEFAULT_RETRIES),
-            proxies: ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"]
-                .map(|name| either_case(name).map(str::to_owned)),
+            proxies: Proxies::from_variables(|name| env.get(name)),
         }
     }
 
@@ -192,7 +200,7 @@ impl Http {
         loop {
             tries += 1;
             tracing::debug!("downloading {url}");
-            let cause = match (attempt(&client, request), pauses.next()) {
+            let cause = match (attempt(&client, &self.proxies, request), pauses.next()) {
                 (Ok(answer), _) => return Ok(answer),
                 (Err(Failure::Transient(cause, asked)), Some(pause)) => {
                     tracing::debug!("trying {url} again: {cause}");
@@ -210,72 +218,38 @@ impl Http {
     }
 
     fn client(&self, tls: &Tls) -> Result<Client> {
-        let read = |path: &PathBuf| fs::read(path).map_err(Error::file("read", path));
-        let mut builder = Client::builder()
+        let proxies = self.proxies.clone();
+        let proxy_for = move |url: &Url| {
+            let mut proxy = proxies.for_url(url).ok()??;
+            // Go lets a SOCKS proxy resolve the name, which reqwest does only under this scheme.
+            if proxy.scheme() == "socks5" {
+                proxy.set_scheme("socks5h").ok()?;
+            }
+            Some(proxy)
+        };
+        Client::builder()
             // Some repositories answer only clients whose name starts like helm's.
             .user_agent(concat!("Helm/3 davit/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .timeout(SILENCE_TIMEOUT)
-            .tls_danger_accept_invalid_certs(tls.insecure)
-            .no_proxy();
-        if let Some(proxy) = self.proxy()? {
-            builder = builder.proxy(proxy);
-        }
-        if let Some(path) = &tls.ca_file {
-            let authorities = Certificate::from_pem_bundle(&read(path)?).unwrap_or_default();
-            if authorities.is_empty() {
-                return Err(Error::in_file(path, "it holds no certificate in PEM"));
-            }
-            builder = builder.tls_certs_only(authorities);
-        }
-        if let (Some(certificate), Some(key)) = (&tls.cert_file, &tls.key_file) {
-            let pem = [read(key)?, read(certificate)?].join(&b'\n');
-            let cause = "this and the key file are not a certificate and its key in PEM";
-            builder = builder.identity(
-                Identity::from_pem(&pem).map_err(|_| Error::in_file(certificate, cause))?,
-            );
-        }
-        builder
+            .tls_backend_preconfigured(tls.client_config()?)
+            .proxy(Proxy::custom(proxy_for))
             .build()
             .map_err(|cause| Error::invalid("cannot set up TLS", root_cause(&cause)))
     }
-
-    /// As in Go, loopback addresses are never proxied.
-    fn proxy(&self) -> Result<Option<Proxy>> {
-        let parse = |text: &String| {
-            let full = if text.contains("://") {
-                text.clone()
-            } else {
-                format!("http://{text}")
-            };
-            Url::parse(&full).map_err(|cause| Error::invalid("HTTP_PROXY or HTTPS_PROXY", cause))
-        };
-        let [plain, secure, exceptions] = &self.proxies;
-        let (plain, secure) = (
-            plain.as_ref().map(parse).transpose()?,
-            secure.as_ref().map(parse).transpose()?,
-        );
-        if plain.is_none() && secure.is_none() {
-            return Ok(None);
-        }
-        let exceptions = exceptions.as_deref().unwrap_or_default().replace("*.", ".");
-        let choose = move |url: &Url| match url.scheme() {
-            _ if is_loopback(url) => None,
-            "https" => secure.clone(),
-            _ => plain.clone(),
-        };
-        Ok(Some(
-            Proxy::custom(choose).no_proxy(NoProxy::from_string(&exceptions)),
-        ))
-    }
 }
 
-fn attempt(client: &Client, request: &Request<'_>) -> Result<Answer, Failure> {
+fn attempt(client: &Client, proxies: &Proxies, request: &Request<'_>) -> Result<Answer, Failure> {
     let mut url = request.url.clone();
     let written = Authorization::of(&url);
+    let mut credentials = Credentials::None;
     for _ in 0..=MOST_REDIRECTS {
         let _ = url.set_password(None).and_then(|()| url.set_username(""));
+        // A proxy whose address is wrong must not be passed by.
+        proxies
+            .for_url(&url)
+            .map_err(|cause| Failure::Permanent(cause.to_string()))?;
         let mut builder = match request.form {
             Some(form) => client.post(url.clone()).form(form),
             None => client.get(url.clone()),
@@ -283,11 +257,15 @@ fn attempt(client: &Client, request: &Request<'_>) -> Result<Answer, Failure> {
         for (name, value) in request.headers {
             builder = builder.header(*name, *value);
         }
-        let authorization = request
-            .authorization
-            .into_iter()
-            .chain(&written)
-            .find(|a| a.is_for(&url));
+        let authorization =
+            request.authorization.into_iter().chain(&written).find(|a| {
+                a.is_for(&url) || (a.is_for(request.url) && is_same_site(request.url, &url))
+            });
+        credentials = match (authorization, credentials) {
+            (Some(_), _) => Credentials::Sent,
+            (None, Credentials::None) => Credentials::None,
+            (None, _) => Credentials::LeftAtRedirect,
+        };
         if let Some(authorization) = authorization {
             builder = builder.header(header::AUTHORIZATION, &authorization.header);
         }
@@ -309,13 +287,13 @@ fn attempt(client: &Client, request: &Request<'_>) -> Result<Answer, Failure> {
                 let cause = format!("the server answered {}", response.status());
                 return Err(Failure::Transient(cause, asked.map(Duration::from_secs)));
             }
-            _ => return read(response, url, authorization.is_some()),
+            _ => return read(response, url, credentials),
         }
     }
     Err(Failure::Permanent("too many redirects".to_owned()))
 }
 
-fn read(response: Response, url: Url, authorized: bool) -> Result<Answer, Failure> {
+fn read(response: Response, url: Url, credentials: Credentials) -> Result<Answer, Failure> {
     let too_large = || {
         Failure::Permanent(format!(
             "it is larger than the limit of {} MiB",
@@ -343,7 +321,7 @@ fn read(response: Response, url: Url, authorized: bool) -> Result<Answer, Failur
         body,
         url,
         headers,
-        authorized,
+        credentials,
     })
 }
 
@@ -368,15 +346,6 @@ fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
-}
-
 pub(crate) fn parse_url(text: &str) -> Result<Url> {
     Url::parse(text)
         .map_err(|cause| Error::invalid(without_credentials(text), format!("not a URL: {cause}")))
@@ -397,5 +366,20 @@ mod tests {
         assert!(!is_for("https://h.test/", "http://h.test/"));
         assert!(!is_for("https://h.test/", "https://h.test:8443/"));
         assert!(!is_for("https://h.test/", "https://cdn.h.test/"));
+    }
+
+    #[test]
+    fn credentials_follow_a_redirect_only_to_a_subdomain() {
+        let from = Url::parse("https://h.test/a").unwrap();
+        let follows = |to: &str| is_same_site(&from, &Url::parse(to).unwrap());
+        assert!(follows("https://eu.h.test/a"));
+        for other in [
+            "https://euh.test/",
+            "http://eu.h.test/",
+            "https://eu.h.test:8443/",
+            "https://test/",
+        ] {
+            assert!(!follows(other), "{other}");
+        }
     }
 }

@@ -20,6 +20,7 @@ mod remote;
 mod repository;
 mod secrets;
 mod settings;
+mod tls;
 mod versions;
 mod yaml;
 
@@ -36,12 +37,12 @@ pub use charts::{Archive, ChartRequest};
 pub use credentials::without_credentials;
 pub use error::{Error, Result};
 pub use files::copy_chart;
-pub use http::Tls;
 pub use lock::Requirement;
 pub use once::{OnceMap, side_by_side};
 pub use remote::is_remote;
 pub use repository::{Login, Refresh, Repository, Scope};
-pub use secrets::{references_in, without_secrets};
+pub use secrets::{Placeholders, references_in, without_secrets};
+pub use tls::Tls;
 
 use settings::Environment;
 

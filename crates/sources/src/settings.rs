@@ -98,6 +98,11 @@ impl Environment {
             .join("config.json")
     }
 
+    pub(crate) fn netrc(&self) -> PathBuf {
+        self.path("NETRC")
+            .unwrap_or_else(|| self.home().join(".netrc"))
+    }
+
     pub(crate) fn default_keyring(&self) -> PathBuf {
         self.path("GNUPGHOME")
             .unwrap_or_else(|| self.home().join(".gnupg"))

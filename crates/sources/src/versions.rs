@@ -25,7 +25,7 @@ pub(crate) fn choose(offered: &[&str], wanted: &str, chart: &dyn Display) -> Res
     if let Some(position) = offered.iter().position(|version| *version == wanted) {
         return Ok(position);
     }
-    let range = Range::parse(&wanted).map_err(|_| {
+    let range = Range::parse(wanted).map_err(|_| {
         Error::invalid(
             chart,
             format!("`{wanted}` is neither a version nor a range"),

@@ -270,8 +270,8 @@ fn kubelet(settings: &OpenObject) -> Result<Kubelet, FieldError> {
     let reserved = |key: &str| match settings.0.get(key) {
         None => Ok(Resources::default()),
         Some(value) => {
-            let amounts = serde_json::from_value(value.clone())
-                .map_err(|error| FieldError::new(key, error))?;
+            let amounts = davit_json::from_value(value)
+                .map_err(|error| FieldError::new(key, error.cause()))?;
             parse_amounts(key, &amounts)
         }
     };

@@ -56,7 +56,13 @@ impl<'a> Context<'a> {
     ) -> Dict {
         Dict::from_iter([
             ("Chart", self.chart(instance, is_root)),
-            ("Files", Value::object(Files(instance.chart.files.clone()))),
+            (
+                "Files",
+                Value::object(Files {
+                    files: instance.chart.files.clone(),
+                    fails_on_empty_lines: self.helm.fails_on_lines_of_empty_file(),
+                }),
+            ),
             ("Release", self.release.clone().into()),
             ("Capabilities", self.capabilities.clone()),
             ("Values", as_values(values, self.helm)),

@@ -12,18 +12,22 @@ use crate::chart::base_name;
 use crate::glob::Glob;
 
 /// Some files of one chart, sorted by name. Nothing else can be reached through it.
-pub(super) struct Files(pub(super) Arc<[File]>);
+pub(super) struct Files {
+    pub(super) files: Arc<[File]>,
+    /// Whether the helm that is followed fails on the lines of an empty file.
+    pub(super) fails_on_empty_lines: bool,
+}
 
 impl Files {
     fn get(&self, name: &str) -> Option<&File> {
-        let index = self.0.binary_search_by(|file| (*file.name).cmp(name));
-        index.ok().map(|index| &self.0[index])
+        let index = self.files.binary_search_by(|file| (*file.name).cmp(name));
+        index.ok().map(|index| &self.files[index])
     }
 
     /// A YAML map from each file's base name to its content.
     fn as_yaml(&self, content: impl Fn(&File) -> Data) -> Value {
         let map: Map = self
-            .0
+            .files
             .iter()
             .map(|file| (base_name(&file.name).into(), content(file)))
             .collect();
@@ -59,20 +63,30 @@ impl Object for Files {
                     .unwrap_or_default(),
             ),
             "Lines" => {
+                if self.fails_on_empty_lines
+                    && self.get(argument).is_some_and(|file| file.data.is_empty())
+                {
+                    return Err(Fault::new(format!(
+                        "{argument} is empty, on which this version of helm fails; test it with .Files.Get first"
+                    )));
+                }
                 let text = self.get(argument).map(File::text).unwrap_or_default();
                 let lines = || text.split_terminator('\n');
                 afford(lines().map(|line| 3 + line.len() / 16).sum())?;
                 Value::strings(lines())
             }
             "Glob" => {
-                afford(self.0.len())?;
+                afford(self.files.len())?;
                 // A pattern that does not parse matches every file.
                 let glob = Glob::files(argument);
                 let matching = self
-                    .0
+                    .files
                     .iter()
                     .filter(|file| glob.as_ref().is_none_or(|glob| glob.matches(&file.name)));
-                Value::object(Self(matching.cloned().collect()))
+                Value::object(Self {
+                    files: matching.cloned().collect(),
+                    ..*self
+                })
             }
             "AsConfig" => self.as_yaml(|file| file.text().as_ref().into()),
             _ => self.as_yaml(|file| {
@@ -85,7 +99,7 @@ impl Object for Files {
 
     fn underlying(&self) -> Option<Value> {
         let entries = self
-            .0
+            .files
             .iter()
             .map(|file| (file.name.clone(), Value::Bytes(file.data.clone())));
         Some(entries.collect::<Dict>().into())

@@ -1,6 +1,7 @@
 //! Runs the templates of a chart and its subcharts.
 
 mod context;
+mod failed_action;
 mod files;
 mod functions;
 mod record;
@@ -11,7 +12,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use davit_gocompat::Text;
-use davit_gocompat::template::{self, Cause, Dict, Effects, MissingKey, Run, Set, Value};
+use davit_gocompat::template::{self, Cause, Dict, Effects, Keys, MissingKey, Run, Set, Value};
 
 use crate::chart::base_name;
 use crate::instance::Instance;
@@ -29,6 +30,21 @@ pub(crate) struct Output {
     pub(crate) reads: ClusterReads,
     pub(crate) read_helm_version: bool,
     pub(crate) effects: Effects,
+}
+
+pub(crate) struct Failure {
+    pub(crate) error: RenderError,
+    /// Whether a template may have failed only because it was given a stand-in for a key.
+    pub(crate) may_need_real_keys: bool,
+}
+
+impl From<RenderError> for Failure {
+    fn from(error: RenderError) -> Self {
+        Self {
+            error,
+            may_need_real_keys: false,
+        }
+    }
 }
 
 /// What the templates have read so far, besides the chart and the values.
@@ -52,7 +68,8 @@ pub(crate) fn render(
     root: &Instance,
     values: Dict,
     options: &RenderOptions,
-) -> Result<Output, RenderError> {
+    keys: Keys,
+) -> Result<Output, Failure> {
     let reads = Rc::new(Reads::default());
     let mut entries = Vec::new();
     collect(
@@ -67,7 +84,7 @@ pub(crate) fn render(
     entries.reverse();
     entries.dedup_by(|later, first| later.path == first.path);
 
-    let classify = |error| classify(error, reads.cluster.get(), options);
+    let classify = |error| classify(error, reads.cluster.get(), options, &entries);
     let mut set = Set::new();
     for entry in &entries {
         set.add(
@@ -79,26 +96,32 @@ pub(crate) fn render(
         options,
         reads: &reads.cluster,
     };
-    let mut run = Run::new(&LIBRARY, &set, &functions, MissingKey::Zero);
+    let mut run = Run::new(&LIBRARY, &set, &functions, MissingKey::Zero).with_keys(keys);
     let (mut files, mut size) = (Vec::new(), 0);
     for entry in entries
-        .into_iter()
+        .iter()
         .filter(|entry| !base_name(&entry.path).starts_with('_'))
     {
         entry.scope.insert(
             "Template",
-            context::template(entry.path.clone(), entry.base_path, options.helm),
+            context::template(entry.path.clone(), entry.base_path.clone(), options.helm),
         );
-        let dot = context::as_values(entry.scope, options.helm);
-        let output = without_no_value(run.render(&entry.path, &dot).map_err(classify)?);
+        let dot = context::as_values(entry.scope.clone(), options.helm);
+        let output = run.render(&entry.path, &dot).map_err(|error| Failure {
+            may_need_real_keys: !matches!(error.cause(), Cause::Limit(_))
+                && !run.effects().stand_ins.is_empty(),
+            error: classify(error),
+        })?;
+        let output = without_no_value(output);
         size += output.len();
         if size > MAX_OUTPUT {
-            let (path, limit) = (entry.path, MAX_OUTPUT >> 20);
+            let (path, limit) = (&entry.path, MAX_OUTPUT >> 20);
             return Err(RenderError::Limit(format!(
                 "{path}: the output is past the limit of {limit} MiB for a release"
-            )));
+            ))
+            .into());
         }
-        files.push((entry.path, output));
+        files.push((entry.path.clone(), output));
     }
     Ok(Output {
         files,
@@ -146,7 +169,12 @@ fn collect<'a>(
     scope
 }
 
-fn classify(error: template::Error, reads: ClusterReads, options: &RenderOptions) -> RenderError {
+fn classify(
+    error: template::Error,
+    reads: ClusterReads,
+    options: &RenderOptions,
+    entries: &[Entry],
+) -> RenderError {
     match error.cause() {
         Cause::Host(cause) if cause.is::<NeedsHelm>() => {
             RenderError::Unsupported(cause.to_string())
@@ -157,7 +185,20 @@ fn classify(error: template::Error, reads: ClusterReads, options: &RenderOptions
                 options.helm.version()
             ))
         }
-        _ => RenderError::Template { error, reads },
+        _ => {
+            let source_of = |path: &str| {
+                entries
+                    .iter()
+                    .find(|entry| *entry.path == *path)?
+                    .source
+                    .text()
+            };
+            RenderError::Template {
+                context: Box::new(failed_action::describe(&error, source_of)),
+                error,
+                reads,
+            }
+        }
     }
 }
 

@@ -23,6 +23,10 @@ impl Source {
         }
     }
 
+    pub(super) fn text(&self) -> Option<String> {
+        text::decode(&self.content).ok()
+    }
+
     /// The parsed template. One that is not text is left to helm, which lets any byte pass.
     pub(super) fn template(
         &self,

@@ -178,8 +178,15 @@ impl Loader {
             self.schemas
                 .get_or(&file.data, || Schema::new(file.data.clone()))
         });
+        let defaults = text_of("values.yaml")?.unwrap_or_default();
+        if crate::values::has_fragile_last_line(&defaults) {
+            tracing::warn!(
+                "helm 4 up to 4.2.4 ignores the last line of {}; end it with a line break",
+                origin.join("values.yaml").display()
+            );
+        }
         Ok(Chart {
-            defaults: Defaults::new(text_of("values.yaml")?.unwrap_or_default()),
+            defaults: Defaults::new(defaults),
             subcharts: self.subcharts(below, &origin.join("charts"), depth + 1, budget)?,
             files: files.into(),
             digest: OnceLock::new(),

@@ -13,10 +13,24 @@ use crate::Helm;
 /// A values file that is not YAML, or not a map. The caller adds the file's name.
 pub type ParseError = yaml::Error;
 
+/// Whether the last line has no line end and fills a whole number of Go's 4,096-byte buffers. helm 4
+/// up to 4.2.4 ignores such a line.
+pub fn has_fragile_last_line(text: &str) -> bool {
+    let length = text.rsplit('\n').next().unwrap_or_default().len();
+    length > 0 && length.is_multiple_of(4096)
+}
+
 /// Reads a values file. helm 4 merges all its documents; helm 3 reads the first.
 pub fn parse(text: &str, helm: &Helm) -> Result<Map, ParseError> {
     if !helm.is_4() {
         return document(text, 0);
+    }
+    let text = match helm.drops_long_last_line() && has_fragile_last_line(text) {
+        true => &text[..text.rfind('\n').map_or(0, |end| end + 1)],
+        false => text,
+    };
+    if memchr::memmem::find(text.as_bytes(), b"\n---").is_some() {
+        yaml::check_limits(text, Dialect::Helm)?;
     }
     let mut values = Map::new();
     let (mut start, mut lines_before) = (0, 0);

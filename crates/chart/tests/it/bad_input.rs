@@ -277,3 +277,36 @@ fn a_circle_of_links_is_refused() {
         &["a/up", "leads to a folder that holds it"],
     );
 }
+
+#[test]
+fn the_lines_of_an_empty_file_fail_as_in_helm() {
+    let fixture =
+        Fixture::showing(r#"{{ .Files.Lines "a" | len }} {{ (.Files.Glob "*").Lines "b" | len }}"#);
+    let fixture = fixture.file("a", "\n");
+    fixture.agrees(&[]);
+    fixture.file("b", "").is_refused(&[], "b is empty");
+}
+
+#[test]
+fn a_last_line_that_fills_its_buffers_is_lost_where_helm_loses_it() {
+    for length in [4095, 4096, 8192] {
+        let values = format!("a: 1\nk: {}", "x".repeat(length - 3));
+        let fixture = Fixture::new().echo(".", "app", "", &values);
+        fixture
+            .file("given.yaml", values.replace("k:", "g:"))
+            .agrees(&["--values=given.yaml"]);
+    }
+}
+
+#[test]
+fn the_limits_count_all_documents_of_a_values_file_together() {
+    let wide = format!(
+        "---\na: &a [{}]\nb: [{}]\n",
+        "1,".repeat(1000),
+        "*a,".repeat(900)
+    );
+    let parse =
+        |count| davit_chart::values::parse(&wide.repeat(count), &davit_chart::Helm::default());
+    parse(2).unwrap();
+    assert!(parse(3).unwrap_err().problem.contains("past the limit"));
+}

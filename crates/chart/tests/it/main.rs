@@ -5,10 +5,12 @@
 mod bad_input;
 mod charts;
 mod functions;
+mod keys;
 mod loading;
 mod output;
 mod post_render;
 mod random;
+mod remote_schemas;
 mod saved;
 mod subcharts;
 mod support;

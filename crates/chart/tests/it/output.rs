@@ -161,7 +161,8 @@ fn output_that_is_no_manifest_is_refused_with_its_line() {
         ),
         (b"a: {b: {c: {d: {e: .inf}}}}", "no infinity"),
         (b"a: {b: {c: {d: {~: 1}}}}", "unsupported map key"),
-        (b"a: caf\xE9", "line 1, column 7"),
+        (br#"a: {{ b64dec "Y2Fm6Q==" }}"#, "line 1, column 7"),
+        (b"a: caf\xE9", "a.yaml: line 1: this is not UTF-8 text"),
     ] {
         Fixture::new()
             .file("templates/a.yaml", output)

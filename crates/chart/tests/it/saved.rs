@@ -158,7 +158,7 @@ fn files_that_hold_nothing_give_helms_result() {
     }
     for nothing in ["", "\n"] {
         let fixture = Fixture::new().file("values.schema.json", nothing);
-        fixture.is_refused(&[], "app/values.schema.json: EOF");
+        fixture.is_refused(&[], "app/values.schema.json: line");
     }
 }
 

@@ -71,6 +71,10 @@ pub(crate) struct Globals {
     #[arg(long, global = true)]
     skip_refresh: bool,
 
+    /// How often to try a failed download again [default: $HELMFILE_REPO_RETRIES, or 3]
+    #[arg(long, global = true, value_name = "N", allow_negative_numbers = true)]
+    repo_retries: Option<i64>,
+
     /// Speak plain HTTP to OCI registries
     #[arg(long, global = true)]
     oci_plain_http: bool,
@@ -176,6 +180,8 @@ impl Globals {
             },
             skip_deps: self.skip_deps,
             skip_refresh: self.skip_refresh,
+            // A negative count is how helmfile spells "not given".
+            repo_retries: self.repo_retries.and_then(|count| count.try_into().ok()),
             oci_plain_http: self.oci_plain_http,
             live_output: self.enable_live_output,
             load: LoadOptions {

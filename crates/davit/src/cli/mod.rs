@@ -16,7 +16,7 @@ use crate::commands::Command;
 use crate::exit::Exit;
 
 /// The global flags that choose releases or a cluster, or say how releases are read.
-const STATE_FLAGS: [&str; 20] = [
+const STATE_FLAGS: [&str; 21] = [
     "allow_no_matching_release",
     "chart",
     "enable_live_output",
@@ -30,6 +30,7 @@ const STATE_FLAGS: [&str; 20] = [
     "namespace",
     "oci_plain_http",
     "renderer",
+    "repo_retries",
     "selector",
     "sequential_helmfiles",
     "skip_deps",
@@ -70,6 +71,9 @@ pub(crate) fn parse(args: Vec<OsString>) -> Result<Invocation, Exit> {
         let given = STATE_FLAGS.iter().filter(is_given);
         invocation.globals.state_flags = given.map(|id| id.replace('_', "-")).collect();
         invocation.globals.command = matches.subcommand_name().unwrap_or_default().to_owned();
+        if asks_for_document(&matches) {
+            crate::ui::expect_json();
+        }
         Ok(invocation)
     });
     parsed.map_err(|error| match (error.use_stderr(), error.print()) {
@@ -78,6 +82,19 @@ pub(crate) fn parse(args: Vec<OsString>) -> Result<Invocation, Exit> {
         (false, Err(cause)) if cause.kind() == std::io::ErrorKind::BrokenPipe => Exit::Code(141),
         (false, Err(_)) => Exit::Failed,
     })
+}
+
+/// Whether the command is to print one of davit's own JSON documents, which can hold errors. Those of
+/// `list` and `print-env` are helmfile's, and cannot.
+fn asks_for_document(matches: &clap::ArgMatches) -> bool {
+    let Some((name, flags)) = matches.subcommand() else {
+        return false;
+    };
+    let output = flags.try_get_raw("output").ok().flatten();
+    !matches!(name, "list" | "print-env" | "version")
+        && output
+            .and_then(Iterator::last)
+            .is_some_and(|format| format == "json")
 }
 
 #[cfg(test)]

@@ -95,6 +95,10 @@ pub(crate) struct RenderFlags {
     #[arg(long, value_name = "ARGS")]
     args: Option<String>,
 
+    /// Further arguments for `helm template`, in one string, in place of `helmDefaults.templateArgs`
+    #[arg(long, value_name = "ARGS")]
+    template_args: Option<String>,
+
     /// Do not check values against the chart's values.schema.json
     #[arg(long)]
     skip_schema_validation: bool,
@@ -113,6 +117,7 @@ impl RenderFlags {
         self.values.apply_to(settings);
         self.post_renderer.apply_to(settings);
         settings.helm_args.clone_from(&self.args);
+        settings.template_args = self.template_args.clone().filter(|args| !args.is_empty());
         settings.skip_schema_validation = self.skip_schema_validation;
         settings.concurrency = self.concurrency;
         if self.skip_cleanup {

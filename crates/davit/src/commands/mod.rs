@@ -43,11 +43,13 @@ pub(crate) fn run(command: Command, globals: &Globals) -> Exit {
             return Exit::Code(141);
         }
         ui::error(&*failure);
-        match ErrorKind::of(&*failure) {
-            ErrorKind::NoMatch if globals.allow_no_matching_release => Exit::Success,
+        let exit = match ErrorKind::of(&*failure) {
+            ErrorKind::NoMatch if globals.allow_no_matching_release => return Exit::Success,
             ErrorKind::NoMatch => Exit::NoMatch,
             _ => Exit::Failed,
-        }
+        };
+        ui::print_error_as_json(&*failure);
+        exit
     })
 }
 

@@ -4,24 +4,26 @@ use std::error::Error;
 use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
+use davit_deploy::{Cause, ErrorKind};
 use davit_helmfile::{Diagnostic, Position};
 
 use super::{inert, options, say};
 
-/// Reports an error. Those of loading and rendering show their place in the user's file.
+/// Reports each cause of an error. Those of loading and rendering show their place in the user's file.
 pub(crate) fn error(failure: &(dyn Error + 'static)) {
-    let diagnostics = if let Some(error) = failure.downcast_ref::<davit_deploy::Error>() {
-        error.diagnostics()
-    } else if let Some(davit_helmfile::Error(diagnostic)) = failure.downcast_ref() {
-        vec![Diagnostic::clone(diagnostic)]
+    for cause in causes(failure) {
+        show(Level::ERROR, &cause.diagnostic);
+    }
+}
+
+pub(super) fn causes(failure: &(dyn Error + 'static)) -> Vec<Cause> {
+    if let Some(error) = failure.downcast_ref::<davit_deploy::Error>() {
+        error.causes()
+    } else if let Some(error) = failure.downcast_ref::<davit_helmfile::Error>() {
+        davit_deploy::Error::from(error.clone()).causes()
     } else {
-        vec![Diagnostic {
-            message: davit_deploy::describe(failure),
-            ..Diagnostic::default()
-        }]
-    };
-    for diagnostic in &diagnostics {
-        show(Level::ERROR, diagnostic);
+        let error = davit_deploy::Error::new(davit_deploy::describe(failure));
+        error.with_kind(ErrorKind::of(failure)).causes()
     }
 }
 
@@ -44,15 +46,27 @@ fn safe(text: &str) -> String {
 }
 
 fn draw(renderer: &Renderer, level: Level<'_>, diagnostic: &Diagnostic, here: &Path) -> String {
-    let mut group = Group::with_title(level.primary_title(safe(&diagnostic.message)));
-    if let Some(position) = &diagnostic.position {
-        group = group.element(place(position, diagnostic.source_line.as_deref(), here));
-    }
+    let related = diagnostic.related.iter();
+    let related = related.map(|related| group(Level::NOTE, related, here));
+    let groups: Vec<_> = std::iter::once(group(level, diagnostic, here))
+        .chain(related)
+        .collect();
+    renderer.render(&groups)
+}
+
+fn group<'a>(level: Level<'a>, diagnostic: &Diagnostic, here: &Path) -> Group<'a> {
+    let source = diagnostic.source_line.as_deref();
+    let place = diagnostic
+        .position
+        .iter()
+        .map(|position| place(position, source, here));
     let notes = diagnostic.notes.iter();
     let notes = notes.map(|note| Level::NOTE.message(safe(note)));
     let hint = diagnostic.hint.iter();
     let hint = hint.map(|hint| Level::HELP.with_name("hint").message(safe(hint)));
-    renderer.render(&[group.elements(notes.chain(hint))])
+    Group::with_title(level.primary_title(safe(&diagnostic.message)))
+        .elements(place)
+        .elements(notes.chain(hint))
 }
 
 /// The file and line, with the line's text and a caret under the column where those are known.
@@ -67,16 +81,23 @@ fn place(position: &Position, source: Option<&str>, here: &Path) -> Element<'sta
         let origin = Origin::path(file).line(line);
         return column.into_iter().fold(origin, Origin::char_column).into();
     };
-    let source = safe(source.trim_end());
+    let source = safe(source.trim_end_matches([' ', '\t', '\r']));
+    let line_start = source.rfind('\n').map_or(0, |end| end + 1);
     let span = match column {
         Some(column) => {
-            let starts = source.char_indices().map(|(at, _)| at);
+            let starts = source[line_start..]
+                .char_indices()
+                .map(|(at, _)| line_start + at);
             let start = starts.chain([source.len()]).take(column.max(1)).last();
             start.map_or(0..0, |start| start..start)
         }
-        None => source.len() - source.trim_start().len()..source.len(),
+        None => source.len() - source[line_start..].trim_start().len()..source.len(),
     };
-    let snippet = Snippet::source(source).path(file).line_start(line);
+    let first_line = line.saturating_sub(source.matches('\n').count());
+    let snippet = Snippet::source(source)
+        .path(file)
+        .line_start(first_line)
+        .fold(false);
     snippet
         .annotation(AnnotationKind::Primary.span(span))
         .into()
@@ -97,7 +118,7 @@ mod tests {
             message: "unknown key `nmae`".into(),
             source_line: Some("{名: 1,nmae: x}".into()),
             hint: Some("did you mean `name`?".into()),
-            notes: Vec::new(),
+            ..Diagnostic::default()
         };
         let expected = "\
 error: unknown key `nmae`

@@ -1,12 +1,14 @@
 //! The terminal: data goes to standard output, everything else to standard error.
 
 mod diagnostic;
+mod json;
 mod log;
 mod table;
 
 use std::borrow::Cow;
 use std::error::Error;
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use anstyle::Style;
@@ -14,6 +16,7 @@ use parking_lot::Mutex;
 use tracing::level_filters::LevelFilter;
 
 pub(crate) use diagnostic::error;
+pub(crate) use json::errors as json_errors;
 pub(crate) use table::columns;
 
 #[derive(Clone, Copy)]
@@ -44,6 +47,22 @@ pub(crate) fn options() -> Options {
 #[error("cannot write to standard output: {0}")]
 pub(crate) struct StdoutError(io::Error);
 
+/// Whether the user asked for a JSON document, and nothing has been printed yet.
+static OWES_JSON: AtomicBool = AtomicBool::new(false);
+
+/// Notes that standard output is to hold one JSON document, even if the command fails.
+pub(crate) fn expect_json() {
+    OWES_JSON.store(true, Ordering::Relaxed);
+}
+
+/// Prints the error as the JSON document, if one is expected and the command has printed none.
+pub(crate) fn print_error_as_json(failure: &(dyn Error + 'static)) {
+    if OWES_JSON.load(Ordering::Relaxed) {
+        // The error is on standard error already, and decides the exit code.
+        let _ = print(json::document(failure));
+    }
+}
+
 /// Writes data to standard output: as it is, or [`inert`] if that is a terminal.
 pub(crate) fn print(data: impl AsRef<[u8]>) -> Result<(), StdoutError> {
     if io::stdout().is_terminal() {
@@ -55,6 +74,7 @@ pub(crate) fn print(data: impl AsRef<[u8]>) -> Result<(), StdoutError> {
 
 /// Writes text with colours of our own to standard output. All else in it must be [`inert`].
 pub(crate) fn print_styled(data: impl AsRef<[u8]>) -> Result<(), StdoutError> {
+    OWES_JSON.store(false, Ordering::Relaxed);
     let mut stdout = io::stdout().lock();
     let written = stdout.write_all(data.as_ref());
     written.and_then(|()| stdout.flush()).map_err(StdoutError)

@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers may panic too")]
 
 mod cli;
+mod errors;
 mod nodes;
 mod output;
 mod plan;

@@ -256,3 +256,65 @@ fn a_selector_that_matches_nothing_exits_3_unless_allowed() {
         .davit(&["-l", "name=none", "template", "--allow-no-matching-release"])
         .exits(0);
 }
+
+#[test]
+fn helm_gets_the_last_line_of_a_values_file_whatever_its_length() {
+    let folder = single(
+        "kind: X\nk: {{ .Values.k | default \"none\" | trunc 4 }}\n",
+        "values: [long.yaml]",
+    );
+    folder.write("long.yaml", format!("k: {}", "x".repeat(4093)));
+    for renderer in ["--renderer=native", "--renderer=helm"] {
+        let ran = folder.davit(&["template", renderer]).exits(0);
+        assert!(ran.stdout.contains("k: xxxx"), "{renderer}: {}", ran.stdout);
+    }
+}
+
+#[test]
+fn template_args_replace_those_of_the_state_file() {
+    let folder = single("kind: X\nvalues: {{ toJson .Values }}\n", "");
+    let state = folder.read("helmfile.yaml");
+    folder.write(
+        "helmfile.yaml",
+        format!("helmDefaults: {{templateArgs: [--set=a=1]}}\n{state}"),
+    );
+    let values = |args: &[&str]| {
+        folder
+            .davit(&[&["template"], args].concat())
+            .exits(0)
+            .stdout
+    };
+    assert!(values(&[]).contains(r#"values: {"a":1}"#));
+    assert!(values(&["--template-args=--set b=2"]).contains(r#"values: {"b":2}"#));
+}
+
+#[test]
+fn certificates_have_the_extensions_that_helm_gives_them() {
+    let chart = r#"{{- $ca := genCA "ca" 1 }}
+kind: X
+{{- range $index, $pair := list $ca (genSignedCert "a" nil (list "a.test") 1 $ca) (genSelfSignedCert "b" nil nil 1) }}
+cert{{ $index }}: {{ $pair.Cert | replace "\n" "" | trimPrefix "-----BEGIN CERTIFICATE-----" | trimSuffix "-----END CERTIFICATE-----" }}
+{{- end }}"#;
+    let folder = single(chart, "");
+    let extensions = |renderer| {
+        let printed = folder.davit(&["template", renderer]).exits(0).stdout;
+        let certificates = printed
+            .lines()
+            .filter_map(|line| line.strip_prefix("cert")?.split_once(": "));
+        let of_one = |(_, text): (&str, &str)| {
+            let der =
+                base64::Engine::decode(&base64::engine::general_purpose::STANDARD, text).unwrap();
+            // Each extension starts with an object identifier under 2.5.29.
+            let found = der
+                .windows(5)
+                .filter_map(|bytes| bytes.strip_prefix(&[6, 3, 0x55, 0x1d]));
+            found
+                .map(|last| last[0])
+                .collect::<std::collections::BTreeSet<_>>()
+        };
+        certificates.map(of_one).collect::<Vec<_>>()
+    };
+    let expected = extensions("--renderer=helm");
+    assert_eq!(expected.len(), 3);
+    assert_eq!(extensions("--renderer=native"), expected);
+}

@@ -57,8 +57,7 @@ impl<'a> Stages<'a> {
                 self.project.report_warnings();
                 let stage = stage?;
                 self.project
-                    .sources()
-                    .share_repositories(stage.as_deref().unwrap_or_default());
+                    .note_loaded(stage.as_deref().unwrap_or_default());
                 stage
             }
         };

@@ -3,9 +3,10 @@
 mod view;
 
 use std::mem::ManuallyDrop;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use davit_helmfile::Release;
+use davit_helmfile::{Release, State};
 use davit_kube::{CancellationToken, Client, Config, Kubeconfigs};
 use tokio::runtime::{Handle, Runtime};
 
@@ -29,6 +30,8 @@ pub struct Clusters {
     /// Never shut down: a thread that was given up on, such as a slow capacity check, may be using it.
     runtime: ManuallyDrop<OnceLock<Result<Runtime, Error>>>,
     interruption: CancellationToken,
+    /// The `--kubeconfig` among the helm arguments of the first state that has a selected release.
+    adopted: OnceLock<Option<PathBuf>>,
     kubeconfigs: OnceLock<Result<Kubeconfigs, davit_kube::Error>>,
     connections: OnceMap<Option<String>, Result<Arc<Cluster>, Error>>,
     namespaces: OnceMap<Option<String>, String>,
@@ -40,6 +43,7 @@ impl Clusters {
             settings,
             runtime: ManuallyDrop::default(),
             interruption: CancellationToken::new(),
+            adopted: OnceLock::new(),
             kubeconfigs: OnceLock::new(),
             connections: OnceMap::default(),
             namespaces: OnceMap::default(),
@@ -87,17 +91,46 @@ impl Clusters {
         })
     }
 
+    /// Follows a `--kubeconfig` among helm's arguments. Call it before connecting.
+    pub(crate) fn adopt_kubeconfig(&self, states: &[Arc<State>]) {
+        let is_active = |state: &&Arc<State>| state.releases.iter().any(|release| release.selected);
+        if let Some(state) = states.iter().find(is_active) {
+            self.adopted
+                .get_or_init(|| state.helm_args.kubeconfig.clone());
+        }
+    }
+
+    /// Fails if helm would use another kubeconfig for this state than davit reads.
+    pub(crate) fn check_kubeconfig(&self, state: &State) -> Result<(), Error> {
+        let own = self
+            .settings
+            .kube_environment(state.helm_args.kubeconfig.as_ref());
+        if own.named_files() == self.environment().named_files() {
+            return Ok(());
+        }
+        let cause = format!(
+            "the arguments for helm give {} another kubeconfig than the state files before it, and a run has only one",
+            state.path.display()
+        );
+        Err(Error::input(cause).with_hint("list both files in KUBECONFIG and choose with `kubeContext`, or run once for each file"))
+    }
+
+    fn environment(&self) -> davit_kube::Environment {
+        self.settings
+            .kube_environment(self.adopted.get().and_then(Option::as_ref))
+    }
+
     /// A kubeconfig that cannot be read counts as empty here, as under helm.
     fn default_namespace(&self, context: Option<&str>) -> String {
         self.namespaces
             .get(context.map(str::to_owned), || match self.kubeconfigs() {
                 Ok(files) => files.namespace(context),
-                Err(_) => Kubeconfigs::empty(self.settings.kube_environment()).namespace(context),
+                Err(_) => Kubeconfigs::empty(self.environment()).namespace(context),
             })
     }
 
     fn kubeconfigs(&self) -> Result<&Kubeconfigs, davit_kube::Error> {
-        let read = || Kubeconfigs::read(self.settings.kube_environment());
+        let read = || Kubeconfigs::read(self.environment());
         self.kubeconfigs
             .get_or_init(read)
             .as_ref()

@@ -2,7 +2,7 @@
 
 use davit_chart::OutputOptions;
 use davit_chart::values::SetKind;
-use davit_helmfile::State;
+use davit_helmfile::{Release, State};
 
 use super::Renderer;
 use crate::Error;
@@ -66,6 +66,10 @@ impl Flag {
 
     pub(super) fn is_neutral(&self) -> bool {
         NEUTRAL.contains(&self.name.as_str())
+    }
+
+    fn chooses_cluster(&self) -> bool {
+        matches!(&*self.name, "--kubeconfig" | "--kube-context")
     }
 
     /// Whether it would make helm write to another place than davit reads.
@@ -148,7 +152,7 @@ impl ExtraArgs {
                 ("--show-only" | "-s", Some(pattern)) => shape.output.show_only.push(pattern),
                 ("--kube-version", Some(version)) => shape.kube_version = Some(version),
                 ("--api-versions" | "-a", Some(versions)) => shape.api_versions.push(versions),
-                (name, _) if flag.is_neutral() || name == "--kube-context" => {}
+                _ if flag.is_neutral() || flag.chooses_cluster() => {}
                 (name, _) => return Err(name),
             }
         }
@@ -166,6 +170,36 @@ pub(super) struct TemplateFlags {
 }
 
 impl Renderer {
+    /// `--template-args`, or else `helmDefaults.templateArgs`.
+    pub(super) fn template_args<'a>(&'a self, state: &'a State) -> &'a [String] {
+        let given = self.settings.template_args.as_ref();
+        given.map_or(&state.helm_args.template, std::slice::from_ref)
+    }
+
+    /// The template arguments that shape what is deployed. Only a release that is patched has any,
+    /// since only that goes through `helm template` on its way. `--dry-run` is left out: it asks for
+    /// `lookup` to read the cluster, which it always does here.
+    pub(super) fn template_args_for_deploy(
+        &self,
+        state: &State,
+        release: &Release,
+    ) -> Result<Vec<String>, Error> {
+        let mut flags = flags(self.template_args(state))?;
+        flags.retain(|flag| flag.name != "--dry-run");
+        if release.chartify.has_patches || release.chartify.force_namespace.is_some() {
+            return Ok(flags.iter().map(Flag::word).collect());
+        }
+        if let Some(flag) = flags.first() {
+            self.cache.warned_of_template_args.get_or_init(|| {
+                tracing::warn!(
+                    "{} among the template arguments has no effect on releases without patches: `helm upgrade` does not get it",
+                    flag.name
+                );
+            });
+        }
+        Ok(Vec::new())
+    }
+
     /// The flags of `--args`, `helmDefaults.args` and `specific`, for a helm call that reaches a
     /// cluster. Values in the first two are left out: [`Renderer::with_inputs`] passes those.
     pub fn extra_helm_args(
@@ -175,13 +209,30 @@ impl Renderer {
     ) -> Result<Vec<String>, Error> {
         let mut all =
             ExtraArgs::parse(self.settings.helm_args.iter().chain(&state.helm_args.all))?.others;
-        all.extend(flags(specific)?);
+        if self.settings.command != "lint" {
+            self.clusters.check_kubeconfig(state)?;
+        }
+        // davit follows these two, and gives them to helm as its own.
+        let (followed, others): (Vec<_>, _) = all.into_iter().partition(Flag::chooses_cluster);
+        all = others;
+        let repeats_one = |flag: &Flag| {
+            let last = followed.iter().rfind(|other| other.name == flag.name);
+            last.is_some_and(|last| last.value == flag.value)
+        };
+        all.extend(
+            flags(specific)?
+                .into_iter()
+                .filter(|flag| !repeats_one(flag)),
+        );
         if let Some(flag) = all.iter().find(|flag| flag.redirects()) {
             let cause = format!(
                 "{} among the arguments for helm would make it write elsewhere than davit reads",
                 flag.name
             );
-            return Err(Error::input(cause).with_hint("use `kubeContext` and `namespace`, davit's own flags, or helm's HELM_KUBE* variables"));
+            return Err(Error::input(cause).with_hint(match flag.chooses_cluster() {
+                true => "put it in `helmDefaults.args` or --args, which hold for reading and writing alike",
+                false => "use `namespace`, or helm's HELM_KUBE* variables",
+            }));
         }
         Ok(all.iter().map(Flag::word).collect())
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use davit_chart::values::{self, Overrides, SetKind};
 use davit_exec::{Command, Scratch};
 use davit_gocompat::{Map, bytes, text};
-use davit_helmfile::{Diagnostic, Layer, Position, Release, State};
+use davit_helmfile::{Diagnostic, Layer, Position, Release, SetEntry, State};
 
 use super::Renderer;
 use super::args::ExtraArgs;
@@ -14,12 +14,21 @@ use crate::{Error, describe, warn};
 /// Everything that a release's `--values` and `--set` flags would say.
 #[derive(Clone)]
 pub(super) struct Inputs {
-    layers: Vec<Layer>,
-    sets: Vec<(SetKind, String)>,
+    pub(super) layers: Vec<Layer>,
+    pub(super) sets: Vec<SetFlag>,
     /// Where the paths of `--set-file` start from.
     folder: PathBuf,
     /// Where the error for a bad `--set` points.
     owner: Position,
+}
+
+/// One flag of the `--set` family.
+#[derive(Clone)]
+pub(super) struct SetFlag {
+    pub(super) kind: SetKind,
+    pub(super) argument: String,
+    /// The entry of the state file that it stands for, unless it comes from a command line.
+    pub(super) entry: Option<SetEntry>,
 }
 
 impl Inputs {
@@ -47,41 +56,49 @@ impl Inputs {
                     .map(Into::into)
                     .map_err(|cause| Error::input(describe(&cause)))
             };
-            layers.push(Layer {
-                // Once a run, since it may be a pipe.
-                text: renderer.cache.values_files.get(path.clone(), read)?,
-                origin: Position {
-                    file: path.into(),
-                    line: None,
-                    column: None,
-                },
-                verbatim: true,
-                secret: false,
-            });
+            // Once a run, since it may be a pipe.
+            let text = renderer.cache.values_files.get(path.clone(), read)?;
+            layers.push(Layer::of_file(&path, text));
+        }
+        for layer in &mut layers {
+            if values::has_fragile_last_line(&layer.text) {
+                layer.text = format!("{}\n", layer.text).into();
+            }
         }
         let kind = |kind| match kind {
             davit_helmfile::SetKind::Value => SetKind::Typed,
             davit_helmfile::SetKind::String => SetKind::String,
             davit_helmfile::SetKind::File => SetKind::File,
         };
-        let mut sets: Vec<_> = own
+        let entries = own.set.into_iter().map(|entry| SetFlag {
+            kind: kind(entry.kind),
+            argument: entry.argument.clone(),
+            entry: Some(entry),
+        });
+        let typed = settings
             .set
-            .into_iter()
-            .map(|entry| (kind(entry.kind), entry.argument))
-            .collect();
-        sets.extend(
-            settings
-                .set
-                .iter()
-                .map(|argument| (SetKind::Typed, argument.clone())),
-        );
-        sets.extend(extra.sets.iter().cloned());
+            .iter()
+            .map(|argument| (SetKind::Typed, argument.clone()));
+        let flags = typed
+            .chain(extra.sets.iter().cloned())
+            .map(|(kind, argument)| SetFlag {
+                kind,
+                argument,
+                entry: None,
+            });
+        let sets = entries.chain(flags).collect();
         Ok(Self {
             layers,
             sets,
             folder: state.folder.clone(),
             owner: release.position.clone(),
         })
+    }
+
+    /// Whether any of the values is decrypted or looked up.
+    pub(super) fn has_secrets(&self) -> bool {
+        let mut entries = self.sets.iter().filter_map(|flag| flag.entry.as_ref());
+        self.layers.iter().any(|layer| layer.secret) || entries.any(|entry| entry.secret)
     }
 
     /// The values as this helm would merge them.
@@ -91,7 +108,11 @@ impl Inputs {
         });
         let overrides = Overrides {
             files: files.collect::<Result<_, _>>()?,
-            sets: self.sets.clone(),
+            sets: self
+                .sets
+                .iter()
+                .map(|flag| (flag.kind, flag.argument.clone()))
+                .collect(),
         };
         // helm keeps the very bytes, a byte-order mark included.
         let read_file = |path: &str| {
@@ -139,7 +160,7 @@ impl Inputs {
         flags.extend(
             self.sets
                 .iter()
-                .map(|(kind, argument)| format!("{}={argument}", kind.flag())),
+                .map(|flag| format!("{}={}", flag.kind.flag(), flag.argument)),
         );
         Ok(flags)
     }

@@ -1,16 +1,19 @@
 //! From a release to its manifests.
 
 mod args;
+mod explain;
 mod inputs;
 mod native;
 mod options;
 mod post_renderer;
 mod prepare;
+mod provenance;
 mod template;
 mod with_helm;
 
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 
 use davit_chart::Chart;
@@ -23,6 +26,7 @@ use self::args::TemplateFlags;
 use self::native::NotRendered;
 pub use self::options::TemplateOptions;
 pub use self::prepare::Prepared;
+use self::prepare::Purpose;
 use crate::helms::Helms;
 use crate::sources::Sources;
 use crate::{Cluster, Clusters, Error, RenderMode, Settings};
@@ -46,6 +50,9 @@ struct Cache {
     charts: OnceMap<PathBuf, Result<Arc<Chart>, Error>>,
     values_files: OnceMap<PathBuf, Result<Text, Error>>,
     checked_files: OnceMap<PathBuf, ()>,
+    /// How many hooks have run, any of which may have written a chart or a values file.
+    hooks_run: AtomicUsize,
+    warned_of_template_args: OnceLock<()>,
     plugins: OnceLock<Result<PathBuf, Error>>,
 }
 
@@ -68,6 +75,9 @@ pub struct Hook {
 }
 
 /// A release's manifests, after its post-renderer.
+///
+/// They are a forecast, and must never be written to a cluster: helm renders them again, and the keys
+/// and password hashes in these are stand-ins.
 #[derive(Clone, Debug, Default)]
 pub struct Rendered {
     /// What helm stores as the release's manifest.
@@ -111,6 +121,8 @@ struct Job<'a> {
     shape: TemplateFlags,
     /// `--validate`: whether helm is to check the manifests against the cluster.
     validate: bool,
+    /// Whether the result is only compared or checked, so that it needs no real keys.
+    stand_in_keys: bool,
 }
 
 impl Job<'_> {
@@ -144,7 +156,8 @@ impl Job<'_> {
         }
     }
 
-    fn stored(&self) -> Result<Rendered, Failed> {
+    fn stored(mut self) -> Result<Rendered, Failed> {
+        self.stand_in_keys = true;
         self.with_chosen_renderer(|| self.stored_in_process(), || self.stored_by_helm())
     }
 
@@ -155,10 +168,7 @@ impl Job<'_> {
     }
 
     fn error(&self, cause: impl std::fmt::Display) -> Error {
-        Error::at(
-            &self.release.position,
-            format!("release {}: {cause}", self.release.id),
-        )
+        Error::in_release(self.release, cause)
     }
 }
 
@@ -202,6 +212,7 @@ impl Renderer {
             target,
             shape,
             validate: false,
+            stand_in_keys: false,
         }
     }
 
@@ -227,8 +238,13 @@ impl Renderer {
             kube_version: kube_version.map(str::to_owned),
             ..TemplateOptions::default()
         };
-        let prepared =
-            self.prepare_for(state, release, &state.helm_args.template, &options, false)?;
+        let prepared = self.prepare_for(
+            state,
+            release,
+            self.template_args(state),
+            &options,
+            Purpose::OFFLINE_FORECAST,
+        )?;
         let mut job = self.job(state, release, &prepared, Target::default());
         job.shape.kube_version = options.kube_version.or(job.shape.kube_version);
         job.stored().map_err(|failed| failed.error)

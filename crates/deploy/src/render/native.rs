@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use davit_chart::{Capabilities, Chart, RenderError, RenderOptions};
+use davit_chart::{Capabilities, Chart, RemoteSchemas, RenderError, RenderOptions};
 use davit_exec::HelmFailure;
-use davit_gocompat::{template, text};
-use davit_helmfile::{Diagnostic, Position, State};
+use davit_gocompat::text;
+use davit_helmfile::State;
 
 use super::args::TemplateFlags;
 use super::{Failed, Hook, Job, Rendered, Renderer};
@@ -200,8 +200,11 @@ impl Job<'_> {
             revision: self.target.upgrade_to.unwrap_or(1),
             is_upgrade: self.target.upgrade_to.is_some(),
         };
+        let remote_schemas: Arc<dyn RemoteSchemas> = self.renderer.sources.clone();
         let options = RenderOptions {
+            remote_schemas: Some(&remote_schemas),
             lookup: self.target.cluster.map(|cluster| &**cluster as _),
+            stand_in_keys: self.stand_in_keys,
             skip_schema_validation: shape.skip_schema_validation,
             enable_dns: self.release.render.enable_dns,
             ..RenderOptions::new(helm, &release, &capabilities)
@@ -210,57 +213,25 @@ impl Job<'_> {
             .render(&self.prepared.inputs.merge(helm)?, &options)
             .map_err(|cause| match cause {
                 RenderError::Unsupported(reason) => NotRendered::Unsupported(reason),
-                RenderError::Template { error, reads } => NotRendered::Failed(Failed {
-                    error: self.template_error(&error),
+                RenderError::Template {
+                    error,
+                    reads,
+                    context,
+                } => NotRendered::Failed(Failed {
+                    error: self.template_error(&error, *context, helm),
                     read_cluster: reads.lookup || reads.api_versions,
                 }),
+                RenderError::Schema { violations } => self.schema_error(&violations, helm).into(),
+                RenderError::Manifest {
+                    path,
+                    cause,
+                    excerpt,
+                } => self.manifest_error(&path, &cause, *excerpt).into(),
                 RenderError::MissingDependencies { .. } => self
                     .error(cause)
                     .with_hint("run without --skip-deps, or run `davit deps`")
                     .into(),
                 other => self.error(other).into(),
             })
-    }
-
-    /// Points at the template's own file, where that is on disk.
-    fn template_error(&self, error: &template::Error) -> Error {
-        let Some(place) = error.place() else {
-            return self.error(error);
-        };
-        let on_disk = place
-            .file
-            .split_once('/')
-            .map(|(_, inside)| self.chart.join(inside));
-        let source = on_disk.as_ref().and_then(|path| text::read(path).ok());
-        let file = on_disk
-            .filter(|_| source.is_some())
-            .unwrap_or_else(|| place.file.as_ref().into());
-        let callees = std::iter::once(place).chain(error.callers());
-        let calls = callees
-            .zip(error.callers())
-            .map(|(callee, caller)| match &callee.definition {
-                Some(name) => format!("in {name:?}, called from {caller}"),
-                None => format!("called from {caller}"),
-            });
-        let owner = format!(
-            "in chart {}, for release {}",
-            davit_sources::without_credentials(&self.release.chart.name),
-            self.release.id
-        );
-        Error::from(Diagnostic {
-            position: Some(Position {
-                file: file.into(),
-                line: Some(place.line),
-                column: Some(place.column),
-            }),
-            message: error.cause().to_string(),
-            source_line: source.and_then(|text| {
-                text.lines()
-                    .nth((place.line as usize).saturating_sub(1))
-                    .map(str::to_owned)
-            }),
-            hint: None,
-            notes: calls.chain([owner]).collect(),
-        })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 
 use data_encoding::HEXLOWER;
 use davit_chart::OutputOptions;
@@ -32,10 +33,32 @@ pub struct Prepared {
     pub(super) post_renderer: Option<PostRenderer>,
     pub(super) skip_schema_validation: bool,
     enable_dns: bool,
+    /// How many hooks had run when the chart and the values were read.
+    hooks_run: usize,
     /// helm's flags for `inputs`, whose files are written only if helm is run.
     input_flags: OnceLock<Result<Vec<String>, Error>>,
     /// See [`Job::render_speculatively`].
     pub(super) speculative: Mutex<Option<davit_chart::Rendered>>,
+}
+
+/// What a chart that has to be patched is rendered for.
+#[derive(Clone, Copy)]
+pub(super) struct Purpose {
+    /// Whether it is rendered against its cluster.
+    online: bool,
+    /// Whether the result is only compared or checked.
+    is_forecast: bool,
+}
+
+impl Purpose {
+    pub(super) const OFFLINE: Self = Self {
+        online: false,
+        is_forecast: false,
+    };
+    pub(super) const OFFLINE_FORECAST: Self = Self {
+        is_forecast: true,
+        ..Self::OFFLINE
+    };
 }
 
 impl Prepared {
@@ -49,8 +72,29 @@ impl Prepared {
 impl Renderer {
     /// Fetches a release's chart and reads its values. Call it after the `prepare` hooks.
     pub fn prepare(&self, state: &State, release: &Release) -> Result<Prepared, Error> {
-        let online = self.settings.command != "lint";
-        self.prepare_for(state, release, &[], &as_installed(release), online)
+        let purpose = Purpose {
+            online: self.settings.command != "lint",
+            is_forecast: matches!(self.settings.command, "diff" | "lint"),
+        };
+        let args = self.template_args_for_deploy(state, release)?;
+        self.prepare_for(state, release, &args, &as_installed(release), purpose)
+    }
+
+    /// Whether preparing the release again may give another result, now that releases before it
+    /// have been deployed.
+    pub fn is_outdated(&self, state: &State, release: &Release, prepared: &Prepared) -> bool {
+        let asks_programs = state.values_may_change(release, false);
+        if asks_programs {
+            self.sources.forget_lookups();
+        }
+        asks_programs || prepared.hooks_run != self.cache.hooks_run.load(Relaxed)
+    }
+
+    /// Forgets the charts that were read, since a hook may have written them.
+    pub(crate) fn note_hook(&self) {
+        self.cache.charts.clear();
+        self.sources.forget_local_charts();
+        self.cache.hooks_run.fetch_add(1, Relaxed);
     }
 
     /// Patches the chart once more with the same values. Comparing the two shows what is random.
@@ -64,36 +108,41 @@ impl Renderer {
         self.with_chart(
             state,
             release,
-            (inputs, extra),
+            (inputs, extra, first.hooks_run),
             &as_installed(release),
-            true,
+            Purpose {
+                online: true,
+                is_forecast: true,
+            },
         )
     }
 
-    /// A chart that has to be patched is rendered first, with `options`, and against its cluster if `online`.
+    /// A chart that has to be patched is rendered first, with `options`.
     pub(super) fn prepare_for(
         &self,
         state: &State,
         release: &Release,
         args: &[String],
         options: &TemplateOptions,
-        online: bool,
+        purpose: Purpose,
     ) -> Result<Prepared, Error> {
         let general = self.settings.helm_args.iter().chain(&state.helm_args.all);
         let extra = ExtraArgs::parse(general.chain(args))?;
+        let hooks_run = self.cache.hooks_run.load(Relaxed);
         let inputs = Inputs::read(self, state, release, &extra)?;
-        self.with_chart(state, release, (inputs, extra), options, online)
+        self.with_chart(state, release, (inputs, extra, hooks_run), options, purpose)
     }
 
     fn with_chart(
         &self,
         state: &State,
         release: &Release,
-        (inputs, extra): (Inputs, ExtraArgs),
+        (inputs, extra, hooks_run): (Inputs, ExtraArgs, usize),
         options: &TemplateOptions,
-        online: bool,
+        purpose: Purpose,
     ) -> Result<Prepared, Error> {
         let mut prepared = Prepared {
+            hooks_run,
             chart: PathBuf::new(),
             original: None,
             namespace: self.clusters.namespace_of(release),
@@ -107,7 +156,8 @@ impl Renderer {
             speculative: Mutex::default(),
         };
         (prepared.chart, prepared.original) = self.sources.chart_of(state, release, &|chart| {
-            let cluster = online
+            let cluster = purpose
+                .online
                 .then(|| self.clusters.connect(release.kube_context.as_deref()))
                 .transpose()?;
             let target = Target {
@@ -116,6 +166,7 @@ impl Renderer {
             };
             let mut job = Job {
                 chart,
+                stand_in_keys: purpose.is_forecast,
                 ..self.job(state, release, &prepared, target)
             };
             job.shape.output.include_crds = options.output.include_crds;

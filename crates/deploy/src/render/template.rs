@@ -2,6 +2,7 @@
 
 use davit_helmfile::{OutputPath, Release, State};
 
+use super::prepare::Purpose;
 use super::{Job, Prepared, Renderer, Target, TemplateOptions};
 use crate::Error;
 
@@ -13,8 +14,13 @@ impl Renderer {
         release: &Release,
         options: &TemplateOptions,
     ) -> Result<Prepared, Error> {
-        let prepared =
-            self.prepare_for(state, release, &state.helm_args.template, options, false)?;
+        let prepared = self.prepare_for(
+            state,
+            release,
+            self.template_args(state),
+            options,
+            Purpose::OFFLINE,
+        )?;
         self.template_job(state, release, &prepared, options)
             .render_speculatively();
         Ok(prepared)

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use davit_gocompat::suggest;
 use davit_helmfile::{ChartRef, Layer, Release, State};
 use davit_sources::{
     ChartRequest, Draft, Edits, Layout, Overlay, Scope, Subchart, is_remote, side_by_side,
@@ -153,6 +154,30 @@ impl Sources {
         })
     }
 
+    /// Whether a remote address is one that only `helm pull` can download, or verify.
+    fn needs_helm(&self, chart: &ChartRef) -> bool {
+        self.fetcher.needs_helm_plugin(&chart.name) || (chart.verify && !chart.name.contains("::"))
+    }
+
+    /// The cached folder or archive of a chart that is not local.
+    pub(super) fn downloaded_chart(
+        &self,
+        scope: &Scope<'_>,
+        chart: &ChartRef,
+    ) -> davit_sources::Result<PathBuf> {
+        if is_remote(&chart.name) && !self.needs_helm(chart) {
+            return self.fetcher.remote(&chart.name, scope.refresh);
+        }
+        let request = ChartRequest {
+            name: &chart.name,
+            version: version_of(chart),
+            devel: chart.devel,
+            verify: chart.verify,
+            keyring: chart.keyring.as_deref().map(Path::new),
+        };
+        Ok(self.fetcher.chart(scope, request)?.path)
+    }
+
     /// The chart as its author meant it: downloaded, verified and with its own dependencies.
     pub(super) fn unchanged_chart(
         &self,
@@ -162,23 +187,15 @@ impl Sources {
     ) -> Result<PathBuf, Error> {
         let (chart, fetcher, release_error) =
             (&release.chart, &self.fetcher, release_error(release));
-        let refuse = |cause: String| {
-            Err(Error::at(
-                &release.position,
-                format!("release {}: {cause}", release.id),
-            ))
-        };
+        let refuse = |cause: String| Err(Error::in_release(release, cause));
         let shown = || without_credentials(&chart.name);
         let origin = Origin::of(state, chart);
         let keyring = chart.keyring.as_deref().map(Path::new);
-        let through_helm = || {
-            fetcher.needs_helm_plugin(&chart.name) || (chart.verify && !chart.name.contains("::"))
-        };
         let path = match &origin {
             _ if chart.name.is_empty() => return refuse("it names no chart".to_owned()),
-            Origin::Remote if !through_helm() => fetcher
-                .remote(&chart.name, scope.refresh)
-                .map_err(release_error)?,
+            Origin::Remote if !self.needs_helm(chart) => {
+                self.downloaded_chart(scope, chart).map_err(release_error)?
+            }
             Origin::Local(_) | Origin::Published if chart.force_remote => {
                 return refuse(format!(
                     "it has forceGoGetter, but {} is no remote address",
@@ -187,24 +204,20 @@ impl Sources {
             }
             Origin::Local(path) => path.clone(),
             Origin::Remote | Origin::Published => {
-                let request = ChartRequest {
-                    name: &chart.name,
-                    version: version_of(chart),
-                    devel: chart.devel,
-                    verify: chart.verify,
-                    keyring,
-                };
-                return Ok(fetcher.chart(scope, request).map_err(release_error)?.path);
+                return self.downloaded_chart(scope, chart).map_err(release_error);
             }
         };
         let Ok(found) = path.metadata() else {
+            let nearest = suggest::nearest_path(&path).filter(|_| origin != Origin::Remote);
+            let nearest = nearest.map(|path| format!("; did you mean {}?", path.display()));
             return refuse(format!(
-                "the chart {} does not exist",
+                "the chart {} does not exist{}",
                 if origin == Origin::Remote {
                     shown()
                 } else {
                     path.display().to_string()
-                }
+                },
+                nearest.unwrap_or_default()
             ));
         };
         if chart.verify && found.is_dir() {

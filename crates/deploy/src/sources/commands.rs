@@ -52,6 +52,10 @@ impl Sources {
                 .filter(|release| release.installed)
             {
                 let Origin::Local(chart) = Origin::of(state, &release.chart) else {
+                    // Those that the lock file pins are downloaded as it is written.
+                    if requirement(state, release).is_none() {
+                        self.download_again(state, release);
+                    }
                     continue;
                 };
                 if chart.is_dir()
@@ -84,6 +88,21 @@ impl Sources {
             }
         }
         Ok(())
+    }
+
+    /// Replaces the cached copy of a chart, which may have been published again with other content.
+    ///
+    /// helmfile's `deps` does not need these charts, so a failure is only a warning.
+    fn download_again(&self, state: &State, release: &Release) {
+        let downloaded = self.in_scope(state, Some(&release.chart), |scope| {
+            self.downloaded_chart(scope, &release.chart)
+        });
+        if let Err(cause) = downloaded {
+            tracing::warn!(
+                "release {}: its chart was not downloaded again: {cause}",
+                release.id
+            );
+        }
     }
 
     /// Adds the states' repositories to the user's helm, the first of each name.

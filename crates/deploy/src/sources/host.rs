@@ -3,9 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use davit_gocompat::{Data, text};
+use davit_gocompat::{Data, Map, text};
 use davit_helmfile::{Command, Host, HostError};
-use davit_sources::{references_in, without_secrets};
+use davit_sources::{Placeholders, Refresh, references_in, without_secrets};
 
 use super::Sources;
 
@@ -20,9 +20,40 @@ impl Sources {
 
     fn plain_text(&self, encrypted: &[u8], origin: &Path) -> Result<Vec<u8>, HostError> {
         if self.skips(|| [origin.display().to_string()]) {
-            return Ok(without_secrets(encrypted, origin)?.into_bytes());
+            return Ok(without_secrets(encrypted, origin, self.placeholders)?.into_bytes());
         }
         Ok(self.fetcher.decrypt(encrypted, origin)?.to_vec())
+    }
+}
+
+/// Changes the text of each reference, which stands for its secret while secrets are skipped.
+fn with_other_references(data: &Data) -> Data {
+    match data {
+        Data::Str(text) => text.replace("ref+", "unread+").into(),
+        Data::List(items) => items
+            .iter()
+            .map(with_other_references)
+            .collect::<Vec<_>>()
+            .into(),
+        Data::Map(map) => {
+            let entries = map
+                .iter()
+                .map(|(key, value)| (key.clone(), with_other_references(value)));
+            entries.collect::<Map>().into()
+        }
+        other => other.clone(),
+    }
+}
+
+impl davit_chart::RemoteSchemas for Sources {
+    fn fetch(&self, url: &str, fresh: bool) -> Option<String> {
+        let refresh = if fresh {
+            self.refresh
+        } else {
+            Refresh::Nothing
+        };
+        let text = self.fetcher.text_at(url, refresh);
+        text.inspect_err(|error| tracing::debug!("{error}")).ok()
     }
 }
 
@@ -44,7 +75,10 @@ impl Host for Sources {
 
     fn resolve_refs(&self, data: &Data, dir: &Path) -> Result<Data, HostError> {
         if self.skips(|| references_in(data)) {
-            return Ok(data.clone());
+            return Ok(match self.placeholders {
+                Placeholders::Usual => data.clone(),
+                Placeholders::Other => with_other_references(data),
+            });
         }
         Ok(self.fetcher.expand_refs(data, dir)?)
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use davit_exec::Scratch;
 use davit_helmfile::{ChartRef, State};
-use davit_sources::{Login, Refresh, Repository, Scope, Tls};
+use davit_sources::{Login, Placeholders, Refresh, Repository, Scope, Tls};
 use parking_lot::Mutex;
 
 pub(crate) use chart::Original;
@@ -25,15 +25,27 @@ pub struct Sources {
     refresh: Refresh,
     /// With `--skip-secrets`, what was left unread.
     skipped: Option<Mutex<BTreeSet<String>>>,
+    placeholders: Placeholders,
 }
 
 impl Sources {
-    pub(crate) fn new(settings: Arc<Settings>, scratch: Arc<Scratch>) -> Self {
+    pub(crate) fn new(
+        settings: Arc<Settings>,
+        scratch: Arc<Scratch>,
+        placeholders: Placeholders,
+    ) -> Self {
         let load = &settings.load;
+        let mut variables = load.env.clone();
+        if let Some(count) = settings.repo_retries {
+            variables.insert("HELMFILE_REPO_RETRIES".to_owned(), count.to_string());
+        }
         Self {
-            fetcher: davit_sources::Sources::new(load.env.clone(), load.base_dir.clone(), scratch),
+            placeholders,
+            fetcher: davit_sources::Sources::new(variables, load.base_dir.clone(), scratch),
             refresh: if settings.skip_refresh {
                 Refresh::Nothing
+            } else if settings.refresh_all {
+                Refresh::Everything
             } else {
                 Refresh::Ranges
             },
@@ -52,6 +64,16 @@ impl Sources {
     pub(crate) fn skipped_secrets(&self) -> Vec<String> {
         let skipped = self.skipped.iter();
         skipped.flat_map(|names| names.lock().clone()).collect()
+    }
+
+    /// Forgets the answers of secret stores, which a release or a hook may have changed.
+    pub(crate) fn forget_lookups(&self) {
+        self.fetcher.forget_lookups();
+    }
+
+    /// Forgets the private copies of local charts that were made to add their dependencies.
+    pub(crate) fn forget_local_charts(&self) {
+        self.fetcher.forget_local_charts();
     }
 
     /// The download cache.

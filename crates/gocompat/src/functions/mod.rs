@@ -5,7 +5,7 @@
 mod builtin;
 mod case;
 mod compare;
-mod crypto;
+pub(crate) mod crypto;
 mod dates;
 mod decimal;
 mod dicts;

@@ -75,6 +75,7 @@ struct Details {
     cause: Cause,
     /// The place of the cause, then its callers.
     places: Vec<Place>,
+    nearest: Option<Text>,
 }
 
 impl Error {
@@ -82,7 +83,23 @@ impl Error {
         Self(Box::new(Details {
             cause,
             places: Vec::new(),
+            nearest: None,
         }))
+    }
+
+    /// Notes which of the `known` names the unknown `name` may be a slip for.
+    pub(super) fn suggesting<'a>(
+        mut self,
+        name: &str,
+        known: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        self.0.nearest = crate::suggest::closest(name, known).map(Text::from);
+        self
+    }
+
+    /// If a key, a field, a function or a template is unknown, the known name that is most like it.
+    pub fn nearest_name(&self) -> Option<&str> {
+        self.0.nearest.as_deref()
     }
 
     /// Adds the next place outwards. Recursion is listed once.

@@ -220,13 +220,28 @@ impl Run<'_> {
             ))),
             Value::Dict(dict) => match (dict.get(name), self.missing_key) {
                 (None, MissingKey::Zero) => Ok(Some(dict.map_type().zero())),
-                (None, MissingKey::Error) => Err(Cause::MissingKey(name.into()).into()),
+                (None, MissingKey::Error) => {
+                    let entries = dict.entries();
+                    let known = entries.iter().map(|(key, _)| &**key);
+                    Err(Error::new(Cause::MissingKey(name.into()))
+                        .suggesting(name, known)
+                        .into())
+                }
                 (value, _) => Ok(value),
             },
-            _ => Err(Fault::new(format!(
-                "can't evaluate field {name} in type {}",
-                receiver.type_name()
-            ))),
+            _ => {
+                let message = format!(
+                    "can't evaluate field {name} in type {}",
+                    receiver.type_name()
+                );
+                let known = match receiver {
+                    Value::Object(object) => object.field_names(),
+                    _ => &[],
+                };
+                Err(Error::new(Cause::Evaluation(message))
+                    .suggesting(name, known.iter().copied())
+                    .into())
+            }
         }
     }
 

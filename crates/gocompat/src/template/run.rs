@@ -2,7 +2,7 @@
 
 use super::ast::{Choice, Node, Range, TemplateCall, Variable};
 use super::set::Entry;
-use super::{Cause, Effects, Error, Fault, Library, Recorder, Set, Value};
+use super::{Cause, Effects, Error, Fault, Keys, Library, Recorder, Set, Value};
 use crate::fmt;
 use crate::limits::{self, MAX_CALL_DEPTH, MAX_RUN_DEPTH, StepForecast};
 use crate::value::Cycles;
@@ -120,6 +120,13 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// Sets where slow keys and hashes come from. By default each is made when it is first read.
+    #[must_use]
+    pub fn with_keys(self, keys: Keys) -> Self {
+        *self.recorder.keys() = keys;
+        self
+    }
+
     /// Renders a file or definition. Host functions may call it too, as `include` does.
     ///
     /// `nil` is printed as `<no value>`, as in Go.
@@ -197,6 +204,7 @@ impl<'a> Run<'a> {
                 Error::new(Cause::Evaluation(format!(
                     "template {name:?} is not defined"
                 )))
+                .suggesting(name, self.set.names())
             })
     }
 

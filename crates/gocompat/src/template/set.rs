@@ -56,6 +56,10 @@ impl Entry {
 pub struct Set(FxHashMap<Text, Entry>);
 
 impl Set {
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(|name| &**name)
+    }
+
     /// An empty set.
     pub fn new() -> Self {
         Self::default()

@@ -21,6 +21,21 @@ pub(super) fn check(text: &str, dialect: Dialect, documents: usize) -> Result<()
         .collect()
 }
 
+/// Fails if all documents of a text together are past a limit. It is for a reader that cuts the text
+/// up and parses each piece, so bad syntax is left for that reader to find.
+pub fn check_limits(text: &str, dialect: Dialect) -> Result<(), Error> {
+    let Ok(mut parser) = Parser::new(text, dialect, Nothing) else {
+        return Ok(());
+    };
+    let read: Result<(), Error> =
+        std::iter::from_fn(|| parser.next_document().transpose()).collect();
+    if parser.is_past_a_limit() {
+        read
+    } else {
+        Ok(())
+    }
+}
+
 struct Nothing;
 
 impl Build for Nothing {

@@ -19,6 +19,7 @@ mod timestamp;
 mod tokens;
 mod writer;
 
+pub use bounds::check_limits;
 pub use node::{Entry, Kind, Node, Scalar};
 pub use resolve::float32_text;
 pub use writer::{Ordered, WriteError, ordered_to_string, to_string};

@@ -76,6 +76,7 @@ impl<'a> ValuesList<'a> {
             match &entry.value {
                 Data::Str(name) => {
                     for path in self.named(name, entry).find(self.missing, self.scope)? {
+                        self.scope.note_other_file();
                         let source = Source::read(&path, entry.at.as_ref())?;
                         if paths::has_extension(&path, "hcl") {
                             hcl.push(source);
@@ -226,7 +227,7 @@ pub(crate) fn parse_map(document: &Arc<Document>, scope: &Scope<'_>) -> Result<D
             .whole()
             .diagnostic("a values file must hold a map")
             .into()),
-        Err(error) => Err(document.bad_yaml(&error)),
+        Err(error) => Err(document.bad_yaml(&error, &cx.secrets)),
     }
 }
 

@@ -6,6 +6,7 @@ use davit_gocompat::semver::{Range, Version};
 use davit_gocompat::yaml::{self, Dialect};
 use rustc_hash::FxHashMap;
 
+use crate::secrets::Secrets;
 use crate::source::{Document, Source};
 use crate::spec::Record;
 use crate::{Error, paths};
@@ -37,7 +38,7 @@ impl Lock {
         }
         let document = Document::plain(Source::read(path, None)?);
         let root = yaml::parse_node(document.text(), Dialect::Helmfile)
-            .map_err(|error| document.bad_yaml(&error))?;
+            .map_err(|error| document.bad_yaml(&error, &Secrets::default()))?;
         let entries = root
             .as_ref()
             .and_then(|root| root.get("dependencies")?.as_list());

@@ -6,6 +6,7 @@ mod inherit;
 mod lock;
 mod settings;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -130,6 +131,12 @@ pub(crate) fn state(
         None
     };
 
+    // These come last on helm's command line, and so beat the release's own context.
+    let args = defaults.strings("args");
+    let in_args = |flag| last_value(cx.options.helm_args.iter().chain(&args), flag);
+    let context_in_args = in_args("--kube-context");
+    let kubeconfig = in_args("--kubeconfig").map(|path| paths::join(&folder, &path));
+
     let mut templates = Templates::new(&spec, scope);
     let (mut releases, mut records) = (Vec::new(), Vec::new());
     for item in written {
@@ -146,6 +153,7 @@ pub(crate) fn state(
             file_context: &file_context,
         };
         let mut release = release(releases.len(), &settings, selectors)?;
+        release.kube_context = context_in_args.clone().or(release.kube_context);
         if let Some(lock) = &lock {
             pin(&mut release, &mut record, lock, &file_context)?;
         }
@@ -164,7 +172,8 @@ pub(crate) fn state(
         helm_binary: spec.string("helmBinary").unwrap_or_default(),
         kustomize_binary: spec.string("kustomizeBinary").unwrap_or_default(),
         helm_args: HelmArgs {
-            all: defaults.strings("args"),
+            all: args,
+            kubeconfig,
             diff: defaults.strings("diffArgs"),
             sync: defaults.strings("syncArgs"),
             template: defaults.strings("templateArgs"),
@@ -188,6 +197,22 @@ pub(crate) fn state(
     })
 }
 
+/// The last value of a flag among helm's arguments, written as `--flag=value` or `--flag value`.
+fn last_value<'a>(entries: impl Iterator<Item = &'a String>, flag: &str) -> Option<String> {
+    let mut words = entries
+        .flat_map(|entry| entry.split(' '))
+        .filter(|word| !word.is_empty());
+    let mut last = None;
+    while let Some(word) = words.next() {
+        match word.strip_prefix(flag) {
+            Some("") => last = words.next(),
+            Some(rest) => last = rest.strip_prefix('=').or(last),
+            None => {}
+        }
+    }
+    last.filter(|value| !value.is_empty()).map(str::to_owned)
+}
+
 fn release(
     index: usize,
     settings: &Settings<'_>,
@@ -200,10 +225,13 @@ fn release(
     } = *settings;
     let id = identity::id_of(record);
     let labels = record.map("labels").iter();
-    let labels = labels
+    let labels: BTreeMap<_, _> = labels
         .map(|(name, value)| (name.to_string(), value.text().to_owned()))
         .collect();
     let enabled = identity::is_enabled(record, file_context)?;
+    if !selectors.is_empty() {
+        file_context.scope.cx.labels.lock().extend(labels.clone());
+    }
     let matched = enabled && selector::any_matches(selectors, &labels);
     let environment = file_context
         .state

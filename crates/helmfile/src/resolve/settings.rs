@@ -190,6 +190,15 @@ impl Settings<'_> {
             .unwrap_or_default();
         patterns.retain(|pattern| !pattern.is_empty());
         DiffOptions {
+            disable_validation: self.flag("disableValidation"),
+            disable_validation_on_install: self.release.is_on("disableValidationOnInstall")
+                || self
+                    .file_context
+                    .scope
+                    .cx
+                    .options
+                    .defaults
+                    .disable_validation_on_install,
             suppress: self.release.is_on("suppressDiff"),
             suppress_line_regex: patterns,
         }

@@ -17,7 +17,7 @@ pub(crate) fn decode_states(
     scope: &Scope<'_>,
 ) -> Result<Vec<Record>, Error> {
     let nodes = yaml::parse_nodes(document.text(), scope.cx.switches.dialect)
-        .map_err(|error| document.bad_yaml(&error))?;
+        .map_err(|error| document.bad_yaml(&error, &scope.cx.secrets))?;
     let decoder = Decoder { document, scope };
     let states = nodes.iter().filter(|node| !node.is_null());
     states

@@ -4,14 +4,14 @@ use std::io::ErrorKind;
 use std::net::ToSocketAddrs;
 use std::path::{Path, PathBuf};
 
+use davit_gocompat::suggest::closest;
 use davit_gocompat::template::Param::{Any, Dict as Map, List, Str};
 use davit_gocompat::template::{Dict, Fault, Host, Run, Signature, Value};
 use davit_gocompat::{Text, bytes, text, yaml};
 
 use super::Renderer;
 use super::data::{DirEntry, for_yaml};
-use crate::context::describe;
-use crate::diagnostic::closest;
+use crate::host::describe;
 use crate::{Command, paths};
 
 pub(super) const SIGNATURES: &[Signature] = &[

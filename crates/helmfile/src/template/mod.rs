@@ -64,7 +64,7 @@ impl Helpers {
                 Ok(template) => helpers.set.add(&*name, &template),
                 Err(error) => {
                     let at = error.place().map(position).unwrap_or_default();
-                    return Err(source.diagnostic(at, error.cause().to_string()).into());
+                    return Err(explain(&error, |_| Some(source.diagnostic(at, ""))).into());
                 }
             }
             helpers.sources.push(source);
@@ -132,8 +132,16 @@ impl<'a> Renderer<'a> {
                     None => Ok(slot.insert(LIBRARY.parse(MAIN, source.text())?).clone()),
                 });
         let template = template.map_err(|error| explain(&error, |place| Some(locate(place))))?;
-        let (text, pieces) =
-            self.run(Some(&template), |run| run.render_mapped(MAIN, dot), locate)?;
+        let declares_values = || {
+            let mut lines = source.text().lines();
+            lines.any(|line| line.starts_with("values:") || line.starts_with("environments:"))
+        };
+        let (text, pieces) = self.run(
+            Some(&template),
+            |run| run.render_mapped(MAIN, dot),
+            locate,
+            declares_values,
+        )?;
         Ok(Document::rendered(source.clone(), text.into(), pieces))
     }
 
@@ -146,6 +154,7 @@ impl<'a> Renderer<'a> {
             None,
             |run| run.render_source(MAIN, text, dot),
             |_| Loc::optional_diagnostic(at, ""),
+            || false,
         )
     }
 
@@ -154,6 +163,7 @@ impl<'a> Renderer<'a> {
         main: Option<&Template>,
         render: impl FnOnce(&mut Run<'_>) -> Result<T, template::Error>,
         locate_main: impl Fn(&Place) -> Diagnostic,
+        declares_values: impl Fn() -> bool,
     ) -> Result<T, Error> {
         let helpers = Helpers::of(self.folder, self.scope)?;
         let mut set = Cow::Borrowed(&helpers.set);
@@ -176,7 +186,23 @@ impl<'a> Renderer<'a> {
                 None => (&*place.file == MAIN).then(|| locate_main(place)),
             }
         };
-        result.map_err(|error| explain(&error, locate).into())
+        result.map_err(|error| {
+            let diagnostic = explain(&error, locate);
+            match error.cause() {
+                Cause::MissingKey(key) if diagnostic.hint.is_none() => diagnostic
+                    .hint(self.advice_on_missing(key, declares_values()))
+                    .into(),
+                _ => diagnostic.into(),
+            }
+        })
+    }
+
+    fn advice_on_missing(&self, key: &str, declares_values: bool) -> String {
+        match self.scope.environment_hint() {
+            _ if declares_values => "a template sees the values of earlier parts only; put a line with `---` after the values".to_owned(),
+            Some(hint) => hint,
+            None => format!("for an optional key, write `get \"{key}\" DEFAULT` on its map"),
+        }
     }
 }
 
@@ -202,12 +228,9 @@ fn explain(error: &template::Error, locate: impl Fn(&Place) -> Option<Diagnostic
         notes,
         ..innermost.unwrap_or_default()
     };
-    match error.cause() {
-        Cause::MissingKey(key) => diagnostic.hint(format!(
-            "a template sees the values of earlier parts only; for an optional key, \
-             write `.Values | get \"{key}\" DEFAULT`"
-        )),
-        _ => diagnostic,
+    match error.nearest_name() {
+        Some(name) => diagnostic.hint(format!("did you mean `{name}`?")),
+        None => diagnostic,
     }
 }
 

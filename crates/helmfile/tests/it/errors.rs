@@ -117,10 +117,8 @@ fn a_fault_in_a_values_template_or_its_helper_is_traced_there() {
     project.write("v.yaml.gotmpl", "\n\na: {{ include \"bad\" . }}");
     let error = project.error();
     assert_eq!(brief(&error), "_helpers.tpl:2: no");
-    assert_eq!(
-        error.notes,
-        ["called from v.yaml.gotmpl:3", "for release a"]
-    );
+    assert_eq!(error.notes, ["called from v.yaml.gotmpl:3"]);
+    assert_eq!(error.release.as_deref(), Some("a"));
 }
 
 #[test]

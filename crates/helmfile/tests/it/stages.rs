@@ -136,3 +136,51 @@ fn a_parents_values_and_hooks_wait_for_its_sub_helmfiles() {
         assert_eq!(stages(&project), ["first", "top"]);
     }
 }
+
+#[test]
+fn state_values_that_a_hook_may_write_again_are_read_after_the_hook() {
+    for (head, generated) in [
+        (
+            "environments: {default: {values: [../made.yaml]}}",
+            "name: NAME",
+        ),
+        ("values: [../made.yaml]", "name: NAME"),
+        ("bases: [../made.yaml]", "values: [{name: NAME}]"),
+    ] {
+        let second = format!("{head}\n---\nreleases: [{{name: {{{{ .Values.name }}}}, chart: c}}]");
+        let [plain, hooked] = [FIRST, FIRST_WITH_HOOK].map(|first| project(first, &second));
+        plain.write("made.yaml", generated.replace("NAME", "old"));
+        assert_eq!(stages(&plain), ["first old top"]);
+        hooked.write("made.yaml", generated.replace("NAME", "old"));
+        let mut walk = hooked.loader().walk();
+        assert_eq!(selected(&walk.next_stage().unwrap().unwrap()), ["first"]);
+        hooked.write("made.yaml", generated.replace("NAME", "new"));
+        assert_eq!(
+            selected(&walk.next_stage().unwrap().unwrap()),
+            ["new", "top"]
+        );
+    }
+}
+
+#[test]
+fn values_may_change_if_they_ask_a_program_or_a_hook_may_write_their_file() {
+    for (key, expected) in [
+        (
+            "values: [plain.yaml], secrets: [plain.yaml]",
+            [false, false],
+        ),
+        ("values: [missing.yaml]", [false, true]),
+        ("values: [command.yaml.gotmpl]", [true, true]),
+        ("set: [{name: a, value: 'ref+test://a'}]", [true, true]),
+    ] {
+        let project = project(FIRST, FIRST);
+        project.write(
+            "helmfile.yaml",
+            format!("releases: [{{name: a, chart: c, {key}}}]"),
+        );
+        let state = project.state();
+        let may_change = |after_hooks| state.values_may_change(&state.releases[0], after_hooks);
+        assert_eq!([false, true].map(may_change), expected, "{key}");
+        assert_eq!(project.calls(), [""; 0]);
+    }
+}

@@ -5,11 +5,11 @@ mod plugin;
 
 use std::path::PathBuf;
 
+use davit_net::tls::Identity;
 use jiff::{SignedDuration, Timestamp};
 
 pub(crate) use self::oidc::Oidc;
 pub(crate) use self::plugin::Plugin;
-use crate::tls::Identity;
 use crate::{Error, ErrorKind};
 
 /// Tokens and certificates in files are rotated, so they are read again this often.

@@ -10,6 +10,8 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use davit_net::proxy::Proxies;
+use davit_net::tls::{self, Trust};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http_body_util::{BodyExt, Full};
 use jiff::{SignedDuration, Timestamp};
@@ -20,8 +22,6 @@ use url::{Url, form_urlencoded};
 use super::{Credentials, unauthorized};
 use crate::config::{Pem, basic, folder};
 use crate::kubeconfig::{self, non_empty};
-use crate::proxy::Proxies;
-use crate::tls::{self, Trust};
 use crate::{Error, transport};
 
 /// A token counts as expired this much earlier, as in client-go.

@@ -8,6 +8,7 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use davit_net::tls::Identity;
 use jiff::Timestamp;
 use kube::config::{ExecConfig, ExecInteractiveMode};
 use serde::Deserialize;
@@ -16,7 +17,6 @@ use serde_json::{Value, json};
 use super::{Credentials, unauthorized};
 use crate::Error;
 use crate::kubeconfig::non_empty;
-use crate::tls::Identity;
 
 #[derive(Clone)]
 pub(crate) struct Plugin {

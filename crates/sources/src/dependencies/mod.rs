@@ -42,6 +42,11 @@ impl Subchart {
 }
 
 impl Sources {
+    /// Makes [`Sources::with_dependencies`] read each chart again, after something may have written it.
+    pub fn forget_local_charts(&self) {
+        self.completed.0.clear();
+    }
+
     /// The folder `chart` if its `charts/` holds just what it declares, or else a private copy of
     /// it that does. Nothing is written into `chart`.
     pub fn with_dependencies(&self, scope: &Scope<'_>, chart: &Path) -> Result<PathBuf> {

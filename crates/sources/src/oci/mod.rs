@@ -5,6 +5,7 @@ mod session;
 
 use davit_gocompat::semver::Version;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 pub(crate) use logins::Logins;
 use logins::Secret;
@@ -20,6 +21,8 @@ const CHART_LAYERS: [&str; 2] = [
     "application/vnd.cncf.helm.chart.content.v1.tar+gzip",
     "application/tar+gzip",
 ];
+/// How many manifests of an index are searched for a chart.
+const MOST_MANIFESTS: usize = 64;
 const MOST_TAG_PAGES: usize = 1000;
 
 /// The host and port of an `oci://` address.
@@ -30,17 +33,29 @@ pub(crate) fn host_of(url: &str) -> &str {
         .unwrap_or_default()
 }
 
+/// An image manifest, which has layers, or an index, which lists manifests.
 #[derive(Deserialize)]
 struct Manifest {
     #[serde(default)]
-    layers: Vec<Layer>,
+    layers: Vec<Descriptor>,
+    #[serde(default)]
+    manifests: Vec<Descriptor>,
 }
 
 #[derive(Deserialize)]
-struct Layer {
-    #[serde(rename = "mediaType")]
+struct Descriptor {
+    #[serde(rename = "mediaType", default)]
     media_type: String,
     digest: String,
+    platform: Option<IgnoredAny>,
+}
+
+impl Descriptor {
+    fn sha256(&self) -> Option<&str> {
+        self.digest
+            .strip_prefix("sha256:")
+            .filter(|hex| is_sha256(hex))
+    }
 }
 
 #[derive(Deserialize)]
@@ -59,30 +74,7 @@ impl Sources {
                 (version.clone(), version.replace('+', "_"))
             }
         };
-        let manifest = session
-            .get(&format!("manifests/{reference}"), MANIFEST)
-            .map_err(|error| match error {
-                Error::NotFound(_) => {
-                    Error::NotFound(format!("{wanted} has no version {reference}"))
-                }
-                other => other,
-            })?;
-        let manifest = Download::new(String::new(), manifest.body);
-        if let Some(digest) = &wanted.digest {
-            manifest.expect(digest, &wanted.to_string(), "the reference")?;
-        }
-        let manifest: Manifest = serde_json::from_slice(&manifest.bytes).map_err(|cause| {
-            Error::invalid(wanted, format!("the registry sent no manifest: {cause}"))
-        })?;
-        let layer = manifest
-            .layers
-            .iter()
-            .find(|layer| CHART_LAYERS.contains(&&*layer.media_type));
-        let digest = layer
-            .and_then(|layer| layer.digest.strip_prefix("sha256:"))
-            .filter(|digest| is_sha256(digest));
-        let digest = digest
-            .ok_or_else(|| Error::invalid(wanted, format!("{reference} is not a helm chart")))?;
+        let digest = &chart_layer(&mut session, wanted, &reference)?;
         let bytes = match self.cache.file(digest, &wanted.file_name()) {
             Some((_, bytes)) => bytes,
             None => session.get(&format!("blobs/sha256:{digest}"), "*/*")?.body,
@@ -91,6 +83,57 @@ impl Sources {
         download.expect(digest, &wanted.to_string(), "its manifest")?;
         Ok(download)
     }
+}
+
+/// The SHA-256 of the chart's archive. An index is followed to the first manifest that has one.
+fn chart_layer(
+    session: &mut Session<'_>,
+    wanted: &PublishedChart,
+    reference: &str,
+) -> Result<String> {
+    let mut pending = vec![reference.to_owned()];
+    for _ in 0..MOST_MANIFESTS {
+        let Some(next) = pending.pop() else { break };
+        let mut manifest = manifest(session, wanted, &next)?;
+        let mut layers = manifest.layers.iter();
+        let layer = layers.find(|layer| CHART_LAYERS.contains(&&*layer.media_type));
+        if let Some(digest) = layer.and_then(Descriptor::sha256) {
+            return Ok(digest.to_owned());
+        }
+        // Those with a platform are nearly always container images.
+        manifest
+            .manifests
+            .sort_by_key(|entry| entry.platform.is_some());
+        let listed = manifest
+            .manifests
+            .iter()
+            .rev()
+            .filter_map(Descriptor::sha256);
+        pending.extend(listed.map(|hex| format!("sha256:{hex}")));
+    }
+    Err(Error::invalid(
+        wanted,
+        format!("{reference} is not a helm chart"),
+    ))
+}
+
+/// The manifest of a tag or a digest. One that is asked for by digest is checked against it.
+fn manifest(
+    session: &mut Session<'_>,
+    wanted: &PublishedChart,
+    reference: &str,
+) -> Result<Manifest> {
+    let answer = session.get(&format!("manifests/{reference}"), MANIFEST);
+    let answer = answer.map_err(|error| match error {
+        Error::NotFound(_) => Error::NotFound(format!("{wanted} has no version {reference}")),
+        other => other,
+    })?;
+    let manifest = Download::new(String::new(), answer.body);
+    if let Some(digest) = reference.strip_prefix("sha256:") {
+        manifest.expect(digest, &wanted.to_string(), "the reference")?;
+    }
+    serde_json::from_slice(&manifest.bytes)
+        .map_err(|_| Error::invalid(wanted, "the registry's answer is not a manifest"))
 }
 
 /// The tag for a version or range. As in helm, `1.2` is a tag here, and ranges see only tags that
@@ -114,12 +157,8 @@ fn resolve(session: &mut Session<'_>, wanted: &PublishedChart) -> Result<String>
                 Error::NotFound(_) => Error::NotFound(format!("{wanted} does not exist")),
                 other => other,
             })?;
-        let page: Tags = serde_json::from_slice(&answer.body).map_err(|cause| {
-            Error::invalid(
-                wanted,
-                format!("the registry sent no list of tags: {cause}"),
-            )
-        })?;
+        let page: Tags = serde_json::from_slice(&answer.body)
+            .map_err(|_| Error::invalid(wanted, "the registry's answer is not a list of tags"))?;
         tags.extend(
             page.tags
                 .into_iter()

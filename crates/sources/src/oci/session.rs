@@ -1,12 +1,13 @@
 //! Requests to one repository of a registry, logging in when it asks.
 
+use davit_net::proxy::is_loopback;
 use serde::Deserialize;
 use url::Url;
 
 use super::{Secret, host_of};
 use crate::charts::PublishedChart;
 use crate::credentials::shown;
-use crate::http::{Answer, Authorization, Request, is_loopback, parse_url};
+use crate::http::{Answer, Authorization, Request, is_same_site, parse_url};
 use crate::{Error, Repository, Result, Sources};
 
 pub(super) struct Session<'a> {
@@ -63,7 +64,7 @@ impl<'a> Session<'a> {
             other => other?,
         };
         // Only the registry itself may say where its credentials go.
-        if answer.status == 401 && answer.url.origin() == self.base.origin() {
+        if answer.status == 401 && is_same_site(&self.base, &answer.url) {
             self.authorization =
                 self.log_in(answer.header("www-authenticate").unwrap_or_default())?;
             if self.authorization.is_some() {
@@ -108,11 +109,9 @@ impl<'a> Session<'a> {
         let (scheme, parameters) = challenge.split_once(' ').unwrap_or((challenge, ""));
         let token = match (secret, parameter(parameters, "realm")) {
             (Some(Secret::AccessToken(token)), _) => token,
-            (secret, Some(realm)) if scheme.eq_ignore_ascii_case("bearer") => self.token(
-                parse_url(realm)?,
-                parameter(parameters, "service"),
-                secret.as_ref(),
-            )?,
+            (secret, Some(realm)) if scheme.eq_ignore_ascii_case("bearer") => {
+                self.token(parse_url(realm)?, parameters, secret.as_ref())?
+            }
             (Some(Secret::Password(user, password)), _) => {
                 return Ok(Some(Authorization::basic(&self.base, &user, &password)));
             }
@@ -125,12 +124,7 @@ impl<'a> Session<'a> {
         }))
     }
 
-    fn token(
-        &self,
-        mut realm: Url,
-        service: Option<&str>,
-        secret: Option<&Secret>,
-    ) -> Result<String> {
+    fn token(&self, mut realm: Url, challenge: &str, secret: Option<&Secret>) -> Result<String> {
         if secret.is_some() && self.base.scheme() == "https" && realm.scheme() != "https" {
             let cause = format!(
                 "the registry wants the credentials sent without TLS, to {}",
@@ -138,19 +132,32 @@ impl<'a> Session<'a> {
             );
             return Err(Error::invalid(shown(&self.base), cause));
         }
-        let scope = format!("repository:{}:pull", self.path);
-        let mut fields = vec![("scope", scope.as_str())];
-        fields.extend(service.map(|service| ("service", service)));
+        // A registry that mirrors another asks for the scope of the original.
+        let own = format!("repository:{}:pull", self.path);
+        let asked = parameter(challenge, "scope")
+            .unwrap_or_default()
+            .split_whitespace();
+        let scopes: Vec<_> = std::iter::once(&*own)
+            .chain(asked.filter(|scope| *scope != own))
+            .collect();
+        let joined = scopes.join(" ");
+        let mut fields =
+            Vec::from_iter(parameter(challenge, "service").map(|service| ("service", service)));
         let (mut form, mut authorization) = (None, None);
         if let Some(Secret::RefreshToken(token)) = secret {
             fields.extend([
+                ("scope", &*joined),
                 ("grant_type", "refresh_token"),
                 ("refresh_token", token),
                 ("client_id", "davit"),
             ]);
             form = Some(&*fields);
         } else {
-            realm.query_pairs_mut().extend_pairs(&fields);
+            let scopes = scopes.iter().map(|scope| ("scope", scope));
+            realm
+                .query_pairs_mut()
+                .extend_pairs(scopes)
+                .extend_pairs(&fields);
         }
         if let Some(Secret::Password(user, password)) = secret {
             authorization = Some(Authorization::basic(&realm, user, password));

@@ -2,7 +2,11 @@
 
 use url::Url;
 
+use super::checksum::{Checksum, ChecksumSource};
 use crate::{Error, Result};
+
+/// The ends of the names of archives that can be unpacked, which are also the values of `archive=`.
+const TAR_FORMATS: [&str; 7] = ["tar", "tar.gz", "tgz", "tar.bz2", "tbz2", "tar.xz", "txz"];
 
 /// Whether `text` names a remote file or folder rather than a local path or a chart in a
 /// repository.
@@ -27,13 +31,40 @@ pub(super) enum Address {
         inside: String,
     },
     /// One file, over HTTP or from a bucket.
-    File(Url),
+    File(RemoteFile),
     /// A path inside a tar archive.
-    Archive { url: Url, inside: String },
+    Archive { file: RemoteFile, inside: String },
     /// A path inside a bucket's folder.
     BucketFolder { url: Url, inside: String },
     /// A path on this machine.
     Local(String),
+}
+
+/// One file to download.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct RemoteFile {
+    pub(super) url: Url,
+    pub(super) checksum: Option<ChecksumSource>,
+    /// Whether it is an archive, which is taken never to change.
+    pub(super) is_archive: bool,
+    pub(super) uses_netrc: bool,
+}
+
+impl RemoteFile {
+    /// A URL with no getter before it. Its query is the server's, so all of it is sent. A checksum
+    /// in it that names its algorithm is verified all the same.
+    pub(super) fn plain(url: Url) -> Self {
+        let checksum = url
+            .query_pairs()
+            .find(|(key, value)| key == "checksum" && value.contains(':'));
+        let checksum = checksum.and_then(|(_, value)| Checksum::parse(&value));
+        Self {
+            checksum: checksum.map(ChecksumSource::Written),
+            is_archive: tar_format(&url).is_some(),
+            uses_netrc: false,
+            url,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -65,7 +96,7 @@ pub(super) fn parse(text: &str) -> Result<(Address, bool)> {
         Ok(url)
     };
     if getter.is_empty() {
-        return Ok((Address::File(url(location)?), cached));
+        return Ok((Address::File(RemoteFile::plain(url(location)?)), cached));
     }
 
     let (source, inside) = split_inside(location, getter == "git");
@@ -79,22 +110,10 @@ pub(super) fn parse(text: &str) -> Result<(Address, bool)> {
         }
         "http" | "https" | "s3" | "gcs" => {
             let url = bucket_url(getter, url(source)?).map_err(invalid)?;
-            let is_tar = [".tgz", ".tar.gz", ".tar"]
-                .iter()
-                .any(|end| url.path().ends_with(end));
-            if url.path().ends_with(".zip") {
-                return Err(invalid("zip archives are not supported; use a .tar.gz"));
-            } else if inside.is_empty() {
-                Address::File(url)
-            } else if is_tar {
-                Address::Archive { url, inside }
-            } else if url.scheme().starts_with("http") {
-                return Err(invalid(
-                    "over HTTP, only a tar archive can have a path inside it",
-                ));
-            } else {
-                Address::BucketFolder { url, inside }
-            }
+            download(url, inside).map_err(invalid)?
+        }
+        "file" if query.split('&').any(|pair| pair.starts_with("checksum=")) => {
+            return Err(invalid("only a download can have a checksum"));
         }
         "file" => Address::Local(format!("{}/{inside}", source.trim_start_matches("file://"))),
         _ => {
@@ -104,6 +123,69 @@ pub(super) fn parse(text: &str) -> Result<(Address, bool)> {
         }
     };
     Ok((address, cached))
+}
+
+fn tar_format(url: &Url) -> Option<&'static str> {
+    let ends_in = |format: &&str| url.path().ends_with(&format!(".{format}"));
+    TAR_FORMATS.into_iter().find(ends_in)
+}
+
+/// Removes one of go-getter's own parameters, which the server must not see, and returns its value.
+fn take_parameter(url: &mut Url, name: &str) -> Option<String> {
+    let value = url
+        .query_pairs()
+        .find(|(key, _)| key == name)?
+        .1
+        .into_owned();
+    let pairs = url.query()?.split('&');
+    let others: Vec<_> = pairs
+        .filter(|pair| pair.split('=').next() != Some(name))
+        .collect();
+    let query = others.join("&");
+    url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
+    Some(value)
+}
+
+/// The address for the getters `http`, `https`, `s3` and `gcs`.
+fn download(mut url: Url, inside: String) -> Result<Address, &'static str> {
+    const NO_TAR: &str =
+        "only tar archives are supported, plain or compressed with gzip, bzip2 or xz";
+    let checksum = take_parameter(&mut url, "checksum").map(|text| {
+        ChecksumSource::parse(&text).ok_or(
+            "a checksum is md5:, sha1:, sha256: or sha512: and the digest in hex, or file: and a URL",
+        )
+    });
+    let checksum = checksum.transpose()?;
+    let is_archive = match take_parameter(&mut url, "archive").as_deref() {
+        Some("false") => false,
+        Some(format) if TAR_FORMATS.contains(&format) => true,
+        Some(_) => return Err(NO_TAR),
+        None if url.path().ends_with(".zip") => {
+            return Err("zip archives are not supported; use a .tar.gz");
+        }
+        None => tar_format(&url).is_some(),
+    };
+    let is_http = url.scheme().starts_with("http");
+    let file = RemoteFile {
+        url,
+        checksum,
+        is_archive,
+        uses_netrc: is_http,
+    };
+    if inside.is_empty() {
+        Ok(Address::File(file))
+    } else if is_archive {
+        Ok(Address::Archive { file, inside })
+    } else if is_http {
+        Err(
+            "over HTTP, only a tar archive can have a path inside it; if this is one, add ?archive=tar.gz",
+        )
+    } else if file.checksum.is_some() {
+        Err("a folder cannot have a checksum")
+    } else {
+        let url = file.url;
+        Ok(Address::BucketFolder { url, inside })
+    }
 }
 
 /// Splits at helmfile's `@` or go-getter's `//`. An `@` before the host belongs to the user name.
@@ -273,7 +355,7 @@ mod tests {
         ] {
             assert_eq!(
                 parse(text).unwrap().0,
-                Address::File(Url::parse(short).unwrap())
+                Address::File(RemoteFile::plain(Url::parse(short).unwrap()))
             );
         }
     }

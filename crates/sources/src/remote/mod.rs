@@ -1,7 +1,9 @@
 //! Remote files and folders: git repositories, URLs, buckets and archives.
 
 mod address;
+mod checksum;
 mod git;
+mod netrc;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,11 +11,12 @@ use std::path::{Path, PathBuf};
 use url::Url;
 
 pub use address::is_remote;
-use address::{Address, GitSource};
+use address::{Address, GitSource, RemoteFile};
+use checksum::{Checksum, ChecksumSource};
 
 use crate::cache::{Note, sha256};
 use crate::credentials::{mask_credentials, percent_decoded, shown, without_credentials};
-use crate::http::Request;
+use crate::http::{Request, parse_url};
 use crate::once::Outcomes;
 use crate::{Error, Refresh, Result, Sources, Tls, files};
 
@@ -21,7 +24,7 @@ use crate::{Error, Refresh, Result, Sources, Tls, files};
 #[derive(Default)]
 pub(crate) struct Remotes {
     checkouts: Outcomes<(GitSource, CacheUse), PathBuf>,
-    files: Outcomes<(Url, CacheUse), PathBuf>,
+    files: Outcomes<(RemoteFile, CacheUse), PathBuf>,
     folders: Outcomes<Url, PathBuf>,
 }
 
@@ -50,14 +53,15 @@ impl Sources {
             Refresh::Nothing if cached => CacheUse::Always,
             _ => CacheUse::Never,
         };
-        let file = |url: &Url| {
-            self.remotes.files.get((url.clone(), cache_use), || {
-                self.remote_file(url, cache_use)
-            })
+        let download = |file: &RemoteFile| {
+            let key = (file.clone(), cache_use);
+            self.remotes
+                .files
+                .get(key, || self.remote_file(file, cache_use))
         };
         let (root, inside) = match address {
             Address::Local(path) => return Ok(self.env.base_dir.join(path.trim_end_matches('/'))),
-            Address::File(url) => return file(&url),
+            Address::File(file) => return download(&file),
             Address::Git { repository, inside } => {
                 let key = (repository.clone(), cache_use);
                 (
@@ -67,7 +71,9 @@ impl Sources {
                     inside,
                 )
             }
-            Address::Archive { url, inside } => (self.unpacked(&file(&url)?, &url)?, inside),
+            Address::Archive { file, inside } => {
+                (self.unpacked(&download(&file)?, &file.url)?, inside)
+            }
             Address::BucketFolder { url, inside } => {
                 let copy = || self.copy_from_bucket(&url, true);
                 (self.remotes.folders.get(url.clone(), copy)?, inside)
@@ -76,41 +82,65 @@ impl Sources {
         Ok(root.join(inside).components().collect())
     }
 
+    /// The text at an `http` or `https` URL that a chart names. Unlike [`Sources::remote`], it runs no
+    /// program and sends no stored login.
+    pub fn text_at(&self, url: &str, refresh: Refresh) -> Result<String> {
+        let parsed = parse_url(url)?;
+        if !matches!(parsed.scheme(), "http" | "https") {
+            return Err(Error::invalid(
+                shown(&parsed),
+                "this is not an HTTP address",
+            ));
+        }
+        let path = self.remote(parsed.as_str(), refresh)?;
+        davit_gocompat::text::read(path).map_err(|cause| Error::invalid(shown(&parsed), cause))
+    }
+
     /// Whether `address` is in a bucket whose own program is missing, so that only a helm plugin
     /// could download it.
     pub fn needs_helm_plugin(&self, address: &str) -> bool {
         address.starts_with("s3://") && !self.env.has_program("aws")
     }
 
-    fn remote_file(&self, url: &Url, cache_use: CacheUse) -> Result<PathBuf> {
+    fn remote_file(&self, file: &RemoteFile, cache_use: CacheUse) -> Result<PathBuf> {
+        let url = &file.url;
         let name = percent_decoded(url.path());
         let name = Path::new(&name)
             .file_name()
             .and_then(|name| name.to_str())
             .unwrap_or("file");
-        let is_archive = name.ends_with(".tgz") || name.ends_with(".tar.gz");
+        let checksum = self.checksum_of(file, name, cache_use)?;
+        let verify = |bytes: &[u8]| {
+            checksum
+                .iter()
+                .try_for_each(|checksum| checksum.verify(bytes))
+        };
         let key = format!("file {url}");
         let note = self
             .cache
             .note(&key)
             .filter(|_| cache_use != CacheUse::Never)
             .unwrap_or_default();
-        let cached = self.cache.file(&note.digest, name).map(|(path, _)| path);
+        let cached = self.cache.file(&note.digest, name);
+        let cached = cached
+            .filter(|(_, bytes)| verify(bytes).is_ok())
+            .map(|(path, _)| path);
         if let Some(path) = cached
             .clone()
-            .filter(|_| is_archive || cache_use == CacheUse::Always)
+            .filter(|_| file.is_archive || checksum.is_some() || cache_use == CacheUse::Always)
         {
             return Ok(path);
         }
-        let bytes = match (self.remote_bytes(url), cached) {
+        let bytes = match (self.remote_bytes(file), cached) {
             (Err(error), Some(path)) if error.is_unreachable() => {
                 tracing::warn!("{error}; using the copy from an earlier run");
                 return Ok(path);
             }
             (bytes, _) => bytes?,
         };
-        if is_archive {
-            files::check_gzip(&bytes).map_err(|cause| {
+        verify(&bytes).map_err(|cause| Error::invalid(shown(url), cause))?;
+        if file.is_archive {
+            files::check_tar(&bytes).map_err(|cause| {
                 Error::invalid(
                     shown(url),
                     format!("the download is not a whole archive: {cause}"),
@@ -126,9 +156,37 @@ impl Sources {
         Ok(path)
     }
 
-    fn remote_bytes(&self, url: &Url) -> Result<Vec<u8>> {
+    fn checksum_of(
+        &self,
+        file: &RemoteFile,
+        name: &str,
+        cache_use: CacheUse,
+    ) -> Result<Option<Checksum>> {
+        let url = match &file.checksum {
+            None => return Ok(None),
+            Some(ChecksumSource::Written(checksum)) => return Ok(Some(checksum.clone())),
+            Some(ChecksumSource::Listed(url)) => url,
+        };
+        let list = RemoteFile {
+            uses_netrc: true,
+            ..RemoteFile::plain(url.clone())
+        };
+        let list = davit_gocompat::text::read(self.remote_file(&list, cache_use)?);
+        let list = list.map_err(|cause| Error::invalid(shown(url), cause))?;
+        let missing = || Error::invalid(shown(url), format!("it lists no checksum for {name}"));
+        Checksum::in_list(&list, name).map(Some).ok_or_else(missing)
+    }
+
+    fn remote_bytes(&self, file: &RemoteFile) -> Result<Vec<u8>> {
+        let url = &file.url;
         if url.scheme().starts_with("http") {
-            let answer = self.http.send(&Request::get(url, &Tls::default(), None))?;
+            let login = match file.uses_netrc && url.username().is_empty() {
+                true => netrc::login(&self.env.netrc(), url)?,
+                false => None,
+            };
+            let answer = self
+                .http
+                .send(&Request::get(url, &Tls::default(), login.as_ref()))?;
             return Ok(answer
                 .success("write a user and a password into the URL")?
                 .body);

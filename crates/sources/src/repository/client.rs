@@ -41,6 +41,10 @@ impl Sources {
             return archive.download(entry.version);
         }
         let url = inside(repository, &entry.url)?;
+        if !matches!(url.scheme(), "http" | "https") {
+            // Only a helm plugin knows this scheme.
+            return self.download_through_helm(scope, wanted);
+        }
         let bytes = match self.cache.file(&entry.digest, &wanted.file_name()) {
             Some((_, bytes)) => bytes,
             None => {
@@ -50,9 +54,11 @@ impl Sources {
                     &index_url
                 };
                 let authorization = self.authorization(repository, server)?;
-                let answer =
-                    self.http
-                        .send(&Request::get(&url, &repository.tls, authorization.as_ref()))?;
+                let answer = self.http.send(&Request {
+                    // Without it, the GitHub API describes a release asset instead of sending it.
+                    headers: &[("accept", "application/gzip,application/octet-stream")],
+                    ..Request::get(&url, &repository.tls, authorization.as_ref())
+                })?;
                 let advice = match authorization {
                     Some(_) => "the repository's credentials stay with its own host, unless it has passCredentials: true".to_owned(),
                     None => how_to_log_in(repository),

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use davit_gocompat::semver::Version;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -68,8 +69,26 @@ fn entries(versions: &Node) -> Vec<Entry> {
         .as_list()
         .unwrap_or_default()
         .iter()
+        .filter(|fields| is_valid(fields))
         .filter_map(entry)
         .collect()
+}
+
+/// helm leaves out an entry that would not be a valid `Chart.yaml`.
+fn is_valid(entry: &Node) -> bool {
+    let is_alias = |alias: &str| {
+        alias
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    };
+    let name = entry.text("name");
+    !matches!(name, "" | "." | "..")
+        && !name.contains('/')
+        && Version::parse(entry.text("version")).is_ok()
+        && matches!(entry.text("type"), "" | "application" | "library")
+        && !entry.items("maintainers").iter().any(Node::is_null)
+        && (entry.items("dependencies").iter())
+            .all(|dependency| !dependency.is_null() && is_alias(dependency.text("alias")))
 }
 
 fn cut_json(text: &str) -> Option<HashMap<String, Range<usize>>> {
@@ -132,7 +151,7 @@ mod tests {
 
     const BLOCK: &str = "apiVersion: v1\nentries:\n  a:\n  - description: |\n      b:\n      - version: 9\n    \
         urls: [a.tgz]\n    version: 1.0.0\n  empty: []\n  \"b\":\n  # note\n  - digest: AB\n\n    urls:\n    - b.tgz\n    \
-        version: 1.10\n  - version: 2.0.0\ngenerated: now\n";
+        version: 1.10\n    name: b\n  - version: 2.0.0\ngenerated: now\n";
 
     #[test]
     fn every_layout_gives_the_same_entries() {
@@ -145,23 +164,23 @@ mod tests {
             (BLOCK, true),
             (&BLOCK.replace('\n', "\r\n"), true),
             (
-                "entries:\n    b:\n        -   {version: '1.10', urls: [b.tgz], digest: 'sha256:ab'}",
+                "entries:\n    b:\n        -   {name: b, version: '1.10', urls: [b.tgz], digest: 'sha256:ab'}",
                 true,
             ),
             (
-                r#"{"entries": {"a": [], "b": [{"version": "1.10", "urls": ["b.tgz"], "digest": "ab"}]}}"#,
+                r#"{"entries": {"a": [], "b": [{"name": "b", "version": "1.10", "urls": ["b.tgz"], "digest": "ab"}]}}"#,
                 true,
             ),
             (
-                "entries:\n  a:\n  - urls: &u [b.tgz]\n  b:\n  - {version: 1.10, urls: *u, digest: ab}\n",
+                "entries:\n  a:\n  - urls: &u [b.tgz]\n  b:\n  - {name: b, version: 1.10, urls: *u, digest: ab}\n",
                 true,
             ),
             (
-                "entries:\n  b: [{version: 1.10, urls: [b.tgz], digest: ab}]\n",
+                "entries:\n  b: [{name: b, version: 1.10, urls: [b.tgz], digest: ab}]\n",
                 false,
             ),
             (
-                "entries: {b: [{version: 1.10, urls: [b.tgz], digest: ab}]}",
+                "entries: {b: [{name: b, version: 1.10, urls: [b.tgz], digest: ab}]}",
                 false,
             ),
         ] {
@@ -169,6 +188,25 @@ mod tests {
             assert_eq!(index.entries("b").unwrap(), expected, "{text}");
             assert_eq!(index.entries("absent").unwrap(), []);
             assert_eq!(index.names().count() > 0, is_cut, "{text}");
+        }
+    }
+
+    #[test]
+    fn entries_that_helm_finds_invalid_are_left_out() {
+        for flaw in [
+            "version: 2.0.0",
+            "name: a/b, version: 2.0.0",
+            "name: b, version: latest",
+            "name: b, version: 2.0.0, type: bogus",
+            "name: b, version: 2.0.0, maintainers: [null]",
+            "name: b, version: 2.0.0, dependencies: [{name: c, alias: 'c d'}]",
+        ] {
+            let text = format!(
+                "entries: {{b: [{{urls: [x], {flaw}}}, {{urls: [x], name: b, version: 1.0.0}}]}}"
+            );
+            let entries = Index::new(text).entries("b").unwrap();
+            let versions: Vec<_> = entries.iter().map(|entry| &*entry.version).collect();
+            assert_eq!(versions, ["1.0.0"], "{flaw}");
         }
     }
 

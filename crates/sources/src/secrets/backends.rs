@@ -89,6 +89,11 @@ impl Sources {
         Ok(value)
     }
 
+    /// Forgets what vals has answered, since a release or a hook may have changed it.
+    pub fn forget_lookups(&self) {
+        self.secrets.looked_up.clear();
+    }
+
     /// Gives all references that need vals to one run of it, which then logs in once.
     pub(super) fn look_up_together(&self, mut addresses: Vec<&str>, folder: &Path) -> Result<()> {
         let key = |address: &str| (address.to_owned(), folder.to_owned());

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use davit_gocompat::Data;
 
 pub use refs::references_in;
-pub use sops::without_secrets;
+pub use sops::{Placeholders, without_secrets};
 
 use crate::once::Outcomes;
 

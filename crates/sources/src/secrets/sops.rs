@@ -12,6 +12,8 @@ use crate::{Error, Result, Sources, yaml};
 /// How each encrypted value starts.
 const ENCRYPTED: &str = "ENC[";
 
+const FORMATS: [&str; 5] = ["binary", "dotenv", "ini", "json", "yaml"];
+
 impl Sources {
     /// The plain text of a `secrets:` entry. `origin` names it in errors. sops runs once for each
     /// distinct content.
@@ -45,6 +47,8 @@ impl Sources {
         let text = yaml::decode(bytes).map_err(|cause| Error::in_file(origin, cause))?;
         // sops reads no dotenv file that git has given Windows line ends.
         let text = text.replace("\r\n", "\n");
+        // Like sops, this overlooks a format that it does not know.
+        let format = format.filter(|format| FORMATS.contains(format));
         let format = format.or_else(|| format_of(&text, origin));
         let format = format.ok_or_else(|| {
             Error::in_file(
@@ -62,7 +66,10 @@ impl Sources {
                     .arg(self.scratch_file("encrypted", text.as_bytes())?)
                     .run();
                 let plain = output
-                    .map_err(Error::program(format!("decrypt {}", origin.display())))?
+                    .map_err(|cause| Error::Decrypt {
+                        path: origin.to_owned(),
+                        cause: Arc::new(cause),
+                    })?
                     .stdout;
                 let plain_text = String::from_utf8_lossy(&plain);
                 match (format, yaml::data(&plain_text)) {
@@ -124,15 +131,26 @@ fn document(bytes: &[u8], origin: &Path) -> Result<Data> {
         .map_err(|cause| Error::in_file(origin, cause))
 }
 
+/// What stands for encrypted values that are not decrypted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placeholders {
+    /// `skipped-secret`, 1 and false.
+    Usual,
+    /// Another value of each type. What comes out the same with both does not show the secrets.
+    Other,
+}
+
 /// A stand-in for the plain text that needs no key: the same keys, with a placeholder of the right
 /// type for each encrypted value.
-pub fn without_secrets(bytes: &[u8], origin: &Path) -> Result<String> {
-    fn blank(data: &Data) -> Data {
+pub fn without_secrets(bytes: &[u8], origin: &Path, placeholders: Placeholders) -> Result<String> {
+    fn blank(data: &Data, placeholders: Placeholders) -> Data {
+        let is_usual = placeholders == Placeholders::Usual;
         match data {
             Data::Str(text) if text.starts_with(ENCRYPTED) => match text.rsplit_once("type:") {
-                Some((_, "int]" | "float]")) => Data::Int(1),
-                Some((_, "bool]")) => Data::Bool(false),
-                _ => "skipped-secret".into(),
+                Some((_, "int]" | "float]")) => Data::Int(if is_usual { 1 } else { 0 }),
+                Some((_, "bool]")) => Data::Bool(!is_usual),
+                _ if is_usual => "skipped-secret".into(),
+                _ => "unread".into(),
             },
             Data::List(items) => {
                 let is_comment = |item: &&Data| {
@@ -142,19 +160,19 @@ pub fn without_secrets(bytes: &[u8], origin: &Path) -> Result<String> {
                 items
                     .iter()
                     .filter(|item| !is_comment(item))
-                    .map(blank)
+                    .map(|item| blank(item, placeholders))
                     .collect::<Vec<_>>()
                     .into()
             }
             Data::Map(map) => Data::Map(Arc::new(
                 map.iter()
-                    .map(|(key, value)| (key.clone(), blank(value)))
+                    .map(|(key, value)| (key.clone(), blank(value, placeholders)))
                     .collect(),
             )),
             other => other.clone(),
         }
     }
-    let mut data = blank(&document(bytes, origin)?);
+    let mut data = blank(&document(bytes, origin)?, placeholders);
     if let Some(map) = data.as_map_mut() {
         map.remove("sops");
     }

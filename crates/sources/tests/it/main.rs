@@ -3,7 +3,10 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers may panic too")]
 
 mod bed;
+mod cache;
 mod dependencies;
+mod getter;
+mod mirrors;
 mod provenance;
 mod registries;
 mod remotes;

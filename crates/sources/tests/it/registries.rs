@@ -307,7 +307,7 @@ fn a_token_is_fetched_and_stays_with_the_registry() {
     assert_eq!(asked.len(), 1);
     assert_eq!(
         asked[0].target,
-        "/token?scope=repository%3Ateam%2Fapp%3Apull&service=s"
+        "/token?scope=repository%3Ateam%2Fapp%3Apull&scope=a%3Apull%2Cpush&service=s"
     );
     assert_eq!(asked[0].header("authorization"), Some(BASIC));
     assert_eq!(storage.server.take()[0].header("authorization"), None);
@@ -326,5 +326,43 @@ fn a_token_is_fetched_and_stays_with_the_registry() {
     assert!(
         tokens.take()[0].headers["body"]
             .contains("grant_type=refresh_token&refresh_token=long-lived")
+    );
+}
+
+#[test]
+fn a_self_signed_server_and_a_client_certificate_of_version_1_are_accepted() {
+    let bed = Bed::new();
+    let mut params = rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let key = rcgen::KeyPair::generate().unwrap();
+    let server = bed.write("server.crt", params.self_signed(&key).unwrap().pem());
+    let server_key = bed.write("server.key", key.serialize_pem());
+    bed.write(
+        "client.key",
+        rcgen::KeyPair::generate().unwrap().serialize_pem(),
+    );
+    let sign = "openssl req -new -key client.key -subj /CN=ann | \
+                openssl x509 -req -CA server.crt -CAkey server.key -set_serial 1 -out client.crt";
+    bed.run("sh", &["-c", sign]);
+    let described = bed.run("openssl", &["x509", "-in", "client.crt", "-noout", "-text"]);
+    assert!(described.contains("Version: 1 "), "{described}");
+    let tls = json!({"certificate": server, "key": server_key, "clientcas": [server]});
+    let registry = Registry::start(&bed, json!({"http": {"tls": tls}}));
+    let flags = [
+        "--ca-file=server.crt",
+        "--cert-file=client.crt",
+        "--key-file=client.key",
+    ];
+    registry.push(&bed, &["app-1.0.0"], &flags);
+    let mut repositories = declared(&registry.url());
+    repositories[0].tls = Tls {
+        ca_file: Some(server),
+        cert_file: Some(bed.path("client.crt")),
+        key_file: Some(bed.path("client.key")),
+        insecure: false,
+    };
+    assert_eq!(
+        bed.chart(&repositories, "r/app", "").unwrap().version,
+        "1.0.0"
     );
 }

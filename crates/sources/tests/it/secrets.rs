@@ -5,7 +5,7 @@ use std::fs;
 use davit_exec::mask;
 use davit_gocompat::Data;
 use davit_gocompat::yaml::{Dialect, parse};
-use davit_sources::{Result, side_by_side, without_secrets};
+use davit_sources::{Placeholders, Result, side_by_side, without_secrets};
 
 use crate::bed::{Bed, fails, files_under};
 
@@ -139,7 +139,7 @@ fn skipping_secrets_keeps_their_keys_and_types() {
         "s.yaml",
         "a: {b: text, c: [7, true]}\nd_unencrypted: kept\n",
     );
-    let stand_in = without_secrets(&encrypted, &bed.path("s.yaml")).unwrap();
+    let stand_in = without_secrets(&encrypted, &bed.path("s.yaml"), Placeholders::Usual).unwrap();
     assert_eq!(
         yaml(&stand_in),
         yaml("{a: {b: skipped-secret, c: [1, false]}, d_unencrypted: kept}")
@@ -218,4 +218,18 @@ fn other_backends_go_to_one_run_of_vals() {
     assert_eq!(expand("ref+vault://kv/b"), yaml("vaulted-b"));
     assert_eq!(bed.read("runs"), "eval -f -\n");
     assert_eq!(mask::apply("vaulted-b"), "***");
+}
+
+#[test]
+fn a_format_that_sops_does_not_know_is_overlooked() {
+    let bed = with_key();
+    encrypt(&bed, "s.yaml", "token: made-up-word\n");
+    for format in ["yml", "yaml/", "yaml", ""] {
+        let text = format!("a: ref+sops://s.yaml?format={format}#/token");
+        assert_eq!(
+            expanded(&bed, &text).unwrap(),
+            yaml("a: made-up-word"),
+            "{format}"
+        );
+    }
 }

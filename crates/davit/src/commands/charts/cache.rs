@@ -30,8 +30,10 @@ impl Cache {
             Action::Cleanup => "Cleaning up cache directory",
         };
         let entries = cache.entries();
-        if matches!(self.action, Action::Cleanup) {
-            cache.clear()?;
+        if matches!(self.action, Action::Cleanup) && !cache.clear()? {
+            tracing::warn!(
+                "another run is using the cache: everything will be looked up again, but no space was freed"
+            );
         }
         ui::print(format!("{title}: {}\n", cache.home().display()))?;
         for entry in entries {

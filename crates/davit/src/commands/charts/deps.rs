@@ -30,6 +30,7 @@ impl Deps {
         settings.concurrency = self.concurrency;
         settings.load.ignore_lock_files = true;
         settings.load.needs = NeedsPolicy::Unchecked;
+        settings.refresh_all = true;
         let project = globals.open(settings)?;
         let states = project.load_selected()?;
         let mut idle = true;

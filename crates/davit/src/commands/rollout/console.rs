@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use davit_deploy::Error;
 use davit_deploy::apply::{
-    Action, Cancellation, Event, Forecast, Mode, Options, ReleaseChange, Reporter, Summary,
+    Action, Cancellation, Event, Forecast, Mode, Options, Refusal, ReleaseChange, Reporter, Summary,
 };
 use parking_lot::Mutex;
 use tracing::level_filters::LevelFilter;
@@ -63,7 +63,13 @@ impl Console {
         if self.format == Format::Json {
             let mut document = self.document.lock();
             document.conclude(&summary.releases);
-            return ui::print(document.finish(&summary.unreached));
+            let refusal = summary
+                .refusal
+                .iter()
+                .map(|(Refusal::DoesNotFit(error) | Refusal::Failed(error))| error);
+            return ui::print(
+                document.finish(&summary.unreached, summary.errors.iter().chain(refusal)),
+            );
         }
         for release in summary
             .releases

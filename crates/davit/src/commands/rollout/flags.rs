@@ -62,6 +62,10 @@ pub(super) struct DiffFlags {
     #[arg(long)]
     skip_diff_on_install: bool,
 
+    /// Do not check the objects of releases that are new against the API server
+    #[arg(long)]
+    skip_diff_validation_on_install: bool,
+
     /// Do not compare the charts' hooks
     #[arg(long)]
     no_hooks: bool,
@@ -89,6 +93,10 @@ pub(super) struct DiffFlags {
     /// Take over objects that exist and belong to no release, or to another
     #[arg(long)]
     take_ownership: bool,
+
+    /// Whether helm 4 applies on the server's side
+    #[arg(long, value_parser = ["true", "false", "auto"], value_name = "CHOICE")]
+    server_side: Option<String>,
 
     /// Accepted for helmfile's sake: charts are always rendered against the cluster's API versions
     #[arg(long = "validate")]
@@ -124,6 +132,8 @@ impl DiffFlags {
             .defaults
             .suppress_output_line_regex
             .clone_from(&self.suppress_output_line_regex);
+        settings.load.defaults.disable_validation_on_install = self.skip_diff_validation_on_install;
+        options.overrides.server_side.clone_from(&self.server_side);
         options.diff_args = self.diff_args.clone().filter(|args| !args.is_empty());
         options.overrides.reuse_values = self.reuse_values;
         options.overrides.reset_values = self.reset_values;
@@ -201,10 +211,6 @@ pub(super) struct UpgradeFlags {
     #[arg(long)]
     sync_release_labels: bool,
 
-    /// Whether helm 4 applies on the server's side
-    #[arg(long, value_parser = ["true", "false", "auto"], value_name = "CHOICE")]
-    server_side: Option<String>,
-
     /// How to wait for a release to be ready
     #[arg(long, value_name = "MODE")]
     track_mode: Option<TrackMode>,
@@ -214,6 +220,12 @@ pub(super) struct UpgradeFlags {
 
     #[arg(long, hide = true)]
     track_logs: bool,
+
+    #[arg(long, hide = true)]
+    track_failed_logs: bool,
+
+    #[arg(long, hide = true, default_value_t = 0)]
+    helm_stuck_grace: u64,
 
     /// A release that does not become ready always fails the run.
     #[arg(long = "track-fail-on-error", hide = true)]
@@ -225,6 +237,16 @@ impl UpgradeFlags {
         let tracks = self.track_mode == Some(TrackMode::Kubedog);
         if self.track_logs {
             tracing::warn!("--track-logs has no effect: a container's log is shown when it fails");
+        }
+        if self.track_failed_logs {
+            tracing::warn!(
+                "--track-failed-logs has no effect: a container's log is always shown when it fails"
+            );
+        }
+        if self.helm_stuck_grace > 0 {
+            tracing::warn!(
+                "--helm-stuck-grace has no effect: helm is left to end by itself, or at its timeout"
+            );
         }
         if self.track_timeout > 0 && !tracks {
             tracing::warn!(
@@ -244,7 +266,6 @@ impl UpgradeFlags {
         overrides.description = self.description.clone().filter(|text| !text.is_empty());
         overrides.hide_notes = self.hide_notes;
         overrides.sync_release_labels = self.sync_release_labels;
-        overrides.server_side.clone_from(&self.server_side);
     }
 }
 

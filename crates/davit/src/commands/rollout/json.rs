@@ -41,13 +41,21 @@ impl Document {
         }
     }
 
-    pub(super) fn finish(&self, unseen: &[PathBuf]) -> String {
+    pub(super) fn finish<'a>(
+        &self,
+        unseen: &[PathBuf],
+        errors: impl IntoIterator<Item = &'a davit_deploy::Error>,
+    ) -> String {
+        let errors: Vec<_> = errors
+            .into_iter()
+            .flat_map(|error| crate::ui::json_errors(error))
+            .collect();
         let releases: Vec<&Value> = self.releases.iter().map(|(_, entry)| entry).collect();
         let changed = releases.iter().any(|entry| entry["action"] != "none");
         let unseen: Vec<_> = unseen.iter().map(|path| path.to_string_lossy()).collect();
         format!(
             "{:#}\n",
-            json!({"schemaVersion": 1, "changed": changed, "releases": releases, "unseenFiles": unseen})
+            json!({"schemaVersion": 1, "changed": changed, "releases": releases, "unseenFiles": unseen, "errors": errors})
         )
     }
 }

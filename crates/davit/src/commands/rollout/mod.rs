@@ -139,7 +139,7 @@ impl Diff {
                 .changes
                 .iter()
                 .for_each(|change| document.add(change));
-            ui::print(document.finish(&forecast.unseen))?;
+            ui::print(document.finish(&forecast.unseen, &forecast.obstacle))?;
         } else {
             forecast
                 .changes

@@ -5,7 +5,7 @@ mod write_values;
 use std::sync::Arc;
 
 use clap::{Subcommand, ValueEnum};
-use davit_deploy::{Error, Project, Settings};
+use davit_deploy::{Error, ErrorKind, Project, Settings};
 use davit_exec::Stop;
 use davit_helmfile::report::{self, Format};
 use davit_helmfile::{HookEvent, NeedsPolicy, Release, State};
@@ -97,26 +97,41 @@ fn unchecked(globals: &Globals, command: &'static str) -> Result<Settings, Failu
 
 fn list(globals: &Globals, output: ListFormat, skip_hooks: bool) -> Result<(), Failure> {
     let project = globals.open(unchecked(globals, "list")?)?;
-    let states = project.load()?;
-    let mut rows = Vec::new();
-    for state in &states {
-        rows.extend(
-            report::listed(state)?
-                .into_iter()
-                .map(|release| (&**state, release)),
-        );
-        if !skip_hooks {
-            project.with_prepare_hooks(state, &[], || Ok(()))?;
+    let table = |states: &[Arc<State>]| {
+        let mut rows = Vec::new();
+        for state in states {
+            rows.extend(
+                report::listed(state)?
+                    .into_iter()
+                    .map(|release| (&**state, release)),
+            );
         }
-    }
-    if rows.is_empty() {
-        return Err(project.no_match().into());
-    }
-    match output {
-        ListFormat::Table => ui::print(&*ui::inert(&report::list(rows, Format::Text)))?,
-        ListFormat::Json => ui::print(report::list(rows, Format::Json))?,
-    }
-    Ok(())
+        Ok::<_, Error>((!rows.is_empty()).then(|| match output {
+            ListFormat::Table => ui::inert(&report::list(rows, Format::Text)).into_owned(),
+            ListFormat::Json => report::list(rows, Format::Json),
+        }))
+    };
+    let text = match project.load() {
+        Ok(states) => {
+            let text = table(&states)?;
+            for state in states.iter().filter(|_| !skip_hooks) {
+                project.with_prepare_hooks(state, &[], || Ok(()))?;
+            }
+            text.ok_or_else(|| project.no_match())?
+        }
+        // sops or vals failed, but the list may well show nothing that they would have said.
+        Err(error) if error.kind() == ErrorKind::Program => {
+            let text = project
+                .without_secrets(|states| table(states).ok()?)
+                .ok_or(error)?;
+            tracing::warn!(
+                "the secrets could not be read, so no hook ran; the list is the same with two different stand-ins for them"
+            );
+            text
+        }
+        Err(error) => return Err(error.into()),
+    };
+    Ok(ui::print(text)?)
 }
 
 fn build(globals: &Globals, embed_values: bool) -> Result<(), Failure> {

@@ -219,3 +219,73 @@ fn git_gives_charts_values_bases_and_sub_helmfiles() {
         .collect();
     assert_eq!(data, [r#"{"own":true}"#, "{}", r#"{"from":"git"}"#]);
 }
+
+#[test]
+fn deps_downloads_a_chart_again_that_was_published_again_at_its_url() {
+    let site = ChartRepository::new(&["app-1.0.0", "app-2.0.0"]);
+    let publish = |version| {
+        fs_err::copy(
+            site.root.join(format!("app-{version}.tgz")),
+            site.root.join("app.tgz"),
+        )
+        .unwrap()
+    };
+    let folder = project(
+        &site,
+        &format!("- {{name: a, chart: '{}/app.tgz'}}\n", site.server.url),
+    );
+    let rendered = || folder.davit(&["template"]).exits(0).stdout;
+    publish("1.0.0");
+    let first = rendered();
+    publish("2.0.0");
+    assert_eq!(rendered(), first);
+    folder.davit(&["deps"]).exits(0);
+    assert!(rendered().contains("chart: app-2.0.0"));
+}
+
+#[test]
+fn repo_retries_sets_the_number_of_tries() {
+    let site = ChartRepository::new(&["app-1.0.0"]);
+    site.server
+        .answer_with(|_| super::server::response(503, &[], ""));
+    let folder = project(&site, "- {name: a, chart: my-repo/app}\n");
+    for (retries, requests) in [("0", 1), ("1", 2)] {
+        folder
+            .davit(&["template", "--repo-retries", retries])
+            .exits(1);
+        assert_eq!(site.server.take().len(), requests);
+    }
+}
+
+#[test]
+fn a_schema_that_refers_to_a_url_renders_in_process_and_then_from_the_cache() {
+    let site = ChartRepository::new(&["app-1.0.0"]);
+    fs_err::write(
+        site.root.join("common.json"),
+        r#"{"properties": {"port": {"type": "integer"}}}"#,
+    )
+    .unwrap();
+    let folder = Folder::new();
+    folder
+        .chart("app", "kind: X\nport: {{ .Values.port }}\n")
+        .write(
+            "app/values.schema.json",
+            format!(r#"{{"$ref": "{}/common.json"}}"#, site.server.url),
+        )
+        .write(
+            "helmfile.yaml",
+            "releases: [{name: a, chart: ./app, values: [{port: 80}]}]",
+        );
+    let native = ["template", "--renderer=native"];
+    assert_eq!(
+        folder.davit(&native).exits(0).stdout,
+        same_template(&folder, &[])
+    );
+    site.server.take();
+    folder.davit(&native).exits(0);
+    assert_eq!(site.server.take().len(), 0);
+    folder
+        .davit(&["template", "--renderer=native", "--set=port=x"])
+        .exits(1)
+        .says("at '/port'");
+}

@@ -5,13 +5,13 @@ use std::rc::Rc;
 
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    Issuer, KeyPair, KeyUsagePurpose, RsaKeySize, SanType, SerialNumber,
+    Issuer, KeyPair, KeyUsagePurpose, SanType, SerialNumber,
 };
 
-use super::keys;
+use super::slow;
 use crate::functions::{Outcome, encoding};
 use crate::template::Param::{Any, Int, List, Str};
-use crate::template::{Args, Fault, Function, Object, Recorder, Run, Value};
+use crate::template::{Args, Fault, Function, Object, Recorder, Run, SlowCall, Value};
 use crate::{Text, bytes};
 
 pub(in crate::functions) const FUNCTIONS: &[Function] = &[
@@ -67,6 +67,9 @@ fn existing(args: Args<'_>) -> Outcome {
     }))))
 }
 
+const BASIC_CONSTRAINTS: [u64; 4] = [2, 5, 29, 19];
+const EMPTY_SEQUENCE: [u8; 2] = [0x30, 0x00];
+
 /// What a certificate will say.
 struct Request {
     params: CertificateParams,
@@ -83,7 +86,6 @@ impl Request {
                 .push(DnType::CommonName, common_name);
         }
         params.serial_number = Some(SerialNumber::from_slice(&rand::random::<[u8; 16]>()));
-        params.is_ca = IsCa::ExplicitNoCa;
         params.key_usages = vec![
             KeyUsagePurpose::DigitalSignature,
             KeyUsagePurpose::KeyEncipherment,
@@ -104,6 +106,11 @@ impl Request {
 
     fn leaf(args: Args<'_>) -> Result<Self, Fault> {
         let mut request = Self::new(args.str(0), args.int(3));
+        // rcgen's own way to say "not a CA" also adds a Subject Key Identifier, which Go leaves out.
+        let mut not_a_ca =
+            rcgen::CustomExtension::from_oid_content(&BASIC_CONSTRAINTS, EMPTY_SEQUENCE.into());
+        not_a_ca.set_criticality(true);
+        request.params.custom_extensions.push(not_a_ca);
         let names = &mut request.params.subject_alt_names;
         for name in args[2].as_list().unwrap_or_default() {
             let name = name.as_str().and_then(|name| name.try_into().ok());
@@ -189,7 +196,9 @@ impl Pair {
     }
 
     fn key(&self) -> Option<&Text> {
-        self.part(&self.key, |_| keys::rsa(RsaKeySize::_2048))
+        self.part(&self.key, |order| {
+            slow::answer(SlowCall::Rsa2048, &order.recorder)
+        })
     }
 
     fn cert(&self) -> Option<&Text> {

@@ -1,18 +1,13 @@
 //! Private keys, in the PEM forms that Go writes.
 
-use std::cell::LazyCell;
-
 use rcgen::{KeyPair, RsaKeySize};
 
 use super::{der, dsa};
-use crate::Text;
-use crate::template::{Object, Recorder, Value};
 
 /// A key in PKCS #8 holds the key in its own algorithm's form as its third member.
 const INNER_KEY: usize = 2;
 
 pub(super) fn rsa(size: RsaKeySize) -> Option<String> {
-    crate::limits::spend_slow_call();
     let key = KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, size).ok()?;
     Some(der::pem(
         "RSA PRIVATE KEY",
@@ -21,9 +16,8 @@ pub(super) fn rsa(size: RsaKeySize) -> Option<String> {
 }
 
 /// On its own, an elliptic key must name its curve, which PKCS #8 does outside it.
-fn ecdsa() -> Option<String> {
+pub(super) fn ecdsa() -> Option<String> {
     const P256: &[u8] = &[0x06, 0x08, 0x2a, 0x86, 0x48, 0xce, 0x3d, 0x03, 0x01, 0x07];
-    crate::limits::spend(super::STEPS_PER_KEY_USE);
     let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).ok()?;
     let inner = der::member(key.serialized_der(), INNER_KEY)?;
     let members = [
@@ -42,7 +36,7 @@ fn ecdsa() -> Option<String> {
 }
 
 /// Any 32 random bytes are a key, and its first version of PKCS #8 has a fixed start.
-fn ed25519() -> Option<String> {
+pub(super) fn ed25519() -> Option<String> {
     const START: &[u8] = &[
         0x30, 0x2e, 0x02, 0x01, 0x00, 0x30, 0x05, 0x06, 0x03, 0x2b, 0x65, 0x70, 0x04, 0x22, 0x04,
         0x20,
@@ -53,37 +47,6 @@ fn ed25519() -> Option<String> {
     ))
 }
 
-fn dsa() -> Option<String> {
-    crate::limits::spend_slow_call();
-    Some(der::pem("DSA PRIVATE KEY", &dsa::generate()))
-}
-
-/// `genPrivateKey`: a string that is generated when it is first read.
-pub(super) fn deferred(algorithm: &str, recorder: Recorder) -> Value {
-    let generate: fn() -> Option<String> = match algorithm {
-        "" | "rsa" => || rsa(RsaKeySize::_4096),
-        "dsa" => dsa,
-        "ecdsa" => ecdsa,
-        "ed25519" => ed25519,
-        _ => return format!("Unknown type {algorithm}").into(),
-    };
-    let text = move || {
-        generate().map_or_else(
-            || "failed to generate private key".into(),
-            |pem| recorder.generated(pem),
-        )
-    };
-    Value::object(DeferredText(LazyCell::new(Box::new(text))))
-}
-
-struct DeferredText(LazyCell<Text, Box<dyn FnOnce() -> Text>>);
-
-impl Object for DeferredText {
-    fn type_name(&self) -> &str {
-        "string"
-    }
-
-    fn underlying(&self) -> Option<Value> {
-        Some(Value::Str(Text::clone(&self.0)))
-    }
+pub(super) fn dsa() -> String {
+    der::pem("DSA PRIVATE KEY", &dsa::generate())
 }

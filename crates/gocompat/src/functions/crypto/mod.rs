@@ -5,6 +5,8 @@ mod der;
 mod dsa;
 mod keys;
 mod master_password;
+mod private_key;
+pub(crate) mod slow;
 
 use aws_lc_rs::cipher::{
     AES_256, DecryptingKey, DecryptionContext, PaddedBlockEncryptingKey, UnboundCipherKey,
@@ -14,9 +16,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::{Outcome, encoding, from_bytes};
+use crate::Text;
 use crate::template::Param::{Int, Str};
-use crate::template::{Fault, Function, Run};
-use crate::{Text, limits};
+use crate::template::{Fault, Function, Run, SlowCall};
 
 /// What it costs to read and use a key, or to make an elliptic one.
 const STEPS_PER_KEY_USE: usize = 10_000;
@@ -50,7 +52,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         )
     }),
     Function::new("genPrivateKey", &[Str], |a, run| {
-        Ok(keys::deferred(a.str(0), run.recorder.clone()))
+        Ok(private_key::deferred(a.str(0), run.recorder.clone()))
     }),
     Function::new("encryptAES", &[Str, Str], |a, run| {
         let sealed =
@@ -74,20 +76,14 @@ fn hash(algorithm: &'static digest::Algorithm, bytes: &[u8]) -> Outcome {
 }
 
 fn bcrypt(password: &[u8], run: &Run<'_>) -> Text {
-    const COST: u32 = 10;
     const MAX_PASSWORD_BYTES: usize = 72;
     const FAILED: &str = "failed to encrypt string with bcrypt";
     if password.len() > MAX_PASSWORD_BYTES {
         return format!("{FAILED}: bcrypt: password length exceeds {MAX_PASSWORD_BYTES} bytes")
             .into();
     }
-    limits::spend_slow_call();
-    match bcrypt::hash_with_salt(password, COST, rand::random()) {
-        Ok(hash) => run
-            .recorder
-            .generated(hash.format_for_version(bcrypt::Version::TwoA)),
-        Err(error) => format!("{FAILED}: {error}").into(),
-    }
+    slow::answer(SlowCall::Bcrypt(password.to_vec()), &run.recorder)
+        .map_or_else(|| FAILED.into(), |hash| run.recorder.generated(hash))
 }
 
 /// The password itself is the key, cut or filled with zeros.

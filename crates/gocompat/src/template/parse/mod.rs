@@ -35,10 +35,14 @@ pub(super) fn parse(library: &Library, name: &str, source: &str) -> Result<File,
         defined: FxHashMap::default(),
         nodes: Vec::new(),
         operands: Vec::new(),
+        unknown_function: None,
     };
     let body = parser
         .file()
-        .map_err(|failure| fail(failure.0, failure.1))?;
+        .map_err(|failure| match &parser.unknown_function {
+            Some(name) => fail(failure.0, failure.1).suggesting(name, library.names()),
+            None => fail(failure.0, failure.1),
+        })?;
     Ok(File {
         source: source.into(),
         body,
@@ -59,6 +63,8 @@ struct Parser<'a> {
     /// The members of all open blocks and commands, so that each is allocated once, at its size.
     nodes: Vec<Node>,
     operands: Vec<super::ast::Operand>,
+    /// The name at which parsing failed, if that was the cause.
+    unknown_function: Option<String>,
 }
 
 /// What ended a block, and where. After `else`, the rest of its action is still to be read.

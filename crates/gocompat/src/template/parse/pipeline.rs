@@ -203,7 +203,10 @@ impl Parser<'_> {
             | "range" | "template" | "with") => {
                 return syntax(at, format!("unexpected <{keyword}> in command"));
             }
-            name => return syntax(at, format!("function {name:?} not defined")),
+            name => {
+                self.unknown_function = Some(name.to_owned());
+                return syntax(at, format!("function {name:?} not defined"));
+            }
         })
     }
 }

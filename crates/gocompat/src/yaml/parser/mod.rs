@@ -242,6 +242,13 @@ impl<'a, B: Build> Parser<'a, B> {
         Ok(item)
     }
 
+    /// Whether the documents so far have more nodes, aliases or anchors than a text may.
+    pub(super) fn is_past_a_limit(&self) -> bool {
+        self.nodes > MAX_NODES
+            || self.aliased_nodes > MAX_ALIASED_NODES
+            || self.anchors.len() > MAX_ANCHORS
+    }
+
     #[inline]
     fn count(&mut self, nodes: usize) -> Scan<()> {
         self.nodes += nodes;

@@ -65,6 +65,11 @@ impl Evaluator<'_> {
                 map.into()
             }
             Expression::TemplateExpr(template) => self.template(template)?,
+            Expression::Variable(name)
+                if name.as_str() == "local" && self.bound(name).is_none() =>
+            {
+                self.variables.locals(self.file)?
+            }
             Expression::Variable(name) => self.bound(name).ok_or_else(|| {
                 Fault::Fatal(format!(
                     "`{}` is unknown; values are `hv.NAME` and locals `local.NAME`",
@@ -115,17 +120,23 @@ impl Evaluator<'_> {
         }
     }
 
+    /// The key in `.key` or `["key"]`.
+    fn key_of(&mut self, step: &TraversalOperator) -> Evaluated<Option<String>> {
+        Ok(match step {
+            TraversalOperator::GetAttr(name) => Some(name.to_string()),
+            TraversalOperator::Index(key) => Some(text(&self.value(key)?)?.to_string()),
+            _ => None,
+        })
+    }
+
     fn traversal(&mut self, Traversal { expr, operators }: &Traversal) -> Evaluated {
-        if let (Expression::Variable(root), [TraversalOperator::GetAttr(name), rest @ ..]) =
-            (expr, &operators[..])
+        if let (Expression::Variable(root), [first, rest @ ..]) = (expr, &operators[..])
             && matches!(root.as_str(), "hv" | "local")
             && self.bound(root).is_none()
+            && let Some(name) = self.key_of(first)?
         {
             let local_to = (root.as_str() == "local").then_some(self.file);
-            let value = self.variables.get(&Name {
-                local_to,
-                name: name.to_string(),
-            })?;
+            let value = self.variables.get(&Name { local_to, name })?;
             return self.follow(value, rest);
         }
         let value = self.value(expr)?;

@@ -182,6 +182,19 @@ impl Variables {
         Ok(value)
     }
 
+    /// All locals of a file, as one map.
+    fn locals(&self, file: usize) -> Result<Data, Fault> {
+        let names = self
+            .definitions
+            .keys()
+            .filter(|name| name.local_to == Some(file));
+        let entries = names.map(|name| {
+            self.charge(1)?;
+            Ok((name.name.as_str().into(), self.get(name)?))
+        });
+        entries.collect::<Result<Map, Fault>>().map(Data::from)
+    }
+
     fn charge(&self, work: usize) -> Result<(), Fault> {
         self.work.set(self.work.get().saturating_add(work));
         if self.work.get() > limits::HCL_WORK {

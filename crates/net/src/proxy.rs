@@ -44,7 +44,7 @@ impl Proxies {
 }
 
 /// Reads a proxy's address. `host:port` means HTTP. Errors call it `name`.
-pub(crate) fn parse(name: &'static str, text: &str) -> Result<Url, InvalidProxy> {
+pub fn parse(name: &'static str, text: &str) -> Result<Url, InvalidProxy> {
     let scheme = if text.contains("://") { "" } else { "http://" };
     let url = Url::parse(&format!("{scheme}{text}")).ok();
     url.filter(|url| matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h"))
@@ -52,7 +52,8 @@ pub(crate) fn parse(name: &'static str, text: &str) -> Result<Url, InvalidProxy>
         .ok_or(InvalidProxy(name))
 }
 
-pub(crate) fn is_loopback(url: &Url) -> bool {
+/// Whether the host is `localhost` or a loopback address.
+pub fn is_loopback(url: &Url) -> bool {
     url.host_str() == Some("localhost") || address(url).is_some_and(|ip| ip.is_loopback())
 }
 
