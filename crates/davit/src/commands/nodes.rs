@@ -98,7 +98,6 @@ fn listing(report: &NodesReport) -> Outline {
         ("Warnings", report.warnings.clone()),
     ];
     Outline {
-        fits: true,
         verdict: format!(
             "{}, at {}.",
             counted(report.nodes.len(), "node"),
@@ -113,6 +112,7 @@ fn listing(report: &NodesReport) -> Outline {
             .into_iter()
             .filter(|(_, points): &(_, Vec<_>)| !points.is_empty())
             .collect(),
+        ..Outline::default()
     }
 }
 
@@ -145,7 +145,6 @@ fn answer(
         .iter()
         .filter(|_| node.outcome == NodeOutcome::Due);
     Outline {
-        fits: true,
         verdict: ui::one_line(&format!("{} {outcome}: {}.", node.name, node.message)),
         remarks: drift
             .chain(decided.map(|found| summary(found) + "."))
@@ -155,6 +154,7 @@ fn answer(
             .then(|| ("Warnings", warnings.clone()))
             .into_iter()
             .collect(),
+        ..Outline::default()
     }
 }
 

@@ -7,7 +7,12 @@ use crate::support::{DAVIT, Folder, Ran, repository};
 fn shop(args: &[&str]) -> String {
     let folder = Folder::new();
     let mut command = folder.command(DAVIT, args);
-    let ran = Ran::of(command.current_dir(repository("examples/shop")));
+    // Without git, a report names no commit.
+    let ran = Ran::of(
+        command
+            .current_dir(repository("examples/shop"))
+            .env("PATH", "/nonexistent"),
+    );
     ran.exits(0).stdout
 }
 

@@ -1,10 +1,10 @@
 //! What the API server does to a pod before the scheduler sees it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use davit_api::convert::{ContainerDefaults, Storage, pod_shape};
-use davit_capacity::{Labels, Resources, format_quantity, parse_quantity};
-use k8s_openapi::api::core::v1::{Container, LimitRange, LimitRangeItem, PodSpec};
+use davit_capacity::{CPU, Labels, Resources, format_quantity, parse_quantity};
+use k8s_openapi::api::core::v1::{Container, LimitRange, LimitRangeItem, PodSpec, Toleration};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
@@ -31,7 +31,10 @@ pub(super) struct Admission {
     /// The LimitRanges of each namespace, each with the name that messages give it.
     ranges: BTreeMap<String, Vec<(String, LimitRange)>>,
     priorities: BTreeMap<String, i32>,
-    default_priority: Option<i32>,
+    /// The PriorityClasses with `preemptionPolicy: Never`.
+    never_preempting: BTreeSet<String>,
+    /// The lowest of the PriorityClasses that are the global default, with its name.
+    default_priority: Option<(i32, String)>,
     runtimes: BTreeMap<String, RuntimeClass>,
 }
 
@@ -70,9 +73,12 @@ impl Admission {
         for class in store.after(kinds::PRIORITY_CLASS) {
             let value = class.body["value"].as_f64().unwrap_or(0.0) as i32;
             admission.priorities.insert(class.name.clone(), value);
+            if class.body["preemptionPolicy"] == "Never" {
+                admission.never_preempting.insert(class.name.clone());
+            }
             if class.body["globalDefault"] == true {
-                admission.default_priority =
-                    Some(value.min(admission.default_priority.unwrap_or(value)));
+                let defaults = admission.default_priority.take().into_iter();
+                admission.default_priority = defaults.chain([(value, class.name.clone())]).min();
             }
         }
         for class in store.after(kinds::RUNTIME_CLASS) {
@@ -83,13 +89,28 @@ impl Admission {
         Ok(admission)
     }
 
+    pub(super) fn has_priority_class(&self, name: &str) -> bool {
+        self.priorities.contains_key(name)
+    }
+
     /// Fills in a pod's priority, overhead, and the amounts that LimitRanges give.
     pub(super) fn apply(&self, namespace: &str, spec: &mut PodSpec) {
+        if spec
+            .priority_class_name
+            .as_deref()
+            .is_none_or(str::is_empty)
+        {
+            spec.priority_class_name = self.default_priority.as_ref().map(|(_, name)| name.clone());
+        }
         let named = spec
             .priority_class_name
             .as_ref()
             .and_then(|name| self.priorities.get(name));
-        spec.priority = named.copied().or(spec.priority).or(self.default_priority);
+        spec.priority = named.copied().or(spec.priority);
+        let class = spec.priority_class_name.as_ref();
+        if class.is_some_and(|name| self.never_preempting.contains(name)) {
+            spec.preemption_policy = Some("Never".to_owned());
+        }
         if let Some(runtime) = spec
             .runtime_class_name
             .as_ref()
@@ -160,6 +181,27 @@ impl Admission {
             })
         })
     }
+}
+
+/// Has a pod tolerate the taint named after each extended resource that it asks for, as the
+/// ExtendedResourceToleration plugin of EKS does.
+pub(super) fn tolerate_extended_resources(spec: &mut PodSpec) {
+    let amounts = containers(spec).flat_map(|container| &container.resources);
+    let names = amounts
+        .flat_map(|amounts| amounts.requests.iter().chain(&amounts.limits))
+        .flat_map(Quantities::keys);
+    let extended: BTreeSet<_> = names
+        .filter(|name| name.contains('/') && !name.contains("kubernetes.io/"))
+        .cloned()
+        .collect();
+    spec.tolerations
+        .get_or_insert_default()
+        .extend(extended.into_iter().map(|name| Toleration {
+            key: Some(name),
+            operator: Some("Exists".to_owned()),
+            effect: Some("NoSchedule".to_owned()),
+            ..Toleration::default()
+        }));
 }
 
 fn items(range: &LimitRange) -> impl Iterator<Item = &LimitRangeItem> {
@@ -234,5 +276,25 @@ fn out_of_bounds(item: &LimitRangeItem, spec: &PodSpec) -> Option<String> {
             limit,
         )
     });
-    below.or(above).or(inverted)
+    let unlimited = bounds(&item.max).find(|&(name, _)| limits.get(name) == 0);
+    let unlimited = unlimited.map(|(name, max)| {
+        format!(
+            "states no limit for {name}, which has a maximum of {}",
+            format_quantity(name, max)
+        )
+    });
+    let mut ratios = item.max_limit_request_ratio.iter().flatten();
+    let overcommitted = ratios.find(|(name, ratio)| {
+        // Millicores are the finest unit, and so keep a ratio's fraction.
+        let thousandths = parse_quantity(CPU, &ratio.0).unwrap_or(i64::MAX);
+        let (request, limit) = (i128::from(requests.get(name)), i128::from(limits.get(name)));
+        limit == 0 || limit * 1000 > request * i128::from(thousandths)
+    });
+    let overcommitted = overcommitted.map(|(name, ratio)| {
+        format!(
+            "has no limit for {name} within {} times its request",
+            ratio.0
+        )
+    });
+    below.or(above).or(inverted).or(unlimited).or(overcommitted)
 }

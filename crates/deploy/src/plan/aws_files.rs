@@ -110,7 +110,7 @@ fn aws_output<T>(
     parse: fn(&str) -> Result<Vec<T>, OutputError>,
 ) -> Result<Vec<T>, Error> {
     let text = read_text(path)?;
-    json_limits::check(&text, name(path))?;
+    json_limits::check(&text, 0, name(path))?;
     parse(&text).map_err(|error| {
         let position = Position {
             file: name(path).into(),

@@ -1,13 +1,16 @@
 //! From objects to a report. Pure.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use davit_capacity::{Input, Plan, Usd};
+use davit_capacity::{Cause, Cni, Input, Plan, Scoring, Unplaced, Usd};
 use jiff::Timestamp;
 
 use super::aws_files::AwsFiles;
+use super::caveats::Caveats;
 use super::demand::{Demand, DeployPhase};
+use super::dry_run::DryRuns;
 use super::object::SourcedObject;
+use super::pools::LeftOutPool;
 use super::report::{ReleaseRow, Report, Steady, cost_by_workload};
 use super::snapshot::Snapshot;
 use super::store::{ObjectStore, PlannedRelease};
@@ -27,8 +30,13 @@ pub(crate) struct PlanInput {
     pub(crate) extra: Vec<SourcedObject>,
     pub(crate) aws_files: AwsFiles,
     pub(crate) at_max: bool,
-    /// Sentences that name what could not be read or rendered.
-    pub(crate) unknown: Vec<String>,
+    /// How pods get their addresses, if the user says so.
+    pub(crate) cni: Option<Cni>,
+    pub(crate) scoring: Scoring,
+    /// What the API server said of the pods.
+    pub(crate) dry_runs: DryRuns,
+    /// What could not be read or rendered.
+    pub(crate) caveats: Caveats,
     pub(crate) now: Timestamp,
 }
 
@@ -42,27 +50,61 @@ pub(crate) struct PlanOutput {
     pub(crate) has_node_pools: bool,
 }
 
+impl PlanInput {
+    pub(super) fn store(&self) -> ObjectStore<'_> {
+        ObjectStore::new(
+            &self.releases,
+            &self.cluster.objects,
+            &self.desired,
+            &self.extra,
+            &self.cluster.listed,
+        )
+    }
+
+    pub(super) fn supply(&self, store: &ObjectStore<'_>) -> Result<Supply, Error> {
+        let mut supply = Supply::of(store, &self.aws_files, self.now)?;
+        if let Some(cni) = &self.cni {
+            supply.input.cni = cni.clone();
+        }
+        supply.input.options.scoring = self.scoring;
+        Ok(supply)
+    }
+}
+
 pub(crate) fn decide(inputs: &PlanInput) -> Result<PlanOutput, Error> {
-    let store = ObjectStore::new(
-        &inputs.releases,
-        &inputs.cluster.objects,
-        &inputs.desired,
-        &inputs.extra,
-    );
-    let demand = Demand::of(&store, inputs.at_max)?;
-    let supply = Supply::of(&store, &inputs.aws_files, inputs.now)?;
-    let (input, mut plan) = place(&demand, &supply, DeployPhase::Peak)?;
-    let workloads = demand.rows();
+    let store = inputs.store();
+    let mut caveats = inputs.caveats.clone();
+    inputs.cluster.name_unread_kinds(&mut caveats);
+    let demand = Demand::of(
+        &store,
+        &inputs.cluster.pods,
+        &inputs.dry_runs,
+        inputs.at_max,
+        &mut caveats,
+    )?;
+    let mut supply = inputs.supply(&store)?;
+    let (input, mut plan) = place(&demand, &supply, DeployPhase::Peak, &mut caveats)?;
+    let mut workloads = demand.rows();
+    // The pods that a DaemonSet of the deploy evicts wait because of the deploy, whoever owns them.
+    let adds_daemons = workloads.iter().any(|row| row.pods.is_none());
+    let evicted = input.pods.iter().filter(|_| adds_daemons);
+    let ours: BTreeSet<_> = (workloads.iter().map(|row| &row.workload))
+        .chain(evicted.map(|group| &group.workload))
+        .map(String::as_str)
+        .collect();
     let is_ours = |id: &str| {
-        id.starts_with("NodePool/")
-            || id.starts_with("MachinePool/")
-            || workloads.iter().any(|row| row.workload == id)
+        id.starts_with("NodePool/") || id.starts_with("MachinePool/") || ours.contains(id)
     };
     demote_to_warnings(&mut plan, |id, _| {
         (!is_ours(id)).then_some("It is not part of this deploy")
     });
     let steady = if demand.has_peak() {
-        let (_, mut steady) = place(&demand, &supply, DeployPhase::Steady)?;
+        let (_, mut steady) = place(
+            &demand,
+            &supply,
+            DeployPhase::Steady,
+            &mut Caveats::default(),
+        )?;
         demote_to_warnings(&mut steady, |id, _| (!is_ours(id)).then_some(""));
         demote_to_warnings(&mut plan, |id, count| {
             let workload = demand.workloads.iter().find(|workload| workload.id == id)?;
@@ -78,7 +120,18 @@ pub(crate) fn decide(inputs: &PlanInput) -> Result<PlanOutput, Error> {
     } else {
         Steady::from(&plan)
     };
+    // With no other pool, a slip in the files is the whole answer.
+    if !plan.fits
+        && input.pools.is_empty()
+        && let Some(mistake) = supply
+            .left_out
+            .iter_mut()
+            .find_map(|pool| pool.mistake.take())
+    {
+        return Err(mistake);
+    }
     plan.warnings.extend(supply.warnings);
+    plan.warnings.extend(burstable_warning(&input, &plan));
     let restated = store
         .desired
         .iter()
@@ -91,25 +144,13 @@ pub(crate) fn decide(inputs: &PlanInput) -> Result<PlanOutput, Error> {
         ));
     }
 
-    let mut unknown = inputs.unknown.clone();
-    if !inputs.cluster.forbidden.is_empty() {
-        unknown.push(format!(
-            "What you may not list: {}",
-            some_of(&inputs.cluster.forbidden)
-        ));
-    }
-    if !inputs.cluster.unavailable.is_empty() {
-        unknown.push(format!(
-            "What the API server failed to list: {}",
-            some_of(&inputs.cluster.unavailable)
-        ));
-    }
-    unknown.extend(uncounted::of(&store, &demand, &input));
+    uncounted::find(&store, &demand, &input, &plan, &mut caveats);
     let costs = cost_by_workload(&input, &plan);
     let mut by_release = BTreeMap::<_, f64>::new();
-    for row in &workloads {
-        *by_release.entry(row.release.as_deref()).or_default() +=
-            costs.get(row.workload.as_str()).unwrap_or(&0.0);
+    for row in &mut workloads {
+        let cost = costs.get(row.workload.as_str()).copied().unwrap_or(0.0);
+        row.hourly_cost = Usd::from_dollars(cost);
+        *by_release.entry(row.release.clone()).or_default() += cost;
     }
     let releases = inputs.releases.iter().map(|release| ReleaseRow {
         id: release.id.clone(),
@@ -117,7 +158,7 @@ pub(crate) fn decide(inputs: &PlanInput) -> Result<PlanOutput, Error> {
         needs: release.needs.clone(),
         hourly_cost: Usd::from_dollars(
             by_release
-                .get(&Some(release.id.as_str()))
+                .get(&Some(release.id.clone()))
                 .copied()
                 .unwrap_or(0.0),
         ),
@@ -126,10 +167,15 @@ pub(crate) fn decide(inputs: &PlanInput) -> Result<PlanOutput, Error> {
     let report = Report {
         schema_version: Report::SCHEMA_VERSION,
         plan,
+        complete: caveats.uncounted.is_empty(),
         steady,
         releases,
         workloads,
-        unknown,
+        replaced_nodes: supply.replaced,
+        unknown: (caveats.uncounted.iter().chain(&caveats.assumed))
+            .map(ToString::to_string)
+            .collect(),
+        uncounted: caveats.uncounted,
     };
     Ok(PlanOutput {
         report,
@@ -143,17 +189,78 @@ fn place(
     demand: &Demand<'_, '_>,
     supply: &Supply,
     phase: DeployPhase,
+    caveats: &mut Caveats,
 ) -> Result<(Input, Plan), Error> {
     let pods = demand.at(phase);
-    let input = Input {
+    let mut input = Input {
         pods: pods.waiting,
         daemon_sets: demand.daemon_sets.clone(),
-        nodes: supply.nodes(pods.staying),
+        nodes: supply.nodes(pods.staying, &demand.storage),
         ..supply.input.clone()
     };
-    let mut plan = davit_capacity::plan(&input).map_err(|error| Error::new(error.to_string()))?;
+    let evictions = davit_capacity::preempt_for_daemon_sets(&mut input);
+    let mut plan =
+        davit_capacity::checked_plan(&input).map_err(|error| Error::new(error.to_string()))?;
+    plan.warnings.extend(evictions);
+    blame_left_out_pools(&mut plan, &supply.left_out);
     plan.unplaced.extend(pods.refused);
+    caveats.extend(pods.caveats);
     Ok((input, plan))
+}
+
+/// Names the pools that were left out beside the pods that have no node, and counts the nodes of
+/// such a pool of a fixed size as missing.
+fn blame_left_out_pools(plan: &mut Plan, left_out: &[LeftOutPool]) {
+    if left_out.is_empty() {
+        return;
+    }
+    let reasons = some_of(
+        left_out
+            .iter()
+            .map(|pool| format!("{} is left out, since {}", pool.id, pool.reason)),
+    );
+    let fix = format!("mend {}", some_of(left_out.iter().map(|pool| &pool.id)));
+    for pods in plan.unplaced.iter_mut().filter(|pods| pods.group.is_some()) {
+        (pods.reason, pods.fix) = match pods.cause {
+            Cause::NoPool => (format!("{}; {reasons}", pods.reason), fix.clone()),
+            _ => (
+                format!("{}; {reasons}", pods.reason),
+                format!("{}, or {fix}", pods.fix),
+            ),
+        };
+    }
+    plan.unplaced.extend(
+        left_out
+            .iter()
+            .filter(|pool| pool.replicas > 0)
+            .map(|pool| Unplaced {
+                workload: pool.id.clone(),
+                group: None,
+                count: pool.replicas,
+                cause: Cause::NoPool,
+                reason: pool.reason.clone(),
+                fix: format!("mend {}", pool.id),
+            }),
+    );
+}
+
+fn burstable_warning(input: &Input, plan: &Plan) -> Option<String> {
+    let types = plan.new_nodes.iter().map(|node| &node.instance_type);
+    let burstable: BTreeSet<_> = types
+        .filter(|name| {
+            input
+                .catalogue
+                .get(name)
+                .is_some_and(|found| found.burstable)
+        })
+        .collect();
+    (!burstable.is_empty()).then(|| {
+        format!(
+            "Some new nodes are burstable ({}): above a baseline of CPU they are throttled, or cost more than is shown. \
+             To avoid them, add karpenter.k8s.aws/instance-category NotIn [t] to the pool",
+            some_of(burstable)
+        )
+    })
 }
 
 /// Turns into warnings the unplaced pods that do not hold up the deploy. `why` gets a

@@ -3,17 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use davit_api::convert::{self, Storage};
-use davit_capacity::{Cause, DaemonSet, PodGroup, Unplaced};
-use k8s_openapi::api::core::v1 as core;
-use serde_json::json;
+use davit_capacity::{Cause, DaemonSet, Labels, PodGroup, Unplaced};
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::admission::Admission;
+use super::admission::{Admission, AdmissionDenial};
+use super::caveats::Caveats;
+use super::dry_run::DryRuns;
+use super::kinds;
+use super::live_pods::{LivePod, LivePods};
 use super::object::SourcedObject;
-use super::quota::{QuotaUsage, Quotas};
-use super::report::WorkloadRow;
+use super::pods::{AdmittedPod, PodAdmitter};
+use super::quota::Quotas;
+use super::report::{PlannedChange, WorkloadRow};
 use super::store::ObjectStore;
+use super::volumes::{self, VolumeLedger};
 use super::workload::{Autoscalers, Update, Workload, WorkloadReader};
-use super::{kinds, template, volumes};
 use crate::Error;
 
 /// The point of the deploy for which pods are counted.
@@ -25,13 +30,8 @@ pub(super) enum DeployPhase {
     Steady,
 }
 
-/// A pod of the cluster that has not ended and is not being deleted.
-struct LivePod<'a> {
-    object: &'a SourcedObject,
-    node: Option<String>,
-    group: PodGroup,
-    quota_usage: QuotaUsage,
-}
+/// A pod of the cluster, with its name.
+type NamedPod<'a> = (&'a str, &'a LivePod);
 
 /// The pods of one [`DeployPhase`].
 #[derive(Default)]
@@ -40,35 +40,53 @@ pub(super) struct Pods {
     pub(super) waiting: Vec<PodGroup>,
     /// The pods that keep running, by the name of their node.
     pub(super) staying: HashMap<String, Vec<PodGroup>>,
-    /// Those that the API server would not even create.
+    /// Those that the API server would not create, or whose volumes cannot be had.
     pub(super) refused: Vec<Unplaced>,
+    pub(super) caveats: Caveats,
 }
 
 /// All pods of a plan: those in the cluster, and those that the deploy will create.
 pub(super) struct Demand<'a, 'w> {
     store: &'w ObjectStore<'a>,
-    storage: Storage,
+    pub(super) storage: Storage,
     quotas: Quotas,
     /// The cluster's pods, by the id of their workload.
-    live: BTreeMap<String, Vec<LivePod<'a>>>,
+    live: BTreeMap<String, Vec<NamedPod<'a>>>,
     pub(super) workloads: Vec<Workload<'a>>,
     pub(super) daemon_sets: Vec<DaemonSet>,
     /// The DaemonSets whose pods change size or place.
     changed_daemon_sets: BTreeSet<String>,
+    /// The DaemonSets of the deploy whose pods the API server would refuse.
+    refused_daemon_sets: Vec<Unplaced>,
 }
 
 impl<'a, 'w> Demand<'a, 'w> {
-    pub(super) fn of(store: &'w ObjectStore<'a>, at_max: bool) -> Result<Self, Error> {
-        let (admission, storage, quotas) = (
-            Admission::of(store)?,
-            volumes::storage(store)?,
-            Quotas::of(store)?,
-        );
-        let live = live_pods(store, &storage, &quotas)?;
+    pub(super) fn of(
+        store: &'w ObjectStore<'a>,
+        pods: &'a LivePods,
+        dry_runs: &DryRuns,
+        at_max: bool,
+        caveats: &mut Caveats,
+    ) -> Result<Self, Error> {
+        let admitter = PodAdmitter {
+            store,
+            admission: Admission::of(store)?,
+            dry_runs,
+        };
+        let mut demand = Self {
+            store,
+            storage: volumes::storage(store)?,
+            quotas: Quotas::of(store)?,
+            live: by_workload(store, pods),
+            workloads: Vec::new(),
+            daemon_sets: Vec::new(),
+            changed_daemon_sets: BTreeSet::new(),
+            refused_daemon_sets: Vec::new(),
+        };
         let reader = WorkloadReader {
             store,
-            admission: &admission,
-            storage: &storage,
+            admitter: &admitter,
+            storage: &demand.storage,
             autoscalers: Autoscalers::of(store)?,
             at_max,
         };
@@ -76,40 +94,68 @@ impl<'a, 'w> Demand<'a, 'w> {
             object.makes_pods() && !object.is(kinds::DAEMON_SET) && !store.is_restated(object)
         });
         let workloads = Error::collect(objects.map(|object| {
-            let running = live
-                .get(&object.id())
-                .and_then(|pods| pods.iter().find(|pod| pod.node.is_some()));
-            reader.read(object, running.map(|pod| &*pod.group.pod))
+            let id = object.id();
+            let running = demand.running(&id).next().map(|(_, pod)| &*pod.shape);
+            reader.read(
+                object,
+                running,
+                demand.live.get(&id).map_or(0, Vec::len) as u32,
+                caveats,
+            )
         }))?;
-        let (mut daemon_sets, mut changed_daemon_sets) = (Vec::new(), BTreeSet::new());
+        demand.workloads = workloads.into_iter().flatten().collect();
         for object in store.after(kinds::DAEMON_SET) {
-            let set = daemon_set(object, &admission)?;
-            let old = store
-                .live_version(object)
-                .map(|old| daemon_set(old, &admission))
-                .transpose()?;
-            let place = |set: &DaemonSet| {
-                (
-                    set.pod.requests.clone(),
-                    set.pod.node_selector.clone(),
-                    set.pod.node_affinity.clone(),
-                )
-            };
-            if old.is_some_and(|old| place(&old) != place(&set)) {
-                changed_daemon_sets.insert(set.workload.clone());
-            }
-            daemon_sets.push(set);
+            demand.add_daemon_set(object, &admitter, caveats)?;
         }
-        let workloads = workloads.into_iter().flatten().collect();
-        Ok(Self {
-            store,
-            storage,
-            quotas,
-            live,
-            workloads,
-            daemon_sets,
-            changed_daemon_sets,
-        })
+        Ok(demand)
+    }
+
+    fn add_daemon_set(
+        &mut self,
+        object: &'a SourcedObject,
+        admitter: &PodAdmitter<'_, '_>,
+        caveats: &mut Caveats,
+    ) -> Result<(), Error> {
+        let is_written = self.store.is_desired(object)
+            && self.store.change_of(object) != PlannedChange::Unchanged;
+        let mut unsaid = Caveats::default();
+        let mut admitted =
+            admitter.admit(object, if is_written { caveats } else { &mut unsaid })?;
+        if let Some(denial) = admitted.denial.take().filter(|_| is_written) {
+            self.refused_daemon_sets
+                .push(unplaced(object.id(), 1, denial));
+        }
+        let mut place = |object| {
+            let pod = daemon_set(object, admitter.emulate(object, &mut unsaid)?)?.pod;
+            Ok::<_, Error>((
+                pod.requests.clone(),
+                pod.node_selector.clone(),
+                pod.node_affinity.clone(),
+            ))
+        };
+        if let Some(old) = self
+            .store
+            .live_version(object)
+            .filter(|old| !std::ptr::eq(*old, object))
+            && place(old)? != place(object)?
+        {
+            self.changed_daemon_sets.insert(object.id());
+        }
+        self.daemon_sets.push(daemon_set(object, admitted)?);
+        Ok(())
+    }
+
+    /// Whether the deploy has a workload create any pod.
+    pub(super) fn adds_pods(&self, workload: &Workload<'_>) -> bool {
+        workload.run_once > 0
+            || workload.update != Update::None
+            || workload.replicas as usize > self.running(&workload.id).count()
+    }
+
+    /// The ids of the DaemonSets that have a pod in the cluster.
+    pub(super) fn running_daemon_sets(&self) -> impl Iterator<Item = &str> {
+        let ids = self.live.keys().map(String::as_str);
+        ids.filter(|id| id.split('/').nth(1) == Some(kinds::DAEMON_SET.1))
     }
 
     /// Whether the peak differs from the steady state.
@@ -132,23 +178,31 @@ impl<'a, 'w> Demand<'a, 'w> {
                 || self.store.deleted.contains(id)
                 || self.changed_daemon_sets.contains(id)
         };
-        let others = self
-            .live
-            .iter()
-            .filter(|(id, _)| !is_freed(id))
-            .flat_map(|(_, pods)| pods);
+        let others = self.live.iter().filter(|(id, _)| !is_freed(id));
         let kept: Vec<_> = self
             .workloads
             .iter()
             .map(|workload| self.kept(workload, phase))
             .collect();
-        for pod in others.chain(kept.iter().flatten().copied()) {
-            quotas.charge(&pod.object.namespace, &pod.quota_usage, 1);
-            if let Some(node) = &pod.node {
-                pods.staying
-                    .entry(node.clone())
-                    .or_default()
-                    .push(pod.group.clone());
+        let mut ledger = VolumeLedger::new(self.store, &self.storage, &self.workloads);
+        for (id, staying) in others.chain(
+            self.workloads
+                .iter()
+                .map(|workload| &workload.id)
+                .zip(&kept),
+        ) {
+            for (_, pod) in staying {
+                let shape = &pod.shape;
+                quotas.charge(&shape.pod.namespace, &shape.quota_usage, 1);
+                if let Some(node) = &pod.node {
+                    ledger.add_user(&shape.pod, &pod.volumes);
+                    let group = PodGroup::new(
+                        id,
+                        1,
+                        volumes::with_volumes(&shape.pod, &self.storage, &pod.volumes),
+                    );
+                    pods.staying.entry(node.clone()).or_default().push(group);
+                }
             }
         }
         let mut counts = vec![0; self.workloads.len()];
@@ -167,29 +221,52 @@ impl<'a, 'w> Demand<'a, 'w> {
             }
         }
         for ((workload, kept), count) in self.workloads.iter().zip(&kept).zip(counts) {
-            let ordinal =
-                |pod: &&LivePod<'_>| volumes::ordinal(&pod.object.name, &workload.object.name);
-            let placed = kept.iter().filter_map(ordinal).collect();
-            let groups = volumes::new_pods(self.store, &self.storage, workload, count, &placed);
+            if count == 0 || workload.claims_devices {
+                continue;
+            }
+            let groups = if workload.object.is(kinds::STATEFUL_SET) {
+                let placed = kept
+                    .iter()
+                    .filter_map(|(name, _)| volumes::ordinal(name, &workload.object.name));
+                volumes::of_stateful_set(
+                    self.store,
+                    &self.storage,
+                    workload,
+                    count,
+                    &placed.collect(),
+                )
+            } else if workload.object.is_derived {
+                let replaced = self.running(&workload.id).skip(kept.len());
+                volumes::of_operator(workload, count, replaced.map(|(_, pod)| pod))
+            } else {
+                vec![(count, workload.volumes.clone())]
+            };
+            let admitted = groups
+                .into_iter()
+                .map(|group| ledger.admit(workload, group));
             pods.waiting
-                .extend(groups.into_iter().filter(|group| group.count > 0));
+                .extend(admitted.filter(|group| group.count > 0));
         }
         pods.waiting = convert::group(pods.waiting);
+        pods.refused.extend(ledger.refused);
+        pods.refused
+            .extend(self.refused_daemon_sets.iter().cloned());
+        pods.caveats = ledger.caveats;
         pods
     }
 
     /// The running pods of a workload that count towards its replicas, so that no new pod is
     /// planned for them. A replacement of the same size takes the room of the pod that it replaces.
-    fn kept(&self, workload: &Workload<'_>, phase: DeployPhase) -> Vec<&LivePod<'a>> {
+    fn kept(&self, workload: &Workload<'_>, phase: DeployPhase) -> Vec<NamedPod<'a>> {
         let stays = match workload.update {
             Update::None | Update::SameSize => true,
             // The peak comes before the first old pod has gone.
             Update::Smaller => phase == DeployPhase::Peak && workload.surge > 0,
             Update::Different => false,
         };
-        let is_wanted = |pod: &&LivePod<'_>| {
+        let is_wanted = |(name, _): &NamedPod<'_>| {
             !workload.object.is(kinds::STATEFUL_SET)
-                || volumes::ordinal(&pod.object.name, &workload.object.name)
+                || volumes::ordinal(name, &workload.object.name)
                     .is_some_and(|n| workload.has_ordinal(n))
         };
         let max = if stays { workload.replicas as usize } else { 0 };
@@ -199,12 +276,13 @@ impl<'a, 'w> Demand<'a, 'w> {
             .collect()
     }
 
-    fn running(&self, id: &str) -> impl Iterator<Item = &LivePod<'a>> {
+    fn running(&self, id: &str) -> impl Iterator<Item = NamedPod<'a>> {
         self.live
             .get(id)
             .into_iter()
             .flatten()
-            .filter(|pod| pod.node.is_some())
+            .copied()
+            .filter(|(_, pod)| pod.node.is_some())
     }
 
     /// How many pods that are not the deploy's wait for a node.
@@ -216,7 +294,7 @@ impl<'a, 'w> Demand<'a, 'w> {
             .filter(|(id, _)| !ours.contains(*id) && !self.store.deleted.contains(*id));
         others
             .flat_map(|(_, pods)| pods)
-            .filter(|pod| pod.node.is_none())
+            .filter(|(_, pod)| pod.node.is_none())
             .count()
     }
 
@@ -266,62 +344,77 @@ fn admit(
     let Some((count, denial)) = denial else {
         return wanted;
     };
-    refused.push(Unplaced {
-        workload: workload.id.clone(),
+    refused.push(unplaced(workload.id.clone(), count, denial));
+    wanted - count
+}
+
+fn unplaced(workload: String, count: u32, denial: AdmissionDenial) -> Unplaced {
+    Unplaced {
+        workload,
         group: None,
         count,
         cause: Cause::Limit,
         reason: denial.reason,
         fix: denial.fix,
-    });
-    wanted - count
-}
-
-fn live_pods<'a>(
-    store: &ObjectStore<'a>,
-    storage: &Storage,
-    quotas: &Quotas,
-) -> Result<BTreeMap<String, Vec<LivePod<'a>>>, Error> {
-    let mut live: BTreeMap<String, Vec<_>> = BTreeMap::new();
-    let has_ended =
-        |pod: &SourcedObject| matches!(pod.text("/status/phase"), Some("Succeeded" | "Failed"));
-    for object in store
-        .live(kinds::POD)
-        .filter(|pod| !has_ended(pod) && pod.get("/metadata/deletionTimestamp").is_none())
-    {
-        let mut metadata = template::only(
-            &object.body["metadata"],
-            &["labels", "name", "ownerReferences"],
-        );
-        metadata.insert("namespace".to_owned(), object.namespace.as_str().into());
-        let slim = json!({"metadata": metadata, "spec": template::slim_spec(&object.body["spec"])});
-        let pod: core::Pod = object.decode_part("", slim)?;
-        let group = convert::live_pod(&pod, storage).map_err(|error| object.error(error))?;
-        let spec = pod.spec.unwrap_or_default();
-        let quota_usage = if quotas.covers(&object.namespace) {
-            QuotaUsage::of(&spec)
-        } else {
-            QuotaUsage::default()
-        };
-        let node = spec.node_name.filter(|name| !name.is_empty());
-        live.entry(group.workload.clone())
-            .or_default()
-            .push(LivePod {
-                object,
-                node,
-                group,
-                quota_usage,
-            });
     }
-    Ok(live)
 }
 
-fn daemon_set(object: &SourcedObject, admission: &Admission) -> Result<DaemonSet, Error> {
-    let mut template = template::read(object)?;
-    template
-        .spec
-        .iter_mut()
-        .for_each(|spec| admission.apply(&object.namespace, spec));
+/// Sorts the cluster's pods by workload. An operator's are known by their labels, since their owner
+/// is some object of the operator's own making.
+fn by_workload<'a>(
+    store: &ObjectStore<'a>,
+    pods: &'a LivePods,
+) -> BTreeMap<String, Vec<NamedPod<'a>>> {
+    let mut selectors = HashMap::<&str, Vec<(String, Labels)>>::new();
+    for object in store
+        .desired
+        .iter()
+        .chain(store.cluster)
+        .filter(|object| object.is_derived)
+    {
+        let selector = (object.id(), object.strings("/spec/selector/matchLabels"));
+        selectors
+            .entry(&object.namespace)
+            .or_default()
+            .push(selector);
+    }
+    let declared: BTreeSet<_> = store
+        .desired
+        .iter()
+        .filter(|object| object.makes_pods())
+        .map(SourcedObject::id)
+        .collect();
+    let mut live = BTreeMap::<_, Vec<_>>::new();
+    for (name, owner, pod) in pods.iter() {
+        let has = |(key, wanted): (&String, &String)| {
+            let own = pod.shape.pod.labels.get(key);
+            own.is_some_and(|own| {
+                wanted
+                    .strip_suffix('*')
+                    .map_or(own == wanted, |prefix| own.starts_with(prefix))
+            })
+        };
+        let mut candidates = selectors
+            .get(pod.shape.pod.namespace.as_str())
+            .into_iter()
+            .flatten();
+        let operated =
+            candidates.find(|(_, labels)| !declared.contains(&owner) && labels.iter().all(has));
+        live.entry(operated.map_or(owner, |(id, _)| id.clone()))
+            .or_default()
+            .push((name, pod));
+    }
+    live
+}
+
+fn daemon_set(object: &SourcedObject, pod: AdmittedPod) -> Result<DaemonSet, Error> {
+    let template = PodTemplateSpec {
+        metadata: Some(ObjectMeta {
+            labels: Some(pod.labels),
+            ..ObjectMeta::default()
+        }),
+        spec: Some(pod.spec),
+    };
     convert::daemon_set(&object.namespace, &object.name, &template)
         .map_err(|error| object.error(error))
 }

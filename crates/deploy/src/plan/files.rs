@@ -10,7 +10,7 @@ use davit_sources::Layout;
 use serde_json::Value;
 
 use super::object::{Origin, SourcedObject};
-use super::parse;
+use super::{chunks, parse};
 use crate::{Error, describe};
 
 fn is_stdin(path: &Path) -> bool {
@@ -83,6 +83,36 @@ pub(super) fn objects(path: &Path, namespace: &str) -> Result<Vec<SourcedObject>
         )));
     }
     Ok(objects)
+}
+
+/// Calls `take` with each object of a cluster's snapshot. A file is read piece by piece, so it may be
+/// far larger than the memory.
+pub(super) fn for_each_object(
+    path: &Path,
+    namespace: &str,
+    mut take: impl FnMut(SourcedObject) -> Result<(), Error>,
+) -> Result<(), Error> {
+    if !is_stdin(path) && path.is_dir() {
+        return objects(path, namespace)?.into_iter().try_for_each(take);
+    }
+    let mut is_blank = true;
+    let take_piece = |text: &str, offset| {
+        let objects = parse::piece(text, offset, name(path), namespace)?;
+        is_blank &= objects.is_none();
+        objects.into_iter().flatten().try_for_each(&mut take)
+    };
+    if is_stdin(path) {
+        chunks::read(std::io::stdin(), name(path), take_piece)?;
+    } else {
+        let file = std::fs::File::open(path)
+            .map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))?;
+        chunks::read(file, path, take_piece)?;
+    }
+    if is_blank {
+        Err(parse::blank(name(path)))
+    } else {
+        Ok(())
+    }
 }
 
 /// With `seen`, a folder or a file counts once however many symbolic links lead to it.

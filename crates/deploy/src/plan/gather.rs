@@ -4,20 +4,33 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use davit_capacity::{Cni, Scoring};
 use davit_helmfile::{Release, State};
 use davit_rollout::manifest::Manifest;
+use futures_util::StreamExt;
 use jiff::Timestamp;
 
 use super::aws_files::AwsFiles;
 use super::decide::{PlanInput, PlanOutput, decide};
+use super::dry_run::DryRuns;
 use super::object::{Origin, SourcedObject};
+use super::operators::Operators;
 use super::report::{PlannedChange, Report};
-use super::snapshot::Snapshot;
 use super::store::PlannedRelease;
-use super::{files, kinds};
+use super::{files, kinds, listing, uncounted};
 use crate::apply::{self, Action};
 use crate::words::some_of;
 use crate::{Cluster, Error, Project};
+
+const DRY_RUNS_AT_ONCE: usize = 8;
+
+/// Whether the API server is asked what each pod becomes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum AdmissionSource {
+    DryRun,
+    /// For a check that must be quick, and make only reads.
+    Emulated,
+}
 
 /// The flags of `davit plan`.
 #[derive(Default)]
@@ -36,6 +49,12 @@ pub struct PlanOptions {
     pub network_interfaces: Option<PathBuf>,
     /// A price list.
     pub prices: Option<PathBuf>,
+    /// Tables of operators, on top of the built-in one.
+    pub operators: Vec<PathBuf>,
+    /// How pods get their addresses, in place of what the DaemonSets show.
+    pub cni: Option<Cni>,
+    /// How kube-scheduler scores nodes.
+    pub scoring: Scoring,
     /// Whether autoscaled workloads count at their maximum.
     pub at_max: bool,
     /// The version of Kubernetes that charts see offline.
@@ -56,10 +75,8 @@ impl Project {
             Ok::<_, Error>(lists.concat())
         };
         let mut inputs = PlanInput {
-            cluster: Snapshot {
-                objects: read_all(&options.cluster)?,
-                ..Snapshot::default()
-            },
+            cni: options.cni.clone(),
+            scoring: options.scoring,
             extra: read_all(&options.capacity)?,
             aws_files: AwsFiles::read(
                 options.subnets.as_deref(),
@@ -70,6 +87,10 @@ impl Project {
             now: Timestamp::now(),
             ..PlanInput::default()
         };
+        let operators = Operators::read(&options.operators)?;
+        for path in &options.cluster {
+            files::for_each_object(path, namespace, |object| inputs.cluster.add(object))?;
+        }
         warn_of_ignored_objects(&inputs.extra);
         if !options.offline && options.kube_version.is_some() {
             return Err(Error::new(
@@ -95,14 +116,14 @@ impl Project {
         };
         let skipped = self.sources().skipped_secrets();
         if !skipped.is_empty() {
-            inputs.unknown.push(format!(
+            inputs.caveats.note(format!(
                 "Whatever depends on the secrets that were skipped: {}",
                 some_of(&skipped)
             ));
         }
         let decision = match cluster {
-            Some(cluster) => inputs.decide_for(&cluster),
-            None => decide(&inputs),
+            Some(cluster) => inputs.decide_for(&cluster, &operators, AdmissionSource::DryRun),
+            None => inputs.expand(&operators).and_then(|()| decide(&inputs)),
         };
         Ok(decision?.report)
     }
@@ -124,7 +145,7 @@ impl Project {
                 .iter()
                 .map(|file| file.display().to_string())
                 .collect();
-            inputs.unknown.push(format!(
+            inputs.caveats.not_seen(format!(
                 "The releases of {}, which load only at their turn: {obstacle}",
                 some_of(&files)
             ));
@@ -170,7 +191,7 @@ impl Project {
             .flat_map(|state| State::selected(state))
             .collect();
         refuse_several_clusters(&releases)?;
-        let (wanted, unwanted) = if inputs.cluster.objects.is_empty() {
+        let (wanted, unwanted) = if inputs.cluster.is_empty() {
             (PlannedChange::Install, PlannedChange::Unchanged)
         } else {
             (PlannedChange::Unknown, PlannedChange::Uninstall)
@@ -210,13 +231,42 @@ impl PlanInput {
         self.desired
             .iter()
             .filter(is_written)
-            .any(SourcedObject::makes_pods)
+            .any(|object| object.makes_pods() || uncounted::may_make_pods(object))
     }
 
     /// Reads the cluster, and plans.
-    pub(crate) fn decide_for(mut self, cluster: &Cluster) -> Result<PlanOutput, Error> {
-        self.cluster = cluster.runtime.block_on(Snapshot::read(&cluster.client))?;
+    pub(crate) fn decide_for(
+        mut self,
+        cluster: &Cluster,
+        operators: &Operators,
+        admission: AdmissionSource,
+    ) -> Result<PlanOutput, Error> {
+        self.cluster = cluster
+            .runtime
+            .block_on(listing::snapshot(&cluster.client))?;
+        self.expand(operators)?;
+        if admission == AdmissionSource::DryRun {
+            let (mut dry_runs, questions) = DryRuns::prepare(&self.store());
+            let asked = questions.iter().map(async |question| {
+                (
+                    question.workload.clone(),
+                    listing::dry_run(&cluster.client, question).await,
+                )
+            });
+            let answers = futures_util::stream::iter(asked)
+                .buffered(DRY_RUNS_AT_ONCE)
+                .collect::<Vec<_>>();
+            dry_runs.answers.extend(cluster.runtime.block_on(answers));
+            self.dry_runs = dry_runs;
+        }
         decide(&self)
+    }
+
+    /// Replaces the resources of known operators by their workloads.
+    fn expand(&mut self, operators: &Operators) -> Result<(), Error> {
+        self.desired = operators.expand(&self.desired, &self.cluster.objects)?;
+        self.cluster.objects = operators.expand(&self.cluster.objects, &[])?;
+        Ok(())
     }
 
     fn add_changes(&mut self, changes: &[&apply::ReleaseChange]) {
@@ -235,7 +285,7 @@ impl PlanInput {
                 &releases,
             );
             if let Some(cause) = &change.deferred {
-                self.unknown.push(format!(
+                self.caveats.not_seen(format!(
                     "The pods of release {}, which renders only at its turn: {cause}",
                     planned.id
                 ));

@@ -10,9 +10,9 @@ use crate::Error;
 const MAX_VALUES: usize = 10_000_000;
 
 /// Fails at the line where `text` nests too deeply or holds too many values. Its syntax is left to
-/// the parser.
-pub(super) fn check(text: &str, file: &Path) -> Result<(), Error> {
-    let (mut depth, mut values, mut line) = (0_usize, 0, 1);
+/// the parser. `offset` lines of the file come before it.
+pub(super) fn check(text: &str, offset: usize, file: &Path) -> Result<(), Error> {
+    let (mut depth, mut values, mut line) = (0_usize, 0, offset + 1);
     let (mut in_string, mut escaped) = (false, false);
     for byte in text.bytes() {
         match byte {
@@ -30,7 +30,7 @@ pub(super) fn check(text: &str, file: &Path) -> Result<(), Error> {
         if depth > MAX_DEPTH || values > MAX_VALUES {
             let position = Position {
                 file: file.into(),
-                line: Some(line),
+                line: u32::try_from(line).ok(),
                 column: None,
             };
             let problem = if depth > MAX_DEPTH {
@@ -51,7 +51,7 @@ mod tests {
     #[test]
     fn only_brackets_and_commas_outside_strings_count() {
         let check =
-            |text: String| check(&text, Path::new("a.json")).map_err(|error| error.to_string());
+            |text: String| check(&text, 0, Path::new("a.json")).map_err(|error| error.to_string());
         let open = "[".repeat(MAX_DEPTH);
         assert_eq!(check(format!(r#"{open}"\"[[", "\\"]["#)), Ok(()));
         assert!(

@@ -5,24 +5,35 @@
 //! a cluster or a file ----+                +-> Supply (nodes) --+
 //! ```
 //!
-//! `gather`, `files`, `aws_files` and `snapshot` do all the reading. `decide`, and all that it calls,
+//! `gather`, `files`, `aws_files` and `listing` do all the reading. `decide`, and all that it calls,
 //! is pure.
 
 mod admission;
 mod aws_files;
+mod caveats;
+mod chunks;
 mod decide;
 mod demand;
+mod dry_run;
 mod files;
 mod gather;
+mod injection;
 mod json_limits;
 mod kinds;
+mod listing;
+mod live_pods;
 mod object;
+mod operators;
 mod parse;
+mod pod_security;
+mod pods;
 mod pools;
 mod quota;
+mod replacements;
 mod report;
 mod snapshot;
 mod store;
+mod substitute;
 mod supply;
 mod template;
 mod uncounted;
@@ -32,5 +43,9 @@ mod workload;
 pub use aws_files::read_subnets;
 pub(crate) use decide::{PlanInput, PlanOutput};
 pub use files::read_objects;
+pub(crate) use gather::AdmissionSource;
 pub use gather::PlanOptions;
-pub use report::{PlannedChange, ReleaseRow, Report, Steady, WorkloadRow};
+pub(crate) use operators::Operators;
+pub use report::{
+    ACCELERATORS, PlannedChange, ReleaseRow, ReplacedNode, Report, Steady, Uncounted, WorkloadRow,
+};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use davit_capacity::Labels;
 use davit_helmfile::Position;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -32,6 +33,9 @@ pub(crate) struct SourcedObject {
     pub(super) name: String,
     pub(super) body: Arc<Value>,
     pub(super) origin: Origin,
+    /// Whether it stands for pods that an operator makes. It then has the kind of the operator's
+    /// resource, and the body of a Deployment.
+    pub(super) is_derived: bool,
 }
 
 impl SourcedObject {
@@ -53,6 +57,7 @@ impl SourcedObject {
             name: name.unwrap_or_default().to_owned(),
             body: Arc::new(body),
             origin,
+            is_derived: false,
         }
     }
 
@@ -61,7 +66,7 @@ impl SourcedObject {
     }
 
     pub(super) fn makes_pods(&self) -> bool {
-        super::kinds::WORKLOADS.iter().any(|&kind| self.is(kind))
+        self.is_derived || super::kinds::WORKLOADS.iter().any(|&kind| self.is(kind))
     }
 
     /// `namespace/Kind/name`.
@@ -88,6 +93,18 @@ impl SourcedObject {
 
     pub(super) fn annotation(&self, key: &str) -> Option<&str> {
         self.body["metadata"]["annotations"][key].as_str()
+    }
+
+    /// The entries of the map at a JSON pointer whose values are text, as those of labels are.
+    pub(super) fn strings(&self, pointer: &str) -> Labels {
+        let stated = self
+            .get(pointer)
+            .and_then(Value::as_object)
+            .into_iter()
+            .flatten();
+        stated
+            .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
+            .collect()
     }
 
     /// A count, such as that of replicas.

@@ -30,16 +30,31 @@ pub(super) fn objects(
     file: &Path,
     default_namespace: &str,
 ) -> Result<Vec<SourcedObject>, Error> {
+    piece(text, 0, file, default_namespace)?.ok_or_else(|| blank(file))
+}
+
+/// The error for what a failed export, or a failed command in a pipe, leaves.
+pub(super) fn blank(file: &Path) -> Error {
+    Error::new(format!("{} holds no Kubernetes object", file.display()))
+}
+
+/// As [`objects`], for a part of a file that comes after `offset` lines. `None` if it is blank.
+pub(super) fn piece(
+    text: &str,
+    offset: usize,
+    file: &Path,
+    default_namespace: &str,
+) -> Result<Option<Vec<SourcedObject>>, Error> {
     let file: Arc<Path> = file.into();
     let place = |line: usize| Position {
         file: Arc::clone(&file),
-        line: u32::try_from(line).ok(),
+        line: u32::try_from(offset + line).ok(),
         column: None,
     };
     // What is not JSON may be YAML in flow style, and otherwise gets that parser's message.
     let may_be_json = text.trim_start().starts_with(['{', '[']);
     if may_be_json {
-        json_limits::check(text, &file)?;
+        json_limits::check(text, offset, &file)?;
     }
     let (is_blank, found) = match may_be_json.then(|| json_values(text)).flatten() {
         Some(found) => (false, found),
@@ -51,11 +66,7 @@ pub(super) fn objects(
         }
     };
     if is_blank {
-        // What a failed export or a failed command in a pipe leaves.
-        return Err(Error::new(format!(
-            "{} holds no Kubernetes object",
-            file.display()
-        )));
+        return Ok(None);
     }
     let object = |(line, body): (usize, Value)| {
         let object = SourcedObject::new(body, default_namespace, Origin::File(place(line)));
@@ -68,7 +79,8 @@ pub(super) fn objects(
         .into_iter()
         .filter(|(_, body)| !body.is_null())
         .map(object)
-        .collect()
+        .collect::<Result<_, _>>()
+        .map(Some)
 }
 
 /// Finds a missing or misspelt kind, group or name. The API server would refuse such an object,

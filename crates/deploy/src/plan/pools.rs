@@ -4,22 +4,67 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use davit_api::inventory::{Prices, SubnetRecord};
 use davit_api::names::label;
+use davit_api::presence::is_running_karpenter;
 use davit_api::{
-    DavitMachinePool, DriftCheck, EC2NodeClass, MachinePool, NodeClaim, NodePool,
+    AmiFamily, DavitMachinePool, EC2NodeClass, MachinePool, NodeClaim, NodePool,
     ResolvedMachinePool, convert,
 };
 use davit_capacity::{NODES, Pool, Requirement, keys};
 
 use super::kinds;
 use super::object::{Origin, SourcedObject};
+use super::replacements::{self, Replacements};
+use super::report::ReplacedNode;
 use super::store::ObjectStore;
 use crate::Error;
+
+/// A pool from which no node will come.
+pub(super) struct LeftOutPool {
+    /// `Kind/name`.
+    pub(super) id: String,
+    pub(super) reason: String,
+    /// How many nodes it is meant to keep, if the deploy states a fixed number.
+    pub(super) replicas: u32,
+    /// Set if the cause is in the user's files, and more likely a slip than a limit of davit.
+    pub(super) mistake: Option<Error>,
+}
+
+/// Why a pool was not added.
+enum Rejection {
+    /// It is malformed.
+    Invalid(Error),
+    /// Its class selects no subnet.
+    NoSubnet(Error),
+    /// The controller would not use it, for these fields.
+    Unsupported(Vec<davit_api::Error>),
+}
+
+impl From<Error> for Rejection {
+    fn from(error: Error) -> Self {
+        Self::Invalid(error)
+    }
+}
+
+fn has_karpenter(store: &ObjectStore<'_>) -> bool {
+    let named = store
+        .after(kinds::DEPLOYMENT)
+        .filter(|object| object.name.contains("karpenter"));
+    named
+        .filter_map(|object| object.decode().ok())
+        .any(|deployment| is_running_karpenter(&deployment))
+}
 
 pub(super) struct Pools<'a> {
     pub(super) converted: Vec<Pool>,
     /// For each pool, the indices of the releases that declare it or its class.
     pub(super) declared_by: BTreeMap<String, Vec<usize>>,
     pub(super) warnings: Vec<String>,
+    /// The pools that launch nothing, and so are not among `converted`.
+    pub(super) left_out: Vec<LeftOutPool>,
+    /// The nodes that have drifted from their pool or class, or will with this deploy.
+    pub(super) replaced: Vec<ReplacedNode>,
+    /// Whether Karpenter launches the nodes. It takes fields that davit's controller refuses.
+    has_karpenter: bool,
     store: &'a ObjectStore<'a>,
     subnets: &'a [SubnetRecord],
     claims: &'a [NodeClaim],
@@ -37,6 +82,9 @@ impl<'a> Pools<'a> {
             converted: Vec::new(),
             declared_by: BTreeMap::new(),
             warnings: Vec::new(),
+            left_out: Vec::new(),
+            replaced: Vec::new(),
+            has_karpenter: has_karpenter(store),
             store,
             subnets,
             claims,
@@ -49,22 +97,44 @@ impl<'a> Pools<'a> {
         let all = all.into_iter().flatten();
         for object in all.filter(|object| object.get("/metadata/deletionTimestamp").is_none()) {
             let added = if object.name.is_empty() {
-                Err(object.invalid("/metadata/name", "is missing"))
+                Err(object.invalid("/metadata/name", "is missing").into())
             } else if object.is(kinds::NODE_POOL) {
                 self.add_node_pool(object)
             } else {
                 self.add_machine_pool(object)
             };
-            match added {
+            let is_live = matches!(object.origin, Origin::Cluster);
+            let (reason, mistake) = match added {
+                Ok(()) => continue,
                 // The deploy did not cause a fault in the cluster's own pool, and may fit on others.
-                Err(error) if matches!(object.origin, Origin::Cluster) => {
-                    self.warn(format!(
-                        "{} {} is left out: {error}",
-                        object.kind, object.name
-                    ));
+                Err(Rejection::Invalid(error) | Rejection::NoSubnet(error)) if is_live => {
+                    (error.to_string(), None)
                 }
-                other => other?,
-            }
+                Err(Rejection::Invalid(error)) => return Err(error),
+                Err(Rejection::NoSubnet(error)) => (error.to_string(), Some(error)),
+                Err(Rejection::Unsupported(problems)) => {
+                    let problems: Vec<_> = problems.iter().map(ToString::to_string).collect();
+                    (
+                        format!("davit-controller would not use {}", problems.join("; ")),
+                        None,
+                    )
+                }
+            };
+            self.warn(format!(
+                "{} {} is left out: {reason}",
+                object.kind, object.name
+            ));
+            self.left_out.push(LeftOutPool {
+                id: format!("{}/{}", object.kind, object.name),
+                reason,
+                replicas: object
+                    .count("/spec/replicas")
+                    .ok()
+                    .flatten()
+                    .filter(|_| !is_live)
+                    .unwrap_or(0),
+                mistake,
+            });
         }
         Ok(())
     }
@@ -75,10 +145,15 @@ impl<'a> Pools<'a> {
         }
     }
 
-    fn warn_of_unsupported(&mut self, problems: impl IntoIterator<Item = davit_api::Error>) {
-        for problem in problems {
-            self.warn(format!("davit-controller would not use {problem}"));
+    /// Fails if davit's controller would refuse a pool. Beside Karpenter that is only a warning.
+    fn check_support(&mut self, problems: Vec<davit_api::Error>) -> Result<(), Rejection> {
+        if !self.has_karpenter && !problems.is_empty() {
+            return Err(Rejection::Unsupported(problems));
         }
+        for problem in problems {
+            self.warn(format!("davit-controller would not use {problem}. The plan leaves that to Karpenter, and ignores the field"));
+        }
+        Ok(())
     }
 
     /// The claims that are not being deleted.
@@ -87,34 +162,53 @@ impl<'a> Pools<'a> {
         claims.filter(|claim| claim.metadata.deletion_timestamp.is_none())
     }
 
-    fn warn_of_replacements(&mut self, pool: &NodePool, own: impl Iterator<Item = &'a NodeClaim>) {
-        let check = DriftCheck::of(pool);
-        let mut causes = own.filter_map(|claim| check.difference(claim));
-        if let Some(cause) = causes.next() {
-            let count = causes.count() + 1;
+    fn add_replacements(
+        &mut self,
+        replacements: &Replacements,
+        own: impl Iterator<Item = &'a NodeClaim>,
+    ) {
+        let replaced: Vec<_> = own.filter_map(|claim| replacements.of(claim)).collect();
+        if let Some(first) = replaced.first() {
+            let (count, cause) = (replaced.len(), &first.reason);
             let nodes = if count == 1 { "node" } else { "nodes" };
-            self.warn(format!(
-                "{count} {nodes} will be replaced, since {cause}. The plan counts on the present ones"
-            ));
+            self.warn(format!("{count} {nodes} will be replaced, since {cause}. The plan counts on the present ones"));
         }
+        self.replaced.extend(replaced);
     }
 
-    fn add_node_pool(&mut self, object: &SourcedObject) -> Result<(), Error> {
+    fn add_node_pool(&mut self, object: &'a SourcedObject) -> Result<(), Rejection> {
         let stated: NodePool = object.decode()?;
         self.check_ready(object)?;
+        if !stated.spec.template.spec.node_class_ref.is_ec2() {
+            return Err(Rejection::Unsupported(stated.unsupported()));
+        }
         let (class_object, class) = self.class(object, "/spec/template/spec/nodeClassRef/name")?;
         let pool = convert::pool(&stated, &class, self.subnets);
         let mut pool = pool.map_err(|error| object.error(error))?;
-        self.warn_of_unsupported(stated.unsupported());
+        self.check_support([stated.unsupported(), class.unsupported()].concat())?;
         pool.in_use = convert::pool_usage(&pool.name, self.claims);
         let own = self
             .live_claims()
             .filter(|claim| claim.label(label::NODE_POOL) == Some(&pool.name));
-        self.warn_of_replacements(&stated, own);
+        let live_pool = self
+            .store
+            .live_version(object)
+            .and_then(|live| live.decode().ok());
+        let live_class = replacements::live_class(self.store, class_object);
+        self.add_replacements(
+            &Replacements::new(
+                &stated,
+                live_pool.as_ref(),
+                &class,
+                live_class.as_ref(),
+                self.subnets,
+            ),
+            own,
+        );
         self.add(pool, object, class_object, &class)
     }
 
-    fn add_machine_pool(&mut self, object: &SourcedObject) -> Result<(), Error> {
+    fn add_machine_pool(&mut self, object: &SourcedObject) -> Result<(), Rejection> {
         let named = |field| object.text(&format!("/spec/template/spec/infrastructureRef/{field}"));
         if let Some(kind) =
             named("kind").filter(|kind| *kind != kinds::MACHINE_POOL_INFRASTRUCTURE.1)
@@ -128,7 +222,9 @@ impl<'a> Pools<'a> {
             return Ok(());
         }
         if object.text("/apiVersion") != Some("cluster.x-k8s.io/v1beta2") {
-            return Err(object.invalid("/apiVersion", "must be cluster.x-k8s.io/v1beta2"));
+            return Err(object
+                .invalid("/apiVersion", "must be cluster.x-k8s.io/v1beta2")
+                .into());
         }
         let mut stated: MachinePool = object.decode()?;
         stated.metadata.namespace = Some(object.namespace.clone());
@@ -156,7 +252,18 @@ impl<'a> Pools<'a> {
         let mut pool = pool.map_err(|error| class_object.error(error))?;
         let present = (self.live_claims())
             .filter(|claim| claim.machine_pool() == Some((&object.namespace, &object.name)));
-        self.warn_of_replacements(&resolved.pool, present.clone());
+        self.check_support(class.unsupported())?;
+        let live_class = replacements::live_class(self.store, class_object);
+        self.add_replacements(
+            &Replacements::new(
+                &resolved.pool,
+                None,
+                &class,
+                live_class.as_ref(),
+                self.subnets,
+            ),
+            present.clone(),
+        );
         (pool.in_use).set(NODES, present.count().try_into().unwrap_or(i64::MAX));
         if self.declared_by.contains_key(&pool.name) {
             pool.name = format!("{}/{}", object.namespace, object.name);
@@ -188,15 +295,22 @@ impl<'a> Pools<'a> {
         &self,
         object: &SourcedObject,
         pointer: &str,
-    ) -> Result<(&'a SourcedObject, EC2NodeClass), Error> {
+    ) -> Result<(&'a SourcedObject, EC2NodeClass), Rejection> {
         let name = object.text(pointer).unwrap_or_default();
         let found = (self.store.after(kinds::NODE_CLASS)).find(|class| class.name == name);
         let found = found.ok_or_else(|| {
             object.invalid(pointer, &format!("there is no EC2NodeClass named {name:?}"))
         })?;
-        let class = found.decode()?;
-        convert::class_pool(&class).map_err(|error| found.error(error))?;
-        Ok((found, class))
+        let class: EC2NodeClass = found.decode()?;
+        let is_windows = matches!(
+            class.family(),
+            Ok(AmiFamily::Windows2019 | AmiFamily::Windows2022 | AmiFamily::Windows2025)
+        );
+        match convert::class_pool(&class) {
+            Ok(_) => Ok((found, class)),
+            Err(error) if is_windows => Err(Rejection::Unsupported(vec![error])),
+            Err(error) => Err(found.error(error).into()),
+        }
     }
 
     /// The zones in which a controller has found subnets for a class, if it still selects the same.
@@ -220,15 +334,16 @@ impl<'a> Pools<'a> {
         object: &SourcedObject,
         class_object: &'a SourcedObject,
         class: &EC2NodeClass,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Rejection> {
         if pool.subnets.is_empty() && !self.subnets.is_empty() {
             let problem = format!("selects none of the {} known subnets", self.subnets.len());
-            return Err(class_object.invalid("/spec/subnetSelectorTerms", &problem));
+            return Err(Rejection::NoSubnet(
+                class_object.invalid("/spec/subnetSelectorTerms", &problem),
+            ));
         }
         if self.subnets.is_empty() {
             pool.requirements.extend(self.known_zones(class_object));
         }
-        self.warn_of_unsupported(class.unsupported());
         let present = pool.in_use.get(NODES);
         if let Some(replicas) = pool
             .replicas

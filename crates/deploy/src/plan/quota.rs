@@ -178,10 +178,6 @@ impl Quotas {
         Ok(quotas)
     }
 
-    pub(super) fn covers(&self, namespace: &str) -> bool {
-        self.0.contains_key(namespace)
-    }
-
     fn bounds<'a>(
         &'a mut self,
         namespace: &str,

@@ -1,159 +1,142 @@
-//! Reads what a plan needs from a cluster.
+//! What a plan keeps of a cluster, whether it is listed or read from a file.
+
+use std::sync::Arc;
 
 use davit_api::inventory::{Prices, Published, Subnets};
-use davit_api::names::NAMESPACE;
-use davit_kube::{Client, path};
-use futures_util::future::join_all;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::caveats::Caveats;
 use super::kinds::{self, GroupKind};
-use super::object::{Origin, SourcedObject};
-use super::template;
-use crate::{Error, ErrorKind};
+use super::live_pods::{LivePods, has_ended};
+use super::object::SourcedObject;
+use super::template::only;
+use crate::Error;
 
-/// Each kind with its version and its resource.
-const LISTS: [(GroupKind, &str, &str); 24] = [
-    (kinds::NODE, "v1", "nodes"),
-    (kinds::POD, "v1", "pods"),
-    (kinds::DAEMON_SET, "v1", "daemonsets"),
-    (kinds::DEPLOYMENT, "v1", "deployments"),
-    (kinds::STATEFUL_SET, "v1", "statefulsets"),
-    (
-        kinds::REPLICATION_CONTROLLER,
-        "v1",
-        "replicationcontrollers",
-    ),
-    (kinds::JOB, "v1", "jobs"),
-    (kinds::HPA, "v2", "horizontalpodautoscalers"),
-    (kinds::SCALED_OBJECT, "v1alpha1", "scaledobjects"),
-    (kinds::NAMESPACE, "v1", "namespaces"),
-    (kinds::LIMIT_RANGE, "v1", "limitranges"),
-    (kinds::QUOTA, "v1", "resourcequotas"),
-    (kinds::PRIORITY_CLASS, "v1", "priorityclasses"),
-    (kinds::RUNTIME_CLASS, "v1", "runtimeclasses"),
-    (kinds::STORAGE_CLASS, "v1", "storageclasses"),
-    (kinds::VOLUME, "v1", "persistentvolumes"),
-    (kinds::VOLUME_CLAIM, "v1", "persistentvolumeclaims"),
-    (kinds::NODE_POOL, "v1", "nodepools"),
-    (kinds::MACHINE_POOL, "v1beta2", "machinepools"),
-    (
-        kinds::MACHINE_POOL_INFRASTRUCTURE,
-        "v1beta2",
-        "davitmachinepools",
-    ),
-    (kinds::NODE_CLAIM, "v1", "nodeclaims"),
-    (kinds::NODE_CLASS, "v1", "ec2nodeclasses"),
-    (kinds::ENI_CONFIG, "v1alpha1", "eniconfigs"),
-    (kinds::CONFIG_MAP, "v1", "configmaps"),
+/// The most objects and pods that are kept, which bounds the memory.
+const MAX_OBJECTS: usize = 1_000_000;
+const HELM_RELEASE: &str = "meta.helm.sh/release-name";
+/// Kinds of which a dump may hold many, and which no plan reads.
+const IGNORED_KINDS: [&str; 9] = [
+    "ControllerRevision",
+    "CustomResourceDefinition",
+    "EndpointSlice",
+    "Endpoints",
+    "Event",
+    "Lease",
+    "Secret",
+    "Service",
+    "VolumeAttachment",
 ];
 
-/// A cluster's objects, of the kinds that the user may list.
+/// The kinds without which a plan still counts as complete.
+const MINOR_KINDS: [GroupKind; 4] = [
+    kinds::CSI_NODE,
+    kinds::NODE_OVERLAY,
+    kinds::SECURITY_GROUP_POLICY,
+    kinds::SERVICE_ACCOUNT,
+];
+
+/// A cluster's objects, without the fields that no plan reads.
 #[derive(Default)]
 pub(crate) struct Snapshot {
+    /// All but the pods. A bare pod is here too if a deploy may state it again.
     pub(super) objects: Vec<SourcedObject>,
-    /// The resources that the user may not read.
-    pub(super) forbidden: Vec<String>,
-    /// The custom resources that the server failed to list, as when a conversion webhook is down.
-    pub(super) unavailable: Vec<String>,
+    pub(super) pods: LivePods,
+    /// The kinds that the API server has listed, or does not have.
+    pub(super) listed: Vec<GroupKind>,
+    /// The kinds that could not be listed.
+    pub(super) unread: Vec<UnreadKind>,
+}
+
+/// A kind that the API server has, and did not list.
+pub(super) struct UnreadKind {
+    pub(super) kind: GroupKind,
+    /// The name of its resource.
+    pub(super) resource: &'static str,
+    /// What the server said, as when a conversion webhook is down. `None` if the user lacks the right.
+    pub(super) failure: Option<String>,
 }
 
 impl Snapshot {
-    /// Fails unless the user may list nodes and pods, without which any plan would be a guess.
-    pub(crate) async fn read(client: &Client) -> Result<Self, Error> {
-        let brief = client.with_brief_retries();
-        let lists = join_all(LISTS.map(|(kind, version, resource)| {
-            let client = if is_custom(kind) { &brief } else { client };
-            read_kind(client, kind, version, resource)
-        }))
-        .await;
-        let mut snapshot = Self::default();
-        for ((kind, _, resource), list) in LISTS.into_iter().zip(lists) {
-            let essential = [kinds::NODE, kinds::POD].contains(&kind);
-            match list {
-                Ok(objects) => snapshot.objects.extend(objects),
-                Err(cause) if cause.is_not_found() && !essential => {}
-                Err(cause) if cause.is_forbidden() && !essential => {
-                    snapshot.forbidden.push(resource.to_owned())
-                }
-                Err(cause)
-                    if cause.kind() == davit_kube::ErrorKind::Unavailable && is_custom(kind) =>
-                {
-                    snapshot
-                        .unavailable
-                        .push(format!("{resource} ({})", cause.message()));
-                }
-                Err(cause) => return Err(unreadable(resource, &cause)),
+    pub(super) fn is_empty(&self) -> bool {
+        self.objects.is_empty() && self.pods.len() == 0
+    }
+
+    pub(super) fn name_unread_kinds(&self, caveats: &mut Caveats) {
+        for unread in &self.unread {
+            let (what, resource) = match &unread.failure {
+                None => ("What you may not list", unread.resource.to_owned()),
+                Some(cause) => (
+                    "What the API server failed to list",
+                    format!("{} ({cause})", unread.resource),
+                ),
+            };
+            if MINOR_KINDS.contains(&unread.kind) {
+                caveats.assume(&format!("{what}, and seldom matters"), [resource]);
+            } else {
+                caveats.not_counted(what, [resource]);
             }
         }
-        Ok(snapshot)
+    }
+
+    pub(super) fn add(&mut self, mut object: SourcedObject) -> Result<(), Error> {
+        if self.objects.len() + self.pods.len() >= MAX_OBJECTS {
+            return Err(object.error(format!(
+                "the cluster has more than the limit of {MAX_OBJECTS} objects"
+            )));
+        }
+        let is_owned = object.get("/metadata/ownerReferences/0").is_some();
+        let is_read = if object.is(kinds::POD) {
+            self.pods.add(&object)?;
+            !is_owned && (has_ended(&object) || object.annotation(HELM_RELEASE).is_some())
+        } else if object.is(kinds::CONFIG_MAP) {
+            [Subnets::NAME, Prices::NAME].contains(&object.name.as_str())
+        } else {
+            !(IGNORED_KINDS.contains(&object.kind.as_str())
+                || (object.is(kinds::REPLICA_SET) && is_owned))
+        };
+        if is_read {
+            object.body = Arc::new(slim(&object));
+            self.objects.push(object);
+        }
+        Ok(())
     }
 }
 
-/// Whether a CRD serves the kind. The groups of Kubernetes itself have no dot, or end in `.k8s.io`.
-fn is_custom(kind: GroupKind) -> bool {
-    kind.0.contains('.') && !kind.0.ends_with(".k8s.io")
-}
-
-fn unreadable(resource: &str, cause: &davit_kube::Error) -> Error {
-    let error = Error::new(format!("cannot list the cluster's {resource}: {cause}"))
-        .with_kind(ErrorKind::of(cause));
-    if cause.is_forbidden() {
-        return error.with_hint(
-            "a plan needs the right to list nodes and pods in all namespaces; without it, plan with --cluster FILE or --offline",
-        );
-    }
-    error
-}
-
-async fn read_kind(
-    client: &Client,
-    kind: GroupKind,
-    version: &str,
-    resource: &str,
-) -> Result<Vec<SourcedObject>, davit_kube::Error> {
-    let api_version = match kind.0 {
-        "" => version.to_owned(),
-        group => format!("{group}/{version}"),
-    };
-    let named = |name| format!("metadata.name={name}");
-    let (namespace, selectors) = match kind {
-        kinds::POD => (
-            "",
-            vec!["status.phase!=Succeeded,status.phase!=Failed".to_owned()],
-        ),
-        kinds::CONFIG_MAP => (NAMESPACE, vec![named(Subnets::NAME), named(Prices::NAME)]),
-        _ => ("", vec![String::new()]),
-    };
-    let collection = path::collection(&api_version, resource, namespace);
-    let add = |objects: &mut Vec<SourcedObject>, item: Value| {
-        objects.extend(item.is_object().then(|| slim(item, kind, &api_version)));
-    };
-    let mut objects = Vec::new();
-    for selector in selectors {
-        let query = [("fieldSelector", selector.as_str())];
-        objects.append(&mut client.list_into(&collection, &query, add).await?);
-    }
-    Ok(objects)
-}
-
-/// Drops, page by page, the fields that would fill the memory on a large cluster.
-fn slim(mut item: Value, kind: GroupKind, api_version: &str) -> SourcedObject {
-    item["kind"] = kind.1.into();
-    item["apiVersion"] = api_version.into();
-    if let Some(metadata) = item["metadata"].as_object_mut() {
+fn slim(object: &SourcedObject) -> Value {
+    let mut body = Value::clone(&object.body);
+    if let Some(metadata) = body["metadata"].as_object_mut() {
         metadata.remove("managedFields");
-    }
-    match kind {
-        kinds::POD => {
-            item["spec"] = template::slim_spec(&item["spec"]);
-            item["status"] = template::only(&item["status"], &["phase"]).into();
+        if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+            annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
         }
-        kinds::NODE => {
-            item["status"] =
-                template::only(&item["status"], &["addresses", "allocatable", "conditions"]).into()
-        }
-        kinds::JOB => item["spec"] = Value::Null,
-        _ => {}
     }
-    SourcedObject::new(item, "", Origin::Cluster)
+    let keep = |body: &mut Value, field: &str, keys: &[&str]| {
+        if body[field].is_object() {
+            body[field] = only(&body[field], keys).into();
+        }
+    };
+    if object.is(kinds::NODE) {
+        keep(
+            &mut body,
+            "metadata",
+            &["deletionTimestamp", "labels", "name", "uid"],
+        );
+        keep(
+            &mut body,
+            "status",
+            &["addresses", "allocatable", "conditions"],
+        );
+        if let Some(Value::Array(conditions)) = body.pointer_mut("/status/conditions") {
+            conditions.retain(|condition| condition["type"] == "Ready");
+        }
+    } else if object.is(kinds::JOB) {
+        body = json!({"metadata": body["metadata"]});
+    } else if object.makes_pods() || object.is(kinds::VOLUME) || object.is(kinds::VOLUME_CLAIM) {
+        keep(&mut body, "status", &["phase", "replicas"]);
+        if object.is(kinds::DAEMON_SET) {
+            body["status"].take();
+        }
+    }
+    body
 }

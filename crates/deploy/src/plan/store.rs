@@ -59,8 +59,12 @@ pub(super) struct ObjectStore<'a> {
     pub(super) releases: &'a [PlannedRelease],
     /// The objects of the releases or manifests.
     pub(super) desired: &'a [SourcedObject],
+    /// The cluster's objects, but for most of its pods.
+    pub(super) cluster: &'a [SourcedObject],
     /// The ids of the cluster's objects that the deploy deletes.
     pub(super) deleted: BTreeSet<String>,
+    /// The kinds that the cluster was asked for, and listed.
+    listed: &'a [GroupKind],
     wanted: Index<'a>,
     before: Index<'a>,
     after: Index<'a>,
@@ -73,6 +77,7 @@ impl<'a> ObjectStore<'a> {
         live: &'a [SourcedObject],
         desired: &'a [SourcedObject],
         extra: &'a [SourcedObject],
+        listed: &'a [GroupKind],
     ) -> Self {
         let wanted = Index::of(desired);
         let planned: BTreeSet<_> = releases
@@ -92,7 +97,9 @@ impl<'a> ObjectStore<'a> {
         Self {
             releases,
             desired,
+            cluster: live,
             deleted: deleted.into_iter().map(SourcedObject::id).collect(),
+            listed,
             wanted,
             before: Index::of(live),
             after: Index::of(kept.into_iter().chain(desired).chain(extra)),
@@ -112,6 +119,34 @@ impl<'a> ObjectStore<'a> {
     /// The objects of a kind once the deploy is done.
     pub(super) fn after(&self, kind: GroupKind) -> impl Iterator<Item = &'a SourcedObject> {
         self.after.all(kind)
+    }
+
+    /// One object once the deploy is done. `namespace` is not read for a cluster-scoped kind.
+    pub(super) fn find(
+        &self,
+        kind: GroupKind,
+        namespace: &str,
+        name: &str,
+    ) -> Option<&'a SourcedObject> {
+        let namespace = if kinds::CLUSTER_SCOPED.contains(&kind) {
+            ""
+        } else {
+            namespace
+        };
+        // The maps are keyed by borrowed names, so they are viewed with the shorter lifetime of these.
+        let of_kind: &BTreeMap<(&str, &str), &'a SourcedObject> = self.after.0.get(&kind)?;
+        of_kind.get(&(namespace, name)).copied()
+    }
+
+    /// Whether all the cluster's objects of a kind are known, so that one which is missing does not
+    /// exist. A file that has any of a kind is taken to have them all.
+    pub(super) fn has_all(&self, kind: GroupKind) -> bool {
+        self.listed.contains(&kind) || self.live(kind).next().is_some()
+    }
+
+    /// Whether the releases or manifests state an object of this kind and name.
+    pub(super) fn is_desired(&self, object: &'a SourcedObject) -> bool {
+        self.wanted.get(object).is_some()
     }
 
     /// Whether a later file states the same object again, as an overlay does. That one counts.

@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use davit_api::NodeClaim;
-use davit_api::convert::{self, Networking, NodeFacts, PodNetwork};
+use davit_api::convert::{self, Networking, NodeFacts, PodNetwork, Storage};
 use davit_api::inventory::{Prices, SubnetRecord};
-use davit_capacity::{Cni, Input, Labels, PodGroup};
+use davit_api::{NodeClaim, NodePool};
+use davit_capacity::{Cni, Input, PodGroup};
 use jiff::{SignedDuration, Timestamp};
 
 use super::aws_files::{AwsFiles, published};
 use super::object::SourcedObject;
-use super::pools::Pools;
+use super::pools::{LeftOutPool, Pools};
+use super::report::ReplacedNode;
 use super::store::ObjectStore;
 use super::{kinds, template};
 use crate::Error;
@@ -24,6 +25,8 @@ pub(super) struct Supply {
     /// For each pool, the indices of the releases that declare it or its class.
     pub(super) declared_by: BTreeMap<String, Vec<usize>>,
     pub(super) warnings: Vec<String>,
+    pub(super) left_out: Vec<LeftOutPool>,
+    pub(super) replaced: Vec<ReplacedNode>,
     facts: Vec<NodeFacts>,
     claims: Vec<NodeClaim>,
     subnets: Vec<SubnetRecord>,
@@ -43,6 +46,7 @@ impl Supply {
         let facts = store
             .live(kinds::NODE)
             .map(|node| NodeFacts::of(&node.decode()?).map_err(|error| node.error(error)));
+        let facts = Error::collect(facts)?;
         let subnets = aws_files.subnets(store)?.unwrap_or_default();
         let prices = published::<Prices>(store)?;
         let mut warnings = Vec::new();
@@ -62,10 +66,10 @@ impl Supply {
             subnets: subnets
                 .for_planner(uncounted)
                 .map_err(|error| Error::new(error.to_string()))?,
-            cni: cni(store, &subnets.subnets)?,
+            cni: cni(store, &facts, &subnets.subnets)?,
             namespaces: store
                 .after(kinds::NAMESPACE)
-                .map(|space| (space.name.clone(), labels(space)))
+                .map(|space| (space.name.clone(), space.strings("/metadata/labels")))
                 .collect(),
             ..Input::default()
         };
@@ -73,13 +77,16 @@ impl Supply {
             input,
             declared_by: BTreeMap::new(),
             warnings,
-            facts: Error::collect(facts)?,
+            left_out: Vec::new(),
+            replaced: Vec::new(),
+            facts,
             claims,
             subnets: subnets.subnets,
         };
         let mut pools = Pools::new(store, &supply.subnets, &supply.claims, prices.as_ref());
         pools.add_all()?;
         (supply.input.pools, supply.declared_by) = (pools.converted, pools.declared_by);
+        (supply.left_out, supply.replaced) = (pools.left_out, pools.replaced);
         supply.warnings.extend(pools.warnings);
         Ok(supply)
     }
@@ -88,34 +95,45 @@ impl Supply {
     pub(super) fn nodes(
         &self,
         mut pods: HashMap<String, Vec<PodGroup>>,
+        storage: &Storage,
     ) -> Vec<davit_capacity::Node> {
         let pods_on = |node: &str| convert::group(pods.remove(node).unwrap_or_default());
-        convert::planner_nodes(
+        let mut nodes = convert::planner_nodes(
             &self.facts,
             &self.claims,
             pods_on,
             &self.input.catalogue,
             &self.subnets,
-        )
+        );
+        for node in &mut nodes {
+            node.volume_limits = storage.volume_limits(&node.name);
+        }
+        nodes
     }
 }
 
-fn labels(object: &SourcedObject) -> Labels {
-    let stated = object.body["metadata"]["labels"]
-        .as_object()
-        .into_iter()
-        .flatten();
-    stated
-        .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
-        .collect()
-}
-
-fn cni(store: &ObjectStore<'_>, subnets: &[SubnetRecord]) -> Result<Cni, Error> {
+fn cni(
+    store: &ObjectStore<'_>,
+    nodes: &[NodeFacts],
+    subnets: &[SubnetRecord],
+) -> Result<Cni, Error> {
     let mut networking = Networking::default();
     for set in store.after(kinds::DAEMON_SET) {
         let added = networking.add_daemon_set(&set.namespace, &set.name, &template::read(set)?);
         added.map_err(|error| set.error(error))?;
     }
+    let pools: Vec<NodePool> = store
+        .after(kinds::NODE_POOL)
+        .filter_map(|pool| pool.decode().ok())
+        .collect();
+    let machine_pools = store.after(kinds::MACHINE_POOL_INFRASTRUCTURE);
+    let of_machines: Vec<_> = machine_pools
+        .map(|pool| pool.strings("/spec/labels"))
+        .collect();
+    networking.ignore_parked_aws_node(
+        nodes.iter().map(|node| &node.labels).chain(&of_machines),
+        pools.iter(),
+    );
     let network = |config: &SourcedObject| {
         let subnet = config.text("/spec/subnet")?.to_owned();
         Some(PodNetwork {

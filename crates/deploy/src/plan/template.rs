@@ -7,13 +7,14 @@ use super::kinds;
 use super::object::SourcedObject;
 use crate::Error;
 
-const SPEC_FIELDS: [&str; 12] = [
+const SPEC_FIELDS: [&str; 13] = [
     "activeDeadlineSeconds",
     "affinity",
     "hostNetwork",
     "nodeName",
     "nodeSelector",
     "overhead",
+    "preemptionPolicy",
     "priority",
     "priorityClassName",
     "resources",

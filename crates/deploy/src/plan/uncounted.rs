@@ -1,99 +1,208 @@
-//! Names what needs room, or may, and is not counted in a plan.
+//! Finds what needs room, or decides whether pods run, and is not counted in a plan.
 
+use std::collections::BTreeSet;
+
+use davit_capacity::{Input, Plan};
 use serde_json::Value;
 
+use super::caveats::Caveats;
 use super::demand::Demand;
-use super::kinds;
 use super::object::SourcedObject;
+use super::report::PlannedChange;
 use super::store::ObjectStore;
-use crate::words::some_of;
+use super::{kinds, template};
 
-/// Fields by which a custom resource shows that its operator makes pods.
-const POD_FIELDS: [&str; 10] = [
+/// Fields by which a resource shows, at any depth, that pods are made for it.
+const POD_FIELDS: [&str; 12] = [
     "containers",
     "image",
     "imageName",
     "instances",
+    "jobTemplate",
     "nodeSets",
+    "numberOfInstances",
+    "podSpec",
     "podTemplate",
     "replicaCount",
     "replicas",
-    "resources",
     "tolerations",
 ];
 
-/// Kinds whose operator makes pods even when they have none of those fields.
-const POD_MAKERS: [&str; 6] = [
-    "Alertmanager",
-    "Prometheus",
-    "PrometheusAgent",
-    "Rollout",
-    "ScaledJob",
-    "ThanosRuler",
+/// Groups whose resources describe pods without making any: policies, and what the plan reads itself.
+const PODLESS_GROUPS: [&str; 7] = [
+    ".k8s.io",
+    "gatekeeper.sh",
+    "karpenter.k8s.aws",
+    "karpenter.sh",
+    "kyverno.io",
+    "policy",
+    "autoscaling",
 ];
 
-pub(super) fn of(
+/// Kinds for which pods are made even when they have none of those fields.
+const POD_MAKERS: [(&str, &str); 12] = [
+    ("agent.k8s.elastic.co", "Agent"),
+    ("argoproj.io", "Application"),
+    ("argoproj.io", "ApplicationSet"),
+    ("argoproj.io", "Rollout"),
+    ("beat.k8s.elastic.co", "Beat"),
+    ("grafana.integreatly.org", "Grafana"),
+    ("helm.toolkit.fluxcd.io", "HelmRelease"),
+    ("kustomize.toolkit.fluxcd.io", "Kustomization"),
+    ("logstash.k8s.elastic.co", "Logstash"),
+    ("monitoring.coreos.com", "PrometheusAgent"),
+    ("opentelemetry.io", "OpenTelemetryCollector"),
+    ("rabbitmq.com", "RabbitmqCluster"),
+];
+
+pub(super) fn find(
     store: &ObjectStore<'_>,
     demand: &Demand<'_, '_>,
-    input: &davit_capacity::Input,
-) -> Vec<String> {
-    let mut unknown = Vec::new();
-    let operated: Vec<_> = store
+    input: &Input,
+    plan: &Plan,
+    caveats: &mut Caveats,
+) {
+    // The pods of a resource that does not change are in the cluster, and count as any others do.
+    let changes = |object: &&SourcedObject| {
+        let live = store.live_version(object);
+        store.change_of(object) != PlannedChange::Unchanged
+            && live.is_none_or(|live| live.body["spec"] != object.body["spec"])
+    };
+    let operated = store
         .desired
         .iter()
-        .filter(|object| is_operated(object) && store.live_version(object).is_none())
-        .map(SourcedObject::id)
-        .collect();
-    if !operated.is_empty() {
-        unknown.push(format!(
-            "The pods that an operator will create or resize for {}",
-            some_of(&operated)
-        ));
-    }
-    let unbounded = demand
+        .filter(|object| may_make_pods(object))
+        .filter(changes);
+    caveats.not_counted(
+        "The pods that an operator will create or resize, unless --operators describes them",
+        operated.map(SourcedObject::id),
+    );
+    caveats.not_counted(
+        "The prices and resources of NodeOverlays, which davit does not apply",
+        store
+            .after(kinds::NODE_OVERLAY)
+            .map(|overlay| overlay.name.clone()),
+    );
+    scheduling(demand, caveats);
+    let resizes =
+        |scaler: &&SourcedObject| scaler.text("/spec/updatePolicy/updateMode") != Some("Off");
+    caveats.assume(
+        "The requests that a VerticalPodAutoscaler will set",
+        store
+            .after(kinds::VPA)
+            .filter(resizes)
+            .map(SourcedObject::id),
+    );
+    let without_requests = demand
         .workloads
         .iter()
         .filter(|workload| workload.replicas > 0 && workload.pod.requests.is_empty());
-    let unbounded: Vec<_> = unbounded.map(|workload| workload.id.clone()).collect();
-    if !unbounded.is_empty() {
-        unknown.push(format!(
-            "The CPU and memory of pods that request none: {}",
-            some_of(&unbounded)
-        ));
+    caveats.assume(
+        "The CPU and memory of pods that request none",
+        without_requests.map(|workload| workload.id.clone()),
+    );
+    if !plan.new_nodes.is_empty() {
+        let known: BTreeSet<_> = input
+            .daemon_sets
+            .iter()
+            .map(|set| set.workload.as_str())
+            .collect();
+        let unseen = demand
+            .running_daemon_sets()
+            .filter(|id| !known.contains(id) && !store.deleted.contains(*id));
+        caveats.not_counted(
+            "The room on new nodes for DaemonSets of which only the pods were seen",
+            unseen.map(str::to_owned),
+        );
     }
-    if store.live(kinds::NODE).next().is_none()
-        && store.live(kinds::DAEMON_SET).next().is_none()
-        && !input.pools.is_empty()
-    {
-        unknown
-            .push("System DaemonSets, such as aws-node and kube-proxy: none was seen".to_owned());
+    let has_system_daemons = store.live(kinds::NODE).next().is_some()
+        || store.live(kinds::DAEMON_SET).next().is_some()
+        || store
+            .after(kinds::DAEMON_SET)
+            .any(|set| matches!(set.name.as_str(), "aws-node" | "cilium" | "kube-proxy"));
+    if !has_system_daemons && !input.pools.is_empty() {
+        caveats
+            .note("System DaemonSets, such as aws-node and kube-proxy: none was seen".to_owned());
     }
     if input.subnets.is_empty() && !input.pools.is_empty() {
-        unknown.push("The subnets' free addresses: pass --subnets, or run davit-controller, which publishes them".to_owned());
+        caveats.note("The subnets' free addresses: pass --subnets, or run davit-controller, which publishes them".to_owned());
     }
     match demand.others_waiting() {
         0 => {}
-        count => unknown.push(format!(
+        count => caveats.note(format!(
             "The room that other waiting pods will take ({count} in the cluster)"
         )),
     }
-    unknown
 }
 
-fn is_operated(object: &SourcedObject) -> bool {
-    let is_custom = object.group.contains('.')
-        && !object.group.ends_with(".k8s.io")
-        && !object.group.contains("karpenter");
-    is_custom
-        && (POD_MAKERS.contains(&object.kind.as_str()) || describes_pods(&object.body["spec"], 2))
+/// Names the pods that kube-scheduler does not place by the rules that the planner knows.
+fn scheduling(demand: &Demand<'_, '_>, caveats: &mut Caveats) {
+    for workload in demand
+        .workloads
+        .iter()
+        .filter(|workload| demand.adds_pods(workload))
+    {
+        let object = workload.object;
+        let field = |name: &str| object.get(&format!("{}/spec/{name}", template::pointer(object)));
+        let id = || [workload.id.clone()];
+        if workload.claims_devices {
+            caveats.not_counted(
+                "Pods with resourceClaims, since dynamic resource allocation is not modelled",
+                id(),
+            );
+        }
+        if field("schedulingGates/0").is_some() {
+            caveats.not_counted(
+                "Whether anything will remove the schedulingGates of pods that were planned",
+                id(),
+            );
+        }
+        if let Some(name) = field("schedulerName")
+            .and_then(Value::as_str)
+            .filter(|name| !matches!(*name, "" | "default-scheduler"))
+        {
+            let what = format!(
+                "Whether the schedulerName {name:?} runs, and places pods as kube-scheduler would"
+            );
+            caveats.not_counted(&what, id());
+        }
+    }
 }
 
-fn describes_pods(spec: &Value, depth: u8) -> bool {
-    let mut fields = spec.as_object().into_iter().flatten();
-    fields.any(|(key, field)| {
-        // In policies, `resources` lists kinds.
-        let names_pods =
-            POD_FIELDS.contains(&key.as_str()) && (key != "resources" || field.is_object());
-        names_pods || (depth > 0 && describes_pods(field, depth - 1))
-    })
+/// Whether a resource that is no known workload looks as if pods are made for it.
+pub(super) fn may_make_pods(object: &SourcedObject) -> bool {
+    let is_read = object.makes_pods()
+        || object.group.is_empty()
+        || [
+            kinds::SCALED_OBJECT,
+            kinds::MACHINE_POOL,
+            kinds::MACHINE_POOL_INFRASTRUCTURE,
+        ]
+        .iter()
+        .any(|&kind| object.is(kind));
+    !is_read
+        && !PODLESS_GROUPS
+            .iter()
+            .any(|group| object.group.ends_with(group))
+        && (POD_MAKERS.iter().any(|&kind| object.is(kind)) || describes_pods(&object.body["spec"]))
+}
+
+fn describes_pods(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(describes_pods),
+        Value::Object(fields) => fields.iter().any(|(key, field)| {
+            // In policies `resources` lists kinds, and in a claim it states storage.
+            let amounts = ["requests", "limits"]
+                .into_iter()
+                .filter_map(|key| field[key].as_object());
+            let sizes_pods = key.to_ascii_lowercase().ends_with("resources")
+                && (amounts.flatten().any(|(name, _)| name != "storage")
+                    || !field["cpu"].is_null()
+                    || !field["memory"].is_null());
+            (POD_FIELDS.contains(&key.as_str()) && !field.is_null())
+                || sizes_pods
+                || describes_pods(field)
+        }),
+        _ => false,
+    }
 }

@@ -1,20 +1,21 @@
 //! What each workload of the deploy asks for.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use davit_api::convert::{Storage, pod_shape};
+use davit_api::convert::{Storage, VolumeSource};
 use davit_capacity::Pod;
-use k8s_openapi::api::core::v1::PodSpec;
 use serde_json::Value;
 
-use super::admission::{Admission, AdmissionDenial};
-use super::kinds;
-use super::object::{SourcedObject, field_path};
+use super::admission::{AdmissionDenial, containers};
+use super::caveats::Caveats;
+use super::live_pods::{PodShape, has_ended};
+use super::object::SourcedObject;
+use super::pods::PodAdmitter;
 use super::quota::QuotaUsage;
 use super::report::PlannedChange;
 use super::store::ObjectStore;
-use super::template;
+use super::{kinds, template};
 use crate::Error;
 
 const HOOK: &str = "helm.sh/hook";
@@ -24,6 +25,10 @@ pub(super) struct Workload<'a> {
     pub(super) object: &'a SourcedObject,
     pub(super) id: String,
     pub(super) pod: Arc<Pod>,
+    /// The volumes that its pod template names. A StatefulSet's claim templates come on top.
+    pub(super) volumes: Vec<VolumeSource>,
+    /// Whether its pods have `resourceClaims`. They are not planned, since no node would be known to do.
+    pub(super) claims_devices: bool,
     pub(super) quota_usage: QuotaUsage,
     pub(super) denial: Option<AdmissionDenial>,
     /// Its pods once the deploy has settled.
@@ -83,6 +88,13 @@ impl Autoscalers {
                 );
             }
         }
+        // An operator may scale its pods itself.
+        for object in store.desired.iter().filter(|object| object.is_derived) {
+            if let Some(max) = object.count("/spec/maxReplicas")? {
+                let min = object.count("/spec/minReplicas")?.unwrap_or(0);
+                bounds.insert(object.id(), (min, max.max(min)));
+            }
+        }
         Ok(Self(bounds))
     }
 }
@@ -90,7 +102,7 @@ impl Autoscalers {
 /// Turns the objects of a deploy into [`Workload`]s.
 pub(super) struct WorkloadReader<'a, 'w> {
     pub(super) store: &'w ObjectStore<'a>,
-    pub(super) admission: &'w Admission,
+    pub(super) admitter: &'w PodAdmitter<'a, 'w>,
     pub(super) storage: &'w Storage,
     pub(super) autoscalers: Autoscalers,
     pub(super) at_max: bool,
@@ -98,11 +110,13 @@ pub(super) struct WorkloadReader<'a, 'w> {
 
 impl<'a> WorkloadReader<'a, '_> {
     /// Returns `None` for a hook that this deploy does not run. `running` is one of the workload's
-    /// present pods, if it has any.
+    /// pods that are on a node, and `present` the number of all that it has.
     pub(super) fn read(
         &self,
         object: &'a SourcedObject,
-        running: Option<&Pod>,
+        running: Option<&PodShape>,
+        present: u32,
+        caveats: &mut Caveats,
     ) -> Result<Option<Workload<'a>>, Error> {
         let change = self.store.change_of(object);
         let hook = object.annotation(HOOK);
@@ -110,20 +124,31 @@ impl<'a> WorkloadReader<'a, '_> {
             return Ok(None);
         }
         let live = self.store.live_version(object).filter(|_| hook.is_none());
-        let (mut pod, spec) = self.shape(object)?;
-        pod.spread_by_default = !is_job(object) && !object.is(kinds::POD);
         let (replicas, run_once) = if is_job(object) {
-            let done =
-                change == PlannedChange::Unchanged || (object.is(kinds::JOB) && live.is_some());
+            let done = change == PlannedChange::Unchanged
+                || (!object.is(kinds::CRON_JOB) && live.is_some())
+                || (object.is_derived && present > 0);
             (0, if done { 0 } else { job_pods(object)? })
         } else if hook.is_some() {
-            (0, self.replicas(object, live)?)
+            (0, self.replicas(object, live, present)?)
         } else {
-            (self.replicas(object, live)?, 0)
+            (self.replicas(object, live, present)?, 0)
         };
+        let mut found = Caveats::default();
+        let mut admitted = self.admitter.admit(object, &mut found)?;
         let update = match running {
             Some(running) if replicas > 0 && change != PlannedChange::Unchanged => {
-                self.update(object, live, &pod, running)
+                match self.update(
+                    object,
+                    live,
+                    &admitted.shape(object, self.storage)?,
+                    &running.pod,
+                ) {
+                    Update::None => Update::None,
+                    // No replacement would be created, so none can stand for the present pods.
+                    _ if admitted.denial.is_some() => Update::Different,
+                    update => update,
+                }
             }
             _ => Update::None,
         };
@@ -132,12 +157,28 @@ impl<'a> WorkloadReader<'a, '_> {
         } else {
             surge(object, replicas)?
         };
+        if run_once > 0 || replicas > present || update != Update::None {
+            caveats.extend(found);
+        }
+        let same_revision = running.filter(|_| update == Update::None && !is_job(object));
+        admitted.add_controller_labels(object, same_revision.map(|shape| &*shape.pod));
+        let mut pod = admitted.shape(object, self.storage)?;
+        pod.spread_by_default = !is_job(object) && !object.is(kinds::POD);
+        if let Some((live, running)) = live
+            .zip(running)
+            .filter(|_| !self.admitter.has_answer(object))
+        {
+            self.add_injected_requests(&mut pod, live, running);
+        }
+        let claims = format!("{}/spec/resourceClaims/0", template::pointer(object));
         Ok(Some(Workload {
             object,
             id: object.id(),
             pod: Arc::new(pod),
-            quota_usage: QuotaUsage::of(&spec),
-            denial: self.admission.denial(&object.namespace, &spec),
+            volumes: VolumeSource::of(&admitted.spec),
+            claims_devices: object.get(&claims).is_some(),
+            quota_usage: QuotaUsage::of(&admitted.spec),
+            denial: admitted.denial,
             replicas,
             run_once,
             update,
@@ -146,37 +187,51 @@ impl<'a> WorkloadReader<'a, '_> {
         }))
     }
 
-    fn shape(&self, object: &SourcedObject) -> Result<(Pod, PodSpec), Error> {
-        let template = template::read(object)?;
-        let mut spec = template.spec.unwrap_or_default();
-        self.admission.apply(&object.namespace, &mut spec);
-        let labels: BTreeMap<_, _> = template
-            .metadata
-            .and_then(|metadata| metadata.labels)
-            .unwrap_or_default();
-        let name = format!("{} {}", object.kind, object.name);
-        let path = field_path(&format!("{}/spec", template::pointer(object)));
-        let pod = pod_shape(
-            &name,
-            &path,
-            &object.namespace,
-            &labels,
-            &spec,
-            self.storage,
-        );
-        Ok((pod.map_err(|error| object.error(error))?, spec))
+    /// A template's pod without asking the API server, and its number of containers.
+    fn emulated(&self, object: &SourcedObject) -> Option<(Pod, usize)> {
+        let admitted = self
+            .admitter
+            .emulate(object, &mut Caveats::default())
+            .ok()?;
+        Some((
+            admitted.shape(object, self.storage).ok()?,
+            containers(&admitted.spec).count(),
+        ))
     }
 
-    fn replicas(&self, object: &SourcedObject, live: Option<&SourcedObject>) -> Result<u32, Error> {
+    /// A running pod with more containers than its template shows what a webhook adds to the next.
+    fn add_injected_requests(&self, pod: &mut Pod, live: &SourcedObject, running: &PodShape) {
+        if let Some((stated, containers)) = self.emulated(live)
+            && running.containers > containers
+        {
+            let added = running
+                .pod
+                .requests
+                .iter()
+                .map(|(name, amount)| (name, amount - stated.requests.get(name)));
+            pod.requests
+                .add(&added.filter(|(_, amount)| *amount > 0).collect(), 1);
+        }
+    }
+
+    fn replicas(
+        &self,
+        object: &SourcedObject,
+        live: Option<&SourcedObject>,
+        present: u32,
+    ) -> Result<u32, Error> {
         if object.is(kinds::POD) {
-            let phase = live.and_then(|pod| pod.text("/status/phase"));
-            return Ok(u32::from(!matches!(phase, Some("Succeeded" | "Failed"))));
+            return Ok(u32::from(!live.is_some_and(has_ended)));
         }
         let stated = object.count("/spec/replicas")?;
         let current = live
             .map(|live| live.count("/spec/replicas"))
             .transpose()?
             .flatten();
+        // The cluster's own copy of an operator's resource is seldom at hand, but its pods are.
+        let is_scaled = stated.is_none() || self.autoscalers.0.contains_key(&object.id());
+        let current =
+            current.or(Some(present).filter(|&count| object.is_derived && is_scaled && count > 0));
         let unchanged = self.store.change_of(object) == PlannedChange::Unchanged;
         Ok(match self.autoscalers.0.get(&object.id()) {
             Some(&(_, max)) if self.at_max => max,
@@ -195,10 +250,13 @@ impl<'a> WorkloadReader<'a, '_> {
         pod: &Pod,
         running: &Pod,
     ) -> Update {
-        let old = live
-            .and_then(|live| self.shape(live).ok())
-            .map(|(old, _)| old);
-        let old = old.as_ref().unwrap_or(running);
+        // Like is compared with like: two templates both without what only the API server knows.
+        let templates = live
+            .and_then(|live| self.emulated(live))
+            .zip(self.emulated(object));
+        let (old, pod) = templates
+            .as_ref()
+            .map_or((running, pod), |((old, _), (new, _))| (old, new));
         let same_place = old.node_selector == pod.node_selector
             && old.node_affinity == pod.node_affinity
             && old.host_ports == pod.host_ports
@@ -209,6 +267,7 @@ impl<'a> WorkloadReader<'a, '_> {
                 .cloned()
                 .unwrap_or_default()
         };
+        let may_roll = object.is_derived && object.get("/spec/strategy").is_some();
         if !same_place
             || pod
                 .requests
@@ -218,8 +277,9 @@ impl<'a> WorkloadReader<'a, '_> {
             Update::Different
         } else if pod.requests != old.requests {
             Update::Smaller
-        } else if live.is_some_and(|live| !template::is_applied(&template(object), &template(live)))
-        {
+        } else if live.map_or(may_roll, |live| {
+            !template::is_applied(&template(object), &template(live))
+        }) {
             Update::SameSize
         } else {
             Update::None
@@ -228,7 +288,9 @@ impl<'a> WorkloadReader<'a, '_> {
 }
 
 fn is_job(object: &SourcedObject) -> bool {
-    object.is(kinds::JOB) || object.is(kinds::CRON_JOB)
+    object.is(kinds::JOB)
+        || object.is(kinds::CRON_JOB)
+        || (object.is_derived && object.get("/spec/parallelism").is_some())
 }
 
 /// Whether a hook with these events runs in this deploy.
@@ -262,9 +324,11 @@ fn job_pods(object: &SourcedObject) -> Result<u32, Error> {
     ))
 }
 
-/// A Deployment's surge, and whether it may take no pod away first. Other kinds have none.
+/// A Deployment's surge, and whether it may take no pod away first. Most other kinds have none.
 fn surge(object: &SourcedObject, replicas: u32) -> Result<(u32, bool), Error> {
-    if !object.is(kinds::DEPLOYMENT) || object.text("/spec/strategy/type") == Some("Recreate") {
+    let rolls = object.is(kinds::DEPLOYMENT)
+        || (object.is_derived && object.get("/spec/strategy").is_some());
+    if !rolls || object.text("/spec/strategy/type") == Some("Recreate") {
         return Ok((0, false));
     }
     let pods = |field: &str| {

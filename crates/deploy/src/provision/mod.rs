@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use davit_capacity::Usd;
+use davit_capacity::{Scoring, Usd};
 use davit_exec::Stop;
 use davit_helmfile::Diagnostic;
 use parking_lot::Mutex;
@@ -19,7 +19,7 @@ use self::claims::{NodeLaunches, REASONS_SHOWN};
 use self::holds::Holds;
 use self::launcher::{Launcher, OwnController};
 use crate::apply::{Capacity, Finished, Forecast, Refusal, ReleaseChange, Reporter, cluster_of};
-use crate::plan::{PlanInput, PlanOutput, Report};
+use crate::plan::{AdmissionSource, Operators, PlanInput, PlanOutput, Report};
 use crate::{Cluster, Error, Project};
 
 /// How long a check that nobody asked for may hold up a rollout.
@@ -34,6 +34,10 @@ pub struct CapacityOptions {
     pub require_fit: bool,
     /// `--max-hourly-cost`: the most that the run's new nodes may cost.
     pub max_hourly_cost: Option<Usd>,
+    /// `--operators`.
+    pub operators: Vec<PathBuf>,
+    /// `--scoring`.
+    pub scoring: Scoring,
     /// The folder of the running program, where `davit-controller` is looked for before `PATH`.
     pub program_folder: Option<PathBuf>,
 }
@@ -82,7 +86,12 @@ impl<'a> Provisioner<'a> {
     fn warn_unless_it_fits(&self, cluster: &Arc<Cluster>, inputs: PlanInput) {
         let (answer, answered) = mpsc::channel();
         let cluster = Arc::clone(cluster);
-        std::thread::spawn(move || answer.send(inputs.decide_for(&cluster)).is_ok());
+        std::thread::spawn(move || {
+            let decision = Operators::read(&[]).and_then(|operators| {
+                inputs.decide_for(&cluster, &operators, AdmissionSource::Emulated)
+            });
+            answer.send(decision).is_ok()
+        });
         match answered.recv_timeout(CHECK_TIMEOUT) {
             Ok(Ok(PlanOutput { report, .. })) if !report.plan.fits => {
                 crate::warn(&describe_unplaced(&report, "some pods may find no node"))
@@ -121,7 +130,12 @@ impl<'a> Provisioner<'a> {
 
     fn require(&self, changes: &[&ReleaseChange], stop: &Stop) -> Result<(), Refusal> {
         let cluster = &cluster_of(self.project, changes[0]).map_err(Refusal::Failed)?;
-        let decide = || PlanInput::of_changes(changes).decide_for(cluster);
+        let operators = Operators::read(&self.options.operators).map_err(Refusal::Failed)?;
+        let decide = || {
+            let mut inputs = PlanInput::of_changes(changes);
+            inputs.scoring = self.options.scoring;
+            inputs.decide_for(cluster, &operators, AdmissionSource::DryRun)
+        };
         let (mut decision, mut controller) = (decide(), Ok(None));
         // Even a plan that failed may only have lacked what a controller publishes.
         if self.options.provision && decision.as_ref().map_or(true, may_need_nodes) {
@@ -137,6 +151,9 @@ impl<'a> Provisioner<'a> {
             .warnings
             .iter()
             .for_each(|warning| tracing::warn!("{warning}"));
+        for gap in &report.uncounted {
+            tracing::warn!("the plan is incomplete. Not counted: {gap}");
+        }
         if !report.plan.fits {
             return Err(Refusal::DoesNotFit(
                 describe_unplaced(report, "the releases do not fit").into(),

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use unicode_width::UnicodeWidthStr;
 
 use super::markup::{color, plain};
-use super::outline::change_name;
+use super::tables::change_name;
 
 const BOX_HEIGHT: usize = 40;
 const ROW_PITCH: usize = 50;

@@ -1,34 +1,65 @@
 //! A plan for a pull request.
 
-use super::outline::{Outline, Table};
+use super::outline::{GAPS_TITLE, Outline, Status, Table, counted};
 use super::text::cell_text;
 use crate::ui::one_line;
 
-pub(super) fn draw(outline: &Outline) -> String {
-    let mark = if outline.fits { "✅" } else { "❌" };
+/// A table or a list of more rows is folded away.
+const MAX_OPEN_ROWS: usize = 10;
+
+/// `subject` says which environment and commit were planned.
+pub(super) fn draw(outline: &Outline, subject: Option<&str>) -> String {
+    let mark = match outline.status {
+        Status::Yes => "✅",
+        Status::Incomplete => "⚠️",
+        Status::No => "❌",
+    };
     let mut blocks = vec![format!("### {mark} {}", escape(&outline.verdict))];
+    if !outline.gaps.is_empty() {
+        blocks.push(section(GAPS_TITLE, &list(&outline.gaps), None));
+    }
     if !outline.remarks.is_empty() {
         blocks.push(escape(&outline.remarks.join(" ")));
     }
-    for table in &outline.tables {
-        blocks.push(format!("#### {}", table.title));
-        blocks.push(draw_table(table));
-        if table.more > 0 {
-            blocks.push(format!(
-                "And {} more; `--output json` has them all.",
-                table.more
-            ));
-        }
-    }
+    let if_long = |rows: usize| (rows > MAX_OPEN_ROWS).then_some(rows);
     for (title, points) in &outline.lists {
-        blocks.push(format!("#### {title}"));
-        let points: Vec<_> = points
-            .iter()
-            .map(|point| format!("- {}", escape(point)))
-            .collect();
-        blocks.push(points.join("\n"));
+        blocks.push(section(title, &list(points), if_long(points.len())));
     }
+    for table in &outline.tables {
+        blocks.push(section(
+            table.title,
+            &draw_table(table),
+            if_long(table.rows.len() + table.more),
+        ));
+    }
+    for table in &outline.details {
+        blocks.push(section(
+            table.title,
+            &draw_table(table),
+            Some(table.rows.len() + table.more),
+        ));
+    }
+    blocks.extend(subject.map(|subject| format!("<sub>{}</sub>", escape(subject))));
     blocks.join("\n\n") + "\n"
+}
+
+/// `folded` is the number of rows that a folded section hides.
+fn section(title: &str, content: &str, folded: Option<usize>) -> String {
+    match folded {
+        None => format!("#### {title}\n\n{content}"),
+        Some(rows) => format!(
+            "<details>\n<summary>{title} ({})</summary>\n\n{content}\n\n</details>",
+            counted(rows, "row")
+        ),
+    }
+}
+
+fn list(points: &[String]) -> String {
+    let points: Vec<_> = points
+        .iter()
+        .map(|point| format!("- {}", escape(point)))
+        .collect();
+    points.join("\n")
 }
 
 fn draw_table(table: &Table) -> String {
@@ -50,6 +81,12 @@ fn draw_table(table: &Table) -> String {
             cells
                 .chain(has_detail.then(|| detail.join("<br>")))
                 .collect(),
+        ));
+    }
+    if table.more > 0 {
+        lines.push(format!(
+            "\nAnd {} more; `--output json` has them all.",
+            table.more
         ));
     }
     lines.join("\n")

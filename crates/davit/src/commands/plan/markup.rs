@@ -14,3 +14,9 @@ pub(super) fn plain(text: &str) -> Markup {
 pub(super) fn color(index: usize) -> String {
     format!("hsl({} 58% 56%)", (210 + index * 137) % 360)
 }
+
+/// A coloured part of a bar.
+pub(super) fn segment(share: f64, color: &str, title: &str) -> Markup {
+    let style = format!("width:{:.2}%;background:{color}", share * 100.0);
+    html! { i style=(style) title=(plain(title)) {} }
+}

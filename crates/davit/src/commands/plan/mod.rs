@@ -1,20 +1,24 @@
 //! `davit plan`.
 
 mod capacity;
+mod cards;
 mod graph;
 mod html;
 mod markdown;
 mod markup;
 pub(super) mod outline;
+mod subject;
+mod summary;
+mod tables;
 pub(super) mod text;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
+use davit_capacity::Cni;
 use davit_deploy::plan::PlanOptions;
 
-pub(super) use self::capacity::CapacityFlags;
-use self::outline::Outline;
+pub(super) use self::capacity::{CapacityFlags, ScoringFlag};
 use crate::cli::{Globals, RenderFlags};
 use crate::exit::{Exit, Outcome};
 use crate::ui;
@@ -66,6 +70,27 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "FILE")]
     prices: Option<PathBuf>,
 
+    /// A table that says which pods an operator makes for its resources, on top of the built-in one. Repeatable
+    #[arg(long, value_name = "FILE")]
+    operators: Vec<PathBuf>,
+
+    /// Take it that pods get their addresses from an overlay network, whatever DaemonSets there are
+    #[arg(long)]
+    overlay_network: bool,
+
+    /// How the cluster's kube-scheduler scores nodes, which decides how much room is added for it
+    #[arg(
+        long,
+        value_name = "STRATEGY",
+        default_value = "LeastAllocated",
+        ignore_case = true
+    )]
+    scoring: ScoringFlag,
+
+    /// Exit 4 also if something that needs room could not be counted
+    #[arg(long)]
+    strict: bool,
+
     /// Count every autoscaled workload at its maximum
     #[arg(long)]
     at_max: bool,
@@ -102,7 +127,12 @@ pub(super) fn run(flags: Flags, globals: &Globals) -> Outcome {
     if !flags.manifests.is_empty() {
         globals.refuse_state_flags(&["kube-context", "kubeconfig", "namespace"])?;
     }
-    let lists = [&flags.manifests, &flags.cluster, &flags.capacity];
+    let lists = [
+        &flags.manifests,
+        &flags.cluster,
+        &flags.capacity,
+        &flags.operators,
+    ];
     let single = [&flags.subnets, &flags.network_interfaces, &flags.prices];
     globals.refuse_shared_stdin(
         lists
@@ -122,18 +152,42 @@ pub(super) fn run(flags: Flags, globals: &Globals) -> Outcome {
         subnets: flags.subnets,
         network_interfaces: flags.network_interfaces,
         prices: flags.prices,
+        operators: flags.operators,
+        cni: flags.overlay_network.then_some(Cni::Overlay),
+        scoring: flags.scoring.into(),
         at_max: flags.at_max,
         kube_version: flags.kube_version,
     };
-    let report = globals.open(settings)?.plan(&options)?;
-    let outline = Outline::of(&report);
+    let project = globals.open(settings)?;
+    let report = project.plan(&options)?;
+    let outline = summary::outline(&report);
+    let subject = || {
+        let settings = project.settings();
+        let environment = settings
+            .load
+            .environment
+            .as_deref()
+            .or(settings.variable("HELMFILE_ENVIRONMENT"));
+        let environment = options
+            .manifests
+            .is_empty()
+            .then(|| environment.unwrap_or("default"));
+        let input = options.manifests.first().map(PathBuf::as_path).or(settings
+            .load
+            .file
+            .as_deref()
+            .map(Path::new));
+        let input = settings.load.base_dir.join(input.unwrap_or(Path::new("")));
+        let folder = input.ancestors().find(|path| path.is_dir())?;
+        subject::describe(environment, folder)
+    };
     match flags.output {
         Format::Text => ui::print_styled(text::draw(&outline, ui::options().color_stdout)),
         Format::Json => ui::print(serde_json::to_string_pretty(&report)? + "\n"),
-        Format::Markdown => ui::print(markdown::draw(&outline)),
-        Format::Html => ui::print(html::draw(&report, &outline)),
+        Format::Markdown => ui::print(markdown::draw(&outline, subject().as_deref())),
+        Format::Html => ui::print(html::draw(&report, &outline, subject().as_deref())),
     }?;
-    Ok(if report.plan.fits {
+    Ok(if report.plan.fits && (report.complete || !flags.strict) {
         Exit::Success
     } else {
         Exit::DoesNotFit

@@ -3,36 +3,47 @@
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
-use super::outline::{Cell, Outline, Table, bar};
+use super::outline::{Cell, GAPS_TITLE, Outline, Status, Table, bar};
 use crate::ui::{one_line, paint};
 
 const BAR_WIDTH: usize = 10;
+/// A report of more lines ends with its verdict again, since the first has scrolled away.
+const SCREEN_HEIGHT: usize = 40;
 const DETAIL_WIDTH: usize = 100;
 
 pub(crate) fn draw(outline: &Outline, color: bool) -> String {
     let heading = |title: &str| paint(color, Style::new().bold(), title);
-    let mut lines = Vec::new();
-    for table in &outline.tables {
-        lines.push(heading(table.title));
-        draw_table(table, color, &mut lines);
-        lines.push(String::new());
-    }
-    for (title, points) in &outline.lists {
-        lines.push(heading(title));
-        lines.extend(
-            points
-                .iter()
-                .map(|point| format!("  - {}", one_line(point))),
-        );
-        lines.push(String::new());
-    }
-    let verdict = if outline.fits {
-        AnsiColor::Green
-    } else {
-        AnsiColor::Red
+    let list = |title: &str, points: &[String]| {
+        let points = points
+            .iter()
+            .map(|point| format!("  - {}", one_line(point)));
+        [String::new(), heading(title)]
+            .into_iter()
+            .chain(points)
+            .collect::<Vec<_>>()
     };
-    lines.push(paint(color, verdict.on_default().bold(), &outline.verdict));
+    let tint = match outline.status {
+        Status::Yes => AnsiColor::Green,
+        Status::Incomplete => AnsiColor::Yellow,
+        Status::No => AnsiColor::Red,
+    };
+    let verdict = paint(color, tint.on_default().bold(), &outline.verdict);
+    let mut lines = vec![verdict.clone()];
+    if !outline.gaps.is_empty() {
+        lines.extend(list(GAPS_TITLE, &outline.gaps));
+        lines.extend((!outline.remarks.is_empty()).then(String::new));
+    }
     lines.extend(outline.remarks.iter().map(|remark| one_line(remark)));
+    for (title, points) in &outline.lists {
+        lines.extend(list(title, points));
+    }
+    for table in outline.tables.iter().chain(&outline.details) {
+        lines.extend([String::new(), heading(table.title)]);
+        draw_table(table, color, &mut lines);
+    }
+    if lines.len() > SCREEN_HEIGHT {
+        lines.extend([String::new(), verdict]);
+    }
     lines.join("\n") + "\n"
 }
 

@@ -2,37 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Plan, object, run, template, with, workload};
+use super::{Plan, apart_from, node, object, run, running, template, web, with, workload};
 
 const RESOURCES: &str = "/spec/template/spec/containers/0/resources";
-
-fn node(name: &str, zone: &str, cpu: &str) -> Value {
-    json!({
-        "apiVersion": "v1", "kind": "Node",
-        "metadata": {"name": name, "labels": {"topology.kubernetes.io/zone": zone}},
-        "status": {
-            "allocatable": {"cpu": cpu, "memory": "64Gi", "pods": "250"},
-            "conditions": [{"type": "Ready", "status": "True"}],
-        },
-    })
-}
-
-/// A Deployment with all its pods on the node `old`.
-fn running(deployment: &Value) -> Vec<Value> {
-    let name = deployment["metadata"]["name"].as_str().unwrap();
-    let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("{name}-abc"), "uid": "1", "controller": true});
-    let pod = |index| {
-        json!({
-            "apiVersion": "v1", "kind": "Pod",
-            "metadata": {"name": format!("{name}-abc-{index}"), "labels": {"app": name, "pod-template-hash": "abc"}, "ownerReferences": [owner]},
-            "spec": with(deployment["spec"]["template"]["spec"].clone(), "/nodeName", "old".into()),
-        })
-    };
-    (0..deployment["spec"]["replicas"].as_u64().unwrap())
-        .map(pod)
-        .chain([deployment.clone()])
-        .collect()
-}
 
 fn on_a_node(cpu: &str, deployment: &Value) -> Vec<Value> {
     [vec![node("old", "us-east-1a", cpu)], running(deployment)].concat()
@@ -342,24 +314,88 @@ fn the_settings_of_aws_node_decide_the_addresses() {
 }
 
 #[test]
-fn what_cannot_be_known_is_named() {
-    let prometheus = object("monitoring.coreos.com/v1", "Prometheus", "main", json!({}));
-    let database = object(
-        "postgresql.cnpg.io/v1",
-        "Cluster",
-        "orders",
-        json!({"instances": 3}),
+fn a_new_revision_is_told_from_the_old_by_its_template_hash() {
+    let affinity = with(
+        apart_from(json!({"app": "web"})),
+        "/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution/0/matchLabelKeys",
+        json!(["pod-template-hash"]),
     );
-    let monitor = object(
-        "monitoring.coreos.com/v1",
-        "ServiceMonitor",
-        "web",
-        json!({"endpoints": []}),
+    let one = web(1, json!({"affinity": affinity}));
+    let cluster = on_a_node("4", &one);
+    let rolled = Plan::of(&[new_image(&one)], &cluster);
+    assert_eq!(
+        (rolled.pods("Deployment/web"), rolled.list("newNodes").len()),
+        (1, 0)
     );
-    let plan = Plan::of(&[prometheus, database, monitor], &[]);
-    plan.mentions(
-        "unknown",
-        "default/Prometheus/main, default/Cluster/orders\"",
+    // More pods of the same revision must still keep away from the first.
+    let scaled = Plan::of(&[with(one, "/spec/replicas", 2.into())], &cluster);
+    assert_eq!(
+        (scaled.pods("Deployment/web"), scaled.list("newNodes").len()),
+        (1, 1)
     );
-    plan.mentions("unknown", "System DaemonSets");
+}
+
+#[test]
+fn the_pods_of_a_job_carry_its_name() {
+    for key in ["job-name", "batch.kubernetes.io/job-name"] {
+        let pod = with(
+            template("j", "100m"),
+            "/spec/affinity",
+            apart_from(json!({key: "j"})),
+        );
+        let job = object(
+            "batch/v1",
+            "Job",
+            "j",
+            json!({"parallelism": 5, "template": pod}),
+        );
+        assert_eq!(Plan::of(&[job], &[]).list("newNodes").len(), 5);
+    }
+}
+
+#[test]
+fn a_pod_that_names_its_node_minds_only_no_execute_taints() {
+    for (effect, fits) in [("NoSchedule", true), ("NoExecute", false)] {
+        let tainted = with(
+            node("old", "us-east-1a", "4"),
+            "/spec/taints",
+            json!([{"key": "k", "effect": effect}]),
+        );
+        assert_eq!(
+            Plan::of(&[web(1, json!({"nodeName": "old"}))], &[tainted]).0["fits"],
+            fits
+        );
+    }
+}
+
+#[test]
+fn an_aws_node_that_selects_no_node_is_not_the_cni() {
+    let daemon = |name: &str, selector: Value| {
+        let spec =
+            json!({"hostNetwork": true, "nodeSelector": selector, "containers": [{"name": name}]});
+        with(
+            with(
+                workload("DaemonSet", name, 0, ""),
+                "/spec/template/spec",
+                spec,
+            ),
+            "/metadata/namespace",
+            "kube-system".into(),
+        )
+    };
+    let reserved = |selector: Value, flags: &[&str]| {
+        let cluster = [daemon("aws-node", selector), daemon("cilium", json!({}))];
+        let plan = Plan::from(run(
+            &[web(3, json!({}))],
+            &cluster,
+            &[&["--output=json"], flags].concat(),
+        ));
+        plan.list("newNodes")[0]["reserved"].as_u64().unwrap()
+    };
+    assert_eq!(
+        reserved(json!({"io.cilium/aws-node-enabled": "true"}), &[]),
+        1
+    );
+    assert_eq!(reserved(json!({"kubernetes.io/os": "linux"}), &[]), 30);
+    assert_eq!(reserved(json!({}), &["--overlay-network"]), 1);
 }

@@ -1,11 +1,18 @@
 //! `davit plan` and `--provision`.
 
+mod admission;
 mod demand;
 mod input;
+mod nodes;
+mod operators;
 mod pools;
 mod provision;
 mod reports;
 mod saved;
+mod unknown;
+mod volumes;
+
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
@@ -68,6 +75,60 @@ fn with(mut value: Value, pointer: &str, field: Value) -> Value {
     value
 }
 
+fn node(name: &str, zone: &str, cpu: &str) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Node",
+        "metadata": {"name": name, "labels": {"topology.kubernetes.io/zone": zone}},
+        "status": {
+            "allocatable": {"cpu": cpu, "memory": "64Gi", "pods": "250"},
+            "conditions": [{"type": "Ready", "status": "True"}],
+        },
+    })
+}
+
+/// A Deployment with all its pods on the node `old`.
+fn running(deployment: &Value) -> Vec<Value> {
+    let name = deployment["metadata"]["name"].as_str().unwrap();
+    let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("{name}-abc"), "uid": "1", "controller": true});
+    let pod = |index| {
+        json!({
+            "apiVersion": "v1", "kind": "Pod",
+            "metadata": {"name": format!("{name}-abc-{index}"), "labels": {"app": name, "pod-template-hash": "abc"}, "ownerReferences": [owner]},
+            "spec": with(deployment["spec"]["template"]["spec"].clone(), "/nodeName", "old".into()),
+        })
+    };
+    (0..deployment["spec"]["replicas"].as_u64().unwrap())
+        .map(pod)
+        .chain([deployment.clone()])
+        .collect()
+}
+
+/// A Deployment `web` of small pods, with these fields in their spec.
+fn web(replicas: u32, fields: Value) -> Value {
+    let fields = fields.as_object().unwrap().clone().into_iter();
+    fields.fold(
+        workload("Deployment", "web", replicas, "100m"),
+        |web, (key, field)| with(web, &format!("/spec/template/spec/{key}"), field),
+    )
+}
+
+/// An affinity that keeps a pod off the nodes of pods with these labels.
+fn apart_from(labels: Value) -> Value {
+    let term =
+        json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}});
+    json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
+}
+
+/// The objects of a YAML text.
+fn yaml(text: &str) -> Vec<Value> {
+    let documents =
+        davit_gocompat::yaml::parse_nodes(text, davit_gocompat::yaml::Dialect::Kubernetes).unwrap();
+    documents
+        .iter()
+        .map(|node| Value::from(&node.to_data()))
+        .collect()
+}
+
 fn stream(objects: &[Value]) -> String {
     objects
         .iter()
@@ -122,6 +183,32 @@ impl Plan {
         nodes
             .filter_map(|node| node["pods"][format!("default/{kind_and_name}")].as_u64())
             .sum()
+    }
+
+    /// The millicores and the MiB that each pod of a workload of the default namespace requests.
+    #[track_caller]
+    fn requests(&self, kind_and_name: &str) -> (u64, u64) {
+        let mut rows = self.list("workloads").iter();
+        let row = rows.find(|row| row["workload"] == format!("default/{kind_and_name}"));
+        let requests = &row.unwrap_or_else(|| panic!("{:#}", self.0["workloads"]))["requests"];
+        let amount = |name: &str| requests[name].as_u64().unwrap_or(0);
+        (amount("cpu"), amount("memory") >> 20)
+    }
+
+    fn unplaced(&self) -> u64 {
+        self.list("unplaced")
+            .iter()
+            .filter_map(|pods| pods["count"].as_u64())
+            .sum()
+    }
+
+    /// The distinct values of a field of the new nodes.
+    fn of_new_nodes(&self, field: &str) -> Vec<&str> {
+        let values = self
+            .list("newNodes")
+            .iter()
+            .map(|node| node[field].as_str().unwrap());
+        Vec::from_iter(values.collect::<BTreeSet<_>>())
     }
 
     #[track_caller]

@@ -99,12 +99,12 @@ fn a_fault_in_a_pool_names_the_object_and_the_field() {
 /// node's name comes from the address that it happened to get.
 fn without_node_names(listing: &str) -> String {
     let mut lines: Vec<_> = listing.lines().collect();
-    let width = lines[1].find("pool").unwrap();
-    let end = lines.iter().position(|line| line.is_empty()).unwrap();
-    lines[1..end]
+    let header = lines.iter().position(|line| *line == "Nodes").unwrap() + 1;
+    let width = lines[header].find("pool").unwrap();
+    lines[header..]
         .iter_mut()
         .for_each(|line| *line = &line[width..]);
-    lines[2..end].sort_unstable();
+    lines[header + 1..].sort_unstable();
     // The simulated prices are dated today.
     lines.retain(|line| !line.starts_with("Prices: simulated"));
     lines.join("\n")

@@ -1,6 +1,9 @@
 //! The formats for people.
 
-use super::{run, workload};
+use serde_json::json;
+
+use super::{Plan, capacity, run, stream, web, with, workload};
+use crate::support::{Folder, Ran};
 
 const HOSTILE: &str = "<script>|`@all\u{1b}[2J\n# x";
 
@@ -52,4 +55,66 @@ fn the_page_loads_nothing() {
             .iter()
             .all(|reference| !page.contains(reference))
     );
+}
+
+#[test]
+fn gpus_get_a_column_and_burstable_types_a_warning() {
+    let pool = |family: &str| with(capacity(family).remove(0), "/metadata/name", family.into());
+    let trainer = web(
+        1,
+        json!({"containers": [{"name": "c", "resources": {"limits": {"nvidia.com/gpu": 1}}}]}),
+    );
+    for format in ["text", "markdown", "html"] {
+        let with_gpu = run(&[pool("g5"), trainer.clone()], &[], &["--output", format])
+            .exits(0)
+            .stdout;
+        assert!(
+            with_gpu.contains("GPUs")
+                && with_gpu.contains("1/1")
+                && !with_gpu.contains("burstable"),
+            "{with_gpu}"
+        );
+        assert!(!report(format).contains("GPUs"));
+    }
+    Plan::of(&[pool("t3"), web(1, json!({}))], &[]).mentions("warnings", "burstable (t3.");
+}
+
+#[test]
+fn markdown_folds_a_long_table_and_never_the_verdict_or_the_pools() {
+    let manifests: Vec<_> = (0..12)
+        .map(|n| workload("Deployment", &format!("app-{n}"), 1, "1"))
+        .collect();
+    let report = run(&manifests, &[], &["--output=markdown"]).exits(0).stdout;
+    let (open, folded) = report.split_once("<details>").unwrap();
+    assert!(
+        open.contains("a month") && open.contains("#### Cost by pool") && !open.contains("app-1"),
+        "{open}"
+    );
+    assert!(folded.starts_with("\n<summary>Cost by workload ("));
+}
+
+#[test]
+fn a_report_that_is_passed_on_names_the_environment_and_the_commit() {
+    let folder = Folder::new();
+    let state = "environments: {staging: {}}\n---\nreleases: [{name: web, chart: ./web}]\n";
+    folder
+        .chart(
+            "web",
+            &stream(&[capacity("c6a"), vec![web(1, json!({}))]].concat()),
+        )
+        .write("helmfile.yaml", state);
+    let script = "git init -q && git add . && git -c user.name=a -c user.email=a@example.com commit -qm a && git rev-parse HEAD";
+    let commit = Ran::of(&mut folder.command("sh", &["-c", script]))
+        .exits(0)
+        .stdout;
+    let subject = format!("Environment staging, commit {}", &commit[..12]);
+    let plan = |format| {
+        folder
+            .davit(&["plan", "--offline", "-e", "staging", "-o", format])
+            .exits(0)
+            .stdout
+    };
+    assert!(plan("html").contains(&format!("{subject}<")) && plan("markdown").contains(&subject));
+    folder.write("helmfile.yaml", format!("{state}# more\n"));
+    assert!(plan("html").contains(&format!("{subject} with uncommitted changes")));
 }

@@ -4,7 +4,7 @@ use davit_gocompat::Data;
 use davit_gocompat::yaml::{self, Dialect};
 use serde_json::{Value, json};
 
-use super::{Plan, capacity, stream, with, workload};
+use super::{Plan, capacity, node, running, stream, with, workload};
 use crate::support::{DAVIT, Folder, Ran, repository};
 
 const FLAGS: [&str; 6] = [
@@ -315,4 +315,34 @@ fn a_file_past_a_limit_is_refused() {
         .saved_as("subnets", nested)
         .exits(1)
         .says("saved/subnets:1");
+}
+
+#[test]
+fn a_snapshot_is_read_in_pieces_and_an_error_far_into_it_names_its_line() {
+    // Padding makes few pods into several pieces, which a debug build reads quickly.
+    let padded = |pod| {
+        with(
+            pod,
+            "/metadata/annotations/padding",
+            "x".repeat(100_000).into(),
+        )
+    };
+    let mut items: Vec<_> = running(&workload("Deployment", "web", 100, "10m"))
+        .into_iter()
+        .map(padded)
+        .collect();
+    items.push(node("old", "us-east-1a", "2"));
+    let inputs = Inputs::new();
+    let list = json!({"apiVersion": "v1", "items": items, "kind": "List"});
+    let text = format!("{list:#}");
+    let plan = Plan::from(inputs.saved_as("cluster", &text));
+    assert_eq!(plan.list("workloads")[0]["running"], 100);
+
+    let broken = text.replace("\"2\"", "\"much\"");
+    let start = broken.rfind("{\n      \"apiVersion\"").unwrap();
+    let line = broken[..start].matches('\n').count() + 1;
+    inputs
+        .saved_as("cluster", broken)
+        .exits(1)
+        .says(&format!("saved/cluster:{line}"));
 }

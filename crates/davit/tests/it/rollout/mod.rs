@@ -1,5 +1,6 @@
 //! `diff`, `apply`, `sync`, `destroy`, `status` and `test`, on a real control plane with the real helm.
 
+mod admission;
 mod arguments;
 mod bed;
 mod causes;
