@@ -117,6 +117,19 @@ impl AddressUse {
 }
 
 impl Cni {
+    /// The variables that [`from_env`](Self::from_env) reads.
+    pub const VARIABLES: [&str; 9] = [
+        "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG",
+        "ENABLE_IPv6",
+        "ENABLE_POD_ENI",
+        "ENABLE_PREFIX_DELEGATION",
+        "MAX_ENI",
+        "MINIMUM_IP_TARGET",
+        "WARM_ENI_TARGET",
+        "WARM_IP_TARGET",
+        "WARM_PREFIX_TARGET",
+    ];
+
     /// Reads the environment of the `aws-node` container. Other variables are ignored.
     pub fn from_env<'a>(
         variables: impl IntoIterator<Item = (&'a str, &'a str)>,

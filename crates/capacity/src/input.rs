@@ -91,6 +91,15 @@ pub struct Zone {
     pub id: Option<String>,
 }
 
+/// The region of a zone: `us-west-2` for `us-west-2a` and for `us-west-2-lax-1a`.
+pub fn region_of(zone: &str) -> &str {
+    let Some(digit) = zone.find(|c: char| c.is_ascii_digit()) else {
+        return zone;
+    };
+    let end = zone[digit..].find(|c: char| !c.is_ascii_digit());
+    end.map_or(zone, |end| &zone[..digit + end])
+}
+
 /// A node that exists or is still booting.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Node {

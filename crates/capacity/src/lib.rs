@@ -31,12 +31,13 @@ mod volumes;
 mod wording;
 
 pub use catalogue::{
-    Accelerators, CapacityType, Catalogue, Gpus, InstanceType, PriceFileError, PriceList, Usd,
+    Accelerators, CapacityType, Catalogue, Gpus, InstanceType, Overlay, PriceChange,
+    PriceFileError, PriceList, Usd,
 };
 pub use check::{Violation, check};
 pub use checked::checked_plan;
 pub use cni::{AddressUse, Addresses, Cni, CniError, VpcCni};
-pub use input::{Blocked, Input, Node, Options, Scoring, Zone};
+pub use input::{Blocked, Input, Node, Options, Scoring, Zone, region_of};
 pub use ledger::{AddressReservation, Subnet, free_prefixes, usable};
 pub use output::{
     Alternative, Cause, NarrowedSpread, NewNode, Placement, Plan, PlanError, Share, SubnetUse,

@@ -84,6 +84,22 @@ pub struct Pod {
 }
 
 impl Pod {
+    /// The pod with its preferred anti-affinity and spreads made required, or `None` if it has
+    /// neither. Consolidation plans with this, so that it does not gather all replicas on one node.
+    pub fn with_spread_required(&self) -> Option<Self> {
+        if self.preferred_anti_affinity.is_empty() && self.spread.iter().all(|own| own.required) {
+            return None;
+        }
+        let mut pod = self.clone();
+        let preferred = std::mem::take(&mut pod.preferred_anti_affinity);
+        pod.anti_affinity
+            .extend(preferred.into_iter().map(|preference| preference.term));
+        for spread in &mut pod.spread {
+            spread.required = true;
+        }
+        Some(pod)
+    }
+
     /// Whether it takes one of the addresses on its node's network interfaces. A pod on the host
     /// network needs none, and one with security groups has an interface of its own.
     pub(crate) fn uses_node_address(&self) -> bool {

@@ -101,6 +101,10 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     pub(crate) log_format: LogFormat,
 
+    /// Print the region's on-demand and spot prices as a file for `davit plan --prices`, and exit. It needs no cluster
+    #[arg(long, conflicts_with = "only_run")]
+    pub(crate) print_prices: bool,
+
     /// Write the man page and shell completions under this folder, such as ~/.local/share, and exit
     #[arg(long, value_name = "DIR", exclusive = true)]
     pub(crate) write_manual: Option<PathBuf>,

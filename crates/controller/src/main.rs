@@ -3,9 +3,10 @@
 mod connection;
 mod flags;
 mod manual;
+mod prices;
 
 use std::error::Error;
-use std::io::{IsTerminal, Write, stderr};
+use std::io::{IsTerminal, Write, stderr, stdout};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -40,6 +41,11 @@ async fn run(flags: &Flags) -> Result<(), Failure> {
     if let Some(share) = &flags.write_manual {
         return Ok(manual::write(share)?);
     }
+    if flags.print_prices {
+        let (cloud, region) = aws(flags.region.clone()).await?;
+        let csv = prices::csv(&cloud, &region).await?;
+        return Ok(stdout().write_all(csv.as_bytes())?);
+    }
     let stop = stop_on_signals()?;
     let connection = Connection::open(
         flags.kubeconfig.as_deref(),
@@ -51,17 +57,22 @@ async fn run(flags: &Flags) -> Result<(), Failure> {
         .ok_or("cannot tell the EKS cluster's name: set --cluster-name or DAVIT_CLUSTER_NAME")?;
 
     // The cluster's own region counts for more than the shell's default one.
-    let region = flags.region.clone().or(eks.region);
-    let mut loader = aws_config::from_env();
-    if let Some(region) = region {
-        loader = loader.region(Region::new(region));
-    }
-    let cloud = Aws::new(&loader.load().await)
-        .ok_or("cannot tell the AWS region: set --region or AWS_REGION")?;
+    let (cloud, _) = aws(flags.region.clone().or(eks.region)).await?;
 
     let mut options = flags.options(name);
     options.api_server = Some(connection.client.server().to_owned());
     Ok(davit_nodes::run(connection.client, Arc::new(cloud), options, stop).await?)
+}
+
+/// The clients for this region or else the AWS SDK's, with the region's name.
+async fn aws(region: Option<String>) -> Result<(Aws, String), Failure> {
+    let mut loader = aws_config::from_env();
+    if let Some(region) = region {
+        loader = loader.region(Region::new(region));
+    }
+    let config = loader.load().await;
+    let found = Aws::new(&config).zip(config.region().map(ToString::to_string));
+    Ok(found.ok_or("cannot tell the AWS region: set --region or AWS_REGION")?)
 }
 
 fn stop_on_signals() -> std::io::Result<CancellationToken> {

@@ -56,6 +56,8 @@ pub struct Options {
     pub controller: bool,
     /// In place of the controller's own [`settle_time`](davit_nodes::Options::settle_time).
     pub settle_time: Option<Duration>,
+    /// In place of its [`move_cooldown`](davit_nodes::Options::move_cooldown).
+    pub move_cooldown: Option<Duration>,
     /// More names for the kubeconfig's context, beside [`CONTEXT`].
     pub contexts: Vec<String>,
     /// Whether requests are recorded for [`Sandbox::audit_log`].

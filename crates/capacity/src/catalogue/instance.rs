@@ -93,6 +93,8 @@ pub struct InstanceType {
     pub spot: BTreeMap<String, Usd>,
     /// Further labels of its nodes. They replace those that follow from the other fields.
     pub extra_labels: Labels,
+    /// Extended resources from overlays. They replace those that follow from the other fields.
+    pub extra_resources: Resources,
 }
 
 /// The GPUs of an instance type.
@@ -142,6 +144,12 @@ impl InstanceType {
             CapacityType::OnDemand => self.on_demand,
             CapacityType::Spot => self.spot.get(zone).copied().or(self.on_demand),
         }
+    }
+
+    /// Whether the built-in estimate of its price may be over 5% off, since the list prices of its
+    /// kind do not grow in step with its size.
+    pub fn has_rough_estimate(&self) -> bool {
+        self.bare_metal || matches!(self.family(), "g6f" | "g7e" | "inf2" | "x8i")
     }
 
     /// The node labels that follow from the type alone.
@@ -224,15 +232,20 @@ impl InstanceType {
                 "habana" => Some(("habana.ai/gaudi", gpus.count)),
                 _ => None,
             });
-        gpus.chain([
-            ("aws.amazon.com/neuron", self.neuron_devices),
-            ("aws.amazon.com/neuroncore", self.neuron_cores),
-            (EFA, self.efa_interfaces),
-            (POD_ENI, cni.branch_interfaces(self)),
-        ])
-        .filter(|(_, count)| *count > 0)
-        .map(|(name, count)| (name, i64::from(count)))
-        .collect()
+        let mut devices: Resources = gpus
+            .chain([
+                ("aws.amazon.com/neuron", self.neuron_devices),
+                ("aws.amazon.com/neuroncore", self.neuron_cores),
+                (EFA, self.efa_interfaces),
+                (POD_ENI, cni.branch_interfaces(self)),
+            ])
+            .filter(|(_, count)| *count > 0)
+            .map(|(name, count)| (name, i64::from(count)))
+            .collect();
+        for (name, amount) in self.extra_resources.iter() {
+            devices.set(name, amount);
+        }
+        devices
     }
 
     /// Bytes that the operating system sees: an estimated 7.5% goes to the hypervisor and kernel.

@@ -1,15 +1,23 @@
 //! Price lists, as people and spreadsheets save them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::price::Usd;
+use crate::region_of;
 
 /// No instance costs this much an hour, so such a figure is a misplaced separator.
 const MOST_DOLLARS: f64 = 100_000.0;
 
-/// Hourly on-demand prices by instance type.
+/// The hourly prices of a file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct PriceList(pub BTreeMap<String, Usd>);
+pub struct PriceList {
+    /// By instance type.
+    pub on_demand: BTreeMap<String, Usd>,
+    /// By instance type, and then by zone.
+    pub spot: BTreeMap<String, BTreeMap<String, Usd>>,
+    /// The regions that its rows name by their code, if any do.
+    pub regions: BTreeSet<String>,
+}
 
 /// Why a price list was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -27,12 +35,24 @@ pub enum PriceFileError {
     Empty,
 }
 
-/// Where the two values stand in a row.
+/// Where the values stand in a row.
 struct Columns {
     delimiter: u8,
     name: usize,
     price: usize,
+    capacity_type: Option<usize>,
+    zone: Option<usize>,
+    region: Option<usize>,
     width: usize,
+}
+
+/// A row that has a price.
+struct Row {
+    name: String,
+    price: String,
+    /// The zone of a spot price; `None` for an on-demand one.
+    spot_zone: Option<String>,
+    region: Option<String>,
 }
 
 impl PriceList {
@@ -40,11 +60,12 @@ impl PriceList {
     ///
     /// Commas, semicolons, tabs or bars may separate the cells, and a price may have a decimal
     /// comma. Titles above the table, empty rows and `#` comments are skipped. With a header the
-    /// columns may stand in any order among others. A type with an empty price is left out.
+    /// columns may stand in any order among others, and `capacity_type`, `zone` and `region`
+    /// are read too. A type with an empty price is left out.
     pub fn parse(text: &str) -> Result<Self, PriceFileError> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let mut columns = None;
-        let mut prices = BTreeMap::new();
+        let mut list = Self::default();
         let mut marks = DecimalMarks::default();
         for (index, line) in text.lines().enumerate() {
             let fail = |cause| PriceFileError::Row {
@@ -62,21 +83,26 @@ impl PriceList {
                 columns = Columns::of_first_row(line).map_err(fail)?;
             }
             let Some(columns) = &columns else { continue };
-            let Some((name, cell)) = columns.read(line).map_err(fail)? else {
+            let Some(row) = columns.read(line).map_err(fail)? else {
                 continue;
             };
-            let price = dollars(&cell).map_err(fail)?;
-            marks.note(index + 1, &cell)?;
-            if let Some(earlier) = prices.insert(name.clone(), price).filter(|p| *p != price) {
+            let (name, price) = (row.name, dollars(&row.price).map_err(fail)?);
+            marks.note(index + 1, &row.price)?;
+            list.regions.extend(row.region);
+            let earlier = match row.spot_zone {
+                Some(zone) => (list.spot.entry(name.clone()).or_default()).insert(zone, price),
+                None => list.on_demand.insert(name.clone(), price),
+            };
+            if let Some(earlier) = earlier.filter(|earlier| *earlier != price) {
                 return Err(fail(format!(
                     "{name} costs {price} here and {earlier} further up"
                 )));
             }
         }
-        if prices.is_empty() {
+        if list.on_demand.is_empty() && list.spot.is_empty() {
             Err(PriceFileError::Empty)
         } else {
-            Ok(Self(prices))
+            Ok(list)
         }
     }
 }
@@ -103,6 +129,9 @@ impl Columns {
                 delimiter,
                 name: find(&["instancetype", "type"])?,
                 price: find(&["usdperhour", "priceperhour", "hourlycost", "price", "usd"])?,
+                capacity_type: find(&["capacitytype"]),
+                zone: find(&["zone", "availabilityzone"]),
+                region: find(&["region", "regioncode"]),
                 width: titles.len(),
             })
         })
@@ -122,6 +151,9 @@ impl Columns {
                     delimiter,
                     name: 0,
                     price: 1,
+                    capacity_type: None,
+                    zone: None,
+                    region: None,
                     width: 2,
                 }));
             }
@@ -129,8 +161,8 @@ impl Columns {
         Ok(None)
     }
 
-    /// The type and the price cell of a row that has both.
-    fn read(&self, line: &str) -> Result<Option<(String, String)>, String> {
+    /// `None` for a row without a price.
+    fn read(&self, line: &str) -> Result<Option<Row>, String> {
         let row = cells(line, self.delimiter);
         if row.iter().all(String::is_empty) {
             return Ok(None);
@@ -145,11 +177,36 @@ impl Columns {
         if !is_type_name(name) {
             return Err(format!("{name:?} is not an instance type such as m5.large"));
         }
-        match row.get(self.price).map(String::as_str) {
-            None => Err(format!("{name} has no price cell")),
-            Some("") => Ok(None),
-            Some(price) => Ok(Some((name.to_lowercase(), price.to_owned()))),
-        }
+        let price = match row.get(self.price).map(String::as_str) {
+            None => return Err(format!("{name} has no price cell")),
+            Some("") => return Ok(None),
+            Some(price) => price.to_owned(),
+        };
+        let optional = |column: Option<usize>| {
+            let cell = row.get(column?)?;
+            (!cell.is_empty()).then(|| cell.to_lowercase())
+        };
+        let capacity_type = optional(self.capacity_type).unwrap_or_default();
+        let spot_zone = match &*capacity_type.replace(['-', '_', ' '], "") {
+            "" | "ondemand" => None,
+            "spot" => Some(
+                optional(self.zone)
+                    .filter(|zone| region_of(zone) != zone)
+                    .ok_or(
+                        "a spot price needs a zone such as us-east-1a, in a column named zone",
+                    )?,
+            ),
+            _ => return Err(format!("{capacity_type:?} is neither on-demand nor spot")),
+        };
+        let is_code = |region: &String| {
+            region.contains('-') && region.ends_with(|c: char| c.is_ascii_digit())
+        };
+        Ok(Some(Row {
+            name: name.to_lowercase(),
+            price,
+            spot_zone,
+            region: optional(self.region).filter(is_code),
+        }))
     }
 }
 

@@ -8,6 +8,7 @@ use typed_index_collections::TiSlice;
 use crate::index::{PoolId, SubnetId};
 use crate::{
     CapacityType, Cni, Input, InstanceType, Labels, Operator, Pool, Requirement, Zone, keys,
+    region_of,
 };
 
 /// The most combinations of a pool's own label values that are tried.
@@ -94,9 +95,9 @@ pub(super) fn zones(input: &Input, selected_labels: &SelectedLabels<'_>) -> Vec<
             .iter()
             .filter(|(key, _)| is_zone(key))
             .flat_map(|(_, values)| values);
-        let mut home = zones.keys().next().map(|zone| region(zone).to_owned());
-        for name in of_pods.filter(|name| region(name).len() + 1 == name.len()) {
-            if home.get_or_insert_with(|| region(name).to_owned()) == region(name) {
+        let mut home = zones.keys().next().map(|zone| region_of(zone).to_owned());
+        for name in of_pods.filter(|name| region_of(name).len() + 1 == name.len()) {
+            if home.get_or_insert_with(|| region_of(name).to_owned()) == region_of(name) {
                 zones.entry((*name).to_owned()).or_default();
             }
         }
@@ -143,15 +144,6 @@ fn assume_ids(input: &Input, selected: &BTreeSet<&str>, zones: &mut [Zone]) {
     }
 }
 
-/// `us-west-2` for `us-west-2a` and for `us-west-2-lax-1a`.
-fn region(zone: &str) -> &str {
-    let Some(digit) = zone.find(|c: char| c.is_ascii_digit()) else {
-        return zone;
-    };
-    let end = zone[digit..].find(|c: char| !c.is_ascii_digit());
-    end.map_or(zone, |end| &zone[..digit + end])
-}
-
 /// The pods' subnet in this zone under custom networking, where the input has it.
 pub(super) fn pod_subnet(input: &Input, zone: &str) -> Option<SubnetId> {
     let Cni::Vpc(vpc) = &input.cni else {
@@ -194,7 +186,7 @@ pub(super) fn of_pool(
                 (keys::NODE_POOL, pool.label()),
                 (keys::ZONE, Some(zone.name.as_str())),
                 (keys::ZONE_ID, zone.id.as_deref()),
-                (keys::REGION, Some(region(&zone.name))),
+                (keys::REGION, Some(region_of(&zone.name))),
                 (keys::CAPACITY_TYPE, Some(capacity_type.as_str())),
             ];
             let given = given

@@ -119,13 +119,14 @@ fn each_operator_tests_present_and_absent_labels() {
 
 #[test]
 fn price_lists_are_read_however_they_were_saved() {
-    let expected = PriceList(
-        [
+    let expected = PriceList {
+        on_demand: [
             ("c6a.large".to_owned(), Usd(76_500)),
             ("m5.large".to_owned(), Usd(1_096_000)),
         ]
         .into(),
-    );
+        ..PriceList::default()
+    };
     for text in [
         "instance_type,usd_per_hour\nc6a.large,0.0765\nm5.large,1.096\n",
         "instance_type,usd_per_hour\r\nc6a.large,0.0765\r\n\r\n,\r\nm5.large,1.096",
@@ -224,4 +225,34 @@ fn every_embedded_type_loads_with_its_labels() {
         ]
     );
     assert_eq!(label("g5.xlarge", "gpu-name").as_deref(), Some("a10g"));
+}
+
+#[test]
+fn a_price_list_may_give_spot_prices_by_zone_and_name_its_region() {
+    let header = "instance_type,usd_per_hour,capacity_type,zone,region";
+    let rows = "m5.large,0.153,on-demand,,sa-east-1\nm5.large,0.04,spot,sa-east-1a,sa-east-1\nm5.large,0.05,Spot,sa-east-1b,sa-east-1";
+    let list = PriceList::parse(&format!("{header}\n{rows}")).unwrap();
+    assert_eq!(Vec::from_iter(&list.regions), ["sa-east-1"]);
+    let mut catalogue = (*Catalogue::embedded()).clone();
+    assert!(catalogue.apply_prices(&list, "prices.csv").is_empty());
+    let instance = catalogue.get("m5.large").unwrap();
+    let spot = ["sa-east-1a", "sa-east-1b"].map(|zone| instance.spot[zone]);
+    assert_eq!(
+        (instance.on_demand, spot),
+        (Some(Usd(153_000)), [Usd(40_000), Usd(50_000)])
+    );
+    for (row, expected) in [
+        ("m5.large,0.04,spot,,", "line 2: a spot price needs a zone"),
+        (
+            "m5.large,0.04,spot,sa-east-1,",
+            "line 2: a spot price needs a zone",
+        ),
+        (
+            "m5.large,0.04,reserved,,",
+            "line 2: \"reserved\" is neither",
+        ),
+    ] {
+        let error = PriceList::parse(&format!("{header}\n{row}")).unwrap_err();
+        assert!(error.to_string().starts_with(expected), "{error}");
+    }
 }

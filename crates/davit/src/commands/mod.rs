@@ -6,6 +6,7 @@ mod nodes;
 mod plan;
 mod rollout;
 mod sandbox;
+mod savings;
 mod state;
 mod template;
 
@@ -24,6 +25,10 @@ pub(crate) enum Command {
     Plan(Box<plan::Flags>),
     /// List the nodes with their price, use and addresses, and what consolidation would save
     Nodes(nodes::Flags),
+    /// Say what a cluster's nodes cost, and what they would cost under davit. It only reads
+    Savings(Box<savings::Flags>),
+    /// Print what `plan` and `savings` read of the cluster, without environment variables or Secrets
+    Snapshot,
     /// Print the releases' manifests
     Template(Box<template::Flags>),
     #[command(flatten)]
@@ -64,6 +69,8 @@ fn dispatch(command: Command, globals: &Globals) -> Outcome {
         Command::Rollout(command) => command.run(globals),
         Command::Plan(flags) => plan::run(*flags, globals),
         Command::Nodes(flags) => nodes::run(&flags, globals),
+        Command::Savings(flags) => savings::run(*flags, globals),
+        Command::Snapshot => savings::snapshot(globals),
         Command::Template(flags) => template::run(*flags, globals),
         Command::State(command) => command.run(globals),
         Command::Charts(command) => command.run(globals),

@@ -12,6 +12,7 @@ mod released;
 mod reports;
 mod rollout;
 mod sandbox;
+mod savings;
 mod sources;
 mod state;
 mod support;

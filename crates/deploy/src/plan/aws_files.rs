@@ -1,11 +1,10 @@
 //! Subnets and prices: from the user's files, or as the controller published them.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
-use davit_api::inventory::{Prices, Published, SubnetRecord, Subnets};
-use davit_capacity::{Catalogue, PriceList, free_prefixes};
+use davit_api::inventory::{Published, SubnetRecord, Subnets};
+use davit_capacity::{PriceList, free_prefixes};
 use davit_cloud::{NetworkInterface, OutputError};
 use davit_helmfile::Position;
 
@@ -13,13 +12,13 @@ use super::files::{name, read_text};
 use super::store::ObjectStore;
 use super::{json_limits, kinds};
 use crate::Error;
-use crate::words::some_of;
 
 /// What the user's files say of the account.
 #[derive(Clone, Default)]
 pub(crate) struct AwsFiles {
     subnets: Option<Vec<SubnetRecord>>,
-    prices: Option<(PathBuf, PriceList)>,
+    /// The file's name, and its prices.
+    pub(super) prices: Option<(String, PriceList)>,
 }
 
 impl AwsFiles {
@@ -43,7 +42,8 @@ impl AwsFiles {
             let list = PriceList::parse(&read_text(path)?);
             let list =
                 list.map_err(|cause| Error::new(format!("{}: {cause}", name(path).display())))?;
-            Ok::<_, Error>((name(path).to_owned(), list))
+            let name = name(path).file_name().unwrap_or_default();
+            Ok::<_, Error>((name.to_string_lossy().into_owned(), list))
         });
         Ok(Self {
             subnets: subnets.transpose()?,
@@ -60,29 +60,6 @@ impl AwsFiles {
             subnets: records.clone(),
             ..Subnets::default()
         }))
-    }
-
-    /// The embedded catalogue, with published prices over it and the file's over those.
-    pub(super) fn catalogue(
-        &self,
-        published: Option<&Prices>,
-        warnings: &mut Vec<String>,
-    ) -> Arc<Catalogue> {
-        let mut catalogue = Catalogue::embedded();
-        if let Some(prices) = published {
-            catalogue = Arc::new(prices.catalogue(&catalogue));
-        }
-        if let Some((path, list)) = &self.prices {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let unknown = Arc::make_mut(&mut catalogue).apply_prices(list, &name);
-            if !unknown.is_empty() {
-                warnings.push(format!(
-                    "{name} prices instance types that are not in the catalogue: {}",
-                    some_of(&unknown)
-                ));
-            }
-        }
-        catalogue
     }
 }
 

@@ -11,6 +11,7 @@ use super::demand::{Demand, DeployPhase};
 use super::dry_run::DryRuns;
 use super::object::SourcedObject;
 use super::pools::LeftOutPool;
+use super::prices::{PricedNode, Pricing};
 use super::report::{ReleaseRow, Report, Steady, cost_by_workload};
 use super::snapshot::Snapshot;
 use super::store::{ObjectStore, PlannedRelease};
@@ -61,8 +62,12 @@ impl PlanInput {
         )
     }
 
-    pub(super) fn supply(&self, store: &ObjectStore<'_>) -> Result<Supply, Error> {
-        let mut supply = Supply::of(store, &self.aws_files, self.now)?;
+    pub(super) fn supply(
+        &self,
+        store: &ObjectStore<'_>,
+        caveats: &mut Caveats,
+    ) -> Result<Supply, Error> {
+        let mut supply = Supply::of(store, &self.aws_files, self.now, caveats)?;
         if let Some(cni) = &self.cni {
             supply.input.cni = cni.clone();
         }
@@ -82,7 +87,7 @@ pub(crate) fn decide(inputs: &PlanInput) -> Result<PlanOutput, Error> {
         inputs.at_max,
         &mut caveats,
     )?;
-    let mut supply = inputs.supply(&store)?;
+    let mut supply = inputs.supply(&store, &mut caveats)?;
     let (input, mut plan) = place(&demand, &supply, DeployPhase::Peak, &mut caveats)?;
     let mut workloads = demand.rows();
     // The pods that a DaemonSet of the deploy evicts wait because of the deploy, whoever owns them.
@@ -132,18 +137,8 @@ pub(crate) fn decide(inputs: &PlanInput) -> Result<PlanOutput, Error> {
     }
     plan.warnings.extend(supply.warnings);
     plan.warnings.extend(burstable_warning(&input, &plan));
-    let restated = store
-        .desired
-        .iter()
-        .filter(|object| object.makes_pods() && store.is_restated(object));
-    let restated: Vec<_> = restated.map(SourcedObject::id).collect();
-    if !restated.is_empty() {
-        plan.warnings.push(format!(
-            "Stated more than once, and counted as stated last: {}",
-            some_of(&restated)
-        ));
-    }
-
+    let price_caveat = qualify_prices(&mut plan, &supply.pricing);
+    plan.warnings.extend(restated_warning(&store));
     uncounted::find(&store, &demand, &input, &plan, &mut caveats);
     let costs = cost_by_workload(&input, &plan);
     let mut by_release = BTreeMap::<_, f64>::new();
@@ -167,6 +162,7 @@ pub(crate) fn decide(inputs: &PlanInput) -> Result<PlanOutput, Error> {
     let report = Report {
         schema_version: Report::SCHEMA_VERSION,
         plan,
+        price_caveat,
         complete: caveats.uncounted.is_empty(),
         steady,
         releases,
@@ -242,6 +238,35 @@ fn blame_left_out_pools(plan: &mut Plan, left_out: &[LeftOutPool]) {
                 fix: format!("mend {}", pool.id),
             }),
     );
+}
+
+/// Warns of new nodes whose price is doubtful, and returns what belongs in the headline.
+fn qualify_prices(plan: &mut Plan, pricing: &Pricing) -> Option<String> {
+    let priced = plan
+        .new_nodes
+        .iter()
+        .filter(|node| node.hourly_cost.is_some());
+    let nodes: Vec<_> = priced
+        .map(|node| PricedNode {
+            instance_type: &node.instance_type,
+            zone: &node.zone,
+            capacity_type: node.capacity_type,
+        })
+        .collect();
+    plan.warnings.extend(pricing.rough_warning(&nodes));
+    pricing.region_caveat(&nodes)
+}
+
+fn restated_warning(store: &ObjectStore<'_>) -> Option<String> {
+    let restated = store.desired.iter();
+    let restated = restated.filter(|object| object.makes_pods() && store.is_restated(object));
+    let restated: Vec<_> = restated.map(SourcedObject::id).collect();
+    (!restated.is_empty()).then(|| {
+        format!(
+            "Stated more than once, and counted as stated last: {}",
+            some_of(&restated)
+        )
+    })
 }
 
 fn burstable_warning(input: &Input, plan: &Plan) -> Option<String> {

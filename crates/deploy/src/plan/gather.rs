@@ -32,15 +32,11 @@ pub(crate) enum AdmissionSource {
     Emulated,
 }
 
-/// The flags of `davit plan`.
+/// The flags that describe the cluster and the account, in place of what the cluster shows.
 #[derive(Default)]
-pub struct PlanOptions {
-    /// Whether to contact no cluster.
-    pub offline: bool,
+pub struct ClusterOptions {
     /// Files that stand in for the cluster.
-    pub cluster: Vec<PathBuf>,
-    /// What to plan in place of the helmfile.
-    pub manifests: Vec<PathBuf>,
+    pub snapshots: Vec<PathBuf>,
     /// Files or folders of further pools and classes.
     pub capacity: Vec<PathBuf>,
     /// The output of `aws ec2 describe-subnets`.
@@ -49,12 +45,23 @@ pub struct PlanOptions {
     pub network_interfaces: Option<PathBuf>,
     /// A price list.
     pub prices: Option<PathBuf>,
-    /// Tables of operators, on top of the built-in one.
-    pub operators: Vec<PathBuf>,
     /// How pods get their addresses, in place of what the DaemonSets show.
     pub cni: Option<Cni>,
     /// How kube-scheduler scores nodes.
     pub scoring: Scoring,
+}
+
+/// The flags of `davit plan`.
+#[derive(Default)]
+pub struct PlanOptions {
+    /// Whether to contact no cluster.
+    pub offline: bool,
+    /// What is known of the cluster besides.
+    pub cluster: ClusterOptions,
+    /// What to plan in place of the helmfile.
+    pub manifests: Vec<PathBuf>,
+    /// Tables of operators, on top of the built-in one.
+    pub operators: Vec<PathBuf>,
     /// Whether autoscaled workloads count at their maximum.
     pub at_max: bool,
     /// The version of Kubernetes that charts see offline.
@@ -62,51 +69,60 @@ pub struct PlanOptions {
 }
 
 impl Project {
-    /// Plans the selected releases, or plain manifests. It changes nothing.
-    pub fn plan(&self, options: &PlanOptions) -> Result<Report, Error> {
-        let namespace = self
-            .settings()
-            .load
-            .namespace
-            .as_deref()
-            .unwrap_or("default");
-        let read_all = |paths: &[PathBuf]| {
-            let lists = Error::collect(paths.iter().map(|path| files::objects(path, namespace)))?;
-            Ok::<_, Error>(lists.concat())
-        };
+    /// The cluster that the command line, or else the kubeconfig, names.
+    pub(super) fn current_cluster(&self) -> Result<Arc<Cluster>, Error> {
+        let settings = self.settings();
+        let stated = settings.load.kube_context.as_deref();
+        self.clusters()
+            .connect(stated.or(settings.variable("HELMFILE_KUBE_CONTEXT")))
+    }
+
+    fn default_namespace(&self) -> &str {
+        let stated = self.settings().load.namespace.as_deref();
+        stated.unwrap_or("default")
+    }
+
+    fn read_all(&self, paths: &[PathBuf]) -> Result<Vec<SourcedObject>, Error> {
+        let read = |path: &PathBuf| files::objects(path, self.default_namespace());
+        Ok(Error::collect(paths.iter().map(read))?.concat())
+    }
+
+    /// Reads the files that describe the cluster and the account.
+    pub(super) fn read_files(&self, options: &ClusterOptions) -> Result<PlanInput, Error> {
         let mut inputs = PlanInput {
             cni: options.cni.clone(),
             scoring: options.scoring,
-            extra: read_all(&options.capacity)?,
+            extra: self.read_all(&options.capacity)?,
             aws_files: AwsFiles::read(
                 options.subnets.as_deref(),
                 options.network_interfaces.as_deref(),
                 options.prices.as_deref(),
             )?,
-            at_max: options.at_max,
             now: Timestamp::now(),
             ..PlanInput::default()
         };
-        let operators = Operators::read(&options.operators)?;
-        for path in &options.cluster {
-            files::for_each_object(path, namespace, |object| inputs.cluster.add(object))?;
+        for path in &options.snapshots {
+            let add = |object| inputs.cluster.add(object);
+            files::for_each_object(path, self.default_namespace(), add)?;
         }
         warn_of_ignored_objects(&inputs.extra);
+        Ok(inputs)
+    }
+
+    /// Plans the selected releases, or plain manifests. It changes nothing.
+    pub fn plan(&self, options: &PlanOptions) -> Result<Report, Error> {
+        let operators = Operators::read(&options.operators)?;
+        let mut inputs = self.read_files(&options.cluster)?;
+        inputs.at_max = options.at_max;
         if !options.offline && options.kube_version.is_some() {
             return Err(Error::new(
                 "--kube-version needs --offline: charts see the cluster's own version",
             ));
         }
         let cluster = if !options.manifests.is_empty() {
-            inputs.desired = read_all(&options.manifests)?;
-            let context = self
-                .settings()
-                .load
-                .kube_context
-                .as_deref()
-                .or(self.settings().variable("HELMFILE_KUBE_CONTEXT"));
+            inputs.desired = self.read_all(&options.manifests)?;
             (!options.offline)
-                .then(|| self.clusters().connect(context))
+                .then(|| self.current_cluster())
                 .transpose()?
         } else if options.offline {
             self.add_releases_offline(&mut inputs, options.kube_version.as_deref())?;
@@ -243,7 +259,7 @@ impl PlanInput {
     ) -> Result<PlanOutput, Error> {
         self.cluster = cluster
             .runtime
-            .block_on(listing::snapshot(&cluster.client))?;
+            .block_on(listing::snapshot(&cluster.client, &listing::LISTS))?;
         self.expand(operators)?;
         if admission == AdmissionSource::DryRun {
             let (mut dry_runs, questions) = DryRuns::prepare(&self.store());

@@ -21,6 +21,7 @@ pub(super) const NODE_CLASS: GroupKind = ("karpenter.k8s.aws", "EC2NodeClass");
 pub(super) const NODE_OVERLAY: GroupKind = ("karpenter.sh", "NodeOverlay");
 pub(super) const NODE_POOL: GroupKind = ("karpenter.sh", "NodePool");
 pub(super) const POD: GroupKind = ("", "Pod");
+pub(super) const POD_BUDGET: GroupKind = ("policy", "PodDisruptionBudget");
 pub(super) const PRIORITY_CLASS: GroupKind = ("scheduling.k8s.io", "PriorityClass");
 pub(super) const QUOTA: GroupKind = ("", "ResourceQuota");
 pub(super) const REPLICATION_CONTROLLER: GroupKind = ("", "ReplicationController");

@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind};
 pub(super) type Resource = (GroupKind, &'static str, &'static str);
 
 /// What a plan reads.
-const LISTS: [Resource; 28] = [
+pub(super) const LISTS: [Resource; 28] = [
     (kinds::NODE, "v1", "nodes"),
     (kinds::POD, "v1", "pods"),
     (kinds::DAEMON_SET, "v1", "daemonsets"),
@@ -65,7 +65,13 @@ pub(super) struct Listing<R> {
     pub(super) unread: Vec<UnreadKind>,
 }
 
-pub(super) async fn snapshot(client: &Client) -> Result<Snapshot, Error> {
+/// What a plan reads, and what says whether pods may be evicted.
+pub(super) fn with_pod_budgets() -> Vec<Resource> {
+    let budgets = (kinds::POD_BUDGET, "v1", "poddisruptionbudgets");
+    LISTS.into_iter().chain([budgets]).collect()
+}
+
+pub(super) async fn snapshot(client: &Client, resources: &[Resource]) -> Result<Snapshot, Error> {
     let add = |(part, error): &mut (Snapshot, Option<Error>), item| {
         if error.is_none() {
             *error = part
@@ -73,7 +79,7 @@ pub(super) async fn snapshot(client: &Client) -> Result<Snapshot, Error> {
                 .err();
         }
     };
-    let Listing { lists, unread } = list(client, &LISTS, add).await?;
+    let Listing { lists, unread } = list(client, resources, add).await?;
     let mut snapshot = Snapshot {
         unread,
         ..Snapshot::default()
@@ -84,7 +90,7 @@ pub(super) async fn snapshot(client: &Client) -> Result<Snapshot, Error> {
         if kind == kinds::POD {
             snapshot.pods = part.pods;
         }
-        snapshot.listed.push(kind);
+        snapshot.listed.push(kind.1.to_owned());
     }
     Ok(snapshot)
 }
@@ -110,8 +116,8 @@ pub(super) async fn list<R: Default>(
     for (&(kind, _, resource), answer) in resources.iter().zip(answers) {
         let is_essential = [kinds::NODE, kinds::POD].contains(&kind);
         let unread_kind = |failure| UnreadKind {
-            kind,
-            resource,
+            kind: kind.1.to_owned(),
+            resource: resource.to_owned(),
             failure,
         };
         match answer {

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use davit_api::convert::{self, Storage, VolumeSource};
+use davit_api::names::annotation;
 use davit_capacity::Pod;
 use k8s_openapi::api::core::v1 as core;
 use serde_json::{Value, json};
@@ -18,6 +19,13 @@ use super::quota::QuotaUsage;
 use super::template;
 use crate::Error;
 
+/// The annotations, each with its value, by which a pod asks Karpenter or the Cluster Autoscaler to
+/// leave it where it is.
+const PROTECTIONS: [(&str, &str); 2] = [
+    (annotation::DO_NOT_DISRUPT, "true"),
+    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
+];
+
 /// What equal pods have in common.
 pub(super) struct PodShape {
     /// The id of the controller that owns them. `None` for bare pods.
@@ -26,6 +34,15 @@ pub(super) struct PodShape {
     pub(super) pod: Arc<Pod>,
     pub(super) quota_usage: QuotaUsage,
     pub(super) containers: usize,
+    /// The annotation that asks not to evict them, if they have one.
+    pub(super) protection: Option<&'static str>,
+}
+
+impl PodShape {
+    /// The kind of the controller that owns them. `None` for bare pods.
+    pub(super) fn owner_kind(&self) -> Option<&str> {
+        self.owner.as_ref()?.split('/').nth(1)
+    }
 }
 
 /// A pod that has not ended and is not being deleted.
@@ -97,7 +114,9 @@ impl LivePods {
         });
         let mut slim = json!({"metadata": metadata});
         slim["spec"] = spec;
-        let digest = Sha256::digest(slim.to_string()).into();
+        let protection = (PROTECTIONS.into_iter())
+            .find_map(|(key, value)| (object.annotation(key) == Some(value)).then_some(key));
+        let digest = Sha256::digest(slim.to_string() + protection.unwrap_or_default()).into();
         let shape = match self.shapes.get(&digest) {
             Some(shape) => Arc::clone(shape),
             None => {
@@ -111,6 +130,7 @@ impl LivePods {
                     pod: group.pod,
                     quota_usage: QuotaUsage::of(&spec),
                     containers: containers(&spec).count(),
+                    protection,
                 });
                 self.shapes.insert(digest, Arc::clone(&shape));
                 shape

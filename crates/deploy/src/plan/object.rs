@@ -40,7 +40,10 @@ pub(crate) struct SourcedObject {
 
 impl SourcedObject {
     pub(super) fn new(mut body: Value, default_namespace: &str, origin: Origin) -> Self {
-        quote_quantities(&mut body);
+        // What a CSINode calls `allocatable` is a plain number.
+        if body["kind"] != super::kinds::CSI_NODE.1 {
+            quote_quantities(&mut body);
+        }
         let text = |pointer| {
             body.pointer(pointer)
                 .and_then(Value::as_str)

@@ -13,7 +13,7 @@ use davit_capacity::{NODES, Pool, Requirement, keys};
 
 use super::kinds;
 use super::object::{Origin, SourcedObject};
-use super::replacements::{self, Replacements};
+use super::replacements::Replacements;
 use super::report::ReplacedNode;
 use super::store::ObjectStore;
 use crate::Error;
@@ -45,7 +45,7 @@ impl From<Error> for Rejection {
     }
 }
 
-fn has_karpenter(store: &ObjectStore<'_>) -> bool {
+pub(super) fn has_karpenter(store: &ObjectStore<'_>) -> bool {
     let named = store
         .after(kinds::DEPLOYMENT)
         .filter(|object| object.name.contains("karpenter"));
@@ -194,13 +194,12 @@ impl<'a> Pools<'a> {
             .store
             .live_version(object)
             .and_then(|live| live.decode().ok());
-        let live_class = replacements::live_class(self.store, class_object);
         self.add_replacements(
             &Replacements::new(
+                self.store,
                 &stated,
                 live_pool.as_ref(),
-                &class,
-                live_class.as_ref(),
+                (class_object, &class),
                 self.subnets,
             ),
             own,
@@ -253,13 +252,12 @@ impl<'a> Pools<'a> {
         let present = (self.live_claims())
             .filter(|claim| claim.machine_pool() == Some((&object.namespace, &object.name)));
         self.check_support(class.unsupported())?;
-        let live_class = replacements::live_class(self.store, class_object);
         self.add_replacements(
             &Replacements::new(
+                self.store,
                 &resolved.pool,
                 None,
-                &class,
-                live_class.as_ref(),
+                (class_object, &class),
                 self.subnets,
             ),
             present.clone(),

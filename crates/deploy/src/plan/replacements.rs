@@ -8,15 +8,15 @@ use davit_api::{
 use kube::ResourceExt;
 
 use super::object::SourcedObject;
+use super::reduce;
 use super::report::ReplacedNode;
 use super::store::ObjectStore;
 
-/// The cluster's version of a class, if it has one that can be read.
-pub(super) fn live_class<'a>(
-    store: &ObjectStore<'a>,
-    class: &'a SourcedObject,
-) -> Option<EC2NodeClass> {
-    store.live_version(class)?.decode().ok()
+/// The digest of a class. One from a snapshot lacks its user data, and states the digest of the whole.
+fn digest(object: &SourcedObject, class: &EC2NodeClass) -> String {
+    let stated = object.annotation(annotation::CLASS_HASH);
+    let stated = stated.filter(|_| reduce::is_reduced(object));
+    stated.map_or_else(|| class.hash(), str::to_owned)
 }
 
 /// The rules of drift for one pool.
@@ -36,18 +36,21 @@ pub(super) struct Replacements {
 }
 
 impl Replacements {
-    pub(super) fn new(
+    pub(super) fn new<'a>(
+        store: &ObjectStore<'a>,
         pool: &NodePool,
         live_pool: Option<&NodePool>,
-        class: &EC2NodeClass,
-        live_class: Option<&EC2NodeClass>,
+        (class_object, class): (&'a SourcedObject, &EC2NodeClass),
         subnets: &[SubnetRecord],
     ) -> Self {
-        let class = with_defaults_of(class, live_class);
-        let class_change = live_class.and_then(|live| {
+        let live_object = store.live_version(class_object);
+        let live_class: Option<EC2NodeClass> = live_object.and_then(|live| live.decode().ok());
+        let class = with_defaults_of(class, live_class.as_ref());
+        let class_hash = digest(class_object, &class);
+        let class_change = live_object.zip(live_class).and_then(|(object, live)| {
             let (old, new) = (&live.spec, &class.spec);
             let changes = [
-                (live.hash() != class.hash(), "has changed"),
+                (digest(object, &live) != class_hash, "has changed"),
                 (
                     old.ami_selector_terms != new.ami_selector_terms,
                     "selects its images by other terms",
@@ -77,7 +80,7 @@ impl Replacements {
             check: DriftCheck::of(pool),
             has_template_changed: live_pool.is_some_and(|live| live.hash() != pool.hash()),
             class: class.name_any(),
-            class_hash: class.hash(),
+            class_hash,
             class_change,
             unselected: unselected.map(|subnet| subnet.id.clone()).collect(),
         }

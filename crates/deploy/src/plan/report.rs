@@ -24,6 +24,8 @@ pub struct Report {
     /// The plan for the deploy's peak: the steady state, surge pods, hooks and jobs together.
     #[serde(flatten)]
     pub plan: Plan,
+    /// A sentence that says so if the prices are not all those of the nodes' region.
+    pub price_caveat: Option<String>,
     /// Whether everything that needs room was counted.
     pub complete: bool,
     /// What is needed once the deploy has settled.

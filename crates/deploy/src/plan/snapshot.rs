@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use davit_api::inventory::{Prices, Published, Subnets};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::caveats::Caveats;
@@ -29,9 +30,10 @@ const IGNORED_KINDS: [&str; 9] = [
 ];
 
 /// The kinds without which a plan still counts as complete.
-const MINOR_KINDS: [GroupKind; 4] = [
+const MINOR_KINDS: [GroupKind; 5] = [
     kinds::CSI_NODE,
     kinds::NODE_OVERLAY,
+    kinds::POD_BUDGET,
     kinds::SECURITY_GROUP_POLICY,
     kinds::SERVICE_ACCOUNT,
 ];
@@ -43,18 +45,43 @@ pub(crate) struct Snapshot {
     pub(super) objects: Vec<SourcedObject>,
     pub(super) pods: LivePods,
     /// The kinds that the API server has listed, or does not have.
-    pub(super) listed: Vec<GroupKind>,
+    pub(super) listed: Vec<String>,
     /// The kinds that could not be listed.
     pub(super) unread: Vec<UnreadKind>,
 }
 
 /// A kind that the API server has, and did not list.
+#[derive(Deserialize, Serialize)]
 pub(super) struct UnreadKind {
-    pub(super) kind: GroupKind,
+    pub(super) kind: String,
     /// The name of its resource.
-    pub(super) resource: &'static str,
+    pub(super) resource: String,
     /// What the server said, as when a conversion webhook is down. `None` if the user lacks the right.
     pub(super) failure: Option<String>,
+}
+
+/// The first object of a file from `davit snapshot`. It tells a kind of which the cluster has no
+/// object from one that was not read.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Manifest {
+    pub(super) listed: Vec<String>,
+    pub(super) unread: Vec<UnreadKind>,
+}
+
+impl Manifest {
+    const KIND: GroupKind = ("davit.dev", "Snapshot");
+    const API_VERSION: &str = "davit.dev/v1";
+
+    pub(super) fn to_object(&self) -> Value {
+        json!({"apiVersion": Self::API_VERSION, "kind": Self::KIND.1, "metadata": {"name": "cluster"}, "spec": self})
+    }
+
+    fn of(object: &SourcedObject) -> Result<Self, Error> {
+        if object.text("/apiVersion") != Some(Self::API_VERSION) {
+            return Err(object.invalid("/apiVersion", "is that of a later davit"));
+        }
+        object.decode_part("/spec", object.body["spec"].clone())
+    }
 }
 
 impl Snapshot {
@@ -65,13 +92,13 @@ impl Snapshot {
     pub(super) fn name_unread_kinds(&self, caveats: &mut Caveats) {
         for unread in &self.unread {
             let (what, resource) = match &unread.failure {
-                None => ("What you may not list", unread.resource.to_owned()),
+                None => ("What you may not list", unread.resource.clone()),
                 Some(cause) => (
                     "What the API server failed to list",
                     format!("{} ({cause})", unread.resource),
                 ),
             };
-            if MINOR_KINDS.contains(&unread.kind) {
+            if MINOR_KINDS.iter().any(|kind| kind.1 == unread.kind) {
                 caveats.assume(&format!("{what}, and seldom matters"), [resource]);
             } else {
                 caveats.not_counted(what, [resource]);
@@ -84,6 +111,12 @@ impl Snapshot {
             return Err(object.error(format!(
                 "the cluster has more than the limit of {MAX_OBJECTS} objects"
             )));
+        }
+        if object.is(Manifest::KIND) {
+            let manifest = Manifest::of(&object)?;
+            self.listed.extend(manifest.listed);
+            self.unread.extend(manifest.unread);
+            return Ok(());
         }
         let is_owned = object.get("/metadata/ownerReferences/0").is_some();
         let is_read = if object.is(kinds::POD) {
@@ -120,7 +153,7 @@ fn slim(object: &SourcedObject) -> Value {
         keep(
             &mut body,
             "metadata",
-            &["deletionTimestamp", "labels", "name", "uid"],
+            &["annotations", "deletionTimestamp", "labels", "name", "uid"],
         );
         keep(
             &mut body,

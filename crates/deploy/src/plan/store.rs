@@ -64,7 +64,7 @@ pub(super) struct ObjectStore<'a> {
     /// The ids of the cluster's objects that the deploy deletes.
     pub(super) deleted: BTreeSet<String>,
     /// The kinds that the cluster was asked for, and listed.
-    listed: &'a [GroupKind],
+    listed: &'a [String],
     wanted: Index<'a>,
     before: Index<'a>,
     after: Index<'a>,
@@ -77,7 +77,7 @@ impl<'a> ObjectStore<'a> {
         live: &'a [SourcedObject],
         desired: &'a [SourcedObject],
         extra: &'a [SourcedObject],
-        listed: &'a [GroupKind],
+        listed: &'a [String],
     ) -> Self {
         let wanted = Index::of(desired);
         let planned: BTreeSet<_> = releases
@@ -141,7 +141,7 @@ impl<'a> ObjectStore<'a> {
     /// Whether all the cluster's objects of a kind are known, so that one which is missing does not
     /// exist. A file that has any of a kind is taken to have them all.
     pub(super) fn has_all(&self, kind: GroupKind) -> bool {
-        self.listed.contains(&kind) || self.live(kind).next().is_some()
+        self.listed.iter().any(|listed| listed == kind.1) || self.live(kind).next().is_some()
     }
 
     /// Whether the releases or manifests state an object of this kind and name.

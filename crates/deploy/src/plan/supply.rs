@@ -1,6 +1,7 @@
 //! What pods can run on: nodes, pools, subnets and instance types.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use davit_api::convert::{self, Networking, NodeFacts, PodNetwork, Storage};
 use davit_api::inventory::{Prices, SubnetRecord};
@@ -9,8 +10,10 @@ use davit_capacity::{Cni, Input, PodGroup};
 use jiff::{SignedDuration, Timestamp};
 
 use super::aws_files::{AwsFiles, published};
+use super::caveats::Caveats;
 use super::object::SourcedObject;
-use super::pools::{LeftOutPool, Pools};
+use super::pools::{LeftOutPool, Pools, has_karpenter};
+use super::prices::Pricing;
 use super::report::ReplacedNode;
 use super::store::ObjectStore;
 use super::{kinds, template};
@@ -27,9 +30,10 @@ pub(super) struct Supply {
     pub(super) warnings: Vec<String>,
     pub(super) left_out: Vec<LeftOutPool>,
     pub(super) replaced: Vec<ReplacedNode>,
-    facts: Vec<NodeFacts>,
-    claims: Vec<NodeClaim>,
-    subnets: Vec<SubnetRecord>,
+    pub(super) pricing: Pricing,
+    pub(super) facts: Vec<NodeFacts>,
+    pub(super) claims: Vec<NodeClaim>,
+    pub(super) subnets: Vec<SubnetRecord>,
 }
 
 impl Supply {
@@ -37,6 +41,7 @@ impl Supply {
         store: &ObjectStore<'_>,
         aws_files: &AwsFiles,
         now: Timestamp,
+        caveats: &mut Caveats,
     ) -> Result<Self, Error> {
         let claims = Error::collect(
             store
@@ -61,8 +66,16 @@ impl Supply {
         let uncounted = claims
             .iter()
             .filter(|claim| !from_file || !claim.is(davit_api::names::condition::INITIALIZED));
+        let mut pricing = Pricing::new(prices.as_ref(), aws_files.prices.as_ref(), &mut warnings);
+        let overlays = pricing.add_overlays(store, &mut warnings, caveats)?;
+        if !has_karpenter(store) {
+            caveats.not_counted(
+                "That davit-controller ignores the NodeOverlays which are applied here, for the nodes that it chooses itself",
+                overlays.into_iter().map(|overlay| overlay.name),
+            );
+        }
         let input = Input {
-            catalogue: aws_files.catalogue(prices.as_ref(), &mut warnings),
+            catalogue: Arc::clone(&pricing.catalogue),
             subnets: subnets
                 .for_planner(uncounted)
                 .map_err(|error| Error::new(error.to_string()))?,
@@ -79,6 +92,7 @@ impl Supply {
             warnings,
             left_out: Vec::new(),
             replaced: Vec::new(),
+            pricing,
             facts,
             claims,
             subnets: subnets.subnets,

@@ -77,12 +77,6 @@ pub(super) fn find(
         "The pods that an operator will create or resize, unless --operators describes them",
         operated.map(SourcedObject::id),
     );
-    caveats.not_counted(
-        "The prices and resources of NodeOverlays, which davit does not apply",
-        store
-            .after(kinds::NODE_OVERLAY)
-            .map(|overlay| overlay.name.clone()),
-    );
     scheduling(demand, caveats);
     let resizes =
         |scaler: &&SourcedObject| scaler.text("/spec/updatePolicy/updateMode") != Some("Off");

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use davit_api::convert::{Access, Binding, Storage, VolumeProblem, VolumeSource};
 use davit_capacity::{Cause, EBS_DRIVER, Pod, PodGroup, PodTerm, Selector, Unplaced, keys};
+use k8s_openapi::api::core::v1::PersistentVolume;
 
 use super::caveats::Caveats;
 use super::kinds;
@@ -21,15 +22,22 @@ pub(super) fn storage(store: &ObjectStore<'_>) -> Result<Storage, Error> {
     for node in store.live(kinds::CSI_NODE) {
         storage.add_csi_node(&node.decode()?);
     }
-    for volume in store.after(kinds::VOLUME) {
-        storage
-            .add_volume(&volume.decode()?)
-            .map_err(|error| volume.error(error))?;
-    }
+    let mut named = BTreeSet::new();
     for claim in store.after(kinds::VOLUME_CLAIM) {
         // Only the cluster's copy knows the volume that it is bound to.
         let claim = store.live_version(claim).unwrap_or(claim);
+        named.extend(claim.text("/spec/volumeName"));
         storage.add_claim(&claim.namespace, &claim.name, &claim.decode()?);
+    }
+    for object in store.after(kinds::VOLUME) {
+        let mut volume: PersistentVolume = object.decode()?;
+        // A volume that a claim names is not free, even before Kubernetes has bound the two.
+        if named.contains(object.name.as_str()) {
+            (volume.spec.get_or_insert_default().claim_ref).get_or_insert_default();
+        }
+        storage
+            .add_volume(&volume)
+            .map_err(|error| object.error(error))?;
     }
     Ok(storage)
 }

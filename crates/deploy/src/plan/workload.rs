@@ -15,7 +15,7 @@ use super::pods::PodAdmitter;
 use super::quota::QuotaUsage;
 use super::report::PlannedChange;
 use super::store::ObjectStore;
-use super::{kinds, template};
+use super::{kinds, reduce, template};
 use crate::Error;
 
 const HOOK: &str = "helm.sh/hook";
@@ -157,6 +157,16 @@ impl<'a> WorkloadReader<'a, '_> {
         } else {
             surge(object, replicas)?
         };
+        if update == Update::None
+            && running.is_some()
+            && object.is(kinds::DEPLOYMENT)
+            && live.is_some_and(reduce::is_reduced)
+        {
+            caveats.assume(
+                "The surge of a change to only variables, arguments or annotations, which the snapshot leaves out",
+                [object.id()],
+            );
+        }
         if run_once > 0 || replicas > present || update != Update::None {
             caveats.extend(found);
         }
@@ -262,10 +272,14 @@ impl<'a> WorkloadReader<'a, '_> {
             && old.host_ports == pod.host_ports
             && old.host_network == pod.host_network;
         let template = |object: &'_ SourcedObject| {
-            object
+            let whole = object
                 .get(template::pointer(object))
-                .cloned()
-                .unwrap_or_default()
+                .unwrap_or(&Value::Null);
+            if live.is_some_and(reduce::is_reduced) {
+                reduce::pod_template(whole)
+            } else {
+                whole.clone()
+            }
         };
         let may_roll = object.is_derived && object.get("/spec/strategy").is_some();
         if !same_place

@@ -1,4 +1,4 @@
-//! A plan as one page that loads nothing and runs nothing.
+//! A report as one page that loads nothing and runs nothing.
 
 use davit_deploy::plan::Report;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -11,6 +11,28 @@ const STYLE: &str = include_str!("page.css");
 
 /// `subject` says which environment and commit were planned.
 pub(super) fn draw(report: &Report, outline: &Outline, subject: Option<&str>) -> String {
+    let details = html! {
+        (section("What runs on the new nodes", &cards::draw(report)))
+        @for table in &outline.details { (draw_table(table)) }
+        (section("Which release needs which", &graph::draw(&report.releases)))
+    };
+    page(("davit plan", subject), outline, &figures(report), &details)
+}
+
+/// The page of a report that has only sentences, figures and tables.
+pub(crate) fn draw_outline(command: &str, outline: &Outline, figures: &[Figure]) -> String {
+    page((command, None), outline, figures, &html! {})
+}
+
+/// A number that is read first, with its meaning.
+type Figure = (String, &'static str);
+
+fn page(
+    (command, subject): (&str, Option<&str>),
+    outline: &Outline,
+    figures: &[Figure],
+    details: &Markup,
+) -> String {
     let status = match outline.status {
         Status::Yes => "fits",
         Status::Incomplete => "incomplete",
@@ -23,30 +45,27 @@ pub(super) fn draw(report: &Report, outline: &Outline, subject: Option<&str>) ->
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                title { "davit plan" @if let Some(subject) = subject { ": " (plain(subject)) } }
+                title { (command) @if let Some(subject) = subject { ": " (plain(subject)) } }
                 style { (PreEscaped(STYLE)) }
             }
             body {
                 header class=(status) {
-                    p.subject { "davit plan" @if let Some(subject) = subject { " · " (plain(subject)) } }
+                    p.subject { (command) @if let Some(subject) = subject { " · " (plain(subject)) } }
                     h1 { (plain(&outline.verdict)) }
                     @if !outline.gaps.is_empty() { h2 { (GAPS_TITLE) } (list(&outline.gaps)) }
                     p { (plain(&outline.remarks.join(" "))) }
                 }
-                (figures(report))
+                div.figures { @for (value, meaning) in figures { div { b { (value) } span { (meaning) } } } }
                 @for (title, points) in &outline.lists { (section(title, &list(points))) }
                 div.summary { @for table in &outline.tables { (draw_table(table)) } }
-                (section("What runs on the new nodes", &cards::draw(report)))
-                @for table in &outline.details { (draw_table(table)) }
-                (section("Which release needs which", &graph::draw(&report.releases)))
+                (details)
             }
         }
     };
     page.into_string() + "\n"
 }
 
-/// The few numbers that are read first.
-fn figures(report: &Report) -> Markup {
+fn figures(report: &Report) -> Vec<Figure> {
     let plan = &report.plan;
     let is_floor = !report.complete || !plan.fits || plan.unpriced_nodes > 0;
     let unplaced: u64 = plan.unplaced.iter().map(|pods| u64::from(pods.count)).sum();
@@ -73,13 +92,8 @@ fn figures(report: &Report) -> Markup {
         ),
         (true, unplaced.to_string(), "pods without a place"),
     ];
-    html! {
-        div.figures {
-            @for (_, value, meaning) in figures.iter().filter(|(is_shown, ..)| *is_shown) {
-                div { b { (value) } span { (meaning) } }
-            }
-        }
-    }
+    let shown = figures.into_iter().filter(|(is_shown, ..)| *is_shown);
+    shown.map(|(_, value, meaning)| (value, meaning)).collect()
 }
 
 fn list(points: &[String]) -> Markup {

@@ -8,7 +8,7 @@ use crate::ui::one_line;
 const MAX_OPEN_ROWS: usize = 10;
 
 /// `subject` says which environment and commit were planned.
-pub(super) fn draw(outline: &Outline, subject: Option<&str>) -> String {
+pub(crate) fn draw(outline: &Outline, subject: Option<&str>) -> String {
     let mark = match outline.status {
         Status::Yes => "✅",
         Status::Incomplete => "⚠️",

@@ -2,9 +2,10 @@
 
 mod capacity;
 mod cards;
+mod cluster_flags;
 mod graph;
-mod html;
-mod markdown;
+pub(super) mod html;
+pub(super) mod markdown;
 mod markup;
 pub(super) mod outline;
 mod subject;
@@ -15,10 +16,10 @@ pub(super) mod text;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use davit_capacity::Cni;
 use davit_deploy::plan::PlanOptions;
 
-pub(super) use self::capacity::{CapacityFlags, ScoringFlag};
+pub(super) use self::capacity::CapacityFlags;
+pub(super) use self::cluster_flags::ClusterFlags;
 use crate::cli::{Globals, RenderFlags};
 use crate::exit::{Exit, Outcome};
 use crate::ui;
@@ -46,46 +47,16 @@ pub(crate) struct Flags {
     #[arg(long)]
     offline: bool,
 
-    /// The cluster's objects, as `kubectl get -o yaml` or `-o json` lists them; `-` is standard input. Implies --offline. Repeatable
-    #[arg(long, value_name = "FILE")]
-    cluster: Vec<PathBuf>,
-
     /// Plan this file or folder of manifests instead of a helmfile; `-` is standard input. Repeatable
     #[arg(long, value_name = "PATH", conflicts_with_all = RELEASE_FLAGS)]
     manifests: Vec<PathBuf>,
 
-    /// A file or folder of NodePools, machine pools and EC2NodeClasses, on top of those in the cluster and the releases; `-` is standard input. Repeatable
-    #[arg(long, value_name = "PATH")]
-    capacity: Vec<PathBuf>,
-
-    /// The JSON output of `aws ec2 describe-subnets`; `-` is standard input
-    #[arg(long, value_name = "FILE")]
-    subnets: Option<PathBuf>,
-
-    /// The JSON output of `aws ec2 describe-network-interfaces`, which shows the free /28 prefixes; `-` is standard input
-    #[arg(long, value_name = "FILE", requires = "subnets")]
-    network_interfaces: Option<PathBuf>,
-
-    /// A CSV of `instance_type,usd_per_hour`, over the built-in estimate; `-` is standard input
-    #[arg(long, value_name = "FILE")]
-    prices: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: ClusterFlags,
 
     /// A table that says which pods an operator makes for its resources, on top of the built-in one. Repeatable
     #[arg(long, value_name = "FILE")]
     operators: Vec<PathBuf>,
-
-    /// Take it that pods get their addresses from an overlay network, whatever DaemonSets there are
-    #[arg(long)]
-    overlay_network: bool,
-
-    /// How the cluster's kube-scheduler scores nodes, which decides how much room is added for it
-    #[arg(
-        long,
-        value_name = "STRATEGY",
-        default_value = "LeastAllocated",
-        ignore_case = true
-    )]
-    scoring: ScoringFlag,
 
     /// Exit 4 also if something that needs room could not be counted
     #[arg(long)]
@@ -127,34 +98,18 @@ pub(super) fn run(flags: Flags, globals: &Globals) -> Outcome {
     if !flags.manifests.is_empty() {
         globals.refuse_state_flags(&["kube-context", "kubeconfig", "namespace"])?;
     }
-    let lists = [
-        &flags.manifests,
-        &flags.cluster,
-        &flags.capacity,
-        &flags.operators,
-    ];
-    let single = [&flags.subnets, &flags.network_interfaces, &flags.prices];
-    globals.refuse_shared_stdin(
-        lists
-            .into_iter()
-            .flatten()
-            .chain(single.into_iter().flatten()),
-    )?;
+    let paths = flags.manifests.iter().chain(&flags.operators);
+    globals.refuse_shared_stdin(paths.chain(flags.cluster.paths()))?;
     // To hooks and templates, a plan is a `template`.
     let mut settings = globals.settings("template")?;
     flags.render.apply_to(&mut settings);
     settings.skip_secrets = flags.skip_secrets;
+    let cluster = flags.cluster.into_options();
     let options = PlanOptions {
-        offline: flags.offline || !flags.cluster.is_empty(),
-        cluster: flags.cluster,
+        offline: flags.offline || !cluster.snapshots.is_empty(),
+        cluster,
         manifests: flags.manifests,
-        capacity: flags.capacity,
-        subnets: flags.subnets,
-        network_interfaces: flags.network_interfaces,
-        prices: flags.prices,
         operators: flags.operators,
-        cni: flags.overlay_network.then_some(Cni::Overlay),
-        scoring: flags.scoring.into(),
         at_max: flags.at_max,
         kube_version: flags.kube_version,
     };

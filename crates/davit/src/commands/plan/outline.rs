@@ -80,7 +80,7 @@ impl Cell {
     }
 }
 
-pub(super) fn share(part: f64, whole: f64) -> f64 {
+pub(crate) fn share(part: f64, whole: f64) -> f64 {
     if part <= 0.0 {
         0.0
     } else {
@@ -107,7 +107,7 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 
 impl Table {
     /// A table of the first [`MAX_ROWS`] rows.
-    pub(super) fn capped(
+    pub(crate) fn capped(
         title: &'static str,
         columns: &'static [&'static str],
         mut rows: impl Iterator<Item = Row>,
@@ -126,7 +126,7 @@ pub(crate) fn per_hour_and_month(hourly: Usd) -> String {
 }
 
 /// Whole dollars a month, such as `$1,218`.
-pub(super) fn monthly(hourly: Usd) -> String {
+pub(crate) fn monthly(hourly: Usd) -> String {
     let dollars = hourly.dollars() * HOURS_A_MONTH;
     if dollars > 0.0 && dollars < 0.5 {
         return "under $1".to_owned();

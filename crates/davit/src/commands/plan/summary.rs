@@ -24,7 +24,10 @@ pub(super) fn outline(report: &Report) -> Outline {
             (true, false) => Status::Incomplete,
             (true, true) => Status::Yes,
         },
-        verdict: verdict(report),
+        verdict: match &report.price_caveat {
+            Some(caveat) => format!("{} {caveat}", verdict(report)),
+            None => verdict(report),
+        },
         gaps: gaps.to_vec(),
         remarks: remarks(report),
         lists: lists

@@ -6,9 +6,11 @@ mod input;
 mod nodes;
 mod operators;
 mod pools;
+mod prices;
 mod provision;
 mod reports;
 mod saved;
+mod savings;
 mod unknown;
 mod volumes;
 

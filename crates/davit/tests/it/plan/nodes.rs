@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{Plan, capacity, node, object, running, stream, template, web, with, workload};
+use super::{Plan, capacity, node, object, run, running, stream, template, web, with, workload};
 use crate::support::Folder;
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 
 /// Plans on a pool of the recent general types, which has these further requirements.
-fn on_wide_pool(manifests: &[Value], requirements: &[Value], flags: &[&str]) -> Plan {
+fn on_wide_pool(manifests: &[Value], requirements: &[Value]) -> Plan {
     let wide = [
         json!({"key": "karpenter.k8s.aws/instance-category", "operator": "In", "values": ["c", "m", "r"]}),
         json!({"key": "karpenter.k8s.aws/instance-generation", "operator": "Gt", "values": ["4"]}),
@@ -18,7 +18,7 @@ fn on_wide_pool(manifests: &[Value], requirements: &[Value], flags: &[&str]) -> 
     let folder = Folder::new();
     folder.write("all.yaml", stream(&[&pool, manifests].concat()));
     let args = ["plan", "--offline", "--manifests=all.yaml", "--output=json"];
-    Plan::from(folder.davit(&[&args, flags].concat()))
+    Plan::from(folder.davit(&args))
 }
 
 fn sized(workload: Value, memory: &str) -> Value {
@@ -60,7 +60,7 @@ fn a_database_that_spreads_gets_every_zone_beside_other_workloads() {
         sized(workload("Deployment", "web", 20, "500m"), "768Mi"),
         sized(workload("Deployment", "api", 12, "1500m"), "3Gi"),
     ];
-    let plan = on_wide_pool(&manifests, &[], &[]);
+    let plan = on_wide_pool(&manifests, &[]);
     let nodes = plan.list("newNodes").iter();
     let mut zones: Vec<_> = nodes
         .filter(|node| node["pods"]["default/StatefulSet/pg"] == 1)
@@ -153,24 +153,26 @@ fn a_pool_selects_by_bandwidth_clock_speed_and_encryption_offline() {
     ] {
         let key = format!("karpenter.k8s.aws/instance-{label}");
         let requirement = json!({"key": key, "operator": operator, "values": [value]});
-        let plan = on_wide_pool(&[web(1, json!({}))], &[requirement], &[]);
+        let plan = on_wide_pool(&[web(1, json!({}))], &[requirement]);
         assert_eq!(plan.pods("Deployment/web"), 1, "{label}");
     }
 }
 
 #[test]
-fn a_scheduler_that_fills_nodes_needs_less_allowance() {
-    let small = json!({"key": "node.kubernetes.io/instance-type", "operator": "In", "values": ["c6a.xlarge"]});
-    let db = workload("Deployment", "db", 4, "3800m");
-    let jobs = json!({"parallelism": 16, "template": template("batch", "950m")});
-    let batch = object("batch/v1", "Job", "batch", jobs);
-    let allowance = |scoring: &str| {
-        let plan = on_wide_pool(
-            &[db.clone(), batch.clone()],
-            std::slice::from_ref(&small),
-            &["--scoring", scoring],
-        );
-        plan.0["allowanceHourlyCost"].as_f64().unwrap()
+fn a_scheduler_that_fills_the_fullest_node_first_strands_no_large_pod() {
+    let cluster = ["a", "b", "c", "d"].map(|name| node(name, "us-east-1a", "4"));
+    let job = |name, pods: u32, cpu| {
+        let spec = json!({"parallelism": pods, "template": template(name, cpu)});
+        object("batch/v1", "Job", name, spec)
     };
-    assert!(allowance("MostAllocated") < allowance("LeastAllocated"));
+    let manifests = [job("small", 8, "1"), job("large", 2, "4")];
+    let plan = |scoring| {
+        Plan::from(run(
+            &manifests,
+            &cluster,
+            &["-o=json", "--scoring", scoring],
+        ))
+    };
+    plan("LeastAllocated").mentions("warnings", "kube-scheduler places pods its own way");
+    assert_eq!(plan("MostAllocated").0["warnings"], json!([]));
 }

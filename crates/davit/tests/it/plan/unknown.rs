@@ -87,7 +87,7 @@ fn any_resource_that_describes_pods_and_is_not_counted_makes_the_plan_incomplete
         (
             "karpenter.sh/v1alpha1",
             "NodeOverlay",
-            json!({"priceAdjustment": "-40%"}),
+            json!({"priceAdjustment": "-40%", "requirements": [{"key": "team", "operator": "Exists"}]}),
             true,
         ),
         (

@@ -145,8 +145,8 @@ fn a_user_who_may_only_read_gets_a_plan_that_says_what_was_not_asked() {
     );
 }
 
-#[test]
-fn pod_security_without_a_cluster_refuses_the_same_pods_as_the_api_server() {
+/// Deployments that each differ in one field from a pod that meets `restricted`.
+fn nearly_safe_deployments() -> Vec<Value> {
     let mut safe = small_pod();
     safe["securityContext"] =
         json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
@@ -215,7 +215,12 @@ fn pod_security_without_a_cluster_refuses_the_same_pods_as_the_api_server() {
         spec.pointer_mut(parent).unwrap()[*key] = value.clone();
         deployment(&format!("case-{at}"), &spec)
     };
-    let manifests: Vec<_> = changes.iter().enumerate().map(variant).collect();
+    changes.iter().enumerate().map(variant).collect()
+}
+
+#[test]
+fn pod_security_without_a_cluster_refuses_the_same_pods_as_the_api_server() {
+    let manifests = nearly_safe_deployments();
     for (name, level, count) in [
         ("pss-baseline", "baseline", 6),
         ("pss-restricted", "restricted", 13),
