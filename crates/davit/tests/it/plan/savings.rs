@@ -145,6 +145,20 @@ fn pods_keep_their_architecture_and_capacity_type_unless_an_option_is_taken() {
 }
 
 #[test]
+fn cheaper_types_save_on_nodes_that_are_full() {
+    let mut cluster = idle(
+        &json!({GROUP: "main"}),
+        &workload("Deployment", "small", 6, "1900m"),
+    );
+    cluster.extend(spread_out(&workload("Deployment", "large", 6, "6"), 0));
+    let report = report(&cluster, &[]);
+    // A c6g costs a fifth less than a c5 of its size.
+    let reachable = report["reachableHourlyCost"].as_f64().unwrap();
+    let saving = option(&report, "arm").unwrap()["hourlySaving"].as_f64();
+    assert!(saving > Some(0.15 * reachable), "{report:#}");
+}
+
+#[test]
 fn a_spread_is_kept_and_priced_as_a_blocker() {
     let apart = with(
         web(),

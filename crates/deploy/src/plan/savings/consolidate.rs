@@ -65,7 +65,6 @@ struct Move {
     /// For each group of the plan's input, its index in the cluster.
     groups: Vec<usize>,
     plan: Plan,
-    saving: f64,
 }
 
 pub(super) struct Search<'a> {
@@ -119,6 +118,19 @@ impl<'a> Search<'a> {
         let mut sets = vec![concerned.flatten().collect()];
         sets.extend(self.whole_and_pools());
         self.make_best_move(sets);
+    }
+
+    /// What the machines that may go cost, and what the tightest packing of their pods would.
+    pub(super) fn tightest_packing(&mut self) -> Option<(Usd, Usd)> {
+        let mut all = self.batches().concat();
+        all.sort_unstable();
+        let found = self.simulate(all, false)?;
+        let prices = found
+            .sources
+            .iter()
+            .map(|at| self.cluster.machines[*at].price);
+        let today: Option<Usd> = prices.sum();
+        today.zip((found.plan.unpriced_nodes == 0).then_some(found.plan.hourly_cost))
     }
 
     /// Tries the batches one by one, and makes every move that saves.
@@ -183,29 +195,36 @@ impl<'a> Search<'a> {
             set.sort_unstable();
             if tried.insert(set.clone()) {
                 let tight = self.evaluate(set, false);
-                found.extend(tight.map(|tight| (tight.saving, tight.sources)));
+                found.extend(tight.map(|(tight, saving)| (saving, tight.sources)));
             }
         }
         found.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let mut best: Option<Move> = None;
+        let mut best: Option<(Move, f64)> = None;
         for (rank, (most, sources)) in found.into_iter().enumerate() {
             // The allowance only ever takes from a saving.
             let is_decided =
-                (best.as_ref()).is_some_and(|best| best.saving >= most || rank >= FINALISTS);
+                (best.as_ref()).is_some_and(|best| best.1 >= most || rank >= FINALISTS);
             if is_decided || (rank > 0 && self.budget.is_spent()) {
                 break;
             }
             if let Some(padded) = self.evaluate(sources, true)
-                && best.as_ref().is_none_or(|best| padded.saving > best.saving)
+                && best.as_ref().is_none_or(|best| padded.1 > best.1)
             {
                 best = Some(padded);
             }
         }
-        best.map(|best| self.make(best)).is_some()
+        best.map(|(best, _)| self.make(best)).is_some()
     }
 
     /// The move that takes `sources`, or as many of them as can go, if it saves enough.
-    fn evaluate(&mut self, mut sources: Set, allowance: bool) -> Option<Move> {
+    fn evaluate(&mut self, sources: Set, allowance: bool) -> Option<(Move, f64)> {
+        let found = self.simulate(sources, allowance)?;
+        let saving = self.saving(&found.sources, &found.plan)?;
+        Some((found, saving))
+    }
+
+    /// Where the pods of `sources` would go, without the machines whose pods find no place.
+    fn simulate(&mut self, mut sources: Set, allowance: bool) -> Option<Move> {
         for _ in 0..=RETRIES {
             sources.retain(|at| self.cluster.machines[*at].no_room.is_none());
             if sources.is_empty() {
@@ -221,11 +240,10 @@ impl<'a> Search<'a> {
                 .filter_map(|pods| Some((groups[pods.group?], pods)))
                 .collect();
             if unplaced.is_empty() {
-                return self.saving(&sources, &plan).map(|saving| Move {
+                return Some(Move {
                     sources,
                     groups,
                     plan,
-                    saving,
                 });
             }
             let relaxed = unplaced.keys();

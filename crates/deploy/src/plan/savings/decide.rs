@@ -132,12 +132,14 @@ fn price_options(reached: &Cluster, caveats: &mut Caveats) -> Vec<OptionRow> {
     } else {
         caveats.note("What spot would save: `davit-controller --print-prices` writes its prices for --prices".to_owned());
     }
+    let as_it_is = tightest_packing(&mut reached.clone());
     let price = |name| {
-        let hourly_cost =
-            options::with(name, reached).map_or(reached.hourly_cost(), |mut changed| {
-                Search::new(&mut changed, &mut Budget::for_option()).run_once(|_| true);
-                changed.hourly_cost()
-            });
+        let hourly_cost = options::with(name, reached).map_or(reached.hourly_cost(), |changed| {
+            cost_with_option(
+                changed,
+                as_it_is.filter(|_| name != OptionName::MostAllocated),
+            )
+        });
         OptionRow {
             name,
             hourly_cost,
@@ -147,6 +149,29 @@ fn price_options(reached: &Cluster, caveats: &mut Caveats) -> Vec<OptionRow> {
     let mut rows: Vec<_> = names.into_iter().map(price).collect();
     rows.sort_by_key(|row| row.hourly_cost);
     rows
+}
+
+fn tightest_packing(cluster: &mut Cluster) -> Option<(Usd, Usd)> {
+    Search::new(cluster, &mut Budget::for_option()).tightest_packing()
+}
+
+/// Cheaper types replace nodes one by one, which takes no new allowance. So the nodes' cost falls by
+/// as much as that of the tightest packing does, which was `before`. Without that figure, this
+/// makes one move.
+fn cost_with_option(mut cluster: Cluster, before: Option<(Usd, Usd)>) -> Usd {
+    let share = |(today, packed): (Usd, Usd)| packed.dollars() / today.dollars();
+    let Some((before, after)) = before.and_then(|own| Some((own, tightest_packing(&mut cluster)?)))
+    else {
+        Search::new(&mut cluster, &mut Budget::for_option()).run_once(|_| true);
+        return cluster.hourly_cost();
+    };
+    let fall = 1.0 - share(after) / share(before);
+    // This is also false if the pods fit on nodes that stay, and there is nothing to divide by.
+    if fall >= cluster.min_saving {
+        Usd::from_dollars(cluster.hourly_cost().dollars() - fall * after.0.dollars())
+    } else {
+        cluster.hourly_cost()
+    }
 }
 
 fn pool_rows(
