@@ -5,6 +5,7 @@ Both come from PATH. Every run starts with an empty home folder, so no cache hel
 
 import argparse
 import contextlib
+import itertools
 import json
 import os
 import shlex
@@ -19,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 PAIRS = 3
+CHECK_COST = "preflight-30"
 CHART = Path(__file__).resolve().parents[2] / "examples/shop/charts/service"
 
 
@@ -163,7 +165,27 @@ WORKLOADS = {
 NEED_HELM_DIFF = {"apply-nothing", "diff-30"}
 
 
+def check_cost() -> str:
+    """What the check before the first write adds to an `apply` of 30 changed releases. Its peer is
+    the same davit under --no-preflight. Each run changes every pod template."""
+    with tempfile.TemporaryDirectory() as root, sandbox() as cluster:
+        folder = project(Path(root), flat(30))
+        run(["davit", "sync"], folder, cluster)
+        millicores = itertools.count(11)
+
+        def timer(*flags: str) -> float:
+            argv = ["davit", "apply", "--skip-deps", f"--set=resources.cpu={next(millicores)}m", *flags]
+            return expect(run(argv, folder, cluster), "30 upgraded", 1).seconds
+
+        pairs = [(timer("--no-preflight"), timer()) for _ in range(2 * PAIRS - 1)]
+    share = statistics.median(checked / unchecked - 1 for unchecked, checked in pairs)
+    unchecked, checked = (statistics.median(side) for side in zip(*pairs, strict=True))
+    return f"{CHECK_COST}: {share:+.0%} (without the check {unchecked:.2f} s, with it {checked:.2f} s)"
+
+
 def measure(name: str) -> str:
+    if name == CHECK_COST:
+        return check_cost()
     with contextlib.ExitStack() as stack:
         timer = WORKLOADS[name](Path(stack.enter_context(tempfile.TemporaryDirectory())), stack)
         pairs = [(timer("helmfile"), timer("davit")) for _ in range(PAIRS)]
@@ -178,12 +200,13 @@ def main() -> None:
     parser.add_argument("--helm-diff", type=Path, metavar="PLUGIN", help="the folder of an installed helm-diff")
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD")
     args = parser.parse_args()
-    if unknown := set(args.workloads) - set(WORKLOADS):
-        sys.exit(f"unknown workload {', '.join(unknown)}: choose from {', '.join(WORKLOADS)}")
+    names = [*WORKLOADS, CHECK_COST]
+    if unknown := set(args.workloads) - set(names):
+        sys.exit(f"unknown workload {', '.join(unknown)}: choose from {', '.join(names)}")
     with tempfile.TemporaryDirectory() as folder:
         if args.helm_diff:
             os.environ.update(plugins_variable(Path(folder), args.helm_diff))
-        for workload in args.workloads or WORKLOADS:
+        for workload in args.workloads or names:
             if workload in NEED_HELM_DIFF and not args.helm_diff:
                 print(f"{workload}: not measured, since helmfile needs --helm-diff for it", flush=True)
             else:

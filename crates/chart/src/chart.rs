@@ -86,6 +86,11 @@ impl Chart {
         &self.metadata
     }
 
+    /// Every file that is not part of a subchart.
+    pub fn own_files(&self) -> &[File] {
+        &self.own_files
+    }
+
     /// The charts under `charts/`, enabled or not.
     pub fn subcharts(&self) -> &[Arc<Chart>] {
         &self.subcharts

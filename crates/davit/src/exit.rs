@@ -15,6 +15,8 @@ pub(crate) enum Exit {
     NoMatch,
     /// The plan does not fit.
     DoesNotFit,
+    /// `--expect`, and the changes are others.
+    Unexpected,
     /// A child's status, or that of a signal.
     Code(u8),
 }
@@ -27,6 +29,7 @@ impl From<Exit> for ExitCode {
             Exit::Changes => 2,
             Exit::NoMatch => 3,
             Exit::DoesNotFit => 4,
+            Exit::Unexpected => 5,
             Exit::Code(code) => code,
         })
     }

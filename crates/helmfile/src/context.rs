@@ -32,6 +32,8 @@ pub(crate) struct Context {
     /// Goes up whenever files may have changed: when a command has run, and when a stage begins.
     epoch: AtomicUsize,
     warnings: Mutex<Warnings>,
+    /// Whether a `missingFileHandler` has let a sub-helmfile be missing.
+    pub(crate) has_skipped_a_state_file: std::sync::atomic::AtomicBool,
 }
 
 /// The `HELMFILE_*` variables that have no flag.
@@ -97,6 +99,7 @@ impl Context {
             labels: Mutex::default(),
             host,
             epoch: AtomicUsize::new(0),
+            has_skipped_a_state_file: false.into(),
             warnings: Mutex::default(),
         })
     }

@@ -159,7 +159,10 @@ impl<'a> Reader<'a> {
                 at,
                 folder: self.folder,
             };
-            for path in named.find(Missing::of(&[part]), self.scope)? {
+            let paths = named.find(Missing::of(&[part]), self.scope)?;
+            let has_skipped = &self.scope.cx.has_skipped_a_state_file;
+            has_skipped.fetch_or(paths.is_empty(), std::sync::atomic::Ordering::Relaxed);
+            for path in paths {
                 let mut entry = entry.clone();
                 entry.set_data("path", path.display().to_string());
                 expanded.push(entry.into());

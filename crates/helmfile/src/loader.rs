@@ -75,4 +75,11 @@ impl Loader {
     pub fn take_warnings(&self) -> Vec<Diagnostic> {
         self.cx.take_warnings()
     }
+
+    /// Whether a sub-helmfile was missing and skipped, so that some releases may be unknown.
+    pub fn has_skipped_a_state_file(&self) -> bool {
+        self.cx
+            .has_skipped_a_state_file
+            .load(std::sync::atomic::Ordering::Relaxed)
+    }
 }

@@ -134,6 +134,14 @@ impl Walk {
         };
         self.queue.iter().flatten().filter_map(path).collect()
     }
+
+    /// Whether every state file has been given out, also those that select nothing.
+    pub fn is_finished(&self) -> bool {
+        let is_mark = |queued: &Queued| matches!(queued.step, Step::Mark(_));
+        self.queue
+            .as_ref()
+            .is_some_and(|queue| queue.iter().all(is_mark))
+    }
 }
 
 impl From<Step> for Queued {

@@ -2,9 +2,11 @@
 //!
 //! A write whose answer was lost may be sent again, so callers must expect to conflict with themselves.
 
+use std::collections::BTreeMap;
+
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use http::header::CONTENT_TYPE;
+use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::Bytes;
@@ -18,7 +20,7 @@ use tower::BoxError;
 use crate::client::{Repeatable, Streaming};
 use crate::{Client, Error, ErrorKind, path, unless_not_found};
 
-const JSON: &str = "application/json";
+pub(crate) const JSON: &str = "application/json";
 const PAGE_SIZE: &str = "500";
 /// How often a list starts again after the server has forgotten its first pages.
 const LIST_RESTARTS: usize = 3;
@@ -35,7 +37,7 @@ pub enum Patch {
 }
 
 impl Patch {
-    fn content_type(self) -> &'static str {
+    pub(crate) fn content_type(self) -> &'static str {
         match self {
             Self::Merge => "application/merge-patch+json",
             Self::Strategic => "application/strategic-merge-patch+json",
@@ -55,6 +57,16 @@ struct Page<T> {
 struct PageMetadata {
     #[serde(default, rename = "continue")]
     next: String,
+}
+
+/// What [`Client::list_metadata`] gives of an object.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Metadata {
+    /// Its namespace.
+    pub namespace: String,
+    /// Its labels.
+    pub labels: BTreeMap<String, String>,
 }
 
 impl Client {
@@ -107,6 +119,27 @@ impl Client {
         query: &[(&str, &str)],
     ) -> Result<Vec<T>, Error> {
         self.list_into(path, query, Vec::push).await
+    }
+
+    /// The metadata of the objects that match a label selector. It is small, so it comes in one answer.
+    pub async fn list_metadata(&self, path: &str, selector: &str) -> Result<Vec<Metadata>, Error> {
+        #[derive(Deserialize)]
+        struct Partial {
+            metadata: Metadata,
+        }
+        let request = Request::get(path::with_query(path, &[("labelSelector", selector)])).header(
+            ACCEPT,
+            "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
+        );
+        let page: Page<Partial> = self
+            .request(request.body(Vec::new()).map_err(Error::protocol)?)
+            .await?;
+        Ok(page
+            .items
+            .into_iter()
+            .flatten()
+            .map(|item| item.metadata)
+            .collect())
     }
 
     /// Hands each object to `add`, so that only one page is in memory. If the list expires half
@@ -229,7 +262,7 @@ impl Client {
     }
 }
 
-fn build(
+pub(crate) fn build(
     method: Method,
     path: &str,
     content_type: &str,

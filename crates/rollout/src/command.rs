@@ -7,7 +7,10 @@ use std::path::Path;
 
 use davit_exec::HelmVersion;
 
-use crate::{ReleaseId, Stamp};
+use crate::ReleaseId;
+use crate::diff::Method;
+use crate::labels::Labels;
+use crate::stored::Revision;
 
 /// helm is short-lived and spends much of its time collecting garbage. These let its heap grow to
 /// five times what is live, but collect eagerly again at a size that a large chart can reach.
@@ -58,6 +61,53 @@ pub struct Upgrade {
     pub labels: Vec<(String, String)>,
 }
 
+/// What differs from one run of helm to the next, for the same release and settings.
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    /// davit's labels for the revision that it makes.
+    pub labels: Labels,
+    /// How helm will update objects.
+    pub method: Method,
+    /// Whether it is `helm install --replace`. Over a failed first install, `helm upgrade --install`
+    /// would upgrade, and so never run the install hooks.
+    pub replaces_failed_install: bool,
+    /// Whether `atomic` only waits. It is set for an install that adopts objects, which the uninstall
+    /// after a failure would delete.
+    pub must_not_uninstall: bool,
+    /// Whether helm's own validation would find nothing that the API server does not. It takes about half
+    /// of helm's time.
+    pub skips_validation: bool,
+    /// Whether the namespace is there, and `--create-namespace` would do nothing useful to it.
+    pub has_namespace: bool,
+}
+
+/// The user's arguments for `helm upgrade`, without those that `helm install` does not know.
+pub fn for_install(args: &[String]) -> Vec<&String> {
+    const ONLY_UPGRADE: [&str; 9] = [
+        "--cleanup-on-fail",
+        "--history-max",
+        "--install",
+        "-i",
+        "--recreate-pods",
+        "--reset-then-reuse-values",
+        "--reset-values",
+        "--reuse-values",
+        "--server-side=auto",
+    ];
+    let is_left_out = |index: usize| {
+        let flag = args[index]
+            .split_once('=')
+            .map_or(&*args[index], |(flag, _)| flag);
+        ONLY_UPGRADE.contains(&flag)
+            || ONLY_UPGRADE.contains(&&*args[index])
+            || (index > 0 && args[index - 1] == "--history-max")
+    };
+    (0..args.len())
+        .filter(|&index| !is_left_out(index))
+        .map(|index| &args[index])
+        .collect()
+}
+
 impl Upgrade {
     /// Checks that this helm can do as the settings say.
     pub fn check(&self, helm: &HelmVersion) -> Result<(), Unsupported> {
@@ -94,18 +144,32 @@ impl Upgrade {
         self.recreate_pods && helm.major >= 4
     }
 
+    /// How helm updates objects. `latest` is the revision that is upgraded, or `None` for an install.
+    pub fn method(&self, helm: &HelmVersion, latest: Option<&Revision>) -> Method {
+        let is_server_side = match self.server_side.as_deref() {
+            Some("true") => true,
+            Some("false") => false,
+            _ => latest.is_none_or(|latest| latest.is_server_side),
+        };
+        match (self.force, helm.major >= 4 && is_server_side) {
+            (true, _) => Method::Replace,
+            (false, true) => Method::ServerSide,
+            (false, false) => Method::ClientSide,
+        }
+    }
+
     /// The call that installs or upgrades. `chart` must be absolute.
     pub fn write(
         &self,
         helm: &HelmVersion,
         id: &ReleaseId,
         chart: &Path,
-        stamp: &Stamp,
+        attempt: &Attempt,
     ) -> Vec<OsString> {
-        let v4 = helm.major >= 4;
-        let mut args = self.common(id, chart);
+        let (v4, replaces) = (helm.major >= 4, attempt.replaces_failed_install);
+        let mut args = self.common(id, chart, replaces);
         args.switch(
-            self.wait,
+            self.wait || (self.atomic && attempt.must_not_uninstall),
             if v4 && self.legacy_wait {
                 "--wait=legacy"
             } else {
@@ -118,16 +182,19 @@ impl Upgrade {
             self.timeout_seconds.map(|seconds| format!("{seconds}s")),
         );
         args.switch(
-            self.atomic,
+            self.atomic && !attempt.must_not_uninstall,
             if v4 {
                 "--rollback-on-failure"
             } else {
                 "--atomic"
             },
         );
-        args.switch(self.cleanup_on_fail, "--cleanup-on-fail");
         args.switch(self.force, if v4 { "--force-replace" } else { "--force" });
-        args.switch(self.force_conflicts, "--force-conflicts");
+        // On the client's side helm refuses this flag, and only after it has stored a revision.
+        args.switch(
+            self.force_conflicts && attempt.method == Method::ServerSide,
+            "--force-conflicts",
+        );
         if v4 {
             // Replacing works only on the client's side, and helm 4 defaults to the server's.
             args.value(
@@ -135,18 +202,30 @@ impl Upgrade {
                 if self.force {
                     Some("false")
                 } else {
-                    self.server_side.as_deref()
+                    self.server_side
+                        .as_deref()
+                        .filter(|&choice| !replaces || choice != "auto")
                 },
             );
         }
-        args.switch(self.recreate_pods && !v4, "--recreate-pods");
-        args.switch(self.create_namespace, "--create-namespace");
+        if !replaces {
+            args.switch(self.cleanup_on_fail, "--cleanup-on-fail");
+            args.switch(self.recreate_pods && !v4, "--recreate-pods");
+            args.value("--history-max", Some(self.history_max));
+        }
+        args.switch(
+            self.create_namespace && !attempt.has_namespace,
+            "--create-namespace",
+        );
+        args.switch(
+            attempt.skips_validation && !self.disable_openapi_validation,
+            "--disable-openapi-validation",
+        );
         args.switch(self.skip_crds, "--skip-crds");
         args.switch(
             self.hide_notes && is_at_least(helm, (3, 16)),
             "--hide-notes",
         );
-        args.value("--history-max", Some(self.history_max));
         args.value("--description", self.description.as_ref());
         for (key, value) in &self.labels {
             // helm reads this flag as CSV once it holds a second `=`.
@@ -161,10 +240,44 @@ impl Upgrade {
                 }),
             );
         }
-        args.value(
-            "--labels",
-            is_at_least(helm, (3, 13)).then(|| format!("{}={stamp}", Stamp::LABEL)),
+        if is_at_least(helm, (3, 13)) {
+            for (key, value) in &attempt.labels {
+                args.value("--labels", Some(format!("{key}={value}")));
+            }
+        }
+        args.0
+    }
+
+    /// The call that returns to the revision `target`. It prunes no history, so that it can be run again.
+    pub fn rollback(
+        &self,
+        helm: &HelmVersion,
+        id: &ReleaseId,
+        target: u32,
+        method: Method,
+    ) -> Vec<OsString> {
+        let (v4, mut args) = (helm.major >= 4, Args(about("rollback", id)));
+        args.0.push(target.to_string().into());
+        args.switch(
+            self.wait || self.atomic,
+            if v4 && self.legacy_wait {
+                "--wait=legacy"
+            } else {
+                "--wait"
+            },
         );
+        args.switch(self.wait_for_jobs, "--wait-for-jobs");
+        args.value(
+            "--timeout",
+            self.timeout_seconds.map(|seconds| format!("{seconds}s")),
+        );
+        args.switch(self.force, if v4 { "--force-replace" } else { "--force" });
+        args.switch(
+            self.force_conflicts && method == Method::ServerSide,
+            "--force-conflicts",
+        );
+        args.value("--server-side", v4.then_some(method == Method::ServerSide));
+        args.value("--history-max", Some(0));
         args.0
     }
 
@@ -181,22 +294,27 @@ impl Upgrade {
         } else {
             "--dry-run"
         };
-        let mut args = self.common(id, chart);
+        let mut args = self.common(id, chart, false);
         // A flag of the user's that lacks its value would swallow the one at the end.
         args.switch(true, flag);
         (args.0, [flag, "--output=json"])
     }
 
-    fn common(&self, id: &ReleaseId, chart: &Path) -> Args {
+    fn common(&self, id: &ReleaseId, chart: &Path, replaces: bool) -> Args {
+        let (verb, flag) = if replaces {
+            ("install", "--replace")
+        } else {
+            ("upgrade", "--install")
+        };
         let mut args = Args(vec![
-            "upgrade".into(),
-            "--install".into(),
+            verb.into(),
+            flag.into(),
             id.name.as_str().into(),
             chart.into(),
         ]);
         args.place(id);
         args.switch(
-            true,
+            !replaces,
             if self.reuse_values {
                 "--reuse-values"
             } else {
@@ -271,6 +389,7 @@ impl Args {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::labels::DIGEST;
 
     fn helm(major: u32, minor: u32) -> HelmVersion {
         HelmVersion {
@@ -283,7 +402,15 @@ mod tests {
 
     fn flags(upgrade: &Upgrade, helm: &HelmVersion) -> Vec<String> {
         let id = ReleaseId::new(Some("--all".into()), "shop".into(), "web".into()).unwrap();
-        let args = upgrade.write(helm, &id, Path::new("/chart"), &Stamp::new(1, b""));
+        let attempt = Attempt {
+            labels: [(DIGEST.to_owned(), "v1".to_owned())].into(),
+            skips_validation: false,
+            has_namespace: false,
+            method: upgrade.method(helm, None),
+            replaces_failed_install: false,
+            must_not_uninstall: false,
+        };
+        let args = upgrade.write(helm, &id, Path::new("/chart"), &attempt);
         args.into_iter()
             .map(|arg| arg.into_string().unwrap())
             .collect()
@@ -335,7 +462,7 @@ mod tests {
         let has_stamp = |helm| {
             flags(&Upgrade::default(), &helm)
                 .iter()
-                .any(|flag| flag.contains(Stamp::LABEL))
+                .any(|flag| flag.contains(DIGEST))
         };
         assert!(has_stamp(helm(3, 13)));
         assert!(!has_stamp(helm(3, 12)));

@@ -31,8 +31,16 @@ pub enum Reason {
     Inputs,
     /// Objects were edited or deleted in the cluster, and the user asked for that to count.
     Drift,
+    /// The manifests differ, but the cluster has the objects as they should be.
+    Record,
+    /// Only generated data differs, but so does what `lookup` found, or the post-renderer.
+    Lookups,
+    /// A definition of `crds/` differs, and the user asked for those to be upgraded.
+    Crds,
     /// The release could not be rendered against the cluster as it is.
     Unknown,
+    /// It returns to the revision with this number.
+    Rollback(u32),
     /// The command upgrades every release.
     Requested,
 }
@@ -43,6 +51,12 @@ impl fmt::Display for Reason {
             Self::Objects => f.write_str("objects differ"),
             Self::Status(status) => write!(f, "the latest revision is {status}"),
             Self::Inputs => f.write_str("generated data may depend on the changed chart or values"),
+            Self::Record => f.write_str("only helm's record of the release changes"),
+            Self::Lookups => {
+                f.write_str("generated data may depend on a changed lookup or post-renderer")
+            }
+            Self::Crds => f.write_str("crds/ differs from the cluster"),
+            Self::Rollback(number) => write!(f, "back to revision {number}"),
             Self::Drift => f.write_str("objects were changed in the cluster"),
             Self::Unknown => f.write_str("it cannot be compared beforehand"),
             Self::Requested => f.write_str("every release is synced"),

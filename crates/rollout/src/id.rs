@@ -44,6 +44,12 @@ impl ReleaseId {
             name,
         })
     }
+
+    /// Whether both have one namespace and name. In one cluster they are then the same release,
+    /// whichever kube contexts lead to it.
+    pub fn has_same_name(&self, other: &Self) -> bool {
+        self.namespace == other.namespace && self.name == other.name
+    }
 }
 
 fn is_label(text: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -23,6 +23,16 @@ pub struct ObjectId {
     pub group: String,
     /// Tells apart documents that name the same object, as hooks for different events may.
     pub occurrence: usize,
+}
+
+impl ObjectId {
+    /// The identity of the first document that names this object.
+    pub(crate) fn first(&self) -> Self {
+        Self {
+            occurrence: 0,
+            ..self.clone()
+        }
+    }
 }
 
 impl fmt::Display for ObjectId {
@@ -60,6 +70,18 @@ impl Object {
             .flat_map(|list| list.split(',').map(str::trim))
     }
 
+    /// Its YAML without the empty lines at its end, unless those belong to a value.
+    pub(crate) fn shown_text(&self) -> &str {
+        if self.text.contains("|+") || self.text.contains(">+") {
+            return &self.text;
+        }
+        let last = self.text.trim_end().len();
+        let line_end = self.text[last..]
+            .find('\n')
+            .map_or(self.text.len(), |end| last + end);
+        &self.text[..line_end]
+    }
+
     /// Whether it is a hook of any kind.
     pub fn is_hook(&self) -> bool {
         self.hook_events().next().is_some()
@@ -74,8 +96,19 @@ impl Object {
         self.id.kind == kind && self.id.group == group
     }
 
-    pub(crate) fn is_secret(&self) -> bool {
+    /// Whether it has a `helm.sh/resource-policy`. An uninstall then leaves it, whatever the value.
+    pub fn has_resource_policy(&self) -> bool {
+        !self.body["metadata"]["annotations"]["helm.sh/resource-policy"].is_null()
+    }
+
+    /// Whether it is a Secret.
+    pub fn is_secret(&self) -> bool {
         self.is("", "Secret")
+    }
+
+    /// Whether it is a CustomResourceDefinition.
+    pub fn is_crd(&self) -> bool {
+        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
     }
 
     /// The pod that this is, or the template of the pods that it makes.
@@ -101,19 +134,26 @@ impl Object {
 }
 
 /// A release's manifest and hooks. They are parsed only if someone asks for the objects.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Manifest {
     namespace: String,
     documents: Vec<Document>,
     objects: OnceLock<Vec<Arc<Object>>>,
 }
 
+#[derive(Clone)]
 struct Document {
     source: Option<String>,
     text: String,
 }
 
 impl Manifest {
+    /// The manifest of no object.
+    pub fn empty() -> &'static Self {
+        static EMPTY: LazyLock<Manifest> = LazyLock::new(Manifest::default);
+        &EMPTY
+    }
+
     /// Reads YAML streams as helm prints and stores them. Hooks are known by their annotation.
     pub fn new<'a>(namespace: &str, streams: impl IntoIterator<Item = &'a str>) -> Self {
         Self {
@@ -155,6 +195,27 @@ impl Manifest {
             }
             objects.into_iter().map(Arc::new).collect()
         })
+    }
+
+    /// The YAML stream of these objects, as helm stores a manifest.
+    pub(crate) fn stream_of<'a>(objects: impl IntoIterator<Item = &'a Arc<Object>>) -> String {
+        let document = |object: &Arc<Object>| {
+            let source = object.source.as_deref().unwrap_or_default();
+            format!("---\n# Source: {source}\n{}", object.text)
+        };
+        objects.into_iter().map(document).collect()
+    }
+
+    /// Whether it has no document. Needs no parsing.
+    pub fn is_empty(&self) -> bool {
+        self.documents.is_empty()
+    }
+
+    /// Whether a document may be a `List`, whose items [`Manifest::objects`] gives one by one.
+    pub fn may_have_list(&self) -> bool {
+        self.documents
+            .iter()
+            .any(|document| document.text.contains("List") && document.text.contains("items"))
     }
 
     /// Whether the Namespace of that name is one of its ordinary objects.
@@ -260,16 +321,18 @@ fn split(stream: &str) -> Vec<Document> {
 }
 
 fn document(body: &str) -> Option<Document> {
-    let mut text = body.trim();
+    // White space at the end stays, since it may be the end of a block scalar.
+    let mut text = body.trim_start();
     let mut source = None;
     while let Some(rest) = text.strip_prefix("# Source: ") {
         let (path, rest) = rest.split_once('\n').unwrap_or((rest, ""));
         source = Some(path.trim().to_owned());
         text = rest.trim_start_matches(['\r', '\n']);
     }
-    (!text.is_empty()).then(|| Document {
+    let end = if text.ends_with('\n') { "" } else { "\n" };
+    (!text.trim().is_empty()).then(|| Document {
         source,
-        text: format!("{text}\n"),
+        text: format!("{text}{end}"),
     })
 }
 

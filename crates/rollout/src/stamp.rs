@@ -16,9 +16,6 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// The key of the label.
-    pub(crate) const LABEL: &str = "davit.dev/digest";
-
     /// A label value holds 63 characters.
     const DIGEST_BYTES: usize = 20;
 
@@ -34,7 +31,7 @@ impl Stamp {
 
     /// Reads the label of `revision`. One that was copied from another revision, or has an unknown
     /// format, is no stamp.
-    pub(crate) fn read(label: &str, revision: u32) -> Option<Self> {
+    pub fn read(label: &str, revision: u32) -> Option<Self> {
         let (number, digest) = label.strip_prefix("v1.")?.split_once('.')?;
         (number.parse() == Ok(revision)).then(|| Self {
             revision,
@@ -43,7 +40,7 @@ impl Stamp {
     }
 
     /// Whether the revision was made from these inputs.
-    pub(crate) fn vouches_for(&self, inputs: &[u8]) -> bool {
+    pub fn vouches_for(&self, inputs: &[u8]) -> bool {
         *self == Self::new(self.revision, inputs)
     }
 }

@@ -7,7 +7,6 @@ use davit_helmfile::{HookEvent, State};
 use davit_rollout::stored::Revision;
 use davit_sources::side_by_side;
 
-use super::compare::compare;
 use super::context::Context;
 use super::forecast::{Forecast, ReleaseChange};
 use super::hooks::{self, PreparedFiles};
@@ -16,6 +15,7 @@ use super::release::SelectedRelease;
 use super::schedule::Schedule;
 use super::stage::{Stage, Stages};
 use super::view::View;
+use super::{orphans, preflight, review};
 use crate::{Error, ErrorKind};
 
 /// The forecast of every stage, each made as if the stages before it had changed nothing.
@@ -27,12 +27,15 @@ pub(super) fn all_stages(cx: Context<'_>) -> Result<Forecast, Error> {
         let mut files = PreparedFiles::new(cx.project);
         let gathered = stages.next().and_then(|stage| {
             stage
-                .map(|stage| one_stage(cx, &stages, &stage, &mut files, whole.writes()))
+                .map(|stage| one_stage(cx, &stages, &stage, &mut files, &whole.changes))
                 .transpose()
         });
         let closed = files.close(true, &cx.cancellation.cleanup);
         match gathered {
-            Ok(Some(forecast)) => whole.changes.extend(forecast.changes),
+            Ok(Some(forecast)) => {
+                whole.changes.extend(forecast.changes);
+                whole.orphans.extend(forecast.orphans);
+            }
             Ok(None) if whole.changes.is_empty() => return Err(cx.project.no_match()),
             Ok(None) => return Ok(whole),
             Err(error) if whole.writes() => {
@@ -50,13 +53,13 @@ pub(super) fn all_stages(cx: Context<'_>) -> Result<Forecast, Error> {
 
 /// Runs the stage's `prepare` hooks, which `files` notes, and compares its releases.
 ///
-/// `follows_writes` says that an earlier stage has changes that are not yet in the cluster.
+/// `before` holds the changes of earlier stages that are not yet in the cluster.
 pub(super) fn one_stage(
     cx: Context<'_>,
     stages: &Stages<'_>,
     stage: &Stage,
     files: &mut PreparedFiles<'_>,
-    follows_writes: bool,
+    before: &[ReleaseChange],
 ) -> Result<Forecast, Error> {
     let (project, stop) = (cx.project, &cx.cancellation.work);
     for state in stage.iter().filter(|_| !cx.options.skip_prepare) {
@@ -88,24 +91,70 @@ pub(super) fn one_stage(
         )
     });
     project.report_warnings();
-    let inputs = Error::collect(inputs)?;
-    let releases: Vec<_> = selected.iter().zip(inputs).zip(stored?).collect();
-    let changes = Error::collect(
-        project.in_parallel(&releases, |((release, inputs), stored)| {
-            unless_stopped().and_then(|()| compare(cx, release, inputs.as_ref(), stored.clone()))
-        }),
-    )?;
-    if !follows_writes {
+    let has_hooks = selected
+        .iter()
+        .any(|release| release.has_hooks(&hooks::SYNC_EVENTS));
+    let read: Vec<_> = selected.iter().zip(inputs).zip(stored?).collect();
+    Error::collect(read.iter().map(|((release, inputs), stored)| {
+        match inputs {
+            Err(error)
+                if stored.is_ok()
+                    && !release
+                        .state
+                        .values_may_change(release.declaration(), has_hooks) =>
+            {
+                Err(error.clone())
+            }
+            _ => Ok(()),
+        }
+    }))?;
+    let mut changes = Error::collect(project.in_parallel(&read, |((release, inputs), stored)| {
+        unless_stopped()?;
+        let release = Arc::clone(release);
+        match (inputs, stored.clone()) {
+            (_, Err(error)) => Ok(ReleaseChange::unreadable(release, error)),
+            (Err(error), Ok(stored)) => Ok(ReleaseChange::without_values(
+                release,
+                stored,
+                error.clone(),
+            )),
+            (Ok(inputs), Ok(stored)) => {
+                match review::alone(cx, &release, inputs.as_ref(), stored) {
+                    Err(error) if cx.goes_on_after(&error) => {
+                        Ok(ReleaseChange::unreadable(release, error))
+                    }
+                    change => change,
+                }
+            }
+        }
+    }))?;
+    if !before.iter().any(|change| change.action.writes()) {
         fail_renders_that_cannot_recover(cx, stages, stage, &changes)?;
     }
     let deferred = changes.iter().flat_map(|change| &change.deferred);
     for mut cause in deferred.flat_map(Error::diagnostics) {
-        cause.hint =
-            Some("the chart reads the cluster, so it is rendered again at its turn".to_owned());
+        cause.hint = Some(
+            "what comes before it may change that, so it is rendered again at its turn".to_owned(),
+        );
         crate::warn(&cause);
+    }
+    let (declared, orphans) = (changes.len(), orphans::find(cx, stages)?);
+    changes.extend(orphans.deletions);
+    changes = review::together(cx, Some(stages), changes)?;
+    if changes.iter().any(|change| preflight::is_due(cx, change)) {
+        let schedule = Schedule::new(cx, stages, stage, &changes[..declared]);
+        let earlier = |index| {
+            if index < declared {
+                schedule.earlier(index).collect()
+            } else {
+                (0..index).collect()
+            }
+        };
+        changes = preflight::stage(cx, &earlier, before, &changes)?;
     }
     Ok(Forecast {
         changes,
+        orphans: orphans.ids,
         unseen: stages.pending(),
         obstacle: None,
     })
@@ -122,9 +171,9 @@ fn select(cx: Context<'_>, stage: &Stage) -> Result<Vec<Arc<SelectedRelease>>, E
         }
         let view = view_of(cx, state, &mut ignored_arguments)?;
         for release in releases {
-            let server = cx.cluster.server(release.kube_context.as_deref())?;
+            let cluster = cx.cluster.name(release.kube_context.as_deref())?;
             let release =
-                SelectedRelease::new(cx.project, cx.options, (state, release), server, &view);
+                SelectedRelease::new(cx.project, cx.options, (state, release), cluster, &view);
             selected.push(release.map(Arc::new));
         }
     }
@@ -147,7 +196,7 @@ fn view_of(
         .diff_args
         .as_ref()
         .map_or(&state.helm_args.diff[..], std::slice::from_ref);
-    if !arguments.is_empty() && (options.mode == Mode::Apply || options.preview) {
+    if !arguments.is_empty() && (options.mode == Mode::Apply || options.interactive) {
         let general = renderer.extra_helm_args(state, &[])?.len();
         let words = renderer.extra_helm_args(state, arguments)?;
         let ignored = view.read_arguments(words.get(general..).unwrap_or_default());
@@ -176,7 +225,9 @@ fn fail_renders_that_cannot_recover(
             Arc::ptr_eq(other.state(), change.state())
                 && other.selected.has_hooks(&[HookEvent::PreApply])
         };
-        let may_recover = change.selected.has_hooks(&hooks::SYNC_EVENTS)
+        // Values are read before the release's own `presync` hooks.
+        let may_recover = (change.inputs.is_some()
+            && change.selected.has_hooks(&hooks::SYNC_EVENTS))
             || changes.iter().any(preapplies)
             || schedule
                 .earlier(index)
@@ -186,11 +237,11 @@ fn fail_renders_that_cannot_recover(
     Error::collect(errors).map(drop)
 }
 
-/// The latest revision of each release. Clusters are read side by side.
-fn read_stored(
-    cx: Context<'_>,
-    releases: &[Arc<SelectedRelease>],
-) -> Result<Vec<Option<Arc<Revision>>>, Error> {
+/// The latest revision of a release, or why its cluster cannot be read.
+type Stored = Result<Option<Arc<Revision>>, Error>;
+
+/// Reads the clusters side by side. One that fails ends the run, unless that is to keep going.
+fn read_stored(cx: Context<'_>, releases: &[Arc<SelectedRelease>]) -> Result<Vec<Stored>, Error> {
     let mut by_context: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     for (index, release) in releases.iter().enumerate() {
         by_context
@@ -198,9 +249,19 @@ fn read_stored(
             .or_default()
             .push(index);
     }
+    let has_several = by_context.len() > 1;
     let read = side_by_side(&Vec::from_iter(by_context.into_values()), 0, |indices| {
         let ids: Vec<_> = indices.iter().map(|&index| &releases[index].id).collect();
-        let revisions = cx.releases.latest(&releases[indices[0]].state, &ids)?;
+        let revisions: Vec<_> = match cx.releases.latest(&releases[indices[0]].state, &ids) {
+            Ok(revisions) => revisions.into_iter().map(Ok).collect(),
+            Err(error) if cx.options.keep_going => vec![Err(error); ids.len()],
+            Err(error) if has_several && error.kind() == ErrorKind::Unreachable => {
+                return Err(error.with_hint(
+                    "with --keep-going, `apply` and `sync` deploy to the other clusters",
+                ));
+            }
+            Err(error) => return Err(error),
+        };
         Ok(indices.iter().copied().zip(revisions).collect::<Vec<_>>())
     });
     let by_index: BTreeMap<_, _> = Error::collect(read)?.into_iter().flatten().collect();

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use davit_helmfile::{HookEvent, Release, State};
 use davit_rollout::ReleaseId;
 use davit_rollout::command::{Uninstall, Upgrade};
+use davit_rollout::labels::{Labels, PROTECT};
+use davit_rollout::stored::ChartVersion;
 
-use super::options::{Mode, Options, Overrides};
+use super::options::{CrdPolicy, Mode, Options, Overrides};
 use super::view::View;
 use crate::render::Prepared;
 use crate::{Error, Project};
@@ -21,17 +23,30 @@ const RESERVED_LABELS: [&str; 6] = [
     "modifiedAt",
 ];
 
+/// Which cluster a kube context leads to.
+pub(super) struct ClusterName {
+    /// The address of its API server, which is the same for two contexts of one cluster.
+    pub(super) server: String,
+    /// How messages name it: by the context and the address.
+    pub(super) description: String,
+}
+
 /// A release that the selectors chose. Making one reads neither its chart nor its values.
 pub(super) struct SelectedRelease {
     pub(super) id: ReleaseId,
     pub(super) state: Arc<State>,
     /// Its index among the releases of `state`.
     index: usize,
-    /// The address of its API server, which is the same for two contexts of one cluster.
-    pub(super) server: String,
+    /// Takes the place of that entry, for a release that was found in the cluster.
+    stand_in: Option<Box<Release>>,
+    /// The labels that its entry gives its record: its owner, and its protection.
+    pub(super) marks: Labels,
+    pub(super) cluster: ClusterName,
+    pub(super) environment: String,
     pub(super) view: View,
     pub(super) upgrade: Upgrade,
     pub(super) uninstall: Uninstall,
+    pub(super) crds: CrdPolicy,
     /// The user's own arguments for `helm upgrade`.
     pub(super) extra_args: Vec<String>,
     /// Whether `extra_args` hold `--dry-run`. Uninstalling the release is then a dry run too.
@@ -45,6 +60,7 @@ pub(super) struct Inputs {
     pub(super) prepared: Prepared,
     /// Covers everything that shapes the release's manifests, except what it reads from the cluster.
     pub(super) digest: Vec<u8>,
+    pub(super) chart: ChartVersion,
 }
 
 /// The release's identity, with the default namespace of its context filled in.
@@ -63,7 +79,7 @@ impl SelectedRelease {
         project: &Project,
         options: &Options,
         (state, release): (&Arc<State>, &Release),
-        server: String,
+        cluster: ClusterName,
         view: &View,
     ) -> Result<Self, Error> {
         let id = identify(project, release)?;
@@ -82,18 +98,32 @@ impl SelectedRelease {
             .next_back()
             .is_some_and(|mode| !matches!(mode, "=none" | "=false"));
         let overrides = &options.overrides;
+        let mut upgrade = upgrade_settings(release, overrides);
+        // The forecast must know how helm will update objects, wherever the user has said so.
+        let chosen = extra_args
+            .iter()
+            .filter_map(|arg| arg.strip_prefix("--server-side="))
+            .next_back();
+        upgrade.server_side = chosen.map(str::to_owned).or(upgrade.server_side);
+        upgrade.force |= extra_args
+            .iter()
+            .any(|arg| matches!(arg.as_str(), "--force" | "--force-replace"));
         Ok(Self {
             id,
             state: Arc::clone(state),
             index: release.key.index,
-            server,
+            stand_in: None,
+            marks: marks(project, options, state, release)?,
+            cluster,
+            environment: project.loader().environment().to_owned(),
             view,
-            upgrade: upgrade_settings(release, overrides),
+            upgrade,
             uninstall: Uninstall {
                 wait: release.uninstall.wait || overrides.delete_wait,
                 timeout_seconds: release.uninstall.timeout.or(overrides.delete_timeout),
                 cascade: release.uninstall.cascade.clone(),
             },
+            crds: crd_policy(release, options)?,
             extra_args,
             is_dry_run,
             is_wanted: release.installed && options.mode != Mode::Destroy,
@@ -108,20 +138,44 @@ impl SelectedRelease {
         let prepared = project
             .renderer()
             .prepare(&self.state, self.declaration())?;
-        let mut digest = project.renderer().digest(&prepared)?;
+        Ok(Some(Arc::new(Inputs {
+            digest: self.with_helm_arguments(project.renderer().digest(&prepared)?),
+            chart: project.renderer().chart_version(&prepared)?,
+            prepared,
+        })))
+    }
+
+    /// Whether the chart's files, or a file of `--set-file`, have changed since `inputs` were read. helm
+    /// reads those from the disk, and only when it runs.
+    pub(super) fn have_files_changed(&self, project: &Project, inputs: &Inputs) -> bool {
+        let now = project.renderer().digest_from_disk(&inputs.prepared);
+        !now.is_ok_and(|now| self.with_helm_arguments(now) == inputs.digest)
+    }
+
+    fn with_helm_arguments(&self, mut digest: String) -> Vec<u8> {
         if self.has_values_only_helm_reads() {
             let (reuses, args) = (self.upgrade.reuse_values, self.extra_args.join("\0"));
             digest = format!("{digest}\0{reuses}\0{args}");
         }
-        Ok(Some(Arc::new(Inputs {
-            prepared,
-            digest: digest.into_bytes(),
-        })))
+        digest.into_bytes()
     }
 
     /// The release's entry in its state file.
     pub(super) fn declaration(&self) -> &Release {
-        &self.state.releases[self.index]
+        self.stand_in
+            .as_deref()
+            .unwrap_or_else(|| &self.state.releases[self.index])
+    }
+
+    /// The same for a release that is pruned or rolled back, and so is known by its record.
+    pub(super) fn standing_for(mut self, release: Release) -> Self {
+        self.stand_in = Some(Box::new(release));
+        self
+    }
+
+    /// Whether it was found in the cluster, and not taken from a state file.
+    pub(super) fn is_from_cluster(&self) -> bool {
+        self.stand_in.is_some()
     }
 
     /// Whether helm is given values that davit's own render does not see.
@@ -141,10 +195,59 @@ impl SelectedRelease {
                 .any(|arg| starts.iter().any(|start| arg.starts_with(start)))
     }
 
+    /// Whether the user's own arguments for helm turn a switch on.
+    pub(super) fn has_argument(&self, switch: &str) -> bool {
+        let mut rests = self
+            .extra_args
+            .iter()
+            .filter_map(|arg| arg.strip_prefix(switch));
+        rests.any(|rest| matches!(rest, "" | "=true"))
+    }
+
+    pub(super) fn skips_crds(&self) -> bool {
+        self.upgrade.skip_crds || self.has_argument("--skip-crds")
+    }
+
     /// Whether the state file gives the release a hook for any of these events.
     pub(super) fn has_hooks(&self, events: &[HookEvent]) -> bool {
         let mut hooks = self.declaration().hooks.iter();
         hooks.any(|hook| events.iter().any(|&event| hook.runs_on(event)))
+    }
+}
+
+fn marks(
+    project: &Project,
+    options: &Options,
+    state: &State,
+    release: &Release,
+) -> Result<Labels, Error> {
+    let mut marks = super::project::marks(project, options, state, release)?;
+    match release.labels.get(PROTECT).map(String::as_str) {
+        None | Some("false") => {}
+        Some("true") => drop(marks.insert(PROTECT.to_owned(), "true".to_owned())),
+        Some(other) => {
+            let cause =
+                format!("the label {PROTECT} must be \"true\" or \"false\", and is {other:?}");
+            return Err(Error::at(&release.position, cause));
+        }
+    }
+    Ok(marks)
+}
+
+/// `create` wins, whether the label or the flag says it.
+fn crd_policy(release: &Release, options: &Options) -> Result<CrdPolicy, Error> {
+    match (
+        release.labels.get("davit.dev/crds").map(String::as_str),
+        options.crds,
+    ) {
+        (Some("create"), _) | (None, None) => Ok(CrdPolicy::Create),
+        (None | Some("upgrade"), Some(policy)) => Ok(policy),
+        (Some("upgrade"), None) => Ok(CrdPolicy::Upgrade),
+        (Some(other), _) => {
+            let cause =
+                format!("the label davit.dev/crds must be `create` or `upgrade`, and is {other:?}");
+            Err(Error::at(&release.position, cause))
+        }
     }
 }
 

@@ -18,6 +18,10 @@ pub trait Reporter: Send + Sync {
     /// Whether to go ahead with a stage that changes something. An error is that no answer came.
     fn confirm(&self, forecast: &Forecast) -> Result<bool, Error>;
 
+    /// Under `--interactive`: shows a release whose diff is no longer the one that was approved, and asks
+    /// whether to write it. Other releases may be under way meanwhile.
+    fn confirm_again(&self, change: &ReleaseChange) -> Result<bool, Error>;
+
     /// Shows progress.
     fn event(&self, event: Event<'_>);
 }
@@ -29,6 +33,10 @@ pub enum Event<'a> {
     Queued(&'a ReleaseId, &'a [&'a ReleaseId]),
     /// A release was compared again just before its write, and differs from the forecast.
     Revised(&'a ReleaseChange),
+    /// After a failure, under `--rollback-on-failure`: this is what undoing the run does to a release.
+    Undoing(&'a ReleaseChange),
+    /// A release was checked again just before its write.
+    Checked(&'a ReleaseChange),
     /// A release has begun a new activity.
     Active(&'a ReleaseId, &'a Activity),
     /// Nothing more will happen to a release.
@@ -44,10 +52,16 @@ pub enum Activity {
     Locked(String),
     /// Its hooks for this event run.
     Hooks(HookEvent),
+    /// davit applies its `crds/`.
+    Crds,
     /// helm installs it.
     Installing,
     /// helm upgrades it.
     Upgrading,
+    /// helm rolls it back.
+    RollingBack,
+    /// davit undoes changes that were made by hand.
+    Repairing,
     /// helm uninstalls it.
     Deleting,
     /// helm waits for these. Empty when they have gone.
@@ -87,6 +101,10 @@ pub enum Outcome {
     Installed,
     /// It has a new revision.
     Upgraded,
+    /// It is back at the revision from before a run.
+    RolledBack,
+    /// Changes by hand were undone, with no new revision.
+    Repaired,
     /// It was uninstalled.
     Deleted,
     /// helm was run with the user's `--dry-run`.
@@ -117,7 +135,10 @@ impl Outcome {
 
     /// Whether the cluster was changed, with success.
     pub fn is_written(&self) -> bool {
-        matches!(self, Self::Installed | Self::Upgraded | Self::Deleted)
+        matches!(
+            self,
+            Self::Installed | Self::Upgraded | Self::Deleted | Self::RolledBack | Self::Repaired
+        )
     }
 
     /// Whether all that was asked for this release is done.
@@ -135,6 +156,8 @@ pub struct Failure {
     pub causes: Vec<Cause>,
     /// What to do about it.
     pub hint: Option<String>,
+    /// Whether the release was then rolled back, and so is as it was before.
+    pub is_rolled_back: bool,
 }
 
 impl From<Error> for Failure {
@@ -142,6 +165,7 @@ impl From<Error> for Failure {
         Self {
             message: error.to_string(),
             causes: Vec::new(),
+            is_rolled_back: false,
             hint: error.diagnostics().into_iter().find_map(|cause| cause.hint),
         }
     }
@@ -177,8 +201,10 @@ impl Finished {
 pub enum Refusal {
     /// The releases do not fit, or cost more than allowed.
     DoesNotFit(Error),
-    /// The check or the provisioning that the user asked for failed.
+    /// An object cannot be written, or the check or the provisioning that the user asked for failed.
     Failed(Error),
+    /// The changes are not those that `--expect` names.
+    Unexpected(Error),
 }
 
 /// A whole run.
@@ -190,7 +216,7 @@ pub struct Summary {
     pub unreached: Vec<PathBuf>,
     /// Failures that belong to no single release.
     pub errors: Vec<Error>,
-    /// Why capacity stopped the run, if it did.
+    /// Why the run did not go ahead, or did not go on.
     pub refusal: Option<Refusal>,
     /// Whether the user said no.
     pub declined: bool,

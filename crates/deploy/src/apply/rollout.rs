@@ -83,6 +83,23 @@ impl Rollout<'_> {
     }
 }
 
+/// Writes releases that no state file orders, one after the other. The first failure ends it.
+pub(super) fn in_sequence(shared: &Shared<'_>, changes: &[ReleaseChange], summary: &mut Summary) {
+    for change in changes {
+        let may_start = summary.is_success()
+            && !shared.cx.cancellation.is_cancelled()
+            && shared.withdrawal.get().is_none();
+        let mut finished = Finished::untouched(change, Outcome::NotStarted);
+        if may_start && (change.action.writes() || !change.refusals().is_empty()) {
+            let started = Instant::now();
+            (finished.outcome, finished.notes) = step::run(shared, None, change);
+            finished.elapsed = started.elapsed();
+        }
+        shared.reporter.event(Event::Finished(&finished));
+        summary.releases.push(finished);
+    }
+}
+
 /// Runs the tasks of a rollout, and collects how each release ended.
 #[derive(Clone, Copy)]
 struct Steps<'a> {
@@ -102,7 +119,7 @@ impl Steps<'_> {
             Task::Close(file) => return file_hooks.close(&file_hooks.stage[file]).is_ok(),
         };
         let (change, started) = (&self.rollout.changes[index], Instant::now());
-        let (outcome, notes) = step::run(shared, file_hooks, change);
+        let (outcome, notes) = step::run(shared, Some(file_hooks), change);
         let is_success = outcome.is_success();
         let finished = Finished {
             id: change.id().clone(),
@@ -121,6 +138,9 @@ impl Steps<'_> {
     fn finish(self, index: usize, finished: Finished) {
         self.finished[index].get_or_init(|| {
             let rollout = self.rollout;
+            if finished.outcome.is_success() {
+                rollout.shared.note_done(&finished.id);
+            }
             rollout
                 .file_hooks
                 .note_outcome(&rollout.changes[index], &finished.outcome);
@@ -167,7 +187,10 @@ impl executor::Worker for Threads<'_, '_> {
         match rollout.schedule.tasks[step] {
             Task::Release(index) => {
                 let change = &rollout.changes[index];
-                change.action.writes() || rollout.shared.is_stale(change)
+                change.action.writes()
+                    || rollout.shared.is_stale(change)
+                    || !change.refusals().is_empty()
+                    || rollout.shared.has_outdated_inputs(change)
             }
             Task::Close(file) => has_cleanup_hooks(&rollout.file_hooks.stage[file]),
         }
@@ -186,6 +209,7 @@ impl executor::Worker for Threads<'_, '_> {
     }
 
     fn is_interrupted(&self) -> bool {
-        self.steps.rollout.shared.cx.cancellation.is_cancelled()
+        let shared = self.steps.rollout.shared;
+        shared.cx.cancellation.is_cancelled() || shared.withdrawal.get().is_some()
     }
 }

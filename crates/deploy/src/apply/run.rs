@@ -1,9 +1,11 @@
 //! A whole run: the stages, one after the other.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use davit_helmfile::State;
 
+use super::approval;
 use super::backend::cluster::Connections;
 use super::backend::helm::HelmCli;
 use super::cancellation::Cancellation;
@@ -11,14 +13,15 @@ use super::capacity::Capacity;
 use super::context::Context;
 use super::file_hooks::FileHooks;
 use super::forecast::{Forecast, ReleaseChange};
-use super::gather;
 use super::hooks::PreparedFiles;
-use super::options::Options;
-use super::report::{Finished, Outcome, Reporter, Summary};
-use super::rollout::Rollout;
+use super::options::{Options, Rollback};
+use super::report::{Event, Finished, Outcome, Refusal, Reporter, Summary};
+use super::rollout::{Rollout, in_sequence};
 use super::schedule::Schedule;
-use super::shared::Shared;
+use super::shared::{Shared, Withdrawal};
 use super::stage::{Stage, Stages};
+use super::survey::Survey;
+use super::{gather, labels, rollback};
 use crate::{Error, Project};
 
 /// Says what [`run`] would do, and writes nothing. Of the hooks, only `prepare` and `cleanup` run.
@@ -34,7 +37,18 @@ pub fn forecast(project: &Project, options: &Options) -> Result<Forecast, Error>
     )
 }
 
-/// Deploys or destroys the selected releases. Whatever goes wrong is in the summary.
+/// The runs that have written the selected releases, the newest first.
+pub fn history(
+    project: &Project,
+    options: &Options,
+) -> Result<Vec<davit_rollout::runs::Run>, Error> {
+    let states = project.load_selected()?;
+    with_real_backend(project, options, &Cancellation::default(), |cx| {
+        Survey::new(cx, &states)?.runs()
+    })
+}
+
+/// Deploys, destroys or rolls back the selected releases. Whatever goes wrong is in the summary.
 pub fn run(
     project: &Project,
     options: &Options,
@@ -74,10 +88,19 @@ pub(super) fn run_in(
         shared: Shared::new(cx, reporter),
         reporter,
         capacity,
+        expected: OnceCell::new(),
     };
     let mut summary = Summary::default();
     match Stages::new(cx.project, cx.options) {
-        Ok(stages) => run.all_stages(stages, &mut summary),
+        Ok(_) if cx.options.rollback.is_some() => {
+            let undone = run.undo(&mut summary);
+            summary.errors.extend(undone.err());
+        }
+        Ok(stages) => {
+            let states = run.all_stages(stages, &mut summary);
+            let undone = run.undo_after_failure(&states, &mut summary);
+            summary.errors.extend(undone.err());
+        }
         Err(error) => summary.errors.push(error),
     }
     summary
@@ -91,19 +114,22 @@ struct Run<'a> {
     shared: Shared<'a>,
     reporter: &'a Arc<dyn Reporter>,
     capacity: &'a dyn Capacity,
+    /// Under `--expect`: the changes of all stages, which were found to have that digest.
+    expected: OnceCell<Vec<ReleaseChange>>,
 }
 
 impl Run<'_> {
-    fn all_stages(&self, mut stages: Stages<'_>, summary: &mut Summary) {
+    /// Returns the state files that were loaded.
+    fn all_stages(&self, mut stages: Stages<'_>, summary: &mut Summary) -> Vec<Arc<State>> {
         let (project, cancellation) = (self.cx.project, self.cx.cancellation);
         while summary.is_success() && !summary.declined && !cancellation.is_cancelled() {
             let stage = match stages.next() {
                 Ok(Some(stage)) => stage,
-                Ok(None) if summary.releases.is_empty() => {
-                    return summary.errors.push(project.no_match());
+                ended => {
+                    let no_match = || summary.releases.is_empty().then(|| project.no_match());
+                    summary.errors.extend(ended.err().or_else(no_match));
+                    return stages.loaded();
                 }
-                Ok(None) => return,
-                Err(error) => return summary.errors.push(error),
             };
             let mut files = PreparedFiles::new(project);
             if let Err(error) = self.one_stage(&stages, &stage, &mut files, summary) {
@@ -119,6 +145,107 @@ impl Run<'_> {
                 .extend(files.close(false, &cancellation.cleanup).err());
         }
         summary.unreached.extend(stages.pending());
+        stages.loaded()
+    }
+
+    /// `rollback`.
+    fn undo(&self, summary: &mut Summary) -> Result<(), Error> {
+        let (cx, states) = (self.cx, self.cx.project.load_selected()?);
+        let (survey, request) = (
+            Survey::new(cx, &states)?,
+            cx.options.rollback.clone().unwrap_or_default(),
+        );
+        let run = rollback::choose(survey.runs()?, request.run.as_deref())?;
+        tracing::info!("undoing the run {}", run.id);
+        let forecast = rollback::forecast(cx, &survey, &run, &request)?;
+        self.reporter.forecast(&forecast)?;
+        summary.refusal = self.refusal(&forecast)?;
+        summary.declined = request.is_dry_run && summary.refusal.is_none();
+        if summary.refusal.is_none() && !summary.declined && forecast.writes() {
+            summary.declined = !self.reporter.confirm(&forecast)?;
+        }
+        if summary.declined {
+            let not_started = |change| Finished::untouched(change, Outcome::NotStarted);
+            summary
+                .releases
+                .extend(forecast.changes.iter().map(not_started));
+        } else {
+            in_sequence(&self.shared, &forecast.changes, summary);
+        }
+        self.note_withdrawal(summary);
+        Ok(())
+    }
+
+    /// `--rollback-on-failure`. The rollback is a run of its own, and its outcomes replace those of this one.
+    fn undo_after_failure(
+        &self,
+        states: &[Arc<State>],
+        summary: &mut Summary,
+    ) -> Result<(), Error> {
+        let cx = self.cx;
+        let has_begun = summary.releases.iter().any(|release| {
+            release.outcome.is_written() || matches!(release.outcome, Outcome::Failed(_))
+        });
+        if !cx.options.rollback_on_failure
+            || summary.is_success()
+            || summary.declined
+            || !has_begun
+            || cx.cancellation.is_cancelled()
+        {
+            return Ok(());
+        }
+        for deleted in summary
+            .releases
+            .iter()
+            .filter(|release| matches!(release.outcome, Outcome::Deleted))
+        {
+            tracing::warn!(
+                "{} was deleted with its history, and cannot be rolled back",
+                deleted.id
+            );
+        }
+        let survey = Survey::new(cx, states)?;
+        let Some(run) = survey
+            .runs()?
+            .into_iter()
+            .find(|run| run.id == self.shared.run)
+        else {
+            return Ok(());
+        };
+        tracing::warn!("the run has failed, and is rolled back");
+        let forecast = rollback::forecast(cx, &survey, &run, &Rollback::default())?;
+        forecast
+            .changes
+            .iter()
+            .for_each(|change| self.reporter.event(Event::Undoing(change)));
+        let hint = "nothing was rolled back; `davit rollback` takes a selector, and --unprotect";
+        Error::collect(forecast.changes.iter().map(ReleaseChange::unless_refused))
+            .map_err(|error| error.with_hint(hint))?;
+        let mut undone = Summary::default();
+        in_sequence(
+            &Shared::new(cx, self.reporter),
+            &forecast.changes,
+            &mut undone,
+        );
+        for Finished { id, outcome, .. } in undone.releases {
+            let ours = summary
+                .releases
+                .iter_mut()
+                .rfind(|release| release.id == id)
+                .map(|release| &mut release.outcome);
+            match (ours, outcome) {
+                (_, Outcome::Failed(failure)) => summary.errors.push(Error::new(format!(
+                    "the rollback of {id} has failed: {}",
+                    failure.message
+                ))),
+                (Some(Outcome::Failed(failure)), Outcome::RolledBack) => {
+                    failure.is_rolled_back = true
+                }
+                (Some(ours), Outcome::RolledBack) => *ours = Outcome::RolledBack,
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     fn one_stage(
@@ -129,18 +256,24 @@ impl Run<'_> {
         summary: &mut Summary,
     ) -> Result<(), Error> {
         let cx = self.cx;
-        let forecast = gather::one_stage(cx, stages, stage, files, false)?;
+        let forecast = gather::one_stage(cx, stages, stage, files, &[])?;
         let changes = &forecast.changes;
         self.reporter.forecast(&forecast)?;
-        for change in changes.iter().filter(|change| change.action.writes()) {
+        for change in changes
+            .iter()
+            .filter(|change| change.action.writes() && change.failure.is_none())
+        {
             cx.releases.check(change)?;
         }
+        summary.refusal = self.refusal(&forecast)?;
         let acts = forecast.writes() || (self.capacity.provides() && !changes.is_empty());
-        if acts && !self.may_write(&forecast, summary) {
+        if summary.refusal.is_some() || (acts && !self.may_write(&forecast, summary)) {
             let not_started = |change| Finished::untouched(change, Outcome::NotStarted);
             summary.releases.extend(changes.iter().map(not_started));
             return Ok(());
         }
+        let (changes, orphans) =
+            changes.split_at(changes.partition_point(|change| !change.is_undeclared()));
         let runtime = cx.project.clusters().runtime()?;
         let rollout = Rollout {
             shared: &self.shared,
@@ -149,15 +282,90 @@ impl Run<'_> {
             schedule: Schedule::new(cx, stages, stage, changes),
             file_hooks: FileHooks::new(cx, stage, changes, &files.take()),
         };
+        let first = summary.releases.len();
         rollout.execute(&runtime, summary);
+        let ended = changes.iter().zip(&summary.releases[first..]);
+        let unchanged = ended.filter(|(_, finished)| {
+            matches!(finished.outcome, Outcome::Unchanged | Outcome::Repaired)
+        });
+        if !cx.cancellation.is_cancelled() {
+            labels::update_unchanged(cx, &unchanged.map(|(change, _)| change).collect::<Vec<_>>());
+        }
+        in_sequence(&self.shared, orphans, summary);
         self.shared.end_stage();
+        self.note_withdrawal(summary);
         Ok(())
+    }
+
+    fn note_withdrawal(&self, summary: &mut Summary) {
+        match self.shared.withdrawal.get() {
+            Some(Withdrawal::Declined) => summary.declined = true,
+            Some(Withdrawal::Unexpected(error)) => {
+                summary.refusal = Some(Refusal::Unexpected(error.clone()))
+            }
+            None => {}
+        }
+    }
+
+    /// Why a stage must not be written at all: it is not what `--expect` names, or an object is refused.
+    fn refusal(&self, forecast: &Forecast) -> Result<Option<Refusal>, Error> {
+        if let Some(difference) = self.difference_from_expected(forecast)? {
+            return Ok(Some(Refusal::Unexpected(approval::unexpected(&difference))));
+        }
+        let refused = Error::collect(forecast.changes.iter().map(ReleaseChange::unless_refused));
+        Ok(refused
+            .err()
+            .filter(|_| !self.cx.options.keep_going)
+            .map(Refusal::Failed))
+    }
+
+    /// The digest covers all stages, so it is checked before the first. Each stage is then held against
+    /// its part of that forecast.
+    fn difference_from_expected(&self, stage: &Forecast) -> Result<Option<String>, Error> {
+        let Some(digest) = &self.cx.options.expect else {
+            return Ok(None);
+        };
+        if self.expected.get().is_none() {
+            let later = (!stage.unseen.is_empty())
+                .then(|| self.forecast_of_all_stages())
+                .transpose()?;
+            let whole = later.as_ref().unwrap_or(stage);
+            if whole.digest() != *digest {
+                return Ok(Some(format!("their digest is {}", whole.digest())));
+            }
+            self.expected.get_or_init(|| whole.changes.clone());
+        }
+        let is_expected = |change: &ReleaseChange| {
+            let mut approved = self.expected.get().into_iter().flatten();
+            approved.any(|approved| {
+                approved.id() == change.id() && approval::is_expected(approved, change)
+            })
+        };
+        let mut written = stage.changes.iter().filter(|change| change.action.writes());
+        let other = written.find(|change| !is_expected(change));
+        Ok(other.map(|change| format!("the diff of {} has changed during the run", change.id())))
+    }
+
+    /// What `diff` gives. It has a project of its own, since the run must load later files at their turn
+    /// and not from a cache.
+    fn forecast_of_all_stages(&self) -> Result<Forecast, Error> {
+        let project = &Project::open(self.cx.project.settings().clone())?;
+        let mut whole = gather::all_stages(Context { project, ..self.cx })?;
+        whole.obstacle.take().map_or(Ok(whole), Err)
     }
 
     /// Checks the capacity, asks the user, and starts getting nodes. `summary` notes why not.
     fn may_write(&self, forecast: &Forecast, summary: &mut Summary) -> bool {
         let cancellation = self.cx.cancellation;
-        summary.refusal = self.capacity.check(forecast, &cancellation.work).err();
+        // Under `--keep-going`, no node is wanted for what will not be deployed.
+        let mut deployable = forecast.clone();
+        deployable.changes.retain(|change| {
+            change.failure.is_none() && change.refusals().is_empty() && !change.is_undeclared()
+        });
+        let needs_room = !deployable.changes.is_empty();
+        if needs_room {
+            summary.refusal = self.capacity.check(&deployable, &cancellation.work).err();
+        }
         if summary.refusal.is_some() || cancellation.is_cancelled() {
             return false;
         }
@@ -168,8 +376,8 @@ impl Run<'_> {
         if summary.declined || !summary.errors.is_empty() || cancellation.is_cancelled() {
             return false;
         }
-        if !forecast.changes.iter().any(ReleaseChange::is_dry_run) {
-            summary.refusal = self.capacity.provide(forecast, self.reporter).err();
+        if needs_room && !forecast.changes.iter().any(ReleaseChange::is_dry_run) {
+            summary.refusal = self.capacity.provide(&deployable, self.reporter).err();
         }
         summary.refusal.is_none()
     }

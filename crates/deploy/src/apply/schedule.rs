@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use davit_rollout::graph::{File, Graph, Order, Relations, Step};
-use davit_rollout::manifest::Manifest;
 
 use super::context::Context;
 use super::forecast::ReleaseChange;
@@ -149,15 +148,8 @@ fn relations(change: &ReleaseChange) -> Relations {
         (None, Some(stored)) if change.action.writes() => relations.add(&stored.manifest),
         (None, _) => {}
     }
-    if let Some(rendered) = change
-        .rendered
-        .as_ref()
-        .filter(|_| !change.selected.upgrade.skip_crds)
-    {
-        relations.add(&Manifest::new(
-            &change.id().namespace,
-            rendered.crds.iter().map(String::as_str),
-        ));
+    if !change.selected.skips_crds() {
+        relations.add(&change.crd_files);
     }
     // A release that cannot be rendered yet may hold anything; one that stays as it is affects nobody.
     relations.gates |= change.selected.has_hooks(&SYNC_EVENTS) || change.deferred.is_some();

@@ -82,6 +82,19 @@ impl<'a> Stages<'a> {
         }
     }
 
+    /// Whether the stage that was given last is the last.
+    pub(super) fn is_last(&self) -> bool {
+        match &self.source {
+            Source::Walking(walk) => walk.is_finished(),
+            Source::Loaded(stages) => stages.is_empty(),
+        }
+    }
+
+    /// Every state file loaded so far.
+    pub(super) fn loaded(&self) -> Vec<Arc<State>> {
+        self.known.values().cloned().collect()
+    }
+
     /// The selected releases that `release` needs, also through releases that are not selected.
     pub(super) fn selected_needs(&self, release: &Release) -> Vec<ReleaseKey> {
         let (mut found, mut seen, mut open) = (Vec::new(), BTreeSet::new(), vec![release]);

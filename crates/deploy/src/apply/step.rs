@@ -1,13 +1,14 @@
 //! One release's step: lock it, read it again, and run helm between its hooks.
 //!
 //! ```text
-//! Recheck -> OpenFile -> Lock -> Verify -> PreSync -> Write -> PostSync -> Done
-//!                                    \---- destroy ----/   \-- destroy --/
+//! Recheck -> OpenFile -> Lock -> Verify -> PreSync -> Check -> Write -> PostSync -> Done
+//!                                    \--------- destroy --------/   \-- destroy --/
 //! ```
 //!
 //! # Guarantees
 //!
 //! - helm runs only on a revision that was read while the Lease was held, if there can be a Lease.
+//! - Under `--interactive` or `--expect`, helm writes only what the user has approved.
 //! - A release that turns out to need nothing is done at once, and runs no hook of its own.
 //! - Once `PreSync` is entered, `PostSync` is too, whatever fails between them.
 //! - If helm was killed, or davit's unfinished revision is still there, the Lease stays in the
@@ -23,13 +24,14 @@ use davit_rollout::recovery;
 use davit_rollout::stored::Revision;
 
 use super::backend::{Lock, LockAttempt};
-use super::compare::compare;
 use super::file_hooks::FileHooks;
 use super::forecast::{Action, ReleaseChange};
 use super::options::Mode;
+use super::release::Inputs;
 use super::report::{Activity, Event, Failure, Outcome};
 use super::shared::Shared;
 use super::write::{HelmExit, Writer, busy};
+use super::{preflight, review};
 use crate::Error;
 
 /// What a step does next.
@@ -45,6 +47,8 @@ enum State {
     Verify(Comparison),
     /// Its `presync` hooks run. They may change anything, so it is then verified once more.
     PreSync,
+    /// What could not be checked before the run is checked now.
+    Check,
     /// helm runs.
     Write,
     /// Its `postsync` and `cleanup` hooks run, and are told how it went.
@@ -72,9 +76,12 @@ enum Locking {
 
 struct Step<'a> {
     shared: &'a Shared<'a>,
-    file_hooks: &'a FileHooks<'a>,
+    /// `None` for a release that no state file has a part in.
+    file_hooks: Option<&'a FileHooks<'a>>,
     /// The forecast, until the release is compared again.
     change: Cow<'a, ReleaseChange>,
+    /// Its chart and values, as they were last read.
+    inputs: Option<Arc<Inputs>>,
     /// Triggered when the run is cancelled, and when the Lease is lost.
     stop: Stop,
     locking: Locking,
@@ -85,19 +92,22 @@ struct Step<'a> {
 /// Runs the step of one release. Returns its outcome, and the notes to show.
 pub(super) fn run(
     shared: &Shared<'_>,
-    file_hooks: &FileHooks<'_>,
+    file_hooks: Option<&FileHooks<'_>>,
     forecast: &ReleaseChange,
 ) -> (Outcome, Option<String>) {
     let mut step = Step {
         shared,
         file_hooks,
         change: Cow::Borrowed(forecast),
+        inputs: forecast.inputs.clone(),
         stop: shared.cx.cancellation.work.branch(),
         locking: Locking::Unlocked,
         helm_exit: HelmExit::NotConclusive,
         notes: None,
     };
-    let mut state = if forecast.action.writes() {
+    let mut state = if let Err(error) = unless_failed(forecast) {
+        State::Done(Err(error.into()))
+    } else if forecast.action.writes() {
         State::OpenFile(Comparison::Forecast)
     } else {
         State::Recheck
@@ -111,6 +121,9 @@ pub(super) fn run(
             State::PreSync => Ok(step
                 .presync()
                 .unwrap_or_else(|cause| State::PostSync(Err(cause)))),
+            State::Check => Ok(step
+                .check()
+                .unwrap_or_else(|cause| State::PostSync(Err(cause)))),
             State::Write => Ok(step.write()),
             State::PostSync(result) => Ok(State::Done(step.postsync(result))),
             State::Done(result) => return step.finish(result),
@@ -119,10 +132,36 @@ pub(super) fn run(
     }
 }
 
+/// Fails if the release is refused, or its cluster could not be read.
+fn unless_failed(change: &ReleaseChange) -> Result<(), Error> {
+    match (&change.failure, change.refusals()) {
+        (Some(error), _) => Err(error.clone()),
+        (None, refusals) if refusals.is_empty() => Ok(()),
+        (None, refusals) => Err(Error::input(format!("refused: {}", refusals.join("\n")))),
+    }
+}
+
 impl Step<'_> {
+    /// Reads the chart and the values again if they may have changed, and says whether they have.
+    fn read_inputs_again(&mut self) -> Result<bool, Error> {
+        if !self.shared.has_outdated_inputs(&self.change) {
+            return Ok(false);
+        }
+        let project = self.shared.cx.project;
+        let inputs = self.change.selected.read_inputs(project);
+        project.report_warnings();
+        let before = std::mem::replace(&mut self.inputs, inputs?);
+        Ok(before.as_ref().map(|inputs| &inputs.digest)
+            != self.inputs.as_ref().map(|inputs| &inputs.digest))
+    }
+
     fn recheck(&mut self) -> Result<State, Failure> {
-        self.compare_again(self.read_latest()?)?;
-        Ok(match Outcome::of_skipped(&self.change.action) {
+        if !self.read_inputs_again()? && !self.shared.is_stale(&self.change) {
+            return Ok(State::Done(Ok(
+                Outcome::of_skipped(&self.change.action).unwrap_or(Outcome::Unchanged)
+            )));
+        }
+        Ok(match self.compare_again(self.read_latest()?)? {
             Some(outcome) => State::Done(Ok(outcome)),
             None => State::OpenFile(Comparison::Recheck),
         })
@@ -130,7 +169,9 @@ impl Step<'_> {
 
     fn open_file(&self) -> Result<(), Failure> {
         let ran_preapply = || self.shared.note_cluster_changed(self.change.id());
-        Ok(self.file_hooks.open(self.change.state(), ran_preapply)?)
+        Ok(self.file_hooks.map_or(Ok(()), |hooks| {
+            hooks.open(self.change.state(), ran_preapply)
+        })?)
     }
 
     fn lock(&mut self) -> Result<(), Failure> {
@@ -143,18 +184,25 @@ impl Step<'_> {
     }
 
     fn verify(&mut self, comparison: Comparison) -> Result<State, Failure> {
-        let mode = self.shared.cx.options.mode;
-        // `sync` upgrades in any case, so there a new render matters only if the first one failed.
-        let needs_new_render = comparison == Comparison::Forecast
-            && self.shared.is_stale(&self.change)
-            && (mode == Mode::Apply || self.change.deferred.is_some());
-        self.refresh(needs_new_render)?;
+        let has_new_inputs = comparison == Comparison::Forecast && self.read_inputs_again()?;
+        let (options, change) = (self.shared.cx.options, &self.change);
+        let mode = options.mode;
+        // `sync` upgrades in any case. There a new render matters only if the first one failed, or if
+        // what it read goes into the revision's stamp.
+        let is_outdated = comparison == Comparison::Forecast
+            && self.shared.is_stale(change)
+            && (mode == Mode::Apply
+                || change.deferred.is_some()
+                || change.lookups_digest.is_some());
+        // While the user was reading, the objects may have changed without a new revision.
+        let ending = self.refresh(has_new_inputs || is_outdated || options.needs_approval())?;
         if self.stop.is_stopped() {
             return Ok(State::Done(Ok(Outcome::NotStarted)));
         }
-        if let Some(outcome) = Outcome::of_skipped(&self.change.action) {
+        if let Some(outcome) = ending {
             return Ok(State::Done(Ok(outcome)));
         }
+        self.refuse_if_files_changed()?;
         self.refuse_if_busy()?;
         Ok(if mode == Mode::Destroy {
             State::Write
@@ -165,19 +213,32 @@ impl Step<'_> {
 
     fn presync(&mut self) -> Result<State, Failure> {
         if !self.has_presync_hooks() {
-            return Ok(State::Write);
+            return Ok(State::Check);
         }
         let release = &self.change.selected;
         self.shared
             .run_hooks(release, HookEvent::PreSync, None, &self.stop)?;
         self.shared.note_cluster_changed(&release.id);
         self.create_namespace_for_lease()?;
-        self.refresh(false)?;
+        if let Some(outcome) = self.refresh(self.shared.cx.options.needs_approval())? {
+            return Ok(State::PostSync(Ok(outcome)));
+        }
         self.refuse_if_busy()?;
-        Ok(match Outcome::of_skipped(&self.change.action) {
-            Some(outcome) => State::PostSync(Ok(outcome)),
-            None => State::Write,
-        })
+        Ok(State::Check)
+    }
+
+    fn check(&mut self) -> Result<State, Failure> {
+        let shared = self.shared;
+        if preflight::is_due(shared.cx, &self.change) {
+            preflight::at_its_turn(
+                shared.cx,
+                self.change.to_mut(),
+                shared.has_cluster_changed(),
+            )?;
+            shared.reporter.event(Event::Checked(&self.change));
+        }
+        unless_failed(&self.change)?;
+        Ok(State::Write)
     }
 
     fn write(&mut self) -> State {
@@ -297,8 +358,9 @@ impl Step<'_> {
         self.shared.cx.releases.latest_of(&self.change.selected)
     }
 
-    /// Reads the release again, and compares it again if it has moved or `needs_new_render`.
-    fn refresh(&mut self, needs_new_render: bool) -> Result<(), Error> {
+    /// Reads the release again, and compares it again if it has moved or `always`. Returns the outcome
+    /// if it is not to be written after all.
+    fn refresh(&mut self, always: bool) -> Result<Option<Outcome>, Error> {
         let latest = self.read_latest()?;
         let identity = |revision: &Revision| {
             (
@@ -312,33 +374,46 @@ impl Step<'_> {
         if has_moved {
             self.shared.note_cluster_changed(self.change.id());
         }
-        if has_moved || needs_new_render {
-            self.compare_again(latest)?;
+        if has_moved || always {
+            return self.compare_again(latest);
         }
-        Ok(())
+        Ok(None)
     }
 
-    fn compare_again(&mut self, latest: Option<Arc<Revision>>) -> Result<(), Error> {
+    /// Returns the outcome if the release is not to be written: it needs nothing, or its new diff is not
+    /// approved.
+    fn compare_again(&mut self, latest: Option<Arc<Revision>>) -> Result<Option<Outcome>, Error> {
         let before = &*self.change;
-        let revised = compare(
-            self.shared.cx,
-            &before.selected,
-            before.inputs.as_ref(),
-            latest,
-        )?;
+        let revised = review::again(self.shared.cx, before, self.inputs.as_ref(), latest)?;
         // With `presync` hooks the render may yet pass, and helm has the last word.
         if let Some(error) = &revised.deferred
             && !self.has_presync_hooks()
         {
             return Err(error.clone());
         }
-        if revised.action.writes()
-            && (revised.action != before.action || !revised.diff.is_like(&before.diff))
-        {
-            self.shared.reporter.event(Event::Revised(&revised));
-        }
+        unless_failed(&revised)?;
+        let ending = match Outcome::of_skipped(&revised.action) {
+            None if !self.shared.approve(before, &revised)? => Some(Outcome::NotStarted),
+            ending => ending,
+        };
         self.change = Cow::Owned(revised);
-        Ok(())
+        Ok(ending)
+    }
+
+    /// Fails if helm would read other files than those that the approved diff was made from.
+    fn refuse_if_files_changed(&self) -> Result<(), Error> {
+        let (cx, release) = (self.shared.cx, &self.change.selected);
+        match &self.change.inputs {
+            Some(inputs)
+                if cx.options.needs_approval()
+                    && release.have_files_changed(cx.project, inputs) =>
+            {
+                let cause =
+                    "its chart, or a file that it sets a value from, has changed since the diff";
+                Err(Error::new(cause).with_hint("run again, to see the new diff"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Whether the latest revision is unfinished, and a davit that is now gone left it so.

@@ -12,12 +12,15 @@ pub struct View {
     pub style: Style,
     /// Whether the stored objects are also compared with those in the cluster.
     pub live: bool,
-    /// Whether drift is a reason to upgrade, as under helm-diff's `--three-way-merge`.
+    /// Whether drift is a reason to upgrade, as under helm-diff's `--three-way-merge`. Together
+    /// with `live` it is `apply --live`, which repairs a release without upgrading it.
     pub mend_drift: bool,
     /// Whether no object is shown.
     pub suppress_diff: bool,
     /// Whether no object of a new release is shown.
     pub skip_on_install: bool,
+    /// Whether its objects are checked only at its turn.
+    pub defers_check: bool,
 }
 
 impl View {
@@ -54,6 +57,7 @@ impl View {
                 "--no-hooks" => self.scope.hooks = !on,
                 "--include-tests" => self.scope.tests = on,
                 "--strip-trailing-cr" => self.scope.strip_trailing_cr = on,
+                "--disable-validation" => self.defers_check = on,
                 "--three-way-merge" => self.mend_drift = on,
                 // These ask for what is done anyway.
                 "--suppress-secrets"
@@ -63,7 +67,6 @@ impl View {
                 | "--dry-run"
                 | "--allow-unreleased"
                 | "--install"
-                | "--disable-validation"
                 | "--disable-openapi-validation" => {}
                 _ if flag.starts_with('-') => ignored.push(flag.to_owned()),
                 _ => {}
@@ -76,6 +79,7 @@ impl View {
     pub(super) fn for_release(&self, options: &DiffOptions) -> Result<Self, String> {
         let mut view = self.clone();
         view.suppress_diff |= options.suppress;
+        view.defers_check |= options.disable_validation;
         options
             .suppress_line_regex
             .iter()

@@ -2,18 +2,21 @@
 
 use std::cell::Cell;
 
-use davit_exec::{HelmFailure, Stop};
+use davit_exec::{HelmError, HelmFailure, Stop};
 use davit_helmfile::HookEvent;
 use davit_rollout::Stamp;
-use davit_rollout::command::Uninstall;
+use davit_rollout::command::{Attempt, Uninstall};
+use davit_rollout::diff::{Method, Operation};
+use davit_rollout::manifest::Manifest;
 use davit_rollout::stored::{Revision, Status};
 
-use super::backend::CallError;
-use super::forecast::{Action, ReleaseChange};
+use super::backend::{CallError, StuckLimit, Watch};
+use super::forecast::{Action, ReleaseChange, Restoration};
 use super::release::Inputs;
 use super::report::{Activity, Failure, Outcome};
 use super::retry::retry;
 use super::shared::Shared;
+use super::{crds, handover, labels, review};
 use crate::{Error, ErrorKind};
 
 /// What the runs of helm say about the release's latest revision.
@@ -32,6 +35,8 @@ pub(super) struct Writer<'a> {
     shared: &'a Shared<'a>,
     change: &'a ReleaseChange,
     stop: &'a Stop,
+    /// Stops helm alone, and not the step: the release then fails.
+    helm_stop: Stop,
     helm_exit: Cell<HelmExit>,
 }
 
@@ -54,6 +59,7 @@ impl<'a> Writer<'a> {
             shared,
             change,
             stop,
+            helm_stop: stop.branch(),
             helm_exit: Cell::new(HelmExit::NotConclusive),
         }
     }
@@ -65,26 +71,181 @@ impl<'a> Writer<'a> {
     /// Installs, upgrades or uninstalls the release. Returns the outcome, and the notes to show.
     pub(super) fn write(&self) -> Result<(Outcome, Option<String>), Failure> {
         let change = self.change;
+        if !change.is_dry_run() {
+            handover::begin(self.shared, change)?;
+            self.repair()?;
+            if change.is_only_repaired() {
+                return Ok((Outcome::Repaired, None));
+            }
+            self.apply_crds()?;
+            if change.selected.is_wanted {
+                labels::prepare_for_rollback(self.shared.cx, change)?;
+            }
+        }
+        if let Some(restores) = &change.restores {
+            if change.is_dry_run() {
+                return Ok((Outcome::DryRun, None));
+            }
+            self.roll_back(restores)?;
+            handover::end(self.shared, change);
+            return Ok((Outcome::RolledBack, None));
+        }
         let Some(inputs) = &change.inputs else {
+            if change.selected.is_wanted {
+                return Err(Error::new("its values could not be read").into());
+            }
             self.uninstall(&change.selected.uninstall)?;
-            let outcome = if change.is_dry_run() {
-                Outcome::DryRun
-            } else {
-                Outcome::Deleted
-            };
-            return Ok((outcome, None));
+            if change.is_dry_run() {
+                return Ok((Outcome::DryRun, None));
+            }
+            handover::end(self.shared, change);
+            return Ok((Outcome::Deleted, None));
         };
         let output = change.conceal(&self.install_or_upgrade(inputs)?);
         if change.is_dry_run() {
-            return Ok((Outcome::DryRun, Some(output)));
+            return Ok((
+                Outcome::DryRun,
+                Some(output).filter(|_| !change.selected.upgrade.hide_notes),
+            ));
         }
+        handover::end(self.shared, change);
         let notes = output.split_once("\nNOTES:\n");
         let notes = notes.map(|(_, notes)| notes.trim_end().to_owned());
         if change.action == Action::Install {
             return Ok((Outcome::Installed, notes));
         }
-        self.shared.cx.releases.recreate_pods(change)?;
+        self.shared.cx.releases.recreate_pods(change, self.stop)?;
         Ok((Outcome::Upgraded, notes))
+    }
+
+    fn repair(&self) -> Result<(), Error> {
+        let (change, objects) = (self.change, self.change.repairs());
+        if objects.is_empty() {
+            return Ok(());
+        }
+        self.report(&Activity::Repairing);
+        let is_server_side = change
+            .installed()
+            .is_some_and(|latest| latest.is_server_side);
+        let method = if is_server_side {
+            Method::ServerSide
+        } else {
+            Method::ClientSide
+        };
+        let repaired = self
+            .shared
+            .cx
+            .cluster
+            .repair(&change.selected, &objects, method);
+        repaired
+            .map_err(|error| Error::new(change.conceal(&error.to_string())).with_kind(error.kind()))
+    }
+
+    /// helm takes the latest revision for the old state, and helm 3 fails on an object that exists and is not
+    /// in it. So that record is made to hold the true old state for as long as helm runs.
+    fn roll_back(&self, restores: &Restoration) -> Result<(), Failure> {
+        let (change, cx) = (self.change, self.shared.cx);
+        let Some(latest) = change.installed() else {
+            return Ok(());
+        };
+        self.report(&Activity::RollingBack);
+        if latest.status.is_unfinished() {
+            self.recover(latest)?;
+        }
+        let ordinary = |manifest: &Manifest| {
+            Vec::from_iter(
+                manifest
+                    .objects()
+                    .iter()
+                    .filter(|object| !object.is_hook())
+                    .cloned(),
+            )
+        };
+        let (mut old, mut adopted) = (
+            ordinary(&restores.undone.manifest),
+            ordinary(&change.manifest),
+        );
+        adopted.retain(|object| {
+            change.live.get(&object.id).present().is_some()
+                && old.iter().all(|other| other.id != object.id)
+        });
+        let is_edited = !adopted.is_empty()
+            || latest.status != Status::Deployed && latest.number != restores.undone.number;
+        if is_edited {
+            old.extend(adopted);
+            cx.releases.set_objects(change.id(), latest.number, &old)?;
+        }
+        let watch = cx
+            .cluster
+            .watch(change, self.shared.reporter, self.stuck_limit())?;
+        let rolled_back = self.note_exit(cx.releases.roll_back(
+            change,
+            restores.target.number,
+            &self.helm_stop,
+        ));
+        let rolled_back = rolled_back.map_err(|error| self.failure_with_causes(error, watch));
+        if is_edited {
+            cx.project.or_warn(cx.releases.set_objects(
+                change.id(),
+                latest.number,
+                &ordinary(&latest.manifest),
+            ));
+        }
+        let labels = labels::for_revision(change, &self.shared.run, latest.number + 1);
+        cx.project.or_warn(
+            cx.releases
+                .set_labels(&change.selected, latest.number + 1, &labels),
+        );
+        rolled_back
+    }
+
+    fn stuck_limit(&self) -> Option<StuckLimit> {
+        let stop = self.helm_stop.clone();
+        self.shared
+            .cx
+            .options
+            .stuck_timeout
+            .map(|patience| StuckLimit { patience, stop })
+    }
+
+    /// Adds what the pods said, and whether `atomic` has put the release back.
+    fn failure_with_causes(&self, error: CallError, watch: Box<dyn Watch>) -> Failure {
+        let is_helms = matches!(error, CallError::Helm(_));
+        let mut failure = self.failure(error);
+        if !is_helms || self.stop.is_stopped() {
+            return failure;
+        }
+        failure.causes = watch.causes();
+        if self.helm_stop.is_stopped() {
+            "helm was stopped, since a pod could not start within --stuck-timeout"
+                .clone_into(&mut failure.message);
+        }
+        if let Some(before) = self
+            .change
+            .installed()
+            .filter(|_| self.change.selected.upgrade.atomic)
+            && let Ok(Some(latest)) = self.shared.cx.releases.latest_of(&self.change.selected)
+        {
+            failure.is_rolled_back = latest.number > before.number
+                && latest.is_rollback
+                && latest.status == Status::Deployed;
+        }
+        failure
+    }
+
+    fn apply_crds(&self) -> Result<(), Error> {
+        let definitions = crds::to_apply(self.change);
+        if definitions.is_empty() {
+            return Ok(());
+        }
+        self.report(&Activity::Crds);
+        let applied = self
+            .shared
+            .cx
+            .cluster
+            .apply_crds(&self.change.selected, &definitions);
+        self.shared.note_cluster_changed(self.change.id());
+        applied
     }
 
     /// Returns what helm printed.
@@ -95,11 +256,22 @@ impl<'a> Writer<'a> {
         } else {
             &Activity::Upgrading
         });
-        let watch = shared.cx.cluster.watch(change, shared.reporter)?;
-        let mut written = self.upgrade(inputs, change.stored.as_deref());
+        if let Some(object) = handover::at_risk_from_atomic(change) {
+            tracing::warn!(
+                "{}: if the install fails it is not uninstalled, as `atomic` asks, since that would delete {}",
+                change.id(),
+                object.id
+            );
+        }
+        let watch = shared
+            .cx
+            .cluster
+            .watch(change, shared.reporter, self.stuck_limit())?;
+        let mut written = self.upgrade(inputs, change.operation(), change.stored.as_deref());
         if change.release().install.reinstall_if_forbidden
             && matches!(&written, Err(error) if error.is(HelmFailure::ForbiddenUpdate))
         {
+            self.approve_reinstall()?;
             tracing::warn!(
                 "{}: the update is forbidden, so the release is installed anew, as its updateStrategy says",
                 change.id()
@@ -109,19 +281,42 @@ impl<'a> Writer<'a> {
                 ..change.selected.uninstall.clone()
             })?;
             self.report(&Activity::Installing);
-            written = self.upgrade(inputs, None);
+            written = self.upgrade(inputs, Operation::Install, None);
         }
-        written.map_err(|error| match error {
-            CallError::Helm(_) if !self.stop.is_stopped() => Failure {
-                causes: watch.causes(),
-                ..self.failure(error)
-            },
-            _ => self.failure(error),
-        })
+        written.map_err(|error| self.failure_with_causes(error, watch))
     }
 
-    /// Runs `helm upgrade --install` on top of the revision `stored`, which the caller may recover.
-    fn upgrade(&self, inputs: &Inputs, stored: Option<&Revision>) -> Result<String, CallError> {
+    /// The diff showed an upgrade. If the uninstall before a reinstall destroys data, that needs an
+    /// approval of its own, or at least a warning.
+    fn approve_reinstall(&self) -> Result<(), Error> {
+        let (change, cx) = (self.change, self.shared.cx);
+        let deletion = review::again(cx, change, None, cx.releases.latest_of(&change.selected)?)?;
+        deletion.unless_refused()?;
+        let lost: Vec<_> = deletion
+            .data_destroyed()
+            .map(|entry| entry.object.id.to_string())
+            .collect();
+        if lost.is_empty() {
+            return Ok(());
+        }
+        let loss = format!(
+            "the update is forbidden, and installing anew destroys {}",
+            lost.join(", ")
+        );
+        if cx.options.needs_approval() && !self.shared.approve(change, &deletion)? {
+            return Err(Error::new(format!("{loss}, which was not approved")));
+        }
+        tracing::warn!("{}: {loss}", change.id());
+        Ok(())
+    }
+
+    /// Installs or upgrades on top of the revision `stored`, which the caller may recover.
+    fn upgrade(
+        &self,
+        inputs: &Inputs,
+        operation: Operation,
+        stored: Option<&Revision>,
+    ) -> Result<String, CallError> {
         let (releases, release) = (self.shared.cx.releases, &self.change.selected);
         // A CustomResourceDefinition that this run has installed can take seconds to be served.
         let is_transient = |error: &CallError| {
@@ -140,22 +335,65 @@ impl<'a> Writer<'a> {
                 self.recover(unfinished)?;
             }
             let number = latest.map_or(1, |latest| latest.number + 1);
-            let stamp = last_stamp.insert(Stamp::new(number, &inputs.digest));
-            let output = self.note_exit(releases.upgrade(self.change, inputs, stamp, self.stop))?;
-            // helm exits with success even if the API server was gone when it wanted to record that.
-            let is_ours_and_pending = |latest: &Revision| {
-                latest.status.is_unfinished() && latest.stamp.as_ref() == Some(stamp)
-            };
-            if !release.is_dry_run
-                && releases
-                    .latest_of(release)?
-                    .as_deref()
-                    .is_some_and(is_ours_and_pending)
-            {
-                return Err(CallError::Unrecorded);
-            }
-            Ok(output)
+            let (attempt, stamp) = (
+                self.attempt(number, operation, latest),
+                Stamp::new(number, &inputs.digest),
+            );
+            last_stamp = Some(stamp.clone());
+            let result =
+                self.note_exit(releases.upgrade(self.change, inputs, &attempt, &self.helm_stop));
+            self.unless_left_pending(result, &stamp)
         })
+    }
+
+    fn attempt(&self, number: u32, operation: Operation, latest: Option<&Revision>) -> Attempt {
+        let (change, is_install) = (self.change, operation == Operation::Install);
+        let has_failed =
+            |latest: &Revision| latest.status == Status::Failed || latest.status.is_unfinished();
+        Attempt {
+            labels: labels::for_revision(change, &self.shared.run, number),
+            skips_validation: false,
+            has_namespace: false,
+            method: self
+                .shared
+                .cx
+                .releases
+                .method(&change.selected, latest.filter(|_| !is_install)),
+            replaces_failed_install: is_install && latest.is_some_and(has_failed),
+            must_not_uninstall: handover::at_risk_from_atomic(change).is_some(),
+        }
+    }
+
+    /// helm records how a revision ended, unless the API server is gone at that moment. It then still
+    /// exits with success, or with an error that does not name the outage. Both are worth another try.
+    fn unless_left_pending(
+        &self,
+        result: Result<String, CallError>,
+        stamp: &Stamp,
+    ) -> Result<String, CallError> {
+        let release = &self.change.selected;
+        let is_pending = || {
+            let latest = self.shared.cx.releases.latest_of(release)?;
+            let is_ours = |latest: &Revision| latest.stamp.as_ref() == Some(stamp);
+            Ok::<_, Error>(
+                latest.is_some_and(|latest| latest.status.is_unfinished() && is_ours(&latest)),
+            )
+        };
+        match result {
+            _ if release.is_dry_run => result,
+            Ok(_) if is_pending()? => Err(CallError::Unrecorded),
+            Err(CallError::Helm(error))
+                if error.failure == HelmFailure::Other
+                    && !self.helm_stop.is_stopped()
+                    && is_pending().unwrap_or(false) =>
+            {
+                Err(CallError::Helm(HelmError {
+                    failure: HelmFailure::Transient,
+                    ..error
+                }))
+            }
+            result => result,
+        }
     }
 
     /// Makes helm accept a release whose latest revision was left unfinished.
@@ -166,17 +404,6 @@ impl<'a> Writer<'a> {
             unfinished.number,
             unfinished.status
         );
-        let has_install_only_hooks = || {
-            unfinished.manifest.objects().iter().any(|object| {
-                let runs_on = |end| object.hook_events().any(|event| event.ends_with(end));
-                runs_on("-install") && !runs_on("-upgrade")
-            })
-        };
-        if unfinished.status == Status::PendingInstall && has_install_only_hooks() {
-            tracing::warn!(
-                "{id}: the chart's install hooks may not have finished, and an upgrade does not run them"
-            );
-        }
         self.shared.cx.releases.mark_failed(id, unfinished)
     }
 
@@ -242,8 +469,8 @@ impl<'a> Writer<'a> {
         };
         Failure {
             message: self.change.conceal(&error.to_string()),
-            causes: Vec::new(),
             hint: hint.map(str::to_owned),
+            ..Failure::default()
         }
     }
 }

@@ -146,7 +146,13 @@ impl Project {
 
     /// Adds the releases as `diff` would see them, and returns the cluster that they go to.
     fn add_releases_online(&self, inputs: &mut PlanInput) -> Result<Option<Arc<Cluster>>, Error> {
-        let forecast = apply::forecast(self, &apply::Options::default())?;
+        let forecast = apply::forecast(
+            self,
+            &apply::Options {
+                manifests_only: true,
+                ..apply::Options::default()
+            },
+        )?;
         let changes: Vec<_> = forecast.changes.iter().collect();
         refuse_several_clusters(
             &changes

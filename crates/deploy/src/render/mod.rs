@@ -3,11 +3,13 @@
 mod args;
 mod explain;
 mod inputs;
+mod lookups;
 mod native;
 mod options;
 mod post_renderer;
 mod prepare;
 mod provenance;
+mod record;
 mod template;
 mod with_helm;
 
@@ -21,8 +23,10 @@ use davit_exec::Scratch;
 use davit_gocompat::{Text, bytes};
 use davit_helmfile::{Release, State};
 use davit_sources::OnceMap;
+use parking_lot::Mutex;
 
 use self::args::TemplateFlags;
+pub use self::lookups::LookupAnswer;
 use self::native::NotRendered;
 pub use self::options::TemplateOptions;
 pub use self::prepare::Prepared;
@@ -90,6 +94,12 @@ pub struct Rendered {
     pub read_cluster: bool,
     /// The strings that random and key functions made. `None` if helm rendered it.
     pub generated: Option<Vec<String>>,
+    /// Whether it is known to have used a random function.
+    pub used_randomness: bool,
+    /// Whether it is known to have read the time.
+    pub used_clock: bool,
+    /// What `lookup` found. `None` if helm rendered it.
+    pub lookups: Option<Vec<LookupAnswer>>,
 }
 
 /// A render that failed.
@@ -123,6 +133,8 @@ struct Job<'a> {
     validate: bool,
     /// Whether the result is only compared or checked, so that it needs no real keys.
     stand_in_keys: bool,
+    /// What `lookup` has found so far.
+    lookups: Mutex<Vec<LookupAnswer>>,
 }
 
 impl Job<'_> {
@@ -213,6 +225,7 @@ impl Renderer {
             shape,
             validate: false,
             stand_in_keys: false,
+            lookups: Mutex::default(),
         }
     }
 

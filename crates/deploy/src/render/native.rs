@@ -9,6 +9,7 @@ use davit_gocompat::text;
 use davit_helmfile::State;
 
 use super::args::TemplateFlags;
+use super::lookups::Recorder;
 use super::{Failed, Hook, Job, Rendered, Renderer};
 use crate::{Error, ErrorKind, RenderMode, describe};
 
@@ -78,6 +79,9 @@ impl Job<'_> {
                 .map(crd_text)
                 .collect::<Result<_, _>>()?,
             read_cluster: reads.lookup || reads.api_versions,
+            used_randomness: rendered.effects.random,
+            used_clock: rendered.effects.clock,
+            lookups: Some(std::mem::take(&mut self.lookups.lock())),
             generated: Some(
                 rendered
                     .effects
@@ -200,10 +204,14 @@ impl Job<'_> {
             revision: self.target.upgrade_to.unwrap_or(1),
             is_upgrade: self.target.upgrade_to.is_some(),
         };
+        let recorder = self.target.cluster.map(|cluster| Recorder {
+            cluster: &**cluster,
+            answers: &self.lookups,
+        });
         let remote_schemas: Arc<dyn RemoteSchemas> = self.renderer.sources.clone();
         let options = RenderOptions {
             remote_schemas: Some(&remote_schemas),
-            lookup: self.target.cluster.map(|cluster| &**cluster as _),
+            lookup: recorder.as_ref().map(|recorder| recorder as _),
             stand_in_keys: self.stand_in_keys,
             skip_schema_validation: shape.skip_schema_validation,
             enable_dns: self.release.render.enable_dns,

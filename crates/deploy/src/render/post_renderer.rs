@@ -16,7 +16,7 @@ pub(super) struct PostRenderer {
     pub(super) name: String,
     pub(super) args: Vec<String>,
     /// The file of that name, if there is one.
-    program: Option<PathBuf>,
+    pub(super) program: Option<PathBuf>,
     folder: PathBuf,
 }
 

@@ -1,14 +1,15 @@
 //! Gets a release ready to be rendered or handed to helm: its chart at hand, its values read.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use data_encoding::HEXLOWER;
-use davit_chart::OutputOptions;
+use davit_chart::{Chart, OutputOptions};
 use davit_exec::Command;
 use davit_gocompat::Data;
 use davit_helmfile::{Release, State};
+use davit_rollout::stored::ChartVersion;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
@@ -66,6 +67,18 @@ impl Prepared {
     /// chart twice gives the same text even where the original chart makes random strings.
     pub(crate) fn is_frozen(&self) -> bool {
         self.original.is_some()
+    }
+
+    /// The file of its post-renderer, if that is a program.
+    pub(crate) fn post_renderer_program(&self) -> Option<&Path> {
+        self.post_renderer.as_ref()?.program.as_deref()
+    }
+
+    /// The chart before any patches.
+    fn source_chart(&self) -> &Path {
+        self.original
+            .as_ref()
+            .map_or(&self.chart, |original| &original.chart)
     }
 }
 
@@ -183,13 +196,33 @@ impl Renderer {
     /// The values count as merged, so that a comment or a reordering is no change. A frozen chart
     /// counts as what it was made from, so that its random strings are none.
     pub(crate) fn digest(&self, prepared: &Prepared) -> Result<String, Error> {
+        Self::digest_with(prepared, &*self.load_chart(prepared.source_chart())?)
+    }
+
+    /// The same digest, of the chart's files as they are now rather than as this run first read them.
+    pub(crate) fn digest_from_disk(&self, prepared: &Prepared) -> Result<String, Error> {
+        let chart = davit_chart::Loader::default().load(prepared.source_chart());
+        Self::digest_with(
+            prepared,
+            &chart.map_err(|cause| Error::input(crate::describe(&cause)))?,
+        )
+    }
+
+    /// The name and version of a release's chart.
+    pub(crate) fn chart_version(&self, prepared: &Prepared) -> Result<ChartVersion, Error> {
+        let chart = self.load_chart(prepared.source_chart())?;
+        Ok(ChartVersion {
+            name: chart.metadata().name.clone(),
+            version: chart.metadata().version.clone(),
+        })
+    }
+
+    fn digest_with(prepared: &Prepared, chart: &Chart) -> Result<String, Error> {
         // helm 4 reads every document of a values file, so nothing that either helm reads is missed.
         let values = Data::from(prepared.inputs.merge(&davit_chart::Helm::default())?);
         let post_renderer = prepared.post_renderer.as_ref();
         let post_renderer = post_renderer.map(|program| (&program.name, &program.args));
         let original = prepared.original.as_ref();
-        let chart =
-            self.load_chart(original.map_or(&prepared.chart, |original| &original.chart))?;
         let text = serde_json::to_vec(&(chart.digest(), values, post_renderer));
         let text =
             text.map_err(|cause| Error::new(format!("cannot digest the values: {cause}")))?;

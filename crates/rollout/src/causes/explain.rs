@@ -24,6 +24,18 @@ pub struct Cause {
     pub log: Vec<String>,
 }
 
+impl Cause {
+    /// Whether a pod cannot start. One that runs and fails its probes may only be slow.
+    pub fn keeps_pod_from_starting(&self) -> bool {
+        self.is_fault && !self.problem.starts_with("Unhealthy")
+    }
+
+    /// Whether it concerns one of the chart's hooks.
+    pub fn is_of_hook(&self) -> bool {
+        self.object.starts_with("hook ")
+    }
+}
+
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.object, self.problem)

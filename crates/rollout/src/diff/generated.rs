@@ -8,6 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::Value;
 
 use super::objects::{Diff, ObjectChange, ObjectDiff};
+use crate::cluster_objects::{Live, LiveObjects};
 use crate::manifest::{self, Manifest, Object, ObjectId};
 
 /// A shorter random string could turn up in a value by chance.
@@ -78,6 +79,65 @@ impl Diff {
         }
     }
 
+    /// Whether a generated field holds more than one of the `random` strings that the renderer made.
+    pub fn mixes_generated_with_other_text(&self, random: &[impl AsRef<str>]) -> bool {
+        self.objects.iter().any(|entry| {
+            entry.generated.iter().any(|pointer| {
+                let value = plain_text(&entry.object, pointer);
+                !random
+                    .iter()
+                    .any(|made| made.as_ref().trim() == value.trim())
+            })
+        })
+    }
+
+    /// Counts a generated field as changed after all, if a word that two renders of the same inputs
+    /// both put into it is missing from the old value. Such a word is not random: it may be a password
+    /// that a `lookup` or a post-renderer has supplied.
+    pub fn unmark_changed_words(&mut self, first: &Manifest, second: &Manifest) {
+        for entry in &mut self.objects {
+            let words_in = |manifest: &Manifest, pointer: &str| {
+                let same = manifest
+                    .objects()
+                    .iter()
+                    .find(|object| object.id == entry.object.id);
+                same.map(|object| words(&plain_text(object, pointer)))
+                    .unwrap_or_default()
+            };
+            let has_changed = |pointer: &String| {
+                let old = entry
+                    .previous
+                    .as_ref()
+                    .map(|old| words(&plain_text(old, pointer)));
+                let fixed = &words_in(first, pointer) & &words_in(second, pointer);
+                old.is_some_and(|old| !fixed.is_subset(&old))
+            };
+            let (changed, generated): (Vec<_>, _) =
+                entry.generated.iter().cloned().partition(has_changed);
+            entry.generated = generated;
+            if !changed.is_empty() {
+                entry.change = ObjectChange::Modified;
+            }
+        }
+    }
+
+    /// Counts generated data as changed where the cluster lacks it, since a chart that looks up its own
+    /// Secret makes up a value only when there is none.
+    pub fn unmark_missing(&mut self, live: &LiveObjects) {
+        for entry in &mut self.objects {
+            let is_missing = |pointer: &String| match live.get(&entry.object.id) {
+                Live::Present(live) => live
+                    .pointer(&pointer.replace("/stringData/", "/data/"))
+                    .is_none(),
+                Live::Absent => true,
+                Live::Unknown => false,
+            };
+            if entry.generated.iter().any(is_missing) {
+                entry.change = ObjectChange::Modified;
+            }
+        }
+    }
+
     /// Whether both would do the same, leaving aside Secret data and CA bundles, which may be made
     /// up anew on every render.
     pub fn is_like(&self, other: &Self) -> bool {
@@ -110,6 +170,30 @@ impl ObjectDiff {
                 .as_deref()
                 .is_some_and(|old| blank(old) == blank(&self.object))
     }
+}
+
+/// The text of a field that may hold generated data. All of them but `stringData` are in base64.
+fn plain_text(object: &Object, pointer: &str) -> String {
+    let value = object.text_at(pointer).unwrap_or_default();
+    let decoded = (!pointer.starts_with("/stringData/")).then(|| manifest::decode(value));
+    decoded.flatten().unwrap_or_else(|| value.to_owned())
+}
+
+/// The words of a text, without its PEM blocks: two keys of one size begin alike, and two certificates
+/// of one second have the same dates.
+fn words(text: &str) -> BTreeSet<String> {
+    let outside = text
+        .split("-----BEGIN ")
+        .enumerate()
+        .map(|(index, piece)| match index {
+            0 => piece,
+            _ => piece.split_once("-----END ").map_or("", |(_, rest)| rest),
+        });
+    outside
+        .flat_map(|piece| piece.split(|c: char| c.is_whitespace() || "=:;,&@\"'".contains(c)))
+        .filter(|word| !word.is_empty())
+        .map(str::to_owned)
+        .collect()
 }
 
 /// The object with every field emptied that may hold generated data.

@@ -14,6 +14,9 @@ use crate::yaml;
 /// Past this, a diff is still right but may not be the shortest.
 const SEARCH_TIME: Duration = Duration::from_secs(2);
 
+/// Unchanged lines around a change in a file of `crds/`, unless the user has chosen a number.
+const CRD_CONTEXT: usize = 3;
+
 /// `kubectl apply` copies the whole object, data included, into this annotation.
 const LAST_APPLIED: &str =
     "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
@@ -57,12 +60,10 @@ pub enum Line {
 }
 
 impl ObjectDiff {
-    /// The lines to show. Empty if the style suppresses all that differs.
+    /// The lines to show. Empty if nothing in the object changes, or the style suppresses all that does.
     pub fn lines(&self, style: &Style) -> Vec<Line> {
         let secret = self.is_sensitive();
-        if style.suppressed_kinds.contains(&self.object.id.kind)
-            || (secret && style.secrets == Secrets::Suppressed)
-        {
+        if !self.has_lines() || self.is_suppressed(style) {
             return Vec::new();
         }
         let (before, after) = self.texts(secret && style.secrets == Secrets::Masked, style);
@@ -74,11 +75,30 @@ impl ObjectDiff {
         };
         let before: Vec<&str> = before.lines().filter(kept).collect();
         let after: Vec<&str> = after.lines().filter(kept).collect();
+        let context = style
+            .context
+            .or(self.is_in_crds_folder.then_some(CRD_CONTEXT));
         compare(
             &before,
             &after,
-            style.context.unwrap_or(before.len()).min(before.len()),
+            context.unwrap_or(before.len()).min(before.len()),
         )
+    }
+
+    /// Whether there is more to show than what happens to the object. The files of `crds/` run to thousands
+    /// of lines, so they are shown only where they change the cluster's.
+    pub fn has_lines(&self) -> bool {
+        match self.change {
+            ObjectChange::Kept | ObjectChange::MovedOut | ObjectChange::Stale => false,
+            ObjectChange::Added => !self.is_in_crds_folder,
+            _ => !self.is_unaltered(),
+        }
+    }
+
+    /// Whether the style shows only that the object differs, and not where.
+    pub fn is_suppressed(&self, style: &Style) -> bool {
+        style.suppressed_kinds.contains(&self.object.id.kind)
+            || (self.is_sensitive() && style.secrets == Secrets::Suppressed)
     }
 
     /// A document of unknown kind may be a Secret that could not be parsed.
@@ -100,8 +120,8 @@ impl ObjectDiff {
             let Some(object) = object else {
                 return String::new();
             };
-            if !masked && generated.is_empty() {
-                return object.text.clone();
+            if !masked && generated.is_empty() && !self.is_from_live {
+                return object.shown_text().to_owned();
             }
             let mut body = object.body.clone();
             if masked {

@@ -1,7 +1,7 @@
 //! What was edited or deleted in the cluster since helm wrote it.
 //!
 //! A live object holds much that nobody wrote: defaults, status, fields of controllers. So it is
-//! first cut down to the fields that the manifest sets and those that `kubectl` has written.
+//! first cut down to the fields that the manifest sets and those that people have written.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,13 +9,14 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use davit_kube::{Client, Error};
-use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Map, Value};
 
+use super::editors::{Edit, is_by_hand, is_whole, item_owners, owners};
 use super::objects::{Diff, ObjectChange, ObjectDiff};
-use crate::manifest::{Manifest, Object};
-
-const PARALLEL_READS: usize = 8;
+use super::paths::differences;
+use crate::cluster_objects::{Live, LiveObjects};
+use crate::manifest::{Manifest, Object, decode};
+use crate::ownership::MARKS;
 
 /// Compares the stored manifest (before) with the cluster (after). Hooks come and go, so they are
 /// left out, and so is what the user may not read, with a warning.
@@ -24,77 +25,149 @@ pub async fn drift(client: &Client, stored: &Manifest) -> Result<Diff, Error> {
         .objects()
         .iter()
         .filter(|object| !object.is_hook())
+        .cloned()
         .collect();
-    let served = &client.discovery().await?;
-    let reads = objects.into_iter().map(|object| async move {
-        let (id, api_version) = (
-            &object.id,
-            object.text_at("/apiVersion").unwrap_or_default(),
-        );
-        let live = match served.resource(api_version, &id.kind) {
-            Some(resource) => {
-                client
-                    .find::<Value>(&resource.object(&id.namespace, &id.name))
-                    .await
-            }
-            None if served.unavailable.contains(api_version) => {
-                tracing::warn!(
-                    "{id} is not compared with the cluster: {api_version} is unavailable"
-                );
-                return Ok(None);
-            }
-            None => Ok(None),
-        };
-        match live {
-            Ok(Some(live)) => Ok(compare(object, &live)),
-            Ok(None) => Ok(Some(ObjectDiff::new(
-                ObjectChange::Removed,
-                Arc::clone(object),
-                None,
-            ))),
-            Err(error) if error.is_forbidden() => {
-                tracing::warn!("{} is not compared with the cluster: {error}", object.id);
-                Ok(None)
-            }
-            Err(error) => Err(error),
+    let live = LiveObjects::read(client, &objects).await?;
+    let found = objects.iter().filter_map(|object| match live.get(&object.id) {
+        Live::Present(live) => compare(object, live),
+        Live::Absent => Some(ObjectDiff::new(ObjectChange::Removed, Arc::clone(object), None)),
+        Live::Unknown => {
+            tracing::warn!(
+                "{} is not compared with the cluster: reading it is forbidden, or its API is unavailable",
+                object.id
+            );
+            None
         }
     });
-    let found: Vec<_> = stream::iter(reads)
-        .buffered(PARALLEL_READS)
-        .try_collect()
-        .await?;
     Ok(Diff {
-        objects: found.into_iter().flatten().collect(),
+        objects: found.collect(),
     })
 }
 
-pub(super) fn compare(object: &Object, live: &Value) -> Option<ObjectDiff> {
-    let written = as_stored_by_the_server(object, live);
-    let managers = live["metadata"]["managedFields"]
+/// The `managedFields` trees of the entries that `is_wanted`.
+fn managed_fields(live: &Value, is_wanted: impl Fn(&Value) -> bool) -> Vec<&Value> {
+    let entries = live["metadata"]["managedFields"]
         .as_array()
         .into_iter()
         .flatten();
-    let by_hand: Vec<&Value> = managers
-        .filter(|entry| {
-            entry["manager"]
-                .as_str()
-                .is_some_and(|name| name.starts_with("kubectl"))
-        })
+    entries
+        .filter(|entry| is_wanted(entry))
         .map(|entry| &entry["fieldsV1"])
-        .collect();
-    let seen = project(&written, live, &by_hand);
-    (seen != written).then(|| {
+        .collect()
+}
+
+/// The live object in the shape of `object`, or `None` if it has every field as `object` sets it.
+/// `with_applied` adds the other fields that helm has set by server-side apply.
+pub(super) fn as_written(object: &Object, live: &Value, with_applied: bool) -> Option<Value> {
+    let written = as_stored_by_the_server(object, live);
+    let applied = managed_fields(live, |entry| {
+        with_applied && entry["manager"] == "helm" && entry["operation"] == "Apply"
+    });
+    let mut seen = project(&written, live, &applied);
+    // An object may be read in another version than it is written in.
+    seen["apiVersion"] = written["apiVersion"].clone();
+    for pointer in ["/data", "/metadata/labels", "/metadata/annotations"] {
+        compare_exactly(&mut seen, &written, live, pointer);
+    }
+    if seen == written {
+        return None;
+    }
+    if object.is_secret() {
+        restore_string_data(&mut seen, &object.body);
+    }
+    Some(seen)
+}
+
+/// In a map of strings an empty one is a value, and no request for a default. helm's own marks, which
+/// no manifest holds, are no difference.
+fn compare_exactly(seen: &mut Value, written: &Value, live: &Value, pointer: &str) {
+    let Some(Value::Object(entries)) = seen.pointer_mut(pointer) else {
+        return;
+    };
+    let of = |object: &Value, key: &str| object.pointer(pointer)?.get(key).cloned();
+    for (key, value) in entries.iter_mut().filter(|(_, value)| **value == "") {
+        *value = of(live, key).unwrap_or_else(|| "".into());
+    }
+    for key in MARKS {
+        match of(written, key) {
+            Some(value) => entries.insert(key.to_owned(), value),
+            None => entries.remove(key),
+        };
+    }
+    if entries.is_empty()
+        && written.pointer(pointer).is_none()
+        && let Some((parent, name)) = pointer.rsplit_once('/')
+        && let Some(Value::Object(fields)) = seen.pointer_mut(parent)
+    {
+        fields.remove(name);
+    }
+}
+
+/// Moves back to `stringData` the keys that a Secret's manifest has there.
+fn restore_string_data(seen: &mut Value, manifest: &Value) {
+    for key in manifest["stringData"]
+        .as_object()
+        .into_iter()
+        .flat_map(Map::keys)
+    {
+        let encoded = seen
+            .get_mut("data")
+            .and_then(|data| data.as_object_mut()?.remove(key));
+        if let Some(Value::String(encoded)) = encoded {
+            seen["stringData"][key] = decode(&encoded).unwrap_or(encoded).into();
+        }
+    }
+    if manifest.get("data").is_none()
+        && let Some(fields) = seen.as_object_mut()
+        && fields.get("data").is_some_and(is_unset)
+    {
+        fields.remove("data");
+    }
+}
+
+/// The drift of one object, from what helm wrote to what the cluster has.
+pub(crate) fn compare(object: &Object, live: &Value) -> Option<ObjectDiff> {
+    let written = as_stored_by_the_server(object, live);
+    let is_edit = |entry: &Value| entry["manager"].as_str().is_some_and(is_by_hand);
+    let projected = project(&written, live, &managed_fields(live, is_edit));
+    let (mut seen, mut edits) = (projected.clone(), Vec::new());
+    for difference in differences(&written, &projected) {
+        let (owners, pointer) = (owners(&difference, &projected, live), difference.pointer());
+        let editor = owners
+            .iter()
+            .filter(|entry| is_edit(entry))
+            .max_by_key(|entry| entry["time"].as_str());
+        // A field that a controller has taken over, as an autoscaler does the replicas, is its own.
+        if editor.is_none()
+            && !owners.is_empty()
+            && owners.iter().all(|entry| entry["manager"] != "helm")
+            && let Some((value, own)) = seen.pointer_mut(&pointer).zip(written.pointer(&pointer))
+        {
+            *value = own.clone();
+            continue;
+        }
+        let text = |field: &str| Some(editor?[field].as_str()?.to_owned());
+        edits.push(Edit {
+            path: difference.path(),
+            manager: text("manager"),
+            time: text("time"),
+        });
+    }
+    (!edits.is_empty()).then(|| {
         let (before, after) = (object.with_body(written), object.with_body(seen));
-        ObjectDiff::new(
-            ObjectChange::Modified,
-            Arc::new(after),
-            Some(Arc::new(before)),
-        )
+        ObjectDiff {
+            edits,
+            ..ObjectDiff::new(
+                ObjectChange::Modified,
+                Arc::new(after),
+                Some(Arc::new(before)),
+            )
+        }
     })
 }
 
 /// The object without what the API server drops or moves.
-fn as_stored_by_the_server(object: &Object, live: &Value) -> Value {
+pub(super) fn as_stored_by_the_server(object: &Object, live: &Value) -> Value {
     let mut body = object.body.clone();
     let Some(fields) = body.as_object_mut() else {
         return body;
@@ -116,16 +189,17 @@ fn as_stored_by_the_server(object: &Object, live: &Value) -> Value {
         }
         fields.insert("data".into(), data.into());
     }
-    if live["metadata"]["namespace"].is_null()
-        && let Some(Value::Object(metadata)) = fields.get_mut("metadata")
-    {
-        metadata.remove("namespace");
+    if let Some(Value::Object(metadata)) = fields.get_mut("metadata") {
+        metadata.remove("creationTimestamp");
+        if live["metadata"]["namespace"].is_null() {
+            metadata.remove("namespace");
+        }
     }
     body
 }
 
 /// The part of `live` that someone wrote, spelt like `written` where the two mean the same.
-/// `by_hand` holds the `managedFields` trees of `kubectl` for this place.
+/// `by_hand` holds the `managedFields` trees of their editors for this place.
 fn project(written: &Value, live: &Value, by_hand: &[&Value]) -> Value {
     match (written, live) {
         (Value::Object(written), Value::Object(live)) => project_map(written, live, by_hand).into(),
@@ -191,26 +265,20 @@ fn project_list(written: &[Value], live: &[Value], by_hand: &[&Value]) -> Vec<Va
         };
         match counterpart {
             Some(counterpart) => seen.push(project(counterpart, item, &item_owners(item, by_hand))),
-            None if !by_hand.is_empty() => seen.push(item.clone()),
+            None if is_added_by_hand(item, by_hand) => seen.push(item.clone()),
             None => {}
         }
     }
     seen
 }
 
-/// The trees for one item of a list. They are filed under `k:` and the item's key fields as JSON.
-fn item_owners<'a>(item: &Value, by_hand: &[&'a Value]) -> Vec<&'a Value> {
-    let names_item = |key: &str| {
-        let fields = key
-            .strip_prefix("k:")
-            .and_then(|json| serde_json::from_str::<Map<_, _>>(json).ok());
-        fields.is_some_and(|fields| fields.iter().all(|(name, value)| item[name] == *value))
-    };
-    let entries = by_hand.iter().filter_map(|tree| tree.as_object()).flatten();
-    entries
-        .filter(|(key, _)| names_item(key))
-        .map(|(_, tree)| tree)
-        .collect()
+/// A person who has edited one item of a list has not added the items that a controller put beside it.
+fn is_added_by_hand(item: &Value, by_hand: &[&Value]) -> bool {
+    let value = format!("v:{item}");
+    !item_owners(item, by_hand).is_empty()
+        || by_hand
+            .iter()
+            .any(|tree| is_whole(tree) || tree.get(&value).is_some())
 }
 
 /// Whether the value leaves the field to a default or a controller.

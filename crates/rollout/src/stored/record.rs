@@ -5,19 +5,69 @@ use std::io::{Read, Write};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use davit_kube::path::segment;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
 
-use super::{Driver, Revision, Status, StoreError};
-use crate::Stamp;
+use super::revision::{Revision, Status};
+
+use crate::{ReleaseId, labels};
 
 /// etcd holds about 1.5 MiB an object; no real release unpacks to anything near this.
 const LARGEST_RELEASE: u64 = 128 << 20;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+const ODD: &str = "its JSON is not that of a release";
+
+/// The kind of object in which helm keeps revisions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Driver {
+    /// Secrets, the default.
+    Secrets,
+    /// ConfigMaps.
+    ConfigMaps,
+}
+
+impl Driver {
+    /// The driver for a value of `HELM_DRIVER`, unless it keeps releases outside the cluster.
+    pub fn from_setting(value: &str) -> Option<Self> {
+        match value {
+            "" | "secret" | "secrets" => Some(Self::Secrets),
+            "configmap" | "configmaps" => Some(Self::ConfigMaps),
+            _ => None,
+        }
+    }
+
+    /// A record of the release with nothing in it, for a dry run.
+    pub(crate) fn empty_record(self, release: &ReleaseId) -> Value {
+        let metadata = json!({
+            "name": format!("sh.helm.release.v1.{}.v0", release.name),
+            "labels": {"owner": "helm", "name": release.name},
+        });
+        match self {
+            Self::Secrets => {
+                json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": "helm.sh/release.v1"})
+            }
+            Self::ConfigMaps => {
+                json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
+            }
+        }
+    }
+
+    pub(crate) fn path(self, namespace: Option<&str>) -> String {
+        let scope = namespace
+            .map(|name| format!("/namespaces/{}", segment(name)))
+            .unwrap_or_default();
+        match self {
+            Self::Secrets => format!("/api/v1{scope}/secrets"),
+            Self::ConfigMaps => format!("/api/v1{scope}/configmaps"),
+        }
+    }
+}
 
 #[derive(Deserialize)]
 pub(super) struct Record {
@@ -30,6 +80,7 @@ pub(super) struct Record {
 struct Metadata {
     name: String,
     namespace: String,
+    uid: Option<String>,
     #[serde(default)]
     labels: BTreeMap<String, String>,
 }
@@ -57,37 +108,63 @@ impl Record {
         self.metadata.labels.get(key).map(String::as_str)
     }
 
-    pub(super) fn revision(&self, driver: Driver) -> Result<Revision, StoreError> {
+    /// The status that its label gives.
+    pub(super) fn status(&self) -> Status {
+        self.label("status").unwrap_or_default().into()
+    }
+
+    /// A record that cannot be decoded is skipped with a warning, as helm skips it.
+    pub(super) fn revision(&self, driver: Driver) -> Option<Revision> {
+        let Metadata {
+            namespace,
+            name,
+            uid,
+            ..
+        } = &self.metadata;
         let decoded = unpack(&self.data.release, driver)
-            .and_then(|json| Revision::from_json(&json).ok_or("its JSON is not that of a release"));
-        let mut revision = decoded.map_err(|problem| StoreError::Decode {
-            record: format!("{}/{}", self.metadata.namespace, self.metadata.name),
-            problem,
-        })?;
-        revision.stamp = self
-            .label(Stamp::LABEL)
-            .and_then(|label| Stamp::read(label, revision.number));
-        let seconds = self
-            .label("modifiedAt")
-            .or(self.label("createdAt"))
-            .and_then(|text| text.parse().ok());
-        revision.written = seconds.and_then(|seconds| jiff::Timestamp::from_second(seconds).ok());
-        Ok(revision)
+            .and_then(|json| Revision::from_json(&json).ok_or(ODD));
+        let warn = |problem: &&str| {
+            tracing::warn!("{namespace}/{name} is skipped, as helm skips it: {problem}");
+        };
+        let mut revision = decoded.inspect_err(warn).ok()?;
+        revision.labels.clone_from(&self.metadata.labels);
+        revision
+            .labels
+            .retain(|key, _| key.starts_with(labels::PREFIX));
+        revision.stamp = revision.stamp_under(labels::DIGEST);
+        revision.record_uid.clone_from(uid);
+        Some(revision)
     }
 }
 
-/// Sets the status in the payload and in the label. False if the revision is not unfinished.
-pub(super) fn mark_failed(object: &mut Value, driver: Driver) -> Result<bool, &'static str> {
-    const ODD: &str = "its JSON is not that of a release";
+/// The fields of a release's JSON. They stay raw, so that no number in the values is rounded.
+type Fields = BTreeMap<String, Box<RawValue>>;
+
+fn read_fields(object: &Value, driver: Driver) -> Result<Fields, &'static str> {
     let json = unpack(
         object["data"]["release"].as_str().unwrap_or_default(),
         driver,
     )?;
-    // Everything but `info` stays raw, so that no number in the values is rounded.
-    let mut release: BTreeMap<String, Box<RawValue>> =
-        serde_json::from_slice(&json).map_err(|_| ODD)?;
-    let raw_info = release.get_mut("info").ok_or(ODD)?;
-    let mut info: Value = serde_json::from_str(raw_info.get()).map_err(|_| ODD)?;
+    serde_json::from_slice(&json).map_err(|_| ODD)
+}
+
+fn write_field(
+    object: &mut Value,
+    driver: Driver,
+    mut fields: Fields,
+    (name, value): (&str, Value),
+) -> Result<(), &'static str> {
+    fields.insert(name.to_owned(), to_raw_value(&value).map_err(|_| ODD)?);
+    let json = serde_json::to_vec(&fields).map_err(|_| ODD)?;
+    object["data"]["release"] = pack(&json, driver).map_err(|_| ODD)?.into();
+    Ok(())
+}
+
+/// Sets the status in the payload and in the label. False if the revision is not unfinished.
+pub(super) fn mark_failed(object: &mut Value, driver: Driver) -> Result<bool, &'static str> {
+    let fields = read_fields(object, driver)?;
+    let mut info: Value =
+        serde_json::from_str(fields.get("info").ok_or(ODD)?.get()).map_err(|_| ODD)?;
     let status = Status::from(info["status"].as_str().ok_or(ODD)?);
     if !status.is_unfinished() {
         return Ok(false);
@@ -95,11 +172,19 @@ pub(super) fn mark_failed(object: &mut Value, driver: Driver) -> Result<bool, &'
     info["status"] = "failed".into();
     info["description"] =
         format!("Left {status} by a run that died; marked failed by davit").into();
-    *raw_info = to_raw_value(&info).map_err(|_| ODD)?;
-    let json = serde_json::to_vec(&release).map_err(|_| ODD)?;
-    object["data"]["release"] = pack(&json, driver).map_err(|_| ODD)?.into();
+    write_field(object, driver, fields, ("info", info))?;
     object["metadata"]["labels"]["status"] = "failed".into();
     Ok(true)
+}
+
+/// Replaces the revision's manifest, which leaves its hooks as they are.
+pub(super) fn replace_manifest(
+    object: &mut Value,
+    driver: Driver,
+    stream: &str,
+) -> Result<(), &'static str> {
+    let fields = read_fields(object, driver)?;
+    write_field(object, driver, fields, ("manifest", stream.into()))
 }
 
 fn unpack(text: &str, driver: Driver) -> Result<Vec<u8>, &'static str> {
@@ -134,7 +219,6 @@ fn pack(json: &[u8], driver: Driver) -> std::io::Result<String> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
 
     use super::*;
 

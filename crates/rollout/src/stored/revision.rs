@@ -1,12 +1,14 @@
 //! One revision of a release, as helm stores it and prints it with `--output json`.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::Stamp;
+use crate::labels::Labels;
 use crate::manifest::Manifest;
 
 /// The status of a revision.
@@ -87,8 +89,24 @@ pub struct Revision {
     pub manifest: Manifest,
     /// Present if davit wrote this very revision.
     pub stamp: Option<Stamp>,
-    /// When helm last wrote the record, by the clock of the machine that it ran on.
+    /// davit's labels on its record.
+    pub labels: Labels,
+    /// The UID of the Secret or ConfigMap that holds it. Only who may read the release can know it.
+    pub record_uid: Option<String>,
+    /// Whether helm 4 wrote it by server-side apply.
+    pub is_server_side: bool,
+    /// Under a latest revision that is not deployed: the highest one that is.
+    pub deployed: Option<Arc<Revision>>,
+    /// Of a latest revision: whether it, or any before it, has ever been deployed.
+    pub has_succeeded: bool,
+    /// When helm began to write or uninstall it, by the clock of the machine that it ran on.
     pub written: Option<jiff::Timestamp>,
+    /// When helm began to write it, to the nanosecond.
+    pub began: Option<jiff::Timestamp>,
+    /// helm's description of it, which for a failed one is the error. It is not masked.
+    pub description: String,
+    /// Whether `helm rollback` has made it.
+    pub is_rollback: bool,
     chart: Option<Box<RawValue>>,
     values: Option<Box<RawValue>>,
 }
@@ -101,6 +119,8 @@ struct Json {
     namespace: String,
     #[serde(default)]
     manifest: String,
+    #[serde(default)]
+    apply_method: String,
     hooks: Option<Vec<Hook>>,
     chart: Option<Box<RawValue>>,
     config: Option<Box<RawValue>>,
@@ -109,6 +129,20 @@ struct Json {
 #[derive(Deserialize)]
 struct Info {
     status: String,
+    last_deployed: Option<String>,
+    deleted: Option<String>,
+    #[serde(default)]
+    description: String,
+}
+
+/// The name and version in a chart's `Chart.yaml`.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq)]
+#[serde(default)]
+pub struct ChartVersion {
+    /// The chart's own name.
+    pub name: String,
+    /// Its version.
+    pub version: String,
 }
 
 #[derive(Deserialize)]
@@ -127,20 +161,81 @@ impl Revision {
         let hooks = hooks
             .iter()
             .map(|hook| (hook.path.as_str(), hook.manifest.as_str()));
+        let status = Status::from(json.info.status.as_str());
+        let began = json
+            .info
+            .last_deployed
+            .as_ref()
+            .and_then(|text| text.parse().ok());
+        // The time labels of a record are no use: an upgrade inherits those of the install.
+        let time = match status {
+            Status::Uninstalling | Status::Uninstalled => json.info.deleted,
+            _ => json.info.last_deployed,
+        };
+        let time = time.and_then(|text| text.parse::<jiff::Timestamp>().ok());
         Some(Self {
             number: json.version,
-            status: json.info.status.as_str().into(),
+            has_succeeded: !matches!(status, Status::Failed | Status::PendingInstall),
+            status,
             manifest: Manifest::of_release(&json.namespace, &json.manifest, hooks),
             stamp: None,
-            written: None,
+            labels: Labels::new(),
+            record_uid: None,
+            is_server_side: json.apply_method == "ssa",
+            deployed: None,
+            written: time.and_then(|time| jiff::Timestamp::from_second(time.as_second()).ok()),
+            began,
+            is_rollback: json.info.description.starts_with("Rollback to "),
+            description: json.info.description,
             chart: json.chart,
             values: json.config,
         })
     }
 
+    /// The stamp under a label, if it was made for this very revision.
+    pub fn stamp_under(&self, key: &str) -> Option<Stamp> {
+        Stamp::read(self.labels.get(key)?, self.number)
+    }
+
     /// Whether there is anything to upgrade or uninstall.
     pub fn is_installed(&self) -> bool {
         self.status != Status::Uninstalled
+    }
+
+    /// The revision whose manifest an upgrade of this latest one takes for the old state.
+    pub fn base(&self) -> &Self {
+        self.deployed.as_deref().unwrap_or(self)
+    }
+
+    /// The chart that it was made from.
+    pub fn chart(&self) -> Option<ChartVersion> {
+        #[derive(Deserialize)]
+        struct Chart {
+            metadata: ChartVersion,
+        }
+        let chart: Chart = serde_json::from_str(self.chart.as_ref()?.get()).ok()?;
+        Some(chart.metadata)
+    }
+
+    /// Whether the charts of both have the same `crds/`. helm does not record those of subcharts.
+    pub fn have_same_crds(one: &Self, other: &Self) -> bool {
+        let crds = |revision: &Self| {
+            let chart: Value = serde_json::from_str(revision.chart.as_ref()?.get()).ok()?;
+            let is_crd = |file: &&Value| {
+                file["name"]
+                    .as_str()
+                    .is_some_and(|name| name.starts_with("crds/"))
+            };
+            Some(
+                chart["files"]
+                    .as_array()?
+                    .iter()
+                    .filter(is_crd)
+                    .map(|file| file["data"].clone())
+                    .collect::<Vec<_>>(),
+            )
+        };
+        crds(one).unwrap_or_default() == crds(other).unwrap_or_default()
     }
 
     /// Whether both were made from the same values and chart, as far as helm records them: it

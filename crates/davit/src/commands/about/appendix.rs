@@ -25,6 +25,7 @@ pub(super) const APPENDIX: Appendix = Appendix {
 #[rustfmt::skip]
 const VARIABLES: &[(&str, &str)] = &[
     ("DAVIT_RENDERER", "stands in for `--renderer`"),
+    ("DAVIT_PROJECT", "stands in for `--project`"),
     ("DAVIT_CACHE_HOME", "the cache folder"),
     ("HELMFILE_CACHE_HOME, XDG_CACHE_HOME", "without that, the cache is `davit` in the first of these, or in `~/.cache`"),
     ("HELMFILE_TEMPDIR, TMPDIR", "where the private temporary folder is made"),

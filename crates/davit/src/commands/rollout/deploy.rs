@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use davit_deploy::apply::{self, Cancellation, Capacity, Options, Refusal, Reporter};
+use davit_deploy::apply::{self, Cancellation, Capacity, Finished, Options, Refusal, Reporter};
 use davit_deploy::{Error, Project};
 use davit_exec::signals;
 
@@ -58,10 +58,13 @@ pub(super) fn run(
         .releases
         .iter()
         .any(|release| release.outcome.is_written());
+    let is_failure = |release: &Finished| matches!(release.outcome, apply::Outcome::Failed(_));
+    let has_failed = !result.errors.is_empty() || result.releases.iter().any(is_failure);
     Ok(match (interrupt.get(), &result.refusal) {
         (Some(signal), _) => Exit::Code(signal.exit_code()),
         (None, Some(Refusal::DoesNotFit(_))) => Exit::DoesNotFit,
-        _ if result.declined && result.errors.is_empty() => Exit::Success,
+        (None, Some(Refusal::Unexpected(_))) if !is_changed && !has_failed => Exit::Unexpected,
+        _ if result.declined && !has_failed => Exit::Success,
         _ if !result.is_success() => Exit::Failed,
         _ if is_changed && detailed_exitcode => printed.map(|()| Exit::Changes)?,
         _ => printed.map(|()| Exit::Success)?,

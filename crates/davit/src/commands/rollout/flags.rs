@@ -2,7 +2,7 @@
 
 use clap::{Args, ValueEnum};
 use davit_deploy::Settings;
-use davit_deploy::apply::Options;
+use davit_deploy::apply::{CrdPolicy, Options, Preflight};
 use davit_rollout::diff::Secrets;
 use davit_rollout::graph::Order;
 
@@ -62,7 +62,7 @@ pub(super) struct DiffFlags {
     #[arg(long)]
     skip_diff_on_install: bool,
 
-    /// Do not check the objects of releases that are new against the API server
+    /// Check the objects of releases that are new only at their turn, and not before the first write
     #[arg(long)]
     skip_diff_validation_on_install: bool,
 
@@ -98,9 +98,25 @@ pub(super) struct DiffFlags {
     #[arg(long, value_parser = ["true", "false", "auto"], value_name = "CHOICE")]
     server_side: Option<String>,
 
-    /// Accepted for helmfile's sake: charts are always rendered against the cluster's API versions
-    #[arg(long = "validate")]
-    _validate: bool,
+    /// Make `diff` exit 1 if the API server would refuse an object. `sync` then checks as `apply` does
+    #[arg(long)]
+    pub(super) validate: bool,
+
+    /// Do not send the changed objects to the API server as dry runs first
+    #[arg(long, conflicts_with = "validate")]
+    no_preflight: bool,
+
+    /// What becomes of the charts' crds/ folders [default: create, or a release's label davit.dev/crds]
+    #[arg(long, value_name = "POLICY")]
+    crds: Option<CrdChoice>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum CrdChoice {
+    /// Leave them to helm, which writes them only in an install
+    Create,
+    /// Apply their definitions before each release, and wait for them
+    Upgrade,
 }
 
 impl DiffFlags {
@@ -126,7 +142,7 @@ impl DiffFlags {
         view.scope.strip_trailing_cr = self.strip_trailing_cr;
         view.suppress_diff = self.suppress_diff;
         view.skip_on_install = self.skip_diff_on_install;
-        view.mend_drift = variable("HELM_DIFF_THREE_WAY_MERGE") == Some("true");
+        view.mend_drift |= variable("HELM_DIFF_THREE_WAY_MERGE") == Some("true");
         settings
             .load
             .defaults
@@ -138,6 +154,13 @@ impl DiffFlags {
         options.overrides.reuse_values = self.reuse_values;
         options.overrides.reset_values = self.reset_values;
         options.overrides.take_ownership = self.take_ownership;
+        if self.no_preflight {
+            options.preflight = Preflight::Off;
+        }
+        options.crds = self.crds.map(|choice| match choice {
+            CrdChoice::Create => CrdPolicy::Create,
+            CrdChoice::Upgrade => CrdPolicy::Upgrade,
+        });
         match self
             .output
             .as_deref()
@@ -182,6 +205,10 @@ pub(super) struct UpgradeFlags {
     /// How long to wait for each release; 0 leaves it to the state file
     #[arg(long, default_value_t = 0, value_name = "SECONDS")]
     timeout: u64,
+
+    /// Fail a release once one of its pods has been unable to start for this long, and do not wait out its timeout
+    #[arg(long, value_name = "SECONDS")]
+    stuck_timeout: Option<u64>,
 
     /// Also recover releases that another tool left pending. Be sure that nothing is at work on them
     #[arg(long)]
@@ -256,6 +283,7 @@ impl UpgradeFlags {
         let timeouts = [self.timeout, if tracks { self.track_timeout } else { 0 }];
         settings.load.defaults.cascade.clone_from(&self.cascade);
         options.recover = self.recover;
+        options.stuck_timeout = self.stuck_timeout.map(std::time::Duration::from_secs);
         options.sync_args = self.sync_args.clone().filter(|args| !args.is_empty());
         let overrides = &mut options.overrides;
         overrides.wait = self.wait || tracks;
@@ -288,6 +316,10 @@ pub(super) struct OrderFlags {
     #[arg(long)]
     fail_fast: bool,
 
+    /// Go on with what does not depend on a refused release, or on a cluster that cannot be reached
+    #[arg(long, conflicts_with = "fail_fast")]
+    keep_going: bool,
+
     /// Do not make a sub-helmfile wait for those before it
     #[arg(long)]
     parallel_helmfiles: bool,
@@ -296,11 +328,46 @@ pub(super) struct OrderFlags {
 impl OrderFlags {
     pub(super) fn apply_to(&self, options: &mut Options) {
         options.fail_fast = self.fail_fast;
+        options.keep_going = self.keep_going;
         options.parallel_helmfiles = self.parallel_helmfiles;
         options.order = match self.order {
             OrderChoice::Graph => Order::Graph,
             OrderChoice::Levels => Order::Levels,
         };
+    }
+}
+
+/// Which project the releases belong to.
+#[derive(Args)]
+#[command(next_help_heading = "Project options")]
+pub(super) struct ProjectFlags {
+    /// The name that marks the releases as this project's, unless their label davit.dev/project gives one
+    #[arg(long, value_name = "NAME", env = "DAVIT_PROJECT")]
+    project: Option<String>,
+}
+
+impl ProjectFlags {
+    pub(super) fn apply_to(&self, options: &mut Options) {
+        options.project = self.project.clone().filter(|name| !name.is_empty());
+    }
+}
+
+/// What the commands take that may delete something.
+#[derive(Args)]
+#[command(next_help_heading = "Project options")]
+pub(super) struct OwnerFlags {
+    #[command(flatten)]
+    project: ProjectFlags,
+
+    /// Let this run delete a protected release or its data. Repeatable
+    #[arg(long, value_name = "RELEASE")]
+    unprotect: Vec<String>,
+}
+
+impl OwnerFlags {
+    pub(super) fn apply_to(&self, options: &mut Options) {
+        self.project.apply_to(options);
+        options.unprotected.clone_from(&self.unprotect);
     }
 }
 
@@ -350,12 +417,16 @@ pub(crate) struct DestroyFlags {
 
     #[command(flatten)]
     order: OrderFlags,
+
+    #[command(flatten)]
+    owner: OwnerFlags,
 }
 
 impl DestroyFlags {
     pub(super) fn apply_to(&self, settings: &mut Settings, options: &mut Options) {
         self.helm.apply_to(settings);
         self.order.apply_to(options);
+        self.owner.apply_to(options);
         settings.load.defaults.cascade.clone_from(&self.cascade);
         options.skip_prepare = self.skip_charts;
         options.overrides.delete_wait = self.delete_wait;

@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
-use davit_deploy::apply::{Action, Finished, Outcome, ReleaseChange, ReleaseId};
-use davit_rollout::diff::{self, Diff};
+use davit_deploy::apply::{
+    self, Action, Fingerprint, Finished, Forecast, Outcome, ReleaseChange, ReleaseId,
+};
+use davit_rollout::diff::{Check, Edit, ObjectDiff};
 use serde_json::{Value, json};
 
 use super::diff::{marked, reason};
@@ -11,11 +13,19 @@ use super::diff::{marked, reason};
 #[derive(Default)]
 pub(super) struct Document {
     releases: Vec<(ReleaseId, Value)>,
+    /// Those of the forecast, so that the digest is the one that `diff` gave.
+    fingerprints: Vec<Fingerprint>,
+    orphans: Vec<Value>,
 }
 
 impl Document {
-    pub(super) fn add(&mut self, change: &ReleaseChange) {
-        self.releases.push((change.id().clone(), release(change)));
+    pub(super) fn add(&mut self, forecast: &Forecast) {
+        for change in &forecast.changes {
+            self.releases.push((change.id().clone(), release(change)));
+            self.fingerprints.extend(change.fingerprint);
+        }
+        let orphan = |id: &ReleaseId| json!({"name": id.name, "namespace": id.namespace, "kubeContext": id.context});
+        self.orphans.extend(forecast.orphans.iter().map(orphan));
     }
 
     /// Replaces the latest forecast of a release.
@@ -34,6 +44,7 @@ impl Document {
                 Outcome::Blocked(blocker) => entry["blockedBy"] = blocker.as_str().into(),
                 Outcome::Failed(failure) => {
                     entry["error"] = davit_exec::mask::apply(&failure.message).into();
+                    entry["rolledBack"] = failure.is_rolled_back.into();
                     entry["causes"] = failure.causes.iter().map(ToString::to_string).collect();
                 }
                 _ => {}
@@ -53,57 +64,90 @@ impl Document {
         let releases: Vec<&Value> = self.releases.iter().map(|(_, entry)| entry).collect();
         let changed = releases.iter().any(|entry| entry["action"] != "none");
         let unseen: Vec<_> = unseen.iter().map(|path| path.to_string_lossy()).collect();
+        let digest = apply::digest(self.fingerprints.iter().copied());
         format!(
             "{:#}\n",
-            json!({"schemaVersion": 1, "changed": changed, "releases": releases, "unseenFiles": unseen, "errors": errors})
+            json!({"schemaVersion": 1, "changed": changed, "digest": digest, "releases": releases, "orphans": self.orphans, "unseenFiles": unseen, "errors": errors})
         )
     }
 }
 
 fn release(change: &ReleaseChange) -> Value {
-    let id = change.id();
-    json!({
-        "name": id.name,
-        "namespace": id.namespace,
-        "kubeContext": id.context,
-        "revision": change.stored.as_ref().map(|stored| stored.number),
-        "action": match change.action {
-            Action::Install => "install",
-            Action::Upgrade(_) => "upgrade",
-            Action::Delete => "delete",
-            Action::Keep | Action::Absent => "none",
-        },
-        "reason": reason(change),
-        "objects": objects(change, &change.diff),
-        "drift": objects(change, &change.drift),
-    })
+    let (id, (from, to)) = (change.id(), change.charts());
+    let mut release = json!({
+            "name": id.name,
+            "namespace": id.namespace,
+            "kubeContext": id.context,
+            "environment": change.environment(),
+            "chart": {
+                "name": to.as_ref().or(from.as_ref()).map(|chart| &chart.name),
+                "from": from.as_ref().map(|chart| &chart.version),
+                "to": to.as_ref().map(|chart| &chart.version),
+            },
+            "revision": change.stored.as_ref().map(|stored| stored.number),
+            "action": match change.action {
+                Action::Install => "install",
+                Action::Upgrade(_) => "upgrade",
+                Action::Delete => "delete",
+                Action::Keep | Action::Absent => "none",
+            },
+            "reason": reason(change),
+            "objects": objects(change, change.objects()),
+            "drift": objects(change, &change.drift.objects),
+    });
+    add_check(&mut release, change.check.as_ref());
+    release
 }
 
-fn objects(change: &ReleaseChange, diff: &Diff) -> Vec<Value> {
-    let object = |entry: &diff::ObjectDiff| {
+fn objects<'a>(
+    change: &ReleaseChange,
+    entries: impl IntoIterator<Item = &'a ObjectDiff>,
+) -> Vec<Value> {
+    let object = |entry: &ObjectDiff| {
         let id = &entry.object.id;
         let lines = if change.shows_objects() {
             change.lines(entry)
         } else {
             Vec::new()
         };
-        json!({
+        let mut object = json!({
             "group": id.group,
             "kind": id.kind,
             "namespace": id.namespace,
             "name": id.name,
             "source": entry.object.source,
             "hook": entry.object.is_hook(),
-            "change": match entry.change {
-                diff::ObjectChange::Added => "added",
-                diff::ObjectChange::Removed => "removed",
-                diff::ObjectChange::Modified => "modified",
-                diff::ObjectChange::Regenerated => "generated",
-            },
+            "change": entry.change.word(),
+            "destroysData": entry.destroys_data,
+            "paths": if change.shows_objects() { change.paths(entry) } else { Vec::new() },
             "lines": lines.iter().map(marked).collect::<Vec<_>>(),
-        })
+        });
+        if let Some(other) = &entry.other_release {
+            let key = if entry.change.leaves() {
+                "movedTo"
+            } else {
+                "movedFrom"
+            };
+            object[key] = json!({"name": other.name, "namespace": other.namespace});
+        }
+        if !entry.edits.is_empty() {
+            let edit = |edit: &Edit| json!({"path": edit.path, "manager": edit.manager, "time": edit.time});
+            object["edits"] = change.edits(entry).iter().map(edit).collect();
+        }
+        add_check(&mut object, entry.check.as_ref());
+        object
     };
-    diff.objects.iter().map(object).collect()
+    entries.into_iter().map(object).collect()
+}
+
+fn add_check(entry: &mut Value, check: Option<&Check>) {
+    let (word, reason) = match check {
+        None => return,
+        Some(Check::Accepted) => ("accepted", None),
+        Some(Check::Refused(reason)) => ("refused", Some(reason)),
+        Some(Check::Unchecked(reason)) => ("unchecked", Some(reason)),
+    };
+    (entry["check"], entry["checkReason"]) = (word.into(), json!(reason));
 }
 
 fn outcome(outcome: &Outcome) -> &'static str {
@@ -111,6 +155,8 @@ fn outcome(outcome: &Outcome) -> &'static str {
         Outcome::Installed => "installed",
         Outcome::Upgraded => "upgraded",
         Outcome::Deleted => "deleted",
+        Outcome::RolledBack => "rolledBack",
+        Outcome::Repaired => "repaired",
         Outcome::DryRun => "dryRun",
         Outcome::Unchanged => "unchanged",
         Outcome::Absent => "notInstalled",

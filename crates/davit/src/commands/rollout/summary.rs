@@ -16,7 +16,9 @@ pub(super) fn show(summary: &Summary, elapsed: Duration) {
         }
     }
     summary.errors.iter().for_each(|error| ui::error(error));
-    if let Some(Refusal::DoesNotFit(error) | Refusal::Failed(error)) = &summary.refusal {
+    if let Some(Refusal::DoesNotFit(error) | Refusal::Failed(error) | Refusal::Unexpected(error)) =
+        &summary.refusal
+    {
         ui::error(error);
     }
     if summary.releases.is_empty()

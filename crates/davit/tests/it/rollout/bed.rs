@@ -9,7 +9,7 @@ use davit_sandbox::{AuditedRequest, Options, Sandbox};
 use rustix::process::{Pid, Signal};
 use serde_json::{Value, json};
 
-use crate::support::{DAVIT, Folder, Ran};
+use crate::support::{DAVIT, Folder, Ran, helm3};
 
 const PATIENCE: Duration = Duration::from_secs(300);
 
@@ -146,6 +146,19 @@ impl Bed {
 
     pub(super) fn davit(&self, args: &[&str]) -> Ran {
         Ran::of(&mut self.command(DAVIT, args))
+    }
+
+    /// The JSON document of a command that must end with `code`.
+    #[track_caller]
+    pub(super) fn json(&self, args: &[&str], code: i32) -> Value {
+        let ran = self.davit(&[args, &["--output=json"]].concat()).exits(code);
+        serde_json::from_str(&ran.stdout).unwrap()
+    }
+
+    /// Applies an object in our namespace, which is created if it is missing.
+    pub(super) fn put(&self, mut object: Value) {
+        object["metadata"]["namespace"] = self.namespace.into();
+        SANDBOX.apply(&[object]).unwrap();
     }
 
     /// Runs helm or kubectl in our namespace, which must succeed.
@@ -341,4 +354,61 @@ pub(super) fn until_pending(bed: &Bed, release: &str) {
             .is_null()
     });
     assert!(bed.history(release).last().unwrap().starts_with("pending"));
+}
+
+pub(super) fn under_both_helms(namespaces: [&'static str; 2], test: impl Fn(&Bed)) {
+    test(&Bed {
+        helm: helm3(),
+        ..Bed::new(namespaces[0])
+    });
+    test(&Bed::new(namespaces[1]));
+}
+
+/// Whether a request is a read or a dry run.
+pub(super) fn writes_nothing(request: &AuditedRequest) -> bool {
+    matches!(&*request.verb, "get" | "list") || request.uri.contains("dryRun=All")
+}
+
+/// Each object of a JSON document, by its name and one of its fields.
+pub(super) fn objects(document: &Value, field: &str) -> Vec<String> {
+    let releases = document["releases"].as_array().unwrap().iter();
+    let objects = releases.flat_map(|release| release["objects"].as_array().unwrap());
+    objects
+        .map(|object| format!("{} {}", object["name"], object[field]).replace('"', ""))
+        .collect()
+}
+
+/// A release of `./app` with more objects.
+pub(super) fn holding(name: &str, extra: &[Value]) -> Value {
+    json!({"name": name, "values": [{"extra": extra}]})
+}
+
+pub(super) fn config_map(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}})
+}
+
+pub(super) fn claim(name: &str) -> Value {
+    let spec =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec})
+}
+
+/// A workload named `app`, which selects its pod by `label`.
+pub(super) fn workload(kind: &str, label: &str) -> Value {
+    let labels = json!({kind: label});
+    json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": "app"}, "spec": {
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "app", "image": "example.invalid/app:1"}]}},
+    }})
+}
+
+/// The definition of the kind `Widget` in a group.
+pub(super) fn definition(group: &str, schema: Value) -> Value {
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("widgets.{group}")},
+        "spec": {
+            "group": group, "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
+        },
+    })
 }

@@ -3,11 +3,11 @@
 use rand::SeedableRng;
 use rand::seq::IteratorRandom;
 use rand_chacha::ChaCha8Rng;
-use rustix::process::Signal;
+
 use serde_json::{Value, json};
 
-use super::bed::{Bed, outcomes, until};
-use super::gateway::{Faults, Gateway};
+use super::bed::{Bed, outcomes};
+use super::gateway::Gateway;
 use crate::support::helm3;
 
 /// Each of the three operations makes at least this many writes, those for its Lease included.
@@ -21,31 +21,10 @@ fn release(name: &str, message: &str, installed: bool) -> Value {
 
 /// Kills an `apply` when it has made so many writes, and says whether that left the release unfinished.
 fn kill_after(writes: usize, bed: &Bed, gateway: &Gateway, name: &str) -> bool {
-    *gateway.faults() = Faults {
-        writes_left: Some(writes),
-        hangs: true,
-        ..Faults::default()
-    };
-    let mut davit = bed.start(&["apply"]);
-    until("the write is reached", || {
-        gateway.faults().is_down || davit.has_ended()
-    });
-    assert!(gateway.faults().is_down, "{:?}", davit.wait());
-    davit.signal(Signal::KILL);
-    davit.wait();
-    until("helm has died too", || !is_helm_running(bed));
-    *gateway.faults() = Faults::default();
+    assert!(gateway.kill_after(writes, bed, || bed.start(&["apply"])));
     bed.history(name)
         .last()
         .is_some_and(|status| status.starts_with("pending") || status == "uninstalling")
-}
-
-fn is_helm_running(bed: &Bed) -> bool {
-    let flag = format!("--namespace={}\0", bed.namespace);
-    let mut processes = fs_err::read_dir("/proc").into_iter().flatten().flatten();
-    processes.any(|entry| {
-        fs_err::read_to_string(entry.path().join("cmdline")).is_ok_and(|line| line.contains(&flag))
-    })
 }
 
 fn converges_after_every_kill(mut bed: Bed, seed: u64) {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::bed::{Bed, SANDBOX, assert_shows, outcomes};
+use super::bed::{Bed, SANDBOX, assert_shows, outcomes, writes_nothing};
 use crate::support::{DAVIT, Ran};
 
 fn object(kind: &str, name: &str, hook: Option<&str>) -> Value {
@@ -39,9 +39,10 @@ diff, hook, ConfigMap (v1) hook has been added
 diff, old, ServiceAccount (v1) has been removed
 diff, web, ConfigMap (v1) has changed
 diff/same: unchanged
-diff/gone: delete
-";
-    assert_eq!(diff(&["--output", "simple"]).stdout, simple);
+diff/gone: delete (1 removed)
+diff, gone, ConfigMap (v1) has been removed
+digest: ";
+    assert_shows(&diff(&["--output", "simple"]), simple);
     let lines = "has changed:\n...\n    first: one\n-   message: \"hello\"\n+   message: \"new\"\n    last: two\n\n";
     assert_shows(&diff(&["--context", "1"]), lines);
     assert_shows(&diff(&["--diff-args", "--context 1"]), lines);
@@ -60,7 +61,7 @@ diff/gone: delete
         &diff(&["--suppress-output-line-regex", "message:"]),
         "web, ConfigMap (v1) has changed (not shown)",
     );
-    assert_eq!(diff(&["--suppress-diff"]).stdout.lines().count(), 3);
+    assert_eq!(diff(&["--suppress-diff"]).stdout.lines().count(), 4);
     diff(&["--diff-args", "--find-renames 0.5"]).says("--find-renames has no effect");
 
     let document: Value = serde_json::from_str(
@@ -109,11 +110,7 @@ fn interactive_writes_nothing_without_a_yes() {
             ["web not started"]
         );
     }
-    assert!(
-        bed.requests()
-            .iter()
-            .all(|request| matches!(&*request.verb, "get" | "list"))
-    );
+    assert!(bed.requests().iter().all(writes_nothing));
     assert_shows(&answer("sync", "y\n", 0), "ConfigMap (v1) has been added");
     assert_eq!(outcomes(&answer("destroy", "no\n", 0)), ["web not started"]);
     assert_eq!(bed.history("web"), ["deployed"]);
@@ -172,9 +169,9 @@ fn releases_are_read_from_config_maps_or_through_helm_as_the_driver_says() {
     );
     bed.env = vec![("HELM_DRIVER", "sql".into())];
     bed.releases(json!([{"name": "web"}, {"name": "new"}]));
-    assert_eq!(
-        bed.davit(&["diff", "--suppress-diff"]).exits(0).stdout,
-        "drivers/web: unchanged\ndrivers/new: install (1 added)\n"
+    assert_shows(
+        &bed.davit(&["diff", "--suppress-diff"]).exits(0),
+        "drivers/web: unchanged\ndrivers/new: install (1 added)\n",
     );
 }
 
@@ -199,13 +196,17 @@ fn many_namespaces_are_read_at_once_or_else_one_by_one() {
         &bed.davit(&["diff", "--set", "message=new"]).exits(0),
         "scopes/web: upgrade",
     );
-    assert_eq!(lists(&bed), 1);
+    assert_eq!(
+        lists(&bed),
+        1 + 1,
+        "the second is for the releases that have no deployed revision"
+    );
     bed.restrict(&namespaces, &["secrets"]);
     assert_shows(
         &bed.davit(&["diff", "--set", "message=new"]).exits(0),
         "scopes/web: upgrade",
     );
-    assert_eq!(lists(&bed), 1 + 1 + namespaces.len());
+    assert_eq!(lists(&bed), 2 + (1 + 5) + (1 + 4));
 }
 
 #[test]

@@ -5,9 +5,10 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use davit_exec::{Command, Daemon};
+use rustix::process::Signal;
 use serde_json::json;
 
-use super::bed::{Bed, until};
+use super::bed::{Bed, Running, until};
 
 const THROTTLED: &str = "HTTP/1.1 429 Too Many Requests\r\nRetry-After: 1\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
 
@@ -74,9 +75,46 @@ impl Gateway {
         }
     }
 
+    /// Kills the run that `start` starts once it has made so many writes, and waits until its helm has died
+    /// too. False if it has ended before that, with success.
+    pub(super) fn kill_after(
+        &self,
+        writes: usize,
+        bed: &Bed,
+        start: impl FnOnce() -> Running,
+    ) -> bool {
+        *self.faults() = Faults {
+            writes_left: Some(writes),
+            hangs: true,
+            ..Faults::default()
+        };
+        let mut davit = start();
+        until("the write is reached", || {
+            self.faults().is_down || davit.has_ended()
+        });
+        let is_reached = !davit.has_ended();
+        if is_reached {
+            davit.signal(Signal::KILL);
+            davit.wait();
+            until("helm has died too", || !is_helm_running(bed));
+        } else {
+            davit.wait().exits(0);
+        }
+        *self.faults() = Faults::default();
+        is_reached
+    }
+
     pub(super) fn faults(&self) -> MutexGuard<'_, Faults> {
         self.faults.lock().unwrap()
     }
+}
+
+fn is_helm_running(bed: &Bed) -> bool {
+    let flag = format!("--namespace={}\0", bed.namespace);
+    let mut processes = fs_err::read_dir("/proc").into_iter().flatten().flatten();
+    processes.any(|entry| {
+        fs_err::read_to_string(entry.path().join("cmdline")).is_ok_and(|line| line.contains(&flag))
+    })
 }
 
 fn relay(mut client: TcpStream, upstream: &str, faults: &Mutex<Faults>) -> std::io::Result<()> {
@@ -96,9 +134,11 @@ fn relay(mut client: TcpStream, upstream: &str, faults: &Mutex<Faults>) -> std::
             .any(|start| bytes.starts_with(start.as_bytes()));
         // Renewals come with time, and would shift the count on a slow machine.
         let is_renewal = bytes.starts_with(b"PUT /apis/coordination.k8s.io/");
+        let is_dry_run = bytes.windows(10).any(|window| window == b"dryRun=All");
         let mut faults = faults.lock().unwrap();
         if is_write
             && !is_renewal
+            && !is_dry_run
             && let Some(left) = faults.writes_left
         {
             (faults.writes_left, faults.is_down) = (left.checked_sub(1), left == 0);

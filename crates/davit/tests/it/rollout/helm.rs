@@ -2,16 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::bed::{Bed, assert_shows, outcomes, until};
+use super::bed::{Bed, assert_shows, outcomes, under_both_helms, until};
 use crate::support::{Ran, helm3};
-
-fn under_both_helms(namespaces: [&'static str; 2], test: impl Fn(&Bed)) {
-    test(&Bed {
-        helm: helm3(),
-        ..Bed::new(namespaces[0])
-    });
-    test(&Bed::new(namespaces[1]));
-}
 
 #[test]
 fn helmfile_and_davit_can_take_turns_on_one_cluster() {
@@ -83,6 +75,11 @@ fn a_field_conflict_under_helm_4_names_the_way_out() {
     let release = |force: bool| json!([{"name": "web", "forceConflicts": force, "values": [{"pod": {"delay": 0}}]}]);
     bed.releases(release(false)).davit(&["sync"]).exits(0);
     bed.by_hand("kubectl", &["scale", "deployment", "web", "--replicas=2"]);
+    bed.davit(&["sync", "--preflight"])
+        .exits(1)
+        .says(".spec.replicas")
+        .says("forceConflicts: true");
+    assert_eq!(bed.history("web"), ["deployed"]);
     bed.davit(&["sync"]).exits(1).says("forceConflicts: true");
     bed.releases(release(true)).davit(&["sync"]).exits(0);
     bed.davit(&["sync", "--helm-binary", &helm3()])

@@ -180,7 +180,13 @@ fn every_failure_is_reported_and_stops_only_what_depends_on_it() {
         broken("x"), broken("y"), {"name": "db"}, {"name": "app", "needs": ["db"]}, {"name": "user", "needs": ["x"]},
     ]));
     let fast = bed
-        .davit(&["apply", "--fail-fast", "--concurrency", "1"])
+        .davit(&[
+            "apply",
+            "--no-preflight",
+            "--fail-fast",
+            "--concurrency",
+            "1",
+        ])
         .exits(1);
     assert_eq!(
         outcomes(&fast),
@@ -193,7 +199,7 @@ fn every_failure_is_reported_and_stops_only_what_depends_on_it() {
         ]
     );
     let ran = bed
-        .davit(&["apply"])
+        .davit(&["apply", "--keep-going"])
         .exits(1)
         .says("error: failures/x: ")
         .says("error: failures/y: ");

@@ -31,7 +31,9 @@ fn a_diff_and_the_summary_of_its_apply() {
         {"name": "removed", "installed": false},
         {"name": "same"},
     ]));
-    insta::assert_snapshot!("diff", bed.davit(&["diff"]).exits(0).stdout);
+    let diff = bed.davit(&["diff"]).exits(0).stdout;
+    // The digest is keyed with UIDs of the cluster.
+    insta::assert_snapshot!("diff", diff.split_once("digest: ").unwrap().0);
     let applied = bed.davit(&["apply"]).exits(0);
     insta::assert_snapshot!("apply_summary", summary(&applied.stderr));
 }

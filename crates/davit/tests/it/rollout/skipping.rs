@@ -92,9 +92,16 @@ fn the_digest_does_not_vouch_for_an_upgrade_by_hand() {
         .davit(&["apply"])
         .exits(0);
     bed.by_hand("helm", &["upgrade", "web", "./app"]);
+    bed.davit(&["diff"]).exits(0);
     bed.calls();
     assert_eq!(apply(&bed), ["web unchanged"]);
     assert_eq!(bed.calls(), ["dry-run web"]);
+    assert_eq!(apply(&bed), ["web unchanged"]);
+    assert!(
+        bed.calls().is_empty(),
+        "the first apply has stamped the record"
+    );
+    assert_eq!(bed.history("web").len(), 2);
     bed.by_hand(
         "helm",
         &["upgrade", "web", "./app", "--set", "message=edited"],

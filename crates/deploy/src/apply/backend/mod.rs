@@ -6,9 +6,10 @@
 pub(super) mod cluster;
 pub(super) mod helm;
 mod lock;
+mod shortcuts;
 mod traits;
 mod watch;
 
-#[cfg(test)]
-pub(super) use traits::Watch;
-pub(super) use traits::{CallError, ClusterAccess, Lock, LockAttempt, Releases};
+pub(super) use traits::{
+    CallError, ClusterAccess, Lock, LockAttempt, Marking, Releases, StuckLimit, Watch,
+};

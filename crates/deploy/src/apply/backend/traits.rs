@@ -5,18 +5,22 @@ use std::time::Duration;
 
 use davit_exec::{HelmError, HelmFailure, Stop};
 use davit_helmfile::State;
+use davit_rollout::ReleaseId;
 use davit_rollout::causes::Cause;
-use davit_rollout::command::Uninstall;
-use davit_rollout::diff::Diff;
+use davit_rollout::cluster_objects::LiveObjects;
+use davit_rollout::command::{Attempt, Uninstall};
+use davit_rollout::diff::{Diff, Method};
+use davit_rollout::labels::Labels;
 use davit_rollout::lease::Succession;
-use davit_rollout::stored::Revision;
-use davit_rollout::{ReleaseId, Stamp};
+use davit_rollout::manifest::Object;
+use davit_rollout::preflight::{Findings, Problem, Trial};
+use davit_rollout::stored::{Found, Revision};
 
 use crate::Error;
 use crate::apply::forecast::ReleaseChange;
-use crate::apply::release::{Inputs, SelectedRelease};
+use crate::apply::release::{ClusterName, Inputs, SelectedRelease};
 use crate::apply::report::Reporter;
-use crate::render::{Failed, Prepared, Rendered};
+use crate::render::{Failed, Prepared, Rendered, Renderer};
 
 /// Reads and writes releases. A call runs helm at most once: `apply::retry` repeats it.
 pub(in crate::apply) trait Releases: Sync {
@@ -35,8 +39,17 @@ pub(in crate::apply) trait Releases: Sync {
         Ok(self.latest(&release.state, &[&release.id])?.pop().flatten())
     }
 
+    /// How helm would update the release's objects. `latest` is `None` for an install.
+    fn method(&self, release: &SelectedRelease, latest: Option<&Revision>) -> Method;
+
     /// Finds what would keep helm from even starting on a change, such as a setting that it lacks.
     fn check(&self, change: &ReleaseChange) -> Result<(), Error>;
+
+    /// Sends the API server, as dry runs, what helm would send for a write.
+    fn try_write(&self, release: &SelectedRelease, trial: &Trial<'_>) -> Result<Findings, Error>;
+
+    /// The problem, if the revision that a change makes would be too large to store.
+    fn record_problem(&self, change: &ReleaseChange) -> Option<Problem>;
 
     /// The revision that an upgrade would store. Nothing is written.
     fn dry_run(
@@ -51,12 +64,13 @@ pub(in crate::apply) trait Releases: Sync {
         &self,
         change: &ReleaseChange,
         inputs: &Inputs,
-        stamp: &Stamp,
+        attempt: &Attempt,
         stop: &Stop,
     ) -> Result<String, CallError>;
 
-    /// Does what `recreatePods` asks for after an upgrade, unless helm has done it.
-    fn recreate_pods(&self, change: &ReleaseChange) -> Result<(), Error>;
+    /// Does what `recreatePods` asks for after an upgrade, unless helm has done it. If the release
+    /// waits for its pods, this waits for the new ones.
+    fn recreate_pods(&self, change: &ReleaseChange, stop: &Stop) -> Result<(), Error>;
 
     /// Uninstalls the release.
     fn uninstall(
@@ -68,6 +82,41 @@ pub(in crate::apply) trait Releases: Sync {
 
     /// Marks an unfinished revision as failed, after which helm accepts the release again.
     fn mark_failed(&self, id: &ReleaseId, revision: &Revision) -> Result<(), Error>;
+
+    /// Returns the release to the revision with the number `target`.
+    fn roll_back(&self, change: &ReleaseChange, target: u32, stop: &Stop) -> Result<(), CallError>;
+
+    /// The revision with this number, if helm still has it.
+    fn revision(
+        &self,
+        release: &SelectedRelease,
+        number: u32,
+    ) -> Result<Option<Arc<Revision>>, Error>;
+
+    /// The records in a cluster that match a label selector. A user who may not list all of it gets those
+    /// in `namespaces`.
+    fn search(
+        &self,
+        context: Option<&str>,
+        selector: &str,
+        namespaces: &[&str],
+    ) -> Result<Found, Error>;
+
+    /// Makes these the objects in the manifest of a revision, which helm takes for the old state.
+    fn set_objects(
+        &self,
+        id: &ReleaseId,
+        number: u32,
+        objects: &[Arc<Object>],
+    ) -> Result<(), Error>;
+
+    /// Sets labels on the record of the revision with this number.
+    fn set_labels(
+        &self,
+        release: &SelectedRelease,
+        number: u32,
+        labels: &Labels,
+    ) -> Result<(), Error>;
 
     /// The pause before each further try of a call. There are as many retries as pauses.
     fn retry_pauses(&self) -> Vec<Duration>;
@@ -96,13 +145,39 @@ impl CallError {
 
 /// What davit does in a cluster without helm.
 pub(in crate::apply) trait ClusterAccess: Sync {
-    /// The address of the API server of a kube context. No request is made.
-    fn server(&self, context: Option<&str>) -> Result<String, Error>;
+    /// The cluster of a kube context. No request is made.
+    fn name(&self, context: Option<&str>) -> Result<ClusterName, Error>;
+
+    /// The UID of the namespace `kube-system` in the release's cluster, if the user may read it.
+    fn uid(&self, release: &SelectedRelease) -> Option<String>;
+
+    /// Reads objects from the release's cluster.
+    fn live_objects(
+        &self,
+        release: &SelectedRelease,
+        objects: &[Arc<Object>],
+    ) -> Result<LiveObjects, Error>;
+
+    /// Writes one part of a hand-over to an object in the release's cluster.
+    fn mark(
+        &self,
+        release: &SelectedRelease,
+        object: &Object,
+        marking: Marking<'_>,
+    ) -> Result<(), Error>;
+
+    /// Applies definitions of `crds/`, and waits until the cluster serves them.
+    fn apply_crds(
+        &self,
+        release: &SelectedRelease,
+        definitions: &[Arc<Object>],
+    ) -> Result<(), Error>;
 
     /// Renders a release, with its cluster answering `lookup` and `.Capabilities`. `upgrade_to` is the
     /// number of the new revision, or `None` for an install.
     fn render(
         &self,
+        renderer: &Renderer,
         release: &SelectedRelease,
         prepared: &Prepared,
         upgrade_to: Option<u32>,
@@ -131,7 +206,34 @@ pub(in crate::apply) trait ClusterAccess: Sync {
         &self,
         change: &ReleaseChange,
         reporter: &Arc<dyn Reporter>,
+        limit: Option<StuckLimit>,
     ) -> Result<Box<dyn Watch>, Error>;
+
+    /// Undoes the changes by hand to these objects of the release's latest revision.
+    fn repair(
+        &self,
+        release: &SelectedRelease,
+        objects: &[Arc<Object>],
+        method: Method,
+    ) -> Result<(), Error>;
+}
+
+/// Ends a wait for a pod that cannot start.
+pub(in crate::apply) struct StuckLimit {
+    /// For how long that may last.
+    pub(in crate::apply) patience: Duration,
+    /// What is triggered then.
+    pub(in crate::apply) stop: Stop,
+}
+
+/// A part of a hand-over: see [`davit_rollout::ownership`]. It names the receiving release.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::apply) enum Marking<'a> {
+    Protect(&'a ReleaseId),
+    Transfer(&'a ReleaseId),
+    Unprotect,
+    /// No hand-over, but a policy that keeps the object for good.
+    Keep,
 }
 
 /// What came of asking for a release's Lease.

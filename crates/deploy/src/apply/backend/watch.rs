@@ -1,7 +1,7 @@
 //! Says what a release waits for, while helm runs.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use davit_rollout::causes::{Cause, Observer};
 use davit_rollout::manifest::Manifest;
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use super::traits::Watch;
+use super::traits::{StuckLimit, Watch};
 use crate::apply::conceal::conceal;
 use crate::apply::forecast::ReleaseChange;
 use crate::apply::report::{Activity, Event, Reporter};
@@ -42,6 +42,7 @@ impl PodWatch {
         runtime: &Handle,
         change: &ReleaseChange,
         reporter: &Arc<dyn Reporter>,
+        limit: Option<StuckLimit>,
     ) -> Self {
         let pods = Arc::new(Pods {
             observer: Arc::clone(observer),
@@ -52,9 +53,18 @@ impl PodWatch {
         let (polled, reporter, id) = (Arc::clone(&pods), Arc::clone(reporter), change.id().clone());
         let task = runtime.spawn(async move {
             let (mut shown, mut pause) = (Vec::new(), PAUSES.0);
+            let mut stuck_since = None;
             tokio::time::sleep(FIRST_POLL).await;
             loop {
                 let causes = polled.poll(pause).await;
+                let is_stuck = causes.iter().any(Cause::keeps_pod_from_starting);
+                stuck_since = is_stuck.then(|| stuck_since.unwrap_or_else(Instant::now));
+                if let Some((limit, since)) = limit.as_ref().zip(stuck_since)
+                    && since.elapsed() >= limit.patience
+                    && !limit.stop.is_stopped()
+                {
+                    limit.stop.terminate();
+                }
                 if causes != shown {
                     shown.clone_from(&causes);
                     // A terminal that is paused must not hold up the threads that renew Leases.

@@ -10,20 +10,26 @@ use std::time::Duration;
 use davit_exec::{HelmError, HelmFailure, Stop};
 use davit_helmfile::State;
 use davit_rollout::causes::Cause;
-use davit_rollout::command::Uninstall;
-use davit_rollout::diff::Diff;
+use davit_rollout::cluster_objects::LiveObjects;
+use davit_rollout::command::{Attempt, Uninstall};
+use davit_rollout::diff::{Diff, Method, ObjectDiff};
+use davit_rollout::labels::{DIGEST, Labels};
 use davit_rollout::lease::Succession;
-use davit_rollout::stored::{Revision, Status};
+use davit_rollout::manifest::Object;
+use davit_rollout::preflight::{Findings, Problem, Trial};
+use davit_rollout::stored::{Found, Revision, Status};
 use davit_rollout::{ReleaseId, Stamp};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::apply::backend::{CallError, ClusterAccess, Lock, LockAttempt, Releases, Watch};
+use crate::apply::backend::{
+    CallError, ClusterAccess, Lock, LockAttempt, Marking, Releases, StuckLimit, Watch,
+};
 use crate::apply::forecast::ReleaseChange;
-use crate::apply::release::{Inputs, SelectedRelease};
+use crate::apply::release::{ClusterName, Inputs, SelectedRelease};
 use crate::apply::report::Reporter;
-use crate::render::{Failed, Prepared, Rendered, Target};
+use crate::render::{Failed, Prepared, Rendered, Renderer, Target};
 use crate::{Error, Project};
 
 /// In a manifest, this stands for a `lookup` of [`World::answer`].
@@ -58,6 +64,10 @@ pub(super) struct World {
     pub(super) leases: BTreeSet<String>,
     /// How the Leases that are held were lost.
     pub(super) lease_loss: Option<String>,
+    /// The UID of `kube-system`, if the user may read it.
+    pub(super) uid: Option<String>,
+    /// What the API server says of the objects of these names.
+    pub(super) problems: BTreeMap<String, Problem>,
     pub(super) lacks_namespace: bool,
     pub(super) forbids_leases: bool,
     /// For each release, what goes wrong in its next runs of helm.
@@ -90,6 +100,12 @@ fn revision(namespace: &str, number: usize, record: &Record) -> Revision {
     });
     let mut revision = Revision::from_json(json.to_string().as_bytes()).unwrap();
     revision.stamp.clone_from(&record.stamp);
+    revision.labels.extend(
+        record
+            .stamp
+            .as_ref()
+            .map(|stamp| (DIGEST.to_owned(), stamp.to_string())),
+    );
     revision.written = Some(Timestamp::UNIX_EPOCH);
     revision
 }
@@ -122,7 +138,7 @@ impl Fake<'_> {
     }
 
     fn manifest(&self, release: &SelectedRelease, inputs: &Inputs) -> Result<String, Error> {
-        let rendered = self.render(release, &inputs.prepared, None);
+        let rendered = self.render(self.project.renderer(), release, &inputs.prepared, None);
         Ok(rendered.map_err(|failed| failed.error)?.manifest)
     }
 }
@@ -132,16 +148,70 @@ impl Releases for Fake<'_> {
         let world = self.world.lock();
         let latest = |id: &&ReleaseId| {
             let history = world.history.get(&id.name)?;
-            Some(Arc::new(revision(
-                &id.namespace,
-                history.len(),
-                history.last()?,
-            )))
+            let mut latest = revision(&id.namespace, history.len(), history.last()?);
+            let deployed = history
+                .iter()
+                .position(|record| record.status == Status::Deployed);
+            latest.has_succeeded |= deployed.is_some();
+            let deployed = deployed.filter(|&index| index + 1 < history.len());
+            latest.deployed =
+                deployed.map(|index| Arc::new(revision(&id.namespace, index + 1, &history[index])));
+            Some(Arc::new(latest))
         };
         Ok(ids.iter().map(latest).collect())
     }
 
+    fn method(&self, _: &SelectedRelease, _: Option<&Revision>) -> Method {
+        Method::ServerSide
+    }
+
+    fn roll_back(&self, _: &ReleaseChange, _: u32, _: &Stop) -> Result<(), CallError> {
+        unreachable!("no record here tells of a run")
+    }
+
+    fn revision(&self, _: &SelectedRelease, _: u32) -> Result<Option<Arc<Revision>>, Error> {
+        Ok(None)
+    }
+
+    fn search(&self, _: Option<&str>, _: &str, _: &[&str]) -> Result<Found, Error> {
+        Ok(Found::default())
+    }
+
+    fn set_objects(&self, id: &ReleaseId, _: u32, _: &[Arc<Object>]) -> Result<(), Error> {
+        self.call("edit-record", id, &Stop::new());
+        Ok(())
+    }
+
     fn check(&self, _: &ReleaseChange) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn try_write(&self, release: &SelectedRelease, trial: &Trial<'_>) -> Result<Findings, Error> {
+        self.call("check", &release.id, &Stop::new());
+        let world = self.world.lock();
+        let problem = |entry: &&ObjectDiff| world.problems.get(&entry.object.id.name).cloned();
+        Ok(Findings {
+            objects: trial.entries.iter().map(problem).collect(),
+            release: Vec::new(),
+        })
+    }
+
+    fn record_problem(&self, _: &ReleaseChange) -> Option<Problem> {
+        None
+    }
+
+    fn set_labels(
+        &self,
+        release: &SelectedRelease,
+        number: u32,
+        labels: &Labels,
+    ) -> Result<(), Error> {
+        self.call("label", &release.id, &Stop::new());
+        let mut world = self.world.lock();
+        let record = &mut world.history.get_mut(&release.id.name).unwrap()[number as usize - 1];
+        record.stamp = labels
+            .get(DIGEST)
+            .and_then(|label| Stamp::read(label, number));
         Ok(())
     }
 
@@ -170,11 +240,19 @@ impl Releases for Fake<'_> {
         &self,
         change: &ReleaseChange,
         inputs: &Inputs,
-        stamp: &Stamp,
+        attempt: &Attempt,
         stop: &Stop,
     ) -> Result<String, CallError> {
         let id = change.id();
-        self.call("upgrade", id, stop);
+        self.call(
+            if attempt.replaces_failed_install {
+                "reinstall"
+            } else {
+                "upgrade"
+            },
+            id,
+            stop,
+        );
         let manifest = self.manifest(&change.selected, inputs)?;
         let fault = self.next_fault(id, stop).unwrap_or(Fault {
             leaves: Some(Status::Deployed).filter(|_| !change.is_dry_run()),
@@ -199,7 +277,8 @@ impl Releases for Fake<'_> {
             }
             history.push(Record {
                 // helm's own rollback copies the label of an earlier revision, where it is no stamp.
-                stamp: Some(stamp.clone()).filter(|_| status != Status::PendingRollback),
+                stamp: Stamp::read(&attempt.labels[DIGEST], history.len() as u32 + 1)
+                    .filter(|_| status != Status::PendingRollback),
                 status,
                 manifest,
             });
@@ -209,7 +288,7 @@ impl Releases for Fake<'_> {
             .map_or(Ok(String::new()), |failure| Err(helm_error(failure)))
     }
 
-    fn recreate_pods(&self, _: &ReleaseChange) -> Result<(), Error> {
+    fn recreate_pods(&self, _: &ReleaseChange, _: &Stop) -> Result<(), Error> {
         Ok(())
     }
 
@@ -244,12 +323,42 @@ impl Releases for Fake<'_> {
 }
 
 impl ClusterAccess for Fake<'_> {
-    fn server(&self, _: Option<&str>) -> Result<String, Error> {
-        Ok("fake".to_owned())
+    fn name(&self, _: Option<&str>) -> Result<ClusterName, Error> {
+        Ok(ClusterName {
+            server: "fake".to_owned(),
+            description: "the fake".to_owned(),
+        })
+    }
+
+    fn uid(&self, _: &SelectedRelease) -> Option<String> {
+        self.world.lock().uid.clone()
+    }
+
+    /// No object is known, so the manifests decide what happens to each.
+    fn live_objects(&self, _: &SelectedRelease, _: &[Arc<Object>]) -> Result<LiveObjects, Error> {
+        Ok(LiveObjects::default())
+    }
+
+    fn mark(
+        &self,
+        _: &SelectedRelease,
+        object: &Object,
+        marking: Marking<'_>,
+    ) -> Result<(), Error> {
+        let name = &object.id.name;
+        let line = match marking {
+            Marking::Protect(_) => format!("protect {name}"),
+            Marking::Transfer(receiver) => format!("transfer {name} to {}", receiver.name),
+            Marking::Unprotect => format!("unprotect {name}"),
+            Marking::Keep => format!("keep {name}"),
+        };
+        note(&self.log, &line);
+        Ok(())
     }
 
     fn render(
         &self,
+        renderer: &Renderer,
         release: &SelectedRelease,
         prepared: &Prepared,
         upgrade_to: Option<u32>,
@@ -258,7 +367,6 @@ impl ClusterAccess for Fake<'_> {
             cluster: None,
             upgrade_to,
         };
-        let renderer = self.project.renderer();
         let mut rendered =
             renderer.render(&release.state, release.declaration(), prepared, target)?;
         if rendered.manifest.contains(LOOKUP) {
@@ -270,6 +378,15 @@ impl ClusterAccess for Fake<'_> {
             rendered.read_cluster = true;
         }
         Ok(rendered)
+    }
+
+    fn apply_crds(&self, release: &SelectedRelease, _: &[Arc<Object>]) -> Result<(), Error> {
+        self.call("apply-crds", &release.id, &Stop::new());
+        Ok(())
+    }
+
+    fn repair(&self, _: &SelectedRelease, _: &[Arc<Object>], _: Method) -> Result<(), Error> {
+        unreachable!("nothing drifts here")
     }
 
     fn forget_answers(&self) {}
@@ -311,7 +428,12 @@ impl ClusterAccess for Fake<'_> {
         Ok(())
     }
 
-    fn watch(&self, _: &ReleaseChange, _: &Arc<dyn Reporter>) -> Result<Box<dyn Watch>, Error> {
+    fn watch(
+        &self,
+        _: &ReleaseChange,
+        _: &Arc<dyn Reporter>,
+        _: Option<StuckLimit>,
+    ) -> Result<Box<dyn Watch>, Error> {
         Ok(Box::new(NoPods))
     }
 }

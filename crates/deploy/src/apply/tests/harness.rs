@@ -10,9 +10,11 @@ use serde_json::{Value, json};
 
 use super::fake::{Fake, Fault, World};
 use crate::apply::context::Context;
+use crate::apply::gather;
 use crate::apply::run::run_in;
 use crate::apply::{
-    Cancellation, Event, Forecast, Mode, NoCapacity, Options, Outcome, Reporter, Summary,
+    Cancellation, Event, Forecast, Mode, NoCapacity, Options, Outcome, ReleaseChange, Reporter,
+    Summary,
 };
 use crate::{Error, Project, Settings};
 
@@ -35,6 +37,7 @@ pub(super) struct Harness {
     pub(super) options: Options,
     /// It starts at 1, which makes the order of calls certain.
     pub(super) concurrency: usize,
+    pub(super) selectors: Vec<String>,
     pub(super) cancellation: Cancellation,
     pub(super) user: Arc<User>,
 }
@@ -46,6 +49,8 @@ pub(super) struct User {
     pub(super) answers: Mutex<Vec<bool>>,
     /// The releases whose diff was shown a second time.
     pub(super) revised: Mutex<Vec<String>>,
+    /// The releases about which a second question came.
+    pub(super) asked_again: Mutex<Vec<String>>,
 }
 
 impl Reporter for User {
@@ -56,6 +61,11 @@ impl Reporter for User {
     fn confirm(&self, _: &Forecast) -> Result<bool, Error> {
         let mut answers = self.answers.lock();
         Ok(answers.is_empty() || answers.remove(0))
+    }
+
+    fn confirm_again(&self, change: &ReleaseChange) -> Result<bool, Error> {
+        self.asked_again.lock().push(change.id().name.clone());
+        self.confirm(&Forecast::default())
     }
 
     fn event(&self, event: Event<'_>) {
@@ -73,6 +83,7 @@ impl Harness {
             world: Arc::default(),
             options: Options::default(),
             concurrency: 1,
+            selectors: Vec::new(),
             cancellation: Cancellation::default(),
             user: Arc::default(),
         };
@@ -98,8 +109,12 @@ impl Harness {
         harness
     }
 
+    pub(super) fn path(&self, name: &str) -> std::path::PathBuf {
+        self.folder.path().join(name)
+    }
+
     pub(super) fn write(&self, name: &str, text: &str) {
-        let path = self.folder.path().join(name);
+        let path = self.path(name);
         fs_err::create_dir_all(path.parent().unwrap()).unwrap();
         fs_err::write(path, text).unwrap();
     }
@@ -149,6 +164,7 @@ impl Harness {
             concurrency: self.concurrency,
             load: LoadOptions {
                 base_dir: self.folder.path().to_owned(),
+                selectors: self.selectors.clone(),
                 helm_binary: Some("./helm".to_owned()),
                 ..LoadOptions::default()
             },
@@ -170,6 +186,11 @@ impl Harness {
             cluster: &fake,
             cancellation: &self.cancellation,
         })
+    }
+
+    /// What `diff` would show.
+    pub(super) fn forecast(&self) -> Forecast {
+        self.with_context(Mode::Apply, gather::all_stages).unwrap()
     }
 
     pub(super) fn run(&self, mode: Mode) -> Summary {

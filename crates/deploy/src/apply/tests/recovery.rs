@@ -150,3 +150,40 @@ fn a_forbidden_update_reinstalls_a_release_that_asks_for_it() {
     );
     assert_eq!(harness.history("web"), ["deployed"]);
 }
+
+#[test]
+fn a_first_install_is_retried_as_an_install() {
+    let harness = Harness::new(json!([{"name": "web"}]));
+    harness.fail("web", Some(Status::Failed), Some(HelmFailure::Transient));
+    assert_eq!(harness.apply(), ["web Installed"]);
+    assert_eq!(harness.calls_but_locks(), ["upgrade web", "reinstall web"]);
+}
+
+#[test]
+fn a_later_run_installs_again_only_if_an_upgrade_would_run_other_hooks() {
+    for (events, call) in [
+        ("post-install", "reinstall web"),
+        ("post-install,post-upgrade", "upgrade web"),
+    ] {
+        let metadata = json!({"name": "seed", "annotations": {"helm.sh/hook": events}});
+        let hook = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
+        let harness = Harness::new(json!([{"name": "web", "values": [{"extra": [hook]}]}]));
+        harness.fail("web", Some(Status::Failed), Some(HelmFailure::Other));
+        harness.apply();
+        harness.calls();
+        assert_eq!(harness.apply(), ["web Upgraded"]);
+        assert_eq!(harness.calls_but_locks(), [call]);
+    }
+}
+
+#[test]
+fn any_failure_that_helm_could_not_record_is_retried() {
+    let harness = outdated();
+    harness.fail(
+        "web",
+        Some(Status::PendingUpgrade),
+        Some(HelmFailure::Other),
+    );
+    assert_eq!(harness.apply(), ["web Upgraded"]);
+    assert_eq!(harness.history("web"), ["superseded", "failed", "deployed"]);
+}

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::fake::LOOKUP;
 use super::harness::{Harness, outcomes, saying};
-use crate::apply::{Action, Mode, gather};
+use crate::apply::{Action, Mode};
 
 #[test]
 fn apply_writes_only_what_differs_and_sync_writes_all() {
@@ -26,7 +26,10 @@ fn without_a_stamp_helm_confirms_and_a_failed_dry_run_counts_as_a_change() {
     harness.world().history.get_mut("web").unwrap()[0].stamp = None;
     harness.fail("web", None, Some(HelmFailure::Transient));
     assert_eq!(harness.apply(), ["web Unchanged"]);
-    assert_eq!(harness.calls(), ["dry-run web", "dry-run web"]);
+    assert_eq!(harness.calls(), ["dry-run web", "dry-run web", "label web"]);
+    assert_eq!(harness.apply(), ["web Unchanged"]);
+    assert!(harness.calls().is_empty(), "the stamp spares the dry run");
+    harness.world().history.get_mut("web").unwrap()[0].stamp = None;
     harness.fail("web", None, Some(HelmFailure::Other));
     assert_eq!(harness.apply(), ["web Upgraded"]);
 }
@@ -81,9 +84,7 @@ fn a_forecast_writes_nothing_and_outlives_its_backend() {
     let harness = Harness::installed(json!([{"name": "old"}, {"name": "same"}]));
     harness
         .releases(json!([{"name": "old", "installed": false}, {"name": "same"}, {"name": "new"}]));
-    let forecast = harness
-        .with_context(Mode::Apply, gather::all_stages)
-        .unwrap();
+    let forecast = harness.forecast();
     let actions: Vec<_> = forecast
         .changes
         .iter()

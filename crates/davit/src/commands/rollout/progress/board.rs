@@ -57,7 +57,10 @@ impl Board {
                 let row = &mut self.rows[row];
                 row.enter(Phase::Running);
                 match activity {
-                    Activity::Waiting(causes) => row.causes.clone_from(causes),
+                    Activity::Waiting(causes) if causes.is_empty() => row.causes.clear(),
+                    Activity::Waiting(causes) => {
+                        (row.text, row.causes) = (activity_text(activity), causes.clone())
+                    }
                     _ => (row.text, row.causes) = (activity_text(activity), Vec::new()),
                 }
             }
@@ -70,7 +73,8 @@ impl Board {
                 match &release.outcome {
                     Outcome::Failed(failure) => {
                         row.text = format!(
-                            "failed: {}",
+                            "{}: {}",
+                            row.text,
                             failure.message.lines().next().unwrap_or_default()
                         );
                         row.enter(Phase::Failed);
@@ -88,7 +92,7 @@ impl Board {
                     NodeState::Failed(_) => Phase::Failed,
                 });
             }
-            Event::Revised(_) => {}
+            Event::Revised(_) | Event::Checked(_) | Event::Undoing(_) => {}
         }
     }
 

@@ -39,6 +39,6 @@ pub(super) fn log(event: Event<'_>) {
             ),
         },
         Event::Node(node) => tracing::info!("node {}: {}", node.name, node_text(node)),
-        Event::Queued(..) | Event::Revised(_) => {}
+        Event::Queued(..) | Event::Revised(_) | Event::Checked(_) | Event::Undoing(_) => {}
     }
 }

@@ -10,10 +10,16 @@ pub(super) fn activity_text(activity: &Activity) -> String {
     match activity {
         Activity::Locked(holder) => format!("waits for its Lease, held by {holder}"),
         Activity::Hooks(event) => format!("running {event} hooks"),
+        Activity::Crds => "applying its CRDs".to_owned(),
         Activity::Installing => "installing".to_owned(),
         Activity::Upgrading => "upgrading".to_owned(),
+        Activity::RollingBack => "rolling back".to_owned(),
+        Activity::Repairing => "undoing changes by hand".to_owned(),
         Activity::Deleting => "deleting".to_owned(),
-        Activity::Waiting(_) => "waiting".to_owned(),
+        Activity::Waiting(causes) if causes.iter().any(Cause::is_of_hook) => {
+            "waiting for a hook".to_owned()
+        }
+        Activity::Waiting(_) => "waiting for pods".to_owned(),
         Activity::Retrying(error) => format!(
             "trying again after: {}",
             error.lines().next().unwrap_or_default()
@@ -31,6 +37,11 @@ pub(in crate::commands::rollout) fn outcome_text(outcome: &Outcome) -> (String, 
         Outcome::Installed => ("installed", green),
         Outcome::Upgraded => ("upgraded", green),
         Outcome::Deleted => ("deleted", green),
+        Outcome::RolledBack => ("rolled back", yellow),
+        Outcome::Repaired => ("repaired", green),
+        Outcome::Failed(failure) if failure.is_rolled_back => {
+            ("rolled back", AnsiColor::Red.on_default())
+        }
         Outcome::DryRun => ("dry run", green),
         Outcome::Unchanged => ("unchanged", Style::new().dimmed()),
         Outcome::Absent => ("not installed", Style::new().dimmed()),
