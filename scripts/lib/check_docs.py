@@ -129,6 +129,10 @@ def workplace() -> Iterator[Workplace]:
         shutil.copytree(
             ROOT, checkout, symlinks=True, ignore=shutil.ignore_patterns(".git", ".tools", "target")
         )
+        # A review compares with a commit.
+        git = ["git", "-c", "user.name=davit", "-c", "user.email=", "-c", "commit.gpgsign=false"]
+        for arguments in (["init"], ["add", "--all"], ["commit", "--message", "The manual"]):
+            subprocess.run([*git, *arguments], cwd=checkout, check=True, capture_output=True)
         env = {
             "PATH": os.environ["PATH"],
             "HOME": home,

@@ -20,6 +20,7 @@ mod output;
 mod pack;
 mod planner;
 mod pod;
+mod pod_price;
 mod pool;
 mod preemption;
 mod resources;
@@ -48,6 +49,7 @@ pub use pod::{
     DaemonSet, Effect, HostPort, NodeTerm, Pod, PodGroup, PodTerm, Spread, Taint, Toleration,
     Weighted,
 };
+pub use pod_price::pod_prices;
 pub use pool::{Kubelet, NodeSize, Pool, Threshold};
 pub use preemption::preempt_for_daemon_sets;
 pub use resources::{

@@ -72,6 +72,10 @@ impl Defaults {
         }
     }
 
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
     pub(crate) fn get(&self, helm: &Helm) -> Result<Data, values::ParseError> {
         let read = || values::parse(&self.text, helm).map(Data::from);
         self.readings[usize::from(helm.is_4()) + usize::from(helm.drops_long_last_line())]

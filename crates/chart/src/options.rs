@@ -67,6 +67,8 @@ pub struct RenderOptions<'a> {
     /// Whether quick stand-ins will do for RSA and DSA keys and password hashes, as they will for a
     /// result that is compared or checked, and never deployed.
     pub stand_in_keys: bool,
+    /// Whether the clock and the random functions give the same in every such render, so that two can be compared.
+    pub repeatable: bool,
     /// `--skip-schema-validation`.
     pub skip_schema_validation: bool,
     /// `--enable-dns`. A chart that then calls `getHostByName` is left to helm.
@@ -83,6 +85,7 @@ impl<'a> RenderOptions<'a> {
             lookup: None,
             remote_schemas: None,
             stand_in_keys: false,
+            repeatable: false,
             skip_schema_validation: false,
             enable_dns: false,
         }

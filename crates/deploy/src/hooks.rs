@@ -28,6 +28,12 @@ impl Project {
         let hooks = release.map_or(&state.hooks, |release| &release.hooks);
         let mut due = hooks.iter().filter(|hook| hook.runs_on(call.event));
         due.try_for_each(|hook| {
+            if self
+                .sources()
+                .skips_as_untrusted(|| format!("the hook `{}`", hook.name))
+            {
+                return Ok(());
+            }
             let ran = run(hook, state, release, call, stop);
             self.renderer().note_hook();
             ran

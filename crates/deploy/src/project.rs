@@ -32,7 +32,10 @@ impl Project {
         Self::open_with(settings, Placeholders::Usual)
     }
 
-    fn open_with(mut settings: Settings, placeholders: Placeholders) -> Result<Self, Error> {
+    pub(crate) fn open_with(
+        mut settings: Settings,
+        placeholders: Placeholders,
+    ) -> Result<Self, Error> {
         settings.load.helm_args.clone_from(&settings.helm_args);
         let settings = Arc::new(settings);
         let temp_dir = settings.variable("HELMFILE_TEMPDIR");
@@ -47,7 +50,7 @@ impl Project {
         ));
         let clusters = Arc::new(Clusters::new(settings.clone()));
         Ok(Self {
-            loader: Loader::new(settings.load.clone(), sources.clone())?,
+            loader: Loader::new(load_options(&settings), sources.clone())?,
             renderer: Renderer::new(
                 settings.clone(),
                 scratch.clone(),
@@ -86,6 +89,13 @@ impl Project {
     /// The loader. After using it directly, call [`Project::report_warnings`].
     pub(crate) fn loader(&self) -> &Loader {
         &self.loader
+    }
+
+    /// A loader of the same files for another environment.
+    pub(crate) fn loader_for(&self, environment: &str) -> Result<Loader, Error> {
+        let mut options = load_options(&self.settings);
+        options.environment = Some(environment.to_owned());
+        Ok(Loader::new(options, self.sources.clone())?)
     }
 
     /// Private temporary files, removed when the run ends.
@@ -182,6 +192,16 @@ impl Project {
         };
         davit_sources::side_by_side(items, threads, work)
     }
+}
+
+fn load_options(settings: &Settings) -> davit_helmfile::LoadOptions {
+    let mut options = settings.load.clone();
+    if settings.untrusted {
+        options
+            .env
+            .retain(|name, _| crate::settings::LOADING_VARIABLES.contains(&name.as_str()));
+    }
+    options
 }
 
 pub(crate) fn processors() -> NonZeroUsize {

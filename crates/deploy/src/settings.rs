@@ -4,6 +4,17 @@ use std::path::PathBuf;
 
 use davit_helmfile::LoadOptions;
 
+/// The variables that choose what is loaded. Under `--untrusted`, templates see these alone.
+pub(crate) const LOADING_VARIABLES: [&str; 7] = [
+    "HELMFILE_ENVIRONMENT",
+    "HELMFILE_EXPERIMENTAL",
+    "HELMFILE_FILE_PATH",
+    "HELMFILE_GO_YAML_V3",
+    "HELMFILE_KUBE_CONTEXT",
+    "HELMFILE_NAMESPACE",
+    "HELMFILE_RENDER_YAML",
+];
+
 /// The options of one run.
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -25,6 +36,8 @@ pub struct Settings {
     pub live_output: bool,
     /// `--skip-secrets`: nothing is decrypted or looked up.
     pub skip_secrets: bool,
+    /// `--untrusted`: whatever would run a program or read a secret is skipped, and noted.
+    pub untrusted: bool,
     /// Whether no cached download is trusted, as in `deps`. `skip_refresh` wins over it.
     pub refresh_all: bool,
     /// `--repo-retries`.

@@ -47,6 +47,20 @@ pub enum Error {
     },
 }
 
+/// The programs that were asked for since [`forbid_programs`]. `None` before that.
+static REFUSED: parking_lot::Mutex<Option<std::collections::BTreeSet<String>>> =
+    parking_lot::Mutex::new(None);
+
+/// From now on, every [`Command`] of this process fails without starting.
+pub fn forbid_programs() {
+    REFUSED.lock().get_or_insert_default();
+}
+
+/// The programs that [`forbid_programs`] has kept from starting.
+pub fn refused_programs() -> Vec<String> {
+    REFUSED.lock().iter().flatten().cloned().collect()
+}
+
 fn ending(status: ExitStatus) -> String {
     match (status.code(), status.signal()) {
         (Some(code), _) => format!("exited with status {code}"),
@@ -208,7 +222,7 @@ impl Command {
         };
         command.stdin(stdin);
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        self.refuse_if_stopped()?;
+        self.check_start()?;
         let mut child = command.spawn().map_err(|cause| self.spawn_error(cause))?;
         if let (Some(mut pipe), Some(bytes)) = (child.stdin.take(), self.stdin.take()) {
             // A program may exit without reading its input; its status tells the rest.
@@ -232,7 +246,7 @@ impl Command {
 
     /// Runs the program on davit's own standard streams.
     pub fn interactive(self) -> Result<ExitStatus, Error> {
-        self.refuse_if_stopped()?;
+        self.check_start()?;
         let spawned = self.to_std().spawn();
         let mut child = spawned.map_err(|cause| self.spawn_error(cause))?;
         let waited = process::wait(&mut child, self.stop.as_ref(), self.own_group, || ());
@@ -241,6 +255,7 @@ impl Command {
 
     /// Starts the program in the background, in its own process group, with both streams in `log`.
     pub fn daemon(self, log: File) -> Result<Daemon, Error> {
+        self.check_start()?;
         let copy = log.try_clone().map_err(|cause| self.run_error(cause))?;
         let mut command = self.to_std();
         command.stdin(Stdio::null()).stdout(log).stderr(copy);
@@ -252,7 +267,11 @@ impl Command {
         self.program.to_string_lossy().into_owned()
     }
 
-    fn refuse_if_stopped(&self) -> Result<(), Error> {
+    fn check_start(&self) -> Result<(), Error> {
+        if let Some(refused) = &mut *REFUSED.lock() {
+            refused.insert(self.name());
+            return Err(self.run_error(io::Error::other("--untrusted runs no program")));
+        }
         if self.stop.as_ref().is_some_and(Stop::is_stopped) {
             let program = self.name();
             return Err(Error::Stopped { program });

@@ -12,7 +12,7 @@ pub mod signals;
 mod stop;
 mod stream;
 
-pub use command::{Command, Error, Output, find_program};
+pub use command::{Command, Error, Output, find_program, forbid_programs, refused_programs};
 pub use helm::{Helm, HelmError, HelmFailure, HelmVersion};
 pub use process::Daemon;
 pub use scratch::Scratch;

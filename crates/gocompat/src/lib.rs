@@ -1,6 +1,7 @@
 //! The Go behaviour that charts rest on: values, text/template, Sprig, YAML and version ranges.
 
 pub mod bytes;
+pub mod confine;
 mod data;
 mod data_serde;
 pub mod fmt;

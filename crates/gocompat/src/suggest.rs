@@ -26,7 +26,11 @@ pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
 pub fn nearest_path(path: &Path) -> Option<PathBuf> {
     const MOST_ENTRIES: usize = 10_000;
     let exists = |folder: &&Path| Path::new(".").join(folder).exists();
-    let folder = path.ancestors().skip(1).find(exists)?;
+    let folder = path
+        .ancestors()
+        .skip(1)
+        .find(exists)
+        .filter(|folder| crate::confine::allows(&Path::new(".").join(folder)))?;
     let mut rest = path.strip_prefix(folder).ok()?.iter();
     let missing = rest.next()?.to_str()?;
     let entries = Path::new(".")

@@ -75,9 +75,13 @@ pub fn read_from(reader: impl Read, name: impl AsRef<Path>) -> Result<String, Er
     decode_named(read_limited(reader, 0, name)?, name)
 }
 
-/// Reads a file as it is, under the same size limit as [`read`].
+/// Reads a file as it is, under the same size limit as [`read`]. One that the process is
+/// [confined](crate::confine) from is empty.
 pub fn read_bytes(path: impl AsRef<Path>) -> Result<Vec<u8>, Error> {
     let path = path.as_ref();
+    if !crate::confine::allows(path) {
+        return Ok(Vec::new());
+    }
     let file = File::open(path).map_err(|cause| Error::Read {
         path: path.into(),
         cause,

@@ -28,6 +28,8 @@ pub(crate) struct Context {
     pub(crate) secrets: Secrets,
     /// The labels of the releases that selectors were tried on, for a suggestion if none matches.
     pub(crate) labels: Mutex<BTreeSet<(String, String)>>,
+    /// The names of the environments that any file has declared so far.
+    pub(crate) declared_environments: Mutex<BTreeSet<Text>>,
     host: Arc<dyn Host>,
     /// Goes up whenever files may have changed: when a command has run, and when a stage begins.
     epoch: AtomicUsize,
@@ -97,11 +99,18 @@ impl Context {
             caches: Caches::default(),
             secrets: Secrets::default(),
             labels: Mutex::default(),
+            declared_environments: Mutex::default(),
             host,
             epoch: AtomicUsize::new(0),
             has_skipped_a_state_file: false.into(),
             warnings: Mutex::default(),
         })
+    }
+
+    /// An environment variable that the files ask for.
+    pub(crate) fn variable(&self, name: &str, is_required: bool) -> Option<String> {
+        let value = self.options.env.get(name).cloned();
+        value.or_else(|| self.host.withheld_variable(name).filter(|_| is_required))
     }
 
     pub(crate) fn epoch(&self) -> usize {

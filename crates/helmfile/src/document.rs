@@ -132,6 +132,11 @@ impl<'a> Reader<'a> {
         merge_base(&mut part, own, self.scope);
         self.scope
             .note_environments(part.map("environments").keys());
+        self.scope
+            .cx
+            .declared_environments
+            .lock()
+            .extend(part.map("environments").keys().cloned());
         self.expand_sub_helmfiles(&mut part)?;
         Ok(part)
     }

@@ -45,6 +45,12 @@ pub trait Host: Send + Sync {
     /// When a git branch or tag does not exist, the error is a [`std::io::Error`] of kind
     /// `NotFound`.
     fn fetch(&self, address: &str) -> Result<PathBuf, HostError>;
+
+    /// Is told of an environment variable that the files ask for and that the options lack. A host that
+    /// withholds variables returns a stand-in, which is used where the variable is required.
+    fn withheld_variable(&self, _name: &str) -> Option<String> {
+        None
+    }
 }
 
 /// An error with those of its causes that it does not already tell.

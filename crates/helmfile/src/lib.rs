@@ -35,6 +35,7 @@ mod sequence;
 mod source;
 mod spec;
 mod state;
+mod state_origins;
 mod template;
 mod tree;
 mod values;
@@ -45,6 +46,7 @@ pub use hook_event::HookEvent;
 pub use hooks::{HookCall, HookCommand};
 pub use host::{Command, Host, HostError};
 pub use loader::Loader;
+pub use locate::KeyLines;
 pub use options::{CommandDefaults, LoadOptions, NeedsPolicy};
 pub use output::OutputPath;
 pub use release::{
@@ -53,5 +55,6 @@ pub use release::{
 };
 pub use spec::schema::json_schema;
 pub use state::{HelmArgs, Repository, State};
+pub use state_origins::{StateValueOrigin, StateValueOrigins};
 pub use values::{Layer, Patches, SetEntry, SetKind, Values};
 pub use walk::Walk;

@@ -66,6 +66,16 @@ impl Loader {
         crate::selector::nearest_test(&self.cx.selectors, &self.cx.labels.lock())
     }
 
+    /// The names of the environments that the files have declared, as far as they have been loaded.
+    pub fn declared_environments(&self) -> Vec<String> {
+        self.cx
+            .declared_environments
+            .lock()
+            .iter()
+            .map(ToString::to_string)
+            .collect()
+    }
+
     /// Loads in stages, for commands that deploy.
     pub fn walk(&self) -> Walk {
         Walk::new(self.cx.clone())

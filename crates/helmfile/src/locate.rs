@@ -3,24 +3,47 @@
 use davit_gocompat::Text;
 use davit_gocompat::yaml::{self, Dialect, Node};
 
-use crate::{Diagnostic, Layer, SetEntry, State};
+use crate::source::Loc;
+use crate::{Diagnostic, Layer, Position, SetEntry, State};
+
+/// The lines of the keys of one values file or inline map.
+pub struct KeyLines {
+    written: Loc,
+    documents: Vec<Node>,
+}
+
+impl KeyLines {
+    pub(crate) fn of(written: &Loc) -> Self {
+        Self {
+            documents: yaml::parse_nodes(written.document.text(), Dialect::Kubernetes)
+                .unwrap_or_default(),
+            written: written.clone(),
+        }
+    }
+
+    /// The place that sets the value at these keys. In a template it is the line of the source. A
+    /// list's index counts as a key.
+    pub fn place_of(&self, keys: &[Text]) -> Option<Diagnostic> {
+        let start = self.written.position;
+        let is_whole_file = start.line == 0;
+        let position = self.documents.iter().rev().find_map(|root| {
+            position_of(
+                if is_whole_file {
+                    root
+                } else {
+                    map_at(root, start)?
+                },
+                keys,
+            )
+        })?;
+        Some(self.written.document.at(position).diagnostic(""))
+    }
+}
 
 impl Layer {
-    /// The place where this layer sets the value at these keys. In a template it is the line of the
-    /// source. A list's index counts as a key.
-    pub fn place_of(&self, keys: &[Text]) -> Option<Diagnostic> {
-        let (document, start) = (&self.written.document, self.written.position);
-        let documents = yaml::parse_nodes(document.text(), Dialect::Kubernetes).ok()?;
-        let is_whole_file = start.line == 0;
-        let position = documents.iter().rev().find_map(|root| {
-            let map = if is_whole_file {
-                root
-            } else {
-                map_at(root, start)?
-            };
-            position_of(map, keys)
-        })?;
-        Some(document.at(position).diagnostic(""))
+    /// Where it sets each value.
+    pub fn key_lines(&self) -> KeyLines {
+        KeyLines::of(&self.written)
     }
 }
 
@@ -28,6 +51,14 @@ impl SetEntry {
     /// The place of its entry in the state file.
     pub fn place(&self) -> Diagnostic {
         self.written.diagnostic("")
+    }
+
+    /// The line of its value.
+    pub fn value_position(&self) -> Position {
+        let value = KeyLines::of(&self.written).place_of(&["value".into()]);
+        value
+            .and_then(|place| place.position)
+            .unwrap_or_else(|| self.written.position())
     }
 }
 

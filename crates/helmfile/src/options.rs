@@ -45,6 +45,10 @@ pub struct LoadOptions {
     pub sequential_helmfiles: bool,
     /// Whether to leave lock files unread, as the command that writes them must.
     pub ignore_lock_files: bool,
+    /// Whether the clock and the random functions give the same each time, so that two loads can be compared.
+    pub repeatable: bool,
+    /// Whether to remember where each state value is set.
+    pub track_origins: bool,
     /// Flags that beat `helmDefaults` but lose to a release's own setting.
     pub defaults: CommandDefaults,
     /// The environment variables of the process.

@@ -68,7 +68,10 @@ pub(crate) fn glob(base: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> {
         }
         let matcher = glob::Pattern::new(&translate(&name))
             .map_err(|error| format!("`{pattern}` is not a valid glob: {}", error.msg))?;
-        let entries = found.iter().filter_map(|dir| dir.read_dir().ok());
+        let entries = found
+            .iter()
+            .filter(|dir| davit_gocompat::confine::allows(dir))
+            .filter_map(|dir| dir.read_dir().ok());
         found = (entries.flatten().flatten())
             .filter(|entry| matcher.matches(&entry.file_name().to_string_lossy()))
             .map(|entry| entry.path())

@@ -95,6 +95,11 @@ impl Source {
         Ok(parts)
     }
 
+    /// The line in the file of an offset in this text.
+    pub(crate) fn line_at(&self, offset: usize) -> Option<u32> {
+        self.position(self.lines.position(offset)).line
+    }
+
     /// A diagnostic about a place in this text.
     pub(crate) fn diagnostic(&self, at: yaml::Position, message: impl Into<String>) -> Diagnostic {
         let line = self.lines.line(at.line).filter(|_| !self.secret);

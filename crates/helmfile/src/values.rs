@@ -123,6 +123,11 @@ impl State {
         attempt.asked_a_program || (after_hooks && attempt.probed_files)
     }
 
+    /// Whether a release lists any `secrets`.
+    pub fn lists_secrets(&self, release: &Release) -> bool {
+        !self.spec_of(release).list("secrets").is_empty()
+    }
+
     /// Reads and renders a release's patches and transformers.
     pub fn patches(&self, release: &Release) -> Result<Patches, Error> {
         self.read_for(release, |reader| {
@@ -348,14 +353,14 @@ impl<'a> ValuesReader<'a> {
         }
         for record in self.release.records("env") {
             let variable = record.text("value").unwrap_or("");
-            let Some(value) = self.scope.cx.options.env.get(variable) else {
+            let Some(value) = self.scope.cx.variable(variable, true) else {
                 let message = format!("the environment variable `{variable}` is not set");
                 return Err(record.place_of("value").diagnostic(message).into());
             };
             let argument = format!(
                 "{}={}",
                 escape(record.text("name").unwrap_or("")),
-                escape(value)
+                escape(&value)
             );
             entries.push(SetEntry {
                 kind: SetKind::Value,

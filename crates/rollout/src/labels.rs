@@ -100,6 +100,9 @@ impl fmt::Display for RunMark {
     }
 }
 
+/// The [paths of the secrets](crate::secret_paths::SecretPaths) among the values.
+pub const SECRETS: &str = "davit.dev/secrets";
+
 #[cfg(test)]
 mod tests {
     use super::*;

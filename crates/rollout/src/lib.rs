@@ -27,6 +27,7 @@ pub mod recovery;
 pub mod repair;
 pub mod restart;
 pub mod runs;
+pub mod secret_paths;
 mod stamp;
 pub mod stored;
 mod yaml;

@@ -122,6 +122,18 @@ impl Object {
             .find(|template| template["spec"]["containers"].is_array())
     }
 
+    /// The images of the pods that it is or makes.
+    pub fn images(&self) -> Vec<&str> {
+        let lists = self.pod().into_iter().flat_map(|pod| {
+            ["initContainers", "containers"].map(|list| pod["spec"][list].as_array())
+        });
+        lists
+            .flatten()
+            .flatten()
+            .filter_map(|container| container["image"].as_str())
+            .collect()
+    }
+
     /// The same object with another body.
     pub(crate) fn with_body(&self, body: Value) -> Self {
         Self {
@@ -229,10 +241,7 @@ impl Manifest {
     pub fn secret_values(&self) -> Vec<String> {
         let mut values = Vec::new();
         for secret in self.objects().iter().filter(|object| object.is_secret()) {
-            let strings = |field: &str| {
-                let entries = secret.body[field].as_object().into_iter().flatten();
-                entries.filter_map(|(_, value)| value.as_str())
-            };
+            let strings = |field: &str| strings_in(&secret.body[field]);
             for plain in strings("stringData") {
                 values.extend([plain.to_owned(), STANDARD.encode(plain)]);
             }
@@ -295,6 +304,16 @@ impl Manifest {
             text,
             body,
         }
+    }
+}
+
+/// Every string in a value. A chart that leaves a Secret's JSON unquoted makes a map of it.
+fn strings_in(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(strings_in).collect(),
+        Value::Object(entries) => entries.values().flat_map(strings_in).collect(),
+        _ => Vec::new(),
     }
 }
 

@@ -91,6 +91,9 @@ pub(crate) fn list(folder: &Path) -> Result<Vec<String>> {
         for entry in fs::read_dir(&here).map_err(Error::file("read", &here))? {
             let entry = entry.map_err(Error::file("read", &here))?;
             let name = format!("{prefix}{}", entry.file_name().to_string_lossy());
+            if !davit_gocompat::confine::allows(&entry.path()) {
+                continue;
+            }
             if !entry.path().is_dir() {
                 names.push(name);
             } else if entry.file_name() != ".git" {

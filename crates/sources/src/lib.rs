@@ -41,7 +41,9 @@ pub use lock::Requirement;
 pub use once::{OnceMap, side_by_side};
 pub use remote::is_remote;
 pub use repository::{Login, Refresh, Repository, Scope};
-pub use secrets::{Placeholders, references_in, without_secrets};
+pub use secrets::{
+    Placeholders, encrypted_values, mask_secret, references_in, with_fingerprints, without_secrets,
+};
 pub use tls::Tls;
 
 use settings::Environment;

@@ -14,6 +14,7 @@ mod exclusive;
 mod labels;
 mod limits;
 mod optimality;
+mod pod_prices;
 mod pools;
 mod pricing;
 mod reading;

@@ -11,7 +11,7 @@ use super::{toml, without_no_value};
 use crate::{ClusterReads, RenderOptions};
 
 /// It has neither `env` nor `expandenv`: a chart cannot read the environment.
-pub(super) static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
+pub(crate) static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
     use Param::{Any, Str};
     Library::new().with(&[
         Signature::new("include", &[Str, Any]),

@@ -18,7 +18,8 @@ use crate::chart::base_name;
 use crate::instance::Instance;
 use crate::{ClusterReads, RenderError, RenderOptions};
 use context::Context;
-use functions::{Functions, LIBRARY, NeedsHelm};
+pub(crate) use functions::LIBRARY;
+use functions::{Functions, NeedsHelm};
 pub(crate) use source::Source;
 
 /// The most that the templates of one release may render in all.
@@ -96,7 +97,9 @@ pub(crate) fn render(
         options,
         reads: &reads.cluster,
     };
-    let mut run = Run::new(&LIBRARY, &set, &functions, MissingKey::Zero).with_keys(keys);
+    let mut run = Run::new(&LIBRARY, &set, &functions, MissingKey::Zero)
+        .with_keys(keys)
+        .repeatable(options.repeatable);
     let (mut files, mut size) = (Vec::new(), 0);
     for entry in entries
         .iter()

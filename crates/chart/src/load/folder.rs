@@ -89,6 +89,12 @@ impl Walk<'_> {
             {
                 continue;
             }
+            // What is no link lies inside the chart, which was allowed.
+            if (own_kind.is_symlink() || file_name == ".git")
+                && !davit_gocompat::confine::allows(&path)
+            {
+                continue;
+            }
             let kind = kind.map_err(LoadError::read(&path))?;
             if own_kind.is_symlink() {
                 self.check_link(&path, folder)?;

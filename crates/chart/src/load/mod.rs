@@ -90,6 +90,12 @@ pub fn read_files(path: &Path) -> Result<Vec<File>, LoadError> {
 }
 
 fn read_within(path: &Path, budget: &mut Budget) -> Result<Vec<File>, LoadError> {
+    if !davit_gocompat::confine::allows(path) {
+        return Err(LoadError::invalid(
+            path.into(),
+            "it lies outside the repository",
+        ));
+    }
     if std::fs::metadata(path)
         .map_err(LoadError::read(path))?
         .is_dir()
@@ -121,6 +127,13 @@ impl Loader {
         let mut budget = Budget::new();
         let files = read_within(path, &mut budget)?;
         self.assemble(files, path, 0, &mut budget)
+    }
+
+    /// Makes a chart of files that are in memory, with these subcharts besides any among the files.
+    pub fn of_files(&self, files: Vec<File>, subcharts: &[Arc<Chart>]) -> Result<Chart, LoadError> {
+        let mut chart = self.assemble(files, Path::new(""), 0, &mut Budget::new())?;
+        chart.subcharts.extend_from_slice(subcharts);
+        Ok(chart)
     }
 
     fn assemble(

@@ -14,3 +14,4 @@ mod remote_schemas;
 mod saved;
 mod subcharts;
 mod support;
+mod unused;

@@ -2,8 +2,10 @@
 
 mod about;
 mod charts;
+mod explain;
 mod nodes;
 mod plan;
+mod review;
 mod rollout;
 mod sandbox;
 mod savings;
@@ -29,6 +31,8 @@ pub(crate) enum Command {
     Savings(Box<savings::Flags>),
     /// Print what `plan` and `savings` read of the cluster, without environment variables or Secrets
     Snapshot,
+    /// Say where each of a release's values comes from, or which of them no template reads
+    Explain(Box<explain::Flags>),
     /// Print the releases' manifests
     Template(Box<template::Flags>),
     #[command(flatten)]
@@ -71,6 +75,7 @@ fn dispatch(command: Command, globals: &Globals) -> Outcome {
         Command::Nodes(flags) => nodes::run(&flags, globals),
         Command::Savings(flags) => savings::run(*flags, globals),
         Command::Snapshot => savings::snapshot(globals),
+        Command::Explain(flags) => explain::run(&flags, globals),
         Command::Template(flags) => template::run(*flags, globals),
         Command::State(command) => command.run(globals),
         Command::Charts(command) => command.run(globals),

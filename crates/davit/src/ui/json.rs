@@ -39,6 +39,20 @@ fn place(diagnostic: &Diagnostic) -> Value {
     })
 }
 
+/// A JSON text with the secrets in its strings masked. Its numbers and the order of its fields stay.
+pub(crate) fn masked(json: &str) -> String {
+    let (mut done, mut rest) = (String::new(), json);
+    while let Some(start) = rest.find('"') {
+        let mut strings = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<String>();
+        let Some(Ok(text)) = strings.next() else {
+            break;
+        };
+        done.extend([&rest[..start], &Value::from(mask::apply(&text)).to_string()]);
+        rest = &rest[start + strings.byte_offset()..];
+    }
+    done + rest
+}
+
 /// The document of a command that failed before it had any other to print.
 pub(super) fn document(failure: &(dyn Error + 'static)) -> String {
     format!(

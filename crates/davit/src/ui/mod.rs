@@ -3,6 +3,7 @@
 mod diagnostic;
 mod json;
 mod log;
+mod page;
 mod table;
 
 use std::borrow::Cow;
@@ -16,7 +17,8 @@ use parking_lot::Mutex;
 use tracing::level_filters::LevelFilter;
 
 pub(crate) use diagnostic::error;
-pub(crate) use json::errors as json_errors;
+pub(crate) use json::{errors as json_errors, masked as masked_json};
+pub(crate) use page::Page;
 pub(crate) use table::columns;
 
 #[derive(Clone, Copy)]

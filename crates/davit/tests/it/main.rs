@@ -10,6 +10,7 @@ mod plan;
 mod programs;
 mod released;
 mod reports;
+mod review;
 mod rollout;
 mod sandbox;
 mod savings;

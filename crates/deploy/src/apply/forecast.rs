@@ -3,14 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use davit_exec::mask;
 use davit_helmfile::{Release, State};
 use davit_rollout::ReleaseId;
 use davit_rollout::cluster_objects::LiveObjects;
 use davit_rollout::decide::Reason;
-use davit_rollout::diff::{
-    Check, Diff, Edit, Line, Method, ObjectChange, ObjectDiff, Operation, Secrets, Write,
-};
+use davit_rollout::diff::{Check, Diff, Method, ObjectChange, ObjectDiff, Operation, Write};
 use davit_rollout::manifest::{Manifest, Object};
 use davit_rollout::stored::{ChartVersion, Revision};
 
@@ -398,87 +395,8 @@ impl ReleaseChange {
         !(view.suppress_diff || (view.skip_on_install && self.action == Action::Install))
     }
 
-    /// The fields in which one of its objects changes, unless the user has asked not to see that object.
-    pub fn paths(&self, object: &ObjectDiff) -> Vec<String> {
-        if object.is_suppressed(&self.selected.view.style) {
-            return Vec::new();
-        }
-        object
-            .paths()
-            .iter()
-            .map(|path| mask::apply(path).into_owned())
-            .collect()
-    }
-
-    /// Who has changed the fields of an object that has drifted, unless the user has asked not to see it.
-    pub fn edits(&self, object: &ObjectDiff) -> Vec<Edit> {
-        let edits = object
-            .edits
-            .iter()
-            .filter(|_| !object.is_suppressed(&self.selected.view.style));
-        edits
-            .map(|edit| Edit {
-                path: mask::apply(&edit.path).into_owned(),
-                ..edit.clone()
-            })
-            .collect()
-    }
-
-    /// The lines to show for one of its objects, with known secrets masked wherever they appear.
-    pub fn lines(&self, object: &ObjectDiff) -> Vec<Line> {
-        let style = &self.selected.view.style;
-        let mut lines = object.lines(style);
-        if style.secrets != Secrets::Shown {
-            mask_lines(&mut lines);
-        }
-        lines
-    }
-}
-
-/// A secret's old value is unknown to the mask, but it stands where the new one does.
-fn mask_lines(lines: &mut [Line]) {
-    let mut places = Vec::new();
-    for line in lines.iter_mut() {
-        let is_new = matches!(line, Line::Added(_));
-        if let Line::Same(text) | Line::Added(text) | Line::Removed(text) = line {
-            let masked = mask::apply(text).into_owned();
-            if is_new && masked != *text {
-                places.extend(
-                    masked
-                        .split_once(mask::MASK)
-                        .map(|(start, _)| start.to_owned()),
-                );
-            }
-            *text = masked;
-        }
-    }
-    for line in lines {
-        if let Line::Removed(text) = line
-            && let Some(place) = places.iter().find(|place| text.starts_with(*place))
-        {
-            *text = format!("{place}{}", mask::MASK);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_rotated_secret_is_masked_on_both_sides() {
-        mask::register("rotated-in-today");
-        let mut lines = [
-            Line::Removed("  token: rotated-out".into()),
-            Line::Removed("  other: 1".into()),
-            Line::Added("  token: rotated-in-today".into()),
-        ];
-        mask_lines(&mut lines);
-        let expected = [
-            Line::Removed("  token: ***".into()),
-            Line::Removed("  other: 1".into()),
-            Line::Added("  token: ***".into()),
-        ];
-        assert_eq!(lines, expected);
+    /// How it is compared and shown.
+    pub fn view(&self) -> &super::view::View {
+        &self.selected.view
     }
 }

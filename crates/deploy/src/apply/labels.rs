@@ -5,6 +5,7 @@ use davit_rollout::labels::{
     CURRENT_CRDS, DIGEST, ENTRY, ENVIRONMENT, LOOKUPS, Labels, ORDER, PROJECT, PROTECT, RUN,
     RunMark, UNDOES,
 };
+use davit_rollout::secret_paths::SecretPaths;
 use davit_rollout::stored::{Revision, Status};
 
 use super::context::Context;
@@ -90,7 +91,23 @@ fn stamps(change: &ReleaseChange, number: u32) -> Labels {
     let stamp = |(key, digest): (&str, Option<&Vec<u8>>)| {
         Some((key.to_owned(), Stamp::new(number, digest?).to_string()))
     };
-    digests.into_iter().filter_map(stamp).collect()
+    let had_secrets = change
+        .stored
+        .as_ref()
+        .is_some_and(|stored| stored.secret_paths().is_some());
+    let secrets = change.inputs.as_ref().and_then(|inputs| {
+        inputs
+            .prepared
+            .secret_paths()
+            .or(had_secrets.then_some(SecretPaths::NONE))
+    });
+    let secrets =
+        secrets.map(|paths| (davit_rollout::labels::SECRETS.to_owned(), paths.to_string()));
+    digests
+        .into_iter()
+        .filter_map(stamp)
+        .chain(secrets)
+        .collect()
 }
 
 /// Labels the records of the releases that are left alone, where they lack something. A release that

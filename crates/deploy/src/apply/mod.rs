@@ -64,6 +64,7 @@ pub use fingerprint::{Fingerprint, digest};
 pub use forecast::{Action, Forecast, ReleaseChange};
 pub use inspect::{Inspected, Inspection, inspect};
 pub use options::{CrdPolicy, Mode, Options, Overrides, Preflight, Rollback};
+pub(crate) use release::identify;
 pub use report::{
     Activity, Event, Failure, Finished, NodeProgress, NodeState, Outcome, Refusal, Reporter,
     Summary,

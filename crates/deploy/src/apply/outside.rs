@@ -125,7 +125,12 @@ fn render(
     let declarers = project.in_parallel(&candidates, |(state, release, id, server)| {
         let (mut wanted, mut crd_files) = (Arc::default(), Arc::default());
         if release.installed {
-            let rendered = project.renderer().render_offline(state, release, None);
+            let prepared = project.renderer().prepare_offline(state, release, None);
+            let rendered = prepared.and_then(|prepared| {
+                project
+                    .renderer()
+                    .render_offline(state, release, &prepared, None)
+            });
             let note = |cause: &Error| search.note_gap(&format!("release {id}"), cause);
             let rendered = rendered.inspect_err(note).ok()?;
             wanted = Arc::new(manifest_of(&id.namespace, &rendered));

@@ -64,7 +64,7 @@ pub(super) struct Inputs {
 }
 
 /// The release's identity, with the default namespace of its context filled in.
-pub(super) fn identify(project: &Project, release: &Release) -> Result<ReleaseId, Error> {
+pub(crate) fn identify(project: &Project, release: &Release) -> Result<ReleaseId, Error> {
     ReleaseId::new(
         release.kube_context.clone(),
         project.clusters().namespace_of(release),

@@ -24,6 +24,7 @@ pub(super) fn alone(
     let mut change = compare(cx, selected, inputs, latest)?;
     crds::forecast(cx, &mut change)?;
     effects::forecast(cx, &mut change)?;
+    mask_secrets(cx, &change);
     protection::refuse_foreign(&mut change);
     Ok(change)
 }
@@ -43,6 +44,7 @@ pub(super) fn restoring(
         ..ReleaseChange::new(Arc::clone(selected), None, action, Some(latest))
     };
     effects::forecast(cx, &mut change)?;
+    mask_secrets(cx, &change);
     protection::refuse_foreign(&mut change);
     Ok(change)
 }
@@ -101,4 +103,28 @@ pub(super) fn again(
         None => alone(cx, &before.selected, inputs, latest)?,
     };
     among(cx, change, &before.declarations)
+}
+
+/// Masks what a release that may be shown makes of its secrets, and what its revisions made of theirs.
+fn mask_secrets(cx: Context<'_>, change: &ReleaseChange) {
+    if !change.action.writes() && change.diff.objects.is_empty() && change.drift.objects.is_empty()
+    {
+        return;
+    }
+    let (renderer, state, release) = (cx.project.renderer(), change.state(), change.release());
+    let latest = change
+        .installed()
+        .into_iter()
+        .flat_map(|latest| [Some(latest), latest.deployed.as_deref()]);
+    let restored = change
+        .restores
+        .iter()
+        .flat_map(|restores| [&*restores.target, &*restores.undone]);
+    let stored: Vec<_> = latest.flatten().chain(restored).collect();
+    match &change.inputs {
+        Some(inputs) => renderer.mask_secrets(state, release, &inputs.prepared, &stored, true),
+        None => stored
+            .iter()
+            .for_each(|revision| renderer.mask_stored_secrets(state, release, revision)),
+    }
 }

@@ -1,7 +1,8 @@
 //! How a release is compared and shown: the command line, then helm-diff's arguments, then its own keys.
 
+use davit_exec::mask;
 use davit_helmfile::DiffOptions;
-use davit_rollout::diff::{Scope, Secrets, Style};
+use davit_rollout::diff::{Edit, Line, ObjectDiff, Scope, Secrets, Style};
 
 /// How a release is compared and shown.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +25,48 @@ pub struct View {
 }
 
 impl View {
+    /// The fields in which an object changes, unless the user has asked not to see that object.
+    pub fn paths(&self, object: &ObjectDiff) -> Vec<String> {
+        let paths = object
+            .paths()
+            .into_iter()
+            .filter(|_| !object.is_suppressed(&self.style));
+        paths.map(|path| mask::apply(&path).into_owned()).collect()
+    }
+
+    /// Who has changed the fields of an object that has drifted, unless the user has asked not to see it.
+    pub fn edits(&self, object: &ObjectDiff) -> Vec<Edit> {
+        let edits = object
+            .edits
+            .iter()
+            .filter(|_| !object.is_suppressed(&self.style));
+        edits
+            .map(|edit| Edit {
+                path: mask::apply(&edit.path).into_owned(),
+                ..edit.clone()
+            })
+            .collect()
+    }
+
+    /// The lines to show for an object.
+    pub fn lines(&self, object: &ObjectDiff) -> Vec<Line> {
+        let mut lines = object.lines(&self.style);
+        self.mask(&mut lines);
+        lines
+    }
+
+    /// Masks the known secrets wherever they appear, unless the user wants to see them.
+    pub fn mask(&self, lines: &mut [Line]) {
+        for line in lines
+            .iter_mut()
+            .filter(|_| self.style.secrets != Secrets::Shown)
+        {
+            if let Line::Same(text) | Line::Added(text) | Line::Removed(text) = line {
+                *text = mask::apply(text).into_owned();
+            }
+        }
+    }
+
     /// Takes in arguments meant for helm-diff, and returns those that have no effect in davit.
     pub(super) fn read_arguments(&mut self, words: &[String]) -> Result<Vec<String>, String> {
         let mut ignored = Vec::new();
@@ -76,7 +119,7 @@ impl View {
     }
 
     /// The view with a release's own keys on top.
-    pub(super) fn for_release(&self, options: &DiffOptions) -> Result<Self, String> {
+    pub(crate) fn for_release(&self, options: &DiffOptions) -> Result<Self, String> {
         let mut view = self.clone();
         view.suppress_diff |= options.suppress;
         view.defers_check |= options.disable_validation;

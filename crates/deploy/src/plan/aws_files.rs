@@ -16,7 +16,7 @@ use crate::Error;
 /// What the user's files say of the account.
 #[derive(Clone, Default)]
 pub(crate) struct AwsFiles {
-    subnets: Option<Vec<SubnetRecord>>,
+    pub(super) subnets: Option<Vec<SubnetRecord>>,
     /// The file's name, and its prices.
     pub(super) prices: Option<(String, PriceList)>,
 }

@@ -33,7 +33,7 @@ pub(crate) enum AdmissionSource {
 }
 
 /// The flags that describe the cluster and the account, in place of what the cluster shows.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ClusterOptions {
     /// Files that stand in for the cluster.
     pub snapshots: Vec<PathBuf>,
@@ -52,7 +52,7 @@ pub struct ClusterOptions {
 }
 
 /// The flags of `davit plan`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct PlanOptions {
     /// Whether to contact no cluster.
     pub offline: bool,
@@ -111,6 +111,35 @@ impl Project {
 
     /// Plans the selected releases, or plain manifests. It changes nothing.
     pub fn plan(&self, options: &PlanOptions) -> Result<Report, Error> {
+        Ok(self.plan_output(options)?.report)
+    }
+
+    /// What rendered releases, or else the plain manifests, ask of an empty cluster.
+    pub(crate) fn cost_side(
+        &self,
+        options: &PlanOptions,
+        releases: &[(&Release, &Manifest)],
+    ) -> Result<super::CostSide, Error> {
+        let files = ClusterOptions {
+            snapshots: Vec::new(),
+            ..options.cluster.clone()
+        };
+        let mut inputs = self.read_files(&files)?;
+        (inputs.at_max, inputs.desired) = (options.at_max, self.read_all(&options.manifests)?);
+        for &(release, manifest) in releases {
+            let planned = planned(
+                release,
+                self.clusters().namespace_of(release),
+                PlannedChange::Install,
+                &[],
+            );
+            inputs.add_release(planned, release, Some(manifest));
+        }
+        inputs.expand(&Operators::read(&options.operators)?)?;
+        Ok(super::CostSide(inputs))
+    }
+
+    pub(crate) fn plan_output(&self, options: &PlanOptions) -> Result<PlanOutput, Error> {
         let operators = Operators::read(&options.operators)?;
         let mut inputs = self.read_files(&options.cluster)?;
         inputs.at_max = options.at_max;
@@ -137,11 +166,10 @@ impl Project {
                 some_of(&skipped)
             ));
         }
-        let decision = match cluster {
+        match cluster {
             Some(cluster) => inputs.decide_for(&cluster, &operators, AdmissionSource::DryRun),
             None => inputs.expand(&operators).and_then(|()| decide(&inputs)),
-        };
-        Ok(decision?.report)
+        }
     }
 
     /// Adds the releases as `diff` would see them, and returns the cluster that they go to.
@@ -188,9 +216,10 @@ impl Project {
         let mut manifests = BTreeMap::new();
         self.for_each_batch(&states, |batch| {
             let rendered = self.in_parallel(batch, |&(state, release)| {
-                let rendered = self
-                    .renderer()
-                    .render_offline(state, release, kube_version)?;
+                let renderer = self.renderer();
+                let prepared = renderer.prepare_offline(state, release, kube_version)?;
+                let rendered = renderer.render_offline(state, release, &prepared, kube_version)?;
+                renderer.mask_secrets(state, release, &prepared, &[], false);
                 let hooks = rendered
                     .hooks
                     .iter()

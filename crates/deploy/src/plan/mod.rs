@@ -12,6 +12,7 @@ mod admission;
 mod aws_files;
 mod caveats;
 mod chunks;
+mod cost_change;
 mod decide;
 mod demand;
 mod dry_run;
@@ -45,6 +46,8 @@ mod volumes;
 mod workload;
 
 pub use aws_files::read_subnets;
+pub(crate) use cost_change::CostSide;
+pub use cost_change::{CostChange, Costs, WholeNodes};
 pub(crate) use decide::{PlanInput, PlanOutput};
 pub use files::read_objects;
 pub(crate) use gather::AdmissionSource;

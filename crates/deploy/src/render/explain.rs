@@ -91,8 +91,18 @@ impl Job<'_> {
         excerpt: Excerpt,
     ) -> Error {
         let mut rendered = Diagnostic::of_rendered(cause.position, excerpt.lines);
+        let mut problem = cause.problem.to_string();
         if excerpt.is_of_secret || self.prepared.inputs.has_secrets() {
             rendered.hide_values();
+            // A password that starts with `*` is read as an alias, whose name the problem quotes.
+            if let Some(name) = cause
+                .problem
+                .split('\'')
+                .nth(1)
+                .filter(|quoted| quoted.len() > 1)
+            {
+                problem = problem.replace(name, davit_exec::mask::MASK);
+            }
         }
         self.in_chart(Diagnostic {
             position: Some(Position {
@@ -100,7 +110,7 @@ impl Job<'_> {
                 line: None,
                 column: None,
             }),
-            message: format!("{path} renders invalid YAML: {}", cause.problem),
+            message: format!("{path} renders invalid YAML: {problem}"),
             related: vec![rendered],
             ..Diagnostic::default()
         })

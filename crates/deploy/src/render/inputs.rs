@@ -31,6 +31,21 @@ pub(super) struct SetFlag {
     pub(super) entry: Option<SetEntry>,
 }
 
+impl SetFlag {
+    pub(super) fn is_secret(&self) -> bool {
+        self.entry.as_ref().is_some_and(|entry| entry.secret)
+    }
+
+    /// What it sets by itself, with a file's name for its text. One that does not parse sets nothing.
+    pub(super) fn alone(&self) -> Map {
+        let mut set = Map::new();
+        let _ = values::set(&mut set, self.kind, &self.argument, &|file| {
+            Ok(format!("(the text of {file})"))
+        });
+        set
+    }
+}
+
 impl Inputs {
     /// The release's own values, then the command line's, then those among helm's extra arguments.
     pub(super) fn read(
@@ -97,8 +112,29 @@ impl Inputs {
 
     /// Whether any of the values is decrypted or looked up.
     pub(super) fn has_secrets(&self) -> bool {
-        let mut entries = self.sets.iter().filter_map(|flag| flag.entry.as_ref());
-        self.layers.iter().any(|layer| layer.secret) || entries.any(|entry| entry.secret)
+        self.layers.iter().any(|layer| layer.secret) || self.sets.iter().any(SetFlag::is_secret)
+    }
+
+    /// What each layer and each entry sets that holds decrypted or looked-up values.
+    pub(super) fn with_secrets(&self, helm: &davit_chart::Helm) -> Vec<davit_gocompat::Data> {
+        let layers = self.layers.iter().filter(|layer| layer.secret);
+        let layers = layers.filter_map(|layer| values::parse(&layer.text, helm).ok());
+        let entries = self
+            .sets
+            .iter()
+            .filter(|flag| flag.is_secret())
+            .map(SetFlag::alone);
+        layers.chain(entries).map(Into::into).collect()
+    }
+
+    /// Inputs that are these values alone.
+    pub(super) fn replaced_by(&self, values: &Map) -> Option<Self> {
+        let text = serde_json::to_string(values).ok()?;
+        Some(Self {
+            layers: vec![Layer::of_file(&self.owner.file, text.into())],
+            sets: Vec::new(),
+            ..self.clone()
+        })
     }
 
     /// The values as this helm would merge them.
@@ -157,10 +193,17 @@ impl Inputs {
                 file.display().to_string().replace('"', "\"\"")
             ));
         }
+        let is_secret =
+            |flag: &SetFlag| flag.is_secret() || !davit_exec::mask::find(&flag.argument).is_empty();
+        let sets: Vec<_> = self
+            .sets
+            .iter()
+            .map(|flag| ((flag.kind, flag.argument.clone()), is_secret(flag)))
+            .collect();
+        let sets = super::secret_flags::without_secrets(&sets, scratch, &self.owner)?;
         flags.extend(
-            self.sets
-                .iter()
-                .map(|flag| format!("{}={}", flag.kind.flag(), flag.argument)),
+            sets.iter()
+                .map(|(kind, argument)| format!("{}={argument}", kind.flag())),
         );
         Ok(flags)
     }

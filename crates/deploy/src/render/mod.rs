@@ -6,10 +6,13 @@ mod inputs;
 mod lookups;
 mod native;
 mod options;
+mod origins;
 mod post_renderer;
 mod prepare;
 mod provenance;
 mod record;
+mod secret_flags;
+mod secrets;
 mod template;
 mod with_helm;
 
@@ -29,6 +32,7 @@ use self::args::TemplateFlags;
 pub use self::lookups::LookupAnswer;
 use self::native::NotRendered;
 pub use self::options::TemplateOptions;
+pub use self::origins::{Explained, Origin, OriginKind, UnusedValue};
 pub use self::prepare::Prepared;
 use self::prepare::Purpose;
 use crate::helms::Helms;
@@ -240,26 +244,36 @@ impl Renderer {
         self.job(state, release, prepared, target).stored()
     }
 
-    /// Prepares and renders a release as `template` does.
-    pub(crate) fn render_offline(
+    /// Prepares a release as `template` does.
+    pub(crate) fn prepare_offline(
         &self,
         state: &State,
         release: &Release,
         kube_version: Option<&str>,
-    ) -> Result<Rendered, Error> {
+    ) -> Result<Prepared, Error> {
         let options = TemplateOptions {
             kube_version: kube_version.map(str::to_owned),
-            ..TemplateOptions::default()
+            ..prepare::as_installed(release)
         };
-        let prepared = self.prepare_for(
+        self.prepare_for(
             state,
             release,
             self.template_args(state),
             &options,
             Purpose::OFFLINE_FORECAST,
-        )?;
-        let mut job = self.job(state, release, &prepared, Target::default());
-        job.shape.kube_version = options.kube_version.or(job.shape.kube_version);
+        )
+    }
+
+    /// Renders a release as `template` does.
+    pub(crate) fn render_offline(
+        &self,
+        state: &State,
+        release: &Release,
+        prepared: &Prepared,
+        kube_version: Option<&str>,
+    ) -> Result<Rendered, Error> {
+        let mut job = self.job(state, release, prepared, Target::default());
+        job.shape.kube_version = kube_version.map(str::to_owned).or(job.shape.kube_version);
         job.stored().map_err(|failed| failed.error)
     }
 }

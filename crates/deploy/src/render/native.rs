@@ -42,6 +42,9 @@ impl Renderer {
 
     /// The helm whose output to match: the user's, or helm 4 if there is none.
     pub(super) fn helm_to_follow(&self, state: &State) -> Result<davit_chart::Helm, Error> {
+        if self.settings.untrusted {
+            return Ok(davit_chart::Helm::default());
+        }
         match self.helms.of(state).version() {
             Ok(version) => davit_chart::Helm::parse(&version.text)
                 .map_err(|cause| Error::new(cause.to_string())),
@@ -193,6 +196,17 @@ impl Job<'_> {
         shape: &TemplateFlags,
         helm: &davit_chart::Helm,
     ) -> Result<davit_chart::Rendered, NotRendered> {
+        let values = self.prepared.inputs.merge(helm)?;
+        self.with_options(shape, helm, |options| chart.render(&values, options))
+    }
+
+    /// Calls `render` with all that this job's chart sees besides its values.
+    pub(super) fn with_options<T>(
+        &self,
+        shape: &TemplateFlags,
+        helm: &davit_chart::Helm,
+        render: impl FnOnce(&RenderOptions<'_>) -> Result<T, RenderError>,
+    ) -> Result<T, NotRendered> {
         let capabilities = match self.target.cluster {
             Some(cluster) => cluster.capabilities()?.1,
             None => Capabilities::offline(helm, shape.kube_version.as_deref(), &shape.api_versions)
@@ -213,33 +227,32 @@ impl Job<'_> {
             remote_schemas: Some(&remote_schemas),
             lookup: recorder.as_ref().map(|recorder| recorder as _),
             stand_in_keys: self.stand_in_keys,
+            repeatable: self.renderer.settings.load.repeatable,
             skip_schema_validation: shape.skip_schema_validation,
             enable_dns: self.release.render.enable_dns,
             ..RenderOptions::new(helm, &release, &capabilities)
         };
-        chart
-            .render(&self.prepared.inputs.merge(helm)?, &options)
-            .map_err(|cause| match cause {
-                RenderError::Unsupported(reason) => NotRendered::Unsupported(reason),
-                RenderError::Template {
-                    error,
-                    reads,
-                    context,
-                } => NotRendered::Failed(Failed {
-                    error: self.template_error(&error, *context, helm),
-                    read_cluster: reads.lookup || reads.api_versions,
-                }),
-                RenderError::Schema { violations } => self.schema_error(&violations, helm).into(),
-                RenderError::Manifest {
-                    path,
-                    cause,
-                    excerpt,
-                } => self.manifest_error(&path, &cause, *excerpt).into(),
-                RenderError::MissingDependencies { .. } => self
-                    .error(cause)
-                    .with_hint("run without --skip-deps, or run `davit deps`")
-                    .into(),
-                other => self.error(other).into(),
-            })
+        render(&options).map_err(|cause| match cause {
+            RenderError::Unsupported(reason) => NotRendered::Unsupported(reason),
+            RenderError::Template {
+                error,
+                reads,
+                context,
+            } => NotRendered::Failed(Failed {
+                error: self.template_error(&error, *context, helm),
+                read_cluster: reads.lookup || reads.api_versions,
+            }),
+            RenderError::Schema { violations } => self.schema_error(&violations, helm).into(),
+            RenderError::Manifest {
+                path,
+                cause,
+                excerpt,
+            } => self.manifest_error(&path, &cause, *excerpt).into(),
+            RenderError::MissingDependencies { .. } => self
+                .error(cause)
+                .with_hint("run without --skip-deps, or run `davit deps`")
+                .into(),
+            other => self.error(other).into(),
+        })
     }
 }

@@ -27,6 +27,12 @@ impl PostRenderer {
             .post_renderer
             .clone()
             .filter(|name| !name.is_empty())?;
+        if renderer
+            .sources
+            .skips_as_untrusted(|| format!("the post-renderer of {}", release.id))
+        {
+            return None;
+        }
         let search = if name.contains('/') {
             "."
         } else {

@@ -63,6 +63,23 @@ impl Purpose {
 }
 
 impl Prepared {
+    /// The same chart, unpatched, with these values in place of its own.
+    pub(super) fn with_values(&self, values: &davit_gocompat::Map) -> Option<Self> {
+        Some(Self {
+            chart: self.source_chart().to_owned(),
+            original: None,
+            namespace: self.namespace.clone(),
+            inputs: self.inputs.replaced_by(values)?,
+            extra: self.extra.clone(),
+            post_renderer: None,
+            skip_schema_validation: true,
+            enable_dns: self.enable_dns,
+            hooks_run: self.hooks_run,
+            input_flags: OnceLock::new(),
+            speculative: Mutex::default(),
+        })
+    }
+
     /// Whether its chart holds finished manifests, as that of a patched release does. Rendering such a
     /// chart twice gives the same text even where the original chart makes random strings.
     pub(crate) fn is_frozen(&self) -> bool {
@@ -75,7 +92,7 @@ impl Prepared {
     }
 
     /// The chart before any patches.
-    fn source_chart(&self) -> &Path {
+    pub(super) fn source_chart(&self) -> &Path {
         self.original
             .as_ref()
             .map_or(&self.chart, |original| &original.chart)
@@ -196,7 +213,20 @@ impl Renderer {
     /// The values count as merged, so that a comment or a reordering is no change. A frozen chart
     /// counts as what it was made from, so that its random strings are none.
     pub(crate) fn digest(&self, prepared: &Prepared) -> Result<String, Error> {
-        Self::digest_with(prepared, &*self.load_chart(prepared.source_chart())?)
+        self.digest_of_rewritten(prepared, str::to_owned)
+    }
+
+    /// The same digest, with the text of the values and the patches rewritten first.
+    pub(crate) fn digest_of_rewritten(
+        &self,
+        prepared: &Prepared,
+        rewrite: impl Fn(&str) -> String,
+    ) -> Result<String, Error> {
+        Self::digest_with(
+            prepared,
+            &*self.load_chart(prepared.source_chart())?,
+            rewrite,
+        )
     }
 
     /// The same digest, of the chart's files as they are now rather than as this run first read them.
@@ -205,6 +235,7 @@ impl Renderer {
         Self::digest_with(
             prepared,
             &chart.map_err(|cause| Error::input(crate::describe(&cause)))?,
+            str::to_owned,
         )
     }
 
@@ -217,17 +248,23 @@ impl Renderer {
         })
     }
 
-    fn digest_with(prepared: &Prepared, chart: &Chart) -> Result<String, Error> {
+    fn digest_with(
+        prepared: &Prepared,
+        chart: &Chart,
+        rewrite: impl Fn(&str) -> String,
+    ) -> Result<String, Error> {
         // helm 4 reads every document of a values file, so nothing that either helm reads is missed.
         let values = Data::from(prepared.inputs.merge(&davit_chart::Helm::default())?);
         let post_renderer = prepared.post_renderer.as_ref();
         let post_renderer = post_renderer.map(|program| (&program.name, &program.args));
         let original = prepared.original.as_ref();
-        let text = serde_json::to_vec(&(chart.digest(), values, post_renderer));
+        let text = serde_json::to_string(&(chart.digest(), values, post_renderer));
         let text =
             text.map_err(|cause| Error::new(format!("cannot digest the values: {cause}")))?;
         let edits = original.map_or("", |original| &original.edits);
-        let digest = Sha256::new().chain_update(text).chain_update(edits);
+        let digest = Sha256::new()
+            .chain_update(rewrite(&text))
+            .chain_update(rewrite(edits));
         Ok(HEXLOWER.encode(&digest.finalize()))
     }
 
@@ -264,7 +301,7 @@ impl Renderer {
 }
 
 /// How a chart is rendered for patching, when the result is to be installed.
-fn as_installed(release: &Release) -> TemplateOptions {
+pub(super) fn as_installed(release: &Release) -> TemplateOptions {
     TemplateOptions {
         output: OutputOptions {
             include_crds: !release.install.skip_crds,

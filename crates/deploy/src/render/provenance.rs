@@ -2,7 +2,7 @@
 
 use davit_chart::values;
 use davit_chart::{Helm, ValuePath};
-use davit_gocompat::{Data, Map, Text, suggest};
+use davit_gocompat::{Data, Text, suggest};
 use davit_helmfile::{Diagnostic, Layer};
 
 use super::inputs::{Inputs, SetFlag};
@@ -25,11 +25,9 @@ impl<'a> Provenance<'a> {
         });
         let mut flags: Vec<_> = inputs.sets.iter().collect();
         flags.sort_by_key(|flag| flag.kind);
-        let flags = flags.into_iter().filter_map(|flag| {
-            let mut set = Map::new();
-            values::set(&mut set, flag.kind, &flag.argument, &|_| Ok(String::new())).ok()?;
-            Some((Setter::Set(flag), set.into()))
-        });
+        let flags = flags
+            .into_iter()
+            .map(|flag| (Setter::Set(flag), flag.alone().into()));
         Self(layers.chain(flags).rev().collect())
     }
 
@@ -63,7 +61,7 @@ impl<'a> Provenance<'a> {
 }
 
 /// Follows as many of the keys as there are, and returns their number and the value there.
-fn descend<'a>(mut data: &'a Data, keys: &[Text]) -> (usize, &'a Data) {
+pub(super) fn descend<'a>(mut data: &'a Data, keys: &[Text]) -> (usize, &'a Data) {
     for (depth, key) in keys.iter().enumerate() {
         let item = || data.as_list()?.get(key.parse::<usize>().ok()?);
         match data.get(key).or_else(item) {
@@ -78,10 +76,13 @@ impl Setter<'_> {
     fn place_of(&self, keys: &[Text]) -> Diagnostic {
         let name = keys.join(".");
         let place = match self {
-            Self::Layer(layer) => layer.place_of(keys).unwrap_or_else(|| Diagnostic {
-                position: Some(layer.origin.clone()),
-                ..Diagnostic::default()
-            }),
+            Self::Layer(layer) => layer
+                .key_lines()
+                .place_of(keys)
+                .unwrap_or_else(|| Diagnostic {
+                    position: Some(layer.origin.clone()),
+                    ..Diagnostic::default()
+                }),
             Self::Set(SetFlag {
                 entry: Some(entry), ..
             }) => entry.place(),

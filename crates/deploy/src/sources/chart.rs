@@ -109,8 +109,10 @@ impl Sources {
         self.in_scope(state, Some(&release.chart), |scope| {
             let path = self.unchanged_chart(scope, state, release)?;
             let (changes, layout) = (&release.chartify, Layout::of(&path));
+            let has_patches = changes.has_patches
+                && !self.skips_as_untrusted(|| format!("the patches of {}", release.id));
             let is_frozen =
-                layout != Layout::Chart || changes.has_patches || changes.force_namespace.is_some();
+                layout != Layout::Chart || has_patches || changes.force_namespace.is_some();
             if !is_frozen && changes.dependencies.is_empty() {
                 return Ok((path, None));
             }
@@ -128,7 +130,11 @@ impl Sources {
             if !is_frozen {
                 return Ok((folder, None));
             }
-            let patches = state.patches(release)?;
+            let patches = if self.settings.untrusted {
+                davit_helmfile::Patches::default()
+            } else {
+                state.patches(release)?
+            };
             let own_namespace = release
                 .id
                 .namespace
@@ -172,7 +178,10 @@ impl Sources {
             name: &chart.name,
             version: version_of(chart),
             devel: chart.devel,
-            verify: chart.verify,
+            verify: chart.verify
+                && !self.skips_as_untrusted(|| {
+                    format!("the verification of {}", without_credentials(&chart.name))
+                }),
             keyring: chart.keyring.as_deref().map(Path::new),
         };
         Ok(self.fetcher.chart(scope, request)?.path)

@@ -59,6 +59,9 @@ impl davit_chart::RemoteSchemas for Sources {
 
 impl Host for Sources {
     fn run(&self, command: Command<'_>) -> Result<Vec<u8>, HostError> {
+        if self.skips_as_untrusted(|| format!("exec {}", command.program)) {
+            return Ok(Vec::new());
+        }
         let program = davit_exec::Command::new(command.program).args(command.args);
         let variables = command.env.iter();
         let program = variables.fold(program, |program, (name, value)| program.env(name, value));
@@ -77,13 +80,25 @@ impl Host for Sources {
         if self.skips(|| references_in(data)) {
             return Ok(match self.placeholders {
                 Placeholders::Usual => data.clone(),
+                Placeholders::Fingerprint => davit_sources::with_fingerprints(data, dir),
                 Placeholders::Other => with_other_references(data),
             });
         }
         Ok(self.fetcher.expand_refs(data, dir)?)
     }
 
+    fn withheld_variable(&self, name: &str) -> Option<String> {
+        self.skips_as_untrusted(|| format!("the variable {name}"))
+            .then(|| "unread".to_owned())
+    }
+
     fn fetch(&self, address: &str) -> Result<PathBuf, HostError> {
+        // An address on the job's own network could answer with a secret.
+        if self.skips_as_untrusted(|| {
+            format!("the download of {}", super::without_credentials(address))
+        }) {
+            return Err("--untrusted downloads only charts".into());
+        }
         self.fetcher
             .remote(address, self.refresh)
             .map_err(|error| match error {

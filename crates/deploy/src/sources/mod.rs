@@ -25,6 +25,8 @@ pub struct Sources {
     refresh: Refresh,
     /// With `--skip-secrets`, what was left unread.
     skipped: Option<Mutex<BTreeSet<String>>>,
+    /// With `--untrusted`, what was not run or read.
+    skipped_as_untrusted: Mutex<BTreeSet<String>>,
     placeholders: Placeholders,
 }
 
@@ -50,6 +52,7 @@ impl Sources {
                 Refresh::Ranges
             },
             skipped: settings.skip_secrets.then(Mutex::default),
+            skipped_as_untrusted: Mutex::default(),
             settings,
         }
     }
@@ -64,6 +67,19 @@ impl Sources {
     pub(crate) fn skipped_secrets(&self) -> Vec<String> {
         let skipped = self.skipped.iter();
         skipped.flat_map(|names| names.lock().clone()).collect()
+    }
+
+    /// Whether the files are untrusted, in which case `what` is noted as skipped.
+    pub(crate) fn skips_as_untrusted(&self, what: impl FnOnce() -> String) -> bool {
+        if self.settings.untrusted {
+            self.skipped_as_untrusted.lock().insert(what());
+        }
+        self.settings.untrusted
+    }
+
+    /// What `--untrusted` has skipped so far.
+    pub(crate) fn skipped_as_untrusted(&self) -> BTreeSet<String> {
+        self.skipped_as_untrusted.lock().clone()
     }
 
     /// Forgets the answers of secret stores, which a release or a hook may have changed.
@@ -87,9 +103,27 @@ impl Sources {
             .repositories
             .iter()
             .filter(|declared| declared.managed.is_none());
-        unmanaged
-            .map(|declared| repository(state, declared))
-            .collect()
+        let known = |declared| {
+            let whole = repository(state, declared);
+            // A login may name a file or a secret store, and would be sent to the stranger's server.
+            let has_login = whole.login.is_some()
+                || whole.registry_config.is_some()
+                || whole.tls.ca_file.is_some()
+                || whole.tls.cert_file.is_some()
+                || whole.tls.key_file.is_some();
+            match has_login
+                && self.skips_as_untrusted(|| format!("the login of repository {}", whole.name))
+            {
+                true => Repository {
+                    login: None,
+                    registry_config: None,
+                    tls: Tls::default(),
+                    ..whole
+                },
+                false => whole,
+            }
+        };
+        unmanaged.map(known).collect()
     }
 
     /// Runs `work` with a state's repositories and programs, and a chart's own settings if one is given.

@@ -24,6 +24,8 @@ pub struct Effects {
 pub(crate) struct Recorder {
     effects: Rc<RefCell<Effects>>,
     keys: Rc<RefCell<Keys>>,
+    /// The time that a [repeatable](super::Run::repeatable) run sees.
+    pub(super) fixed_time: Option<jiff::Timestamp>,
 }
 
 impl Recorder {
@@ -45,7 +47,7 @@ impl Recorder {
 
     pub(crate) fn now(&self) -> jiff::Timestamp {
         self.effects.borrow_mut().clock = true;
-        jiff::Timestamp::now()
+        self.fixed_time.unwrap_or_else(jiff::Timestamp::now)
     }
 
     pub(crate) fn generated(&self, text: impl Into<Text>) -> Text {

@@ -269,6 +269,12 @@ impl Run<'_> {
         }
         let mut args = self.arguments(signature, (name, at), input, frame, dot)?;
         let result = match function.body {
+            Body::Native(_)
+                if self.recorder.fixed_time.is_some()
+                    && let Some(answer) = super::repeatable::answer(name, Args(&args)) =>
+            {
+                answer
+            }
             Body::Native(native) => native(Args(&args), self),
             _ => {
                 // A host need not know of strings that are generated only when they are read.
@@ -281,6 +287,9 @@ impl Run<'_> {
                 self.host.call(name, &args, self)
             }
         };
+        if let Ok(value) = &result {
+            super::secrets::follow(name, &args, value);
+        }
         args.clear();
         self.spare_args.push(args);
         let checked = result.and_then(|value| {

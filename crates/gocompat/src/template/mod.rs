@@ -25,7 +25,10 @@ mod function;
 mod keys;
 mod library;
 mod parse;
+mod reads;
+mod repeatable;
 mod run;
+mod secrets;
 mod set;
 
 pub use effects::Effects;
@@ -35,7 +38,9 @@ pub(crate) use function::{Args, Body, Function};
 pub use function::{Param, Signature};
 pub use keys::{Keys, SlowCall};
 pub use library::Library;
+pub use reads::{Flow, KeyPath, ReadFinder, ReadKeys, Reads};
 pub use run::{Host, MissingKey, Piece, Run};
+pub use secrets::{Secrets, follow_secrets};
 pub use set::{Set, Template};
 
 pub use crate::limits::afford;

@@ -127,6 +127,16 @@ impl<'a> Run<'a> {
         self
     }
 
+    /// If `is_on`, the clock and the random functions give the same in every such run of this process.
+    /// The output can be compared with another's, but holds no usable key or password.
+    #[must_use]
+    pub fn repeatable(mut self, is_on: bool) -> Self {
+        static START: std::sync::LazyLock<jiff::Timestamp> =
+            std::sync::LazyLock::new(jiff::Timestamp::now);
+        self.recorder.fixed_time = is_on.then(|| *START);
+        self
+    }
+
     /// Renders a file or definition. Host functions may call it too, as `include` does.
     ///
     /// `nil` is printed as `<no value>`, as in Go.

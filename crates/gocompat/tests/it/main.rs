@@ -8,5 +8,6 @@ mod limits;
 mod no_panic;
 mod oracle;
 mod random_against_helm;
+mod secrets;
 mod support;
 mod yaml_against_helmfile;

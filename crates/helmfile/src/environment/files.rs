@@ -39,7 +39,7 @@ pub(crate) struct RenderedValues {
     values: Data,
     epoch: usize,
     probed_files: bool,
-    result: Data,
+    result: (Data, Arc<Document>),
 }
 
 /// How many different renders of one file are remembered.
@@ -69,7 +69,15 @@ impl<'a> ValuesList<'a> {
     }
 
     /// Merges the entries in order, and then all HCL files, which may refer to each other.
-    pub(crate) fn load(self, entries: &[Entry], mut hcl: Vec<Arc<Source>>) -> Result<Data, Error> {
+    ///
+    /// If origins are tracked, the entries' files and maps are added to `origins`, the one that wins last.
+    pub(crate) fn load(
+        self,
+        entries: &[Entry],
+        mut hcl: Vec<Arc<Source>>,
+        origins: &mut Vec<Loc>,
+    ) -> Result<Data, Error> {
+        let mut read = Vec::new();
         self.warm_up(entries);
         let mut result = Data::from(Map::new());
         for entry in entries {
@@ -84,18 +92,29 @@ impl<'a> ValuesList<'a> {
                             if self.earlier_wins {
                                 self.let_known_maps_win(&mut result, entry);
                             }
-                            let values = self.read(&source, &result)?;
+                            let (values, document) = self.read(&source, &result)?;
+                            read.push(document.whole());
                             self.add(&mut result, &values);
                         }
                     }
                 }
-                Data::Map(_) => self.add(&mut result, &entry.value),
+                Data::Map(_) => {
+                    read.extend(entry.at.clone());
+                    self.add(&mut result, &entry.value);
+                }
                 _ => {
                     let message = "an entry of `values` must be a path or a map";
                     return Err(Loc::optional_diagnostic(entry.at.as_ref(), message).into());
                 }
             }
         }
+        if self.earlier_wins {
+            read.reverse();
+        }
+        origins.extend(
+            read.into_iter()
+                .filter(|_| self.scope.cx.options.track_origins),
+        );
         if !hcl.is_empty() {
             self.add(&mut result, &hcl::evaluate(&hcl)?);
         }
@@ -165,9 +184,10 @@ impl<'a> ValuesList<'a> {
         });
     }
 
-    fn read(self, source: &Arc<Source>, earlier: &Data) -> Result<Data, Error> {
+    fn read(self, source: &Arc<Source>, earlier: &Data) -> Result<(Data, Arc<Document>), Error> {
         if !paths::has_extension(&source.path, "gotmpl") {
-            return parse_map(&Document::plain(source.clone()), self.scope);
+            let document = Document::plain(source.clone());
+            return Ok((parse_map(&document, self.scope)?, document));
         }
         let mut values = self.known.all_values();
         if self.earlier_wins {
@@ -193,7 +213,7 @@ impl<'a> ValuesList<'a> {
                 tracing::debug!("rendering {}", source.path.display());
                 let renderer = Renderer::new(self.scope, paths::parent(&source.path), self.folder);
                 let document = renderer.file(source, &data::for_state(self.known, "", &values))?;
-                let result = parse_map(&document, self.scope)?;
+                let result = (parse_map(&document, self.scope)?, document);
                 if renderer.is_repeatable() {
                     renders.truncate(REMEMBERED_RENDERS - 1);
                     let render = RenderedValues {

@@ -17,7 +17,7 @@ use merge::{Rule, merge, merged};
 use crate::Error;
 use crate::context::Scope;
 use crate::paths::{self, Missing, Named};
-use crate::source::{Document, Source};
+use crate::source::{Document, Loc, Source};
 use crate::spec::Record;
 
 /// The state values that are known at some point of a file, by where they came from.
@@ -31,6 +31,10 @@ pub(crate) struct Environment {
     pub(crate) values: Data,
     /// `--state-values-set`.
     pub(crate) set_values: Data,
+    /// The files and maps that `defaults` and `values` were merged from, the one that wins last. They are
+    /// empty unless origins are tracked.
+    pub(crate) defaults_from: Vec<Loc>,
+    pub(crate) values_from: Vec<Loc>,
 }
 
 impl Environment {
@@ -42,6 +46,8 @@ impl Environment {
             defaults: empty.clone(),
             values: empty.clone(),
             set_values: empty,
+            defaults_from: Vec::new(),
+            values_from: Vec::new(),
         }
     }
 
@@ -50,6 +56,7 @@ impl Environment {
         Self {
             values: merged(&self.values, &over.values, Rule::Layers),
             set_values: merged(&self.set_values, &over.set_values, Rule::Patch),
+            values_from: [&self.values_from[..], &over.values_from].concat(),
             ..self.clone()
         }
     }
@@ -86,20 +93,31 @@ impl Environment {
             .get(&self.name)
             .and_then(|item| item.record())
         {
-            let (secrets, secret_hcl) = read_secrets(declared, part, folder, scope)?;
+            let mut secrets_from = Vec::new();
+            let (secrets, secret_hcl) =
+                read_secrets(declared, part, folder, scope, &mut secrets_from)?;
             let list = ValuesList {
                 missing: Missing::default().with_handler_of(declared),
                 earlier_wins: declared.text("mergeStrategy") == Some("fallback"),
                 ..list
             };
-            let mut values = list.load(&Entry::all(declared.list("values")), secret_hcl)?;
+            let mut values = list.load(
+                &Entry::all(declared.list("values")),
+                secret_hcl,
+                &mut next.values_from,
+            )?;
+            next.values_from.extend(secrets_from);
             merge(&mut values, &secrets, Rule::Files);
             merge(&mut next.values, &values, Rule::Layers);
             if next.kube_context.is_empty() {
                 next.kube_context = declared.text("kubeContext").unwrap_or("").into();
             }
         }
-        let defaults = list.load(&Entry::all(part.list("values")), Vec::new())?;
+        let defaults = list.load(
+            &Entry::all(part.list("values")),
+            Vec::new(),
+            &mut next.defaults_from,
+        )?;
         merge(&mut next.defaults, &defaults, Rule::Files);
         Ok(next)
     }
@@ -111,6 +129,7 @@ fn read_secrets(
     state: &Record,
     folder: &Path,
     scope: &Scope<'_>,
+    origins: &mut Vec<Loc>,
 ) -> Result<(Data, Vec<Arc<Source>>), Error> {
     let mut files = Vec::new();
     for item in declared.list("secrets") {
@@ -133,9 +152,11 @@ fn read_secrets(
         if paths::has_extension(&source.path, "hcl") {
             hcl.push(source);
         } else {
+            let document = Document::plain(source);
+            origins.extend(scope.cx.options.track_origins.then(|| document.whole()));
             merge(
                 &mut values,
-                &files::parse_map(&Document::plain(source), scope)?,
+                &files::parse_map(&document, scope)?,
                 Rule::Files,
             );
         }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use davit_gocompat::suggest::closest;
 use davit_gocompat::template::Param::{Any, Dict as Map, List, Str};
 use davit_gocompat::template::{Dict, Fault, Host, Run, Signature, Value};
-use davit_gocompat::{Text, bytes, text, yaml};
+use davit_gocompat::{Text, bytes, confine, text, yaml};
 
 use super::Renderer;
 use super::data::{DirEntry, for_yaml};
@@ -104,12 +104,14 @@ impl Host for Renderer<'_> {
                 Err(Fault::new(&**message))
             }
             ("required", [_, value]) => Ok(value.clone()),
-            ("requiredEnv", [S(name)]) => match self.env(name).filter(|value| !value.is_empty()) {
-                Some(value) => Ok(value.into()),
-                None => Err(Fault::new(format!(
-                    "the environment variable `{name}` is not set"
-                ))),
-            },
+            ("requiredEnv", [S(name)]) => {
+                match cx.variable(name, true).filter(|value| !value.is_empty()) {
+                    Some(value) => Ok(value.into()),
+                    None => Err(Fault::new(format!(
+                        "the environment variable `{name}` is not set"
+                    ))),
+                }
+            }
             ("setValueAtPath", [S(path), value, D(root)]) => set_value_at_path(path, value, root),
             ("toYaml", [value]) => {
                 match yaml::ordered_to_string(&for_yaml(value)?, cx.switches.dialect) {
@@ -124,7 +126,7 @@ impl Host for Renderer<'_> {
     }
 
     fn env(&self, name: &str) -> Option<String> {
-        self.scope.cx.options.env.get(name).cloned()
+        self.scope.cx.variable(name, false)
     }
 }
 
@@ -192,6 +194,7 @@ impl Renderer<'_> {
     /// `None` if there is nothing at that path.
     fn is_dir(&self, path: &str) -> Result<Option<bool>, Fault> {
         match fs_err::metadata(self.probe(path)) {
+            _ if !confine::allows(&self.probe(path)) => Ok(None),
             Ok(metadata) => Ok(Some(metadata.is_dir())),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(Fault::new(error.to_string())),
@@ -199,6 +202,9 @@ impl Renderer<'_> {
     }
 
     fn read_dir(&self, path: &str) -> Result<Vec<DirEntry>, Fault> {
+        if !confine::allows(&self.probe(path)) {
+            return Ok(Vec::new());
+        }
         let describe = |entry: std::io::Result<fs_err::DirEntry>| {
             let entry = entry?;
             let metadata = entry.metadata()?;

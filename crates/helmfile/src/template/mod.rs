@@ -18,7 +18,7 @@ use crate::context::Scope;
 use crate::source::{Document, Loc, Source, brief};
 use crate::{Diagnostic, Error, paths};
 
-static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
+pub(crate) static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
     let sprig = Library::new().with_env().with_alias("sprigGet", "get");
     sprig.with(functions::SIGNATURES)
 });
@@ -170,7 +170,8 @@ impl<'a> Renderer<'a> {
         if let Some(main) = main {
             set.to_mut().add(MAIN, main);
         }
-        let mut run = Run::new(&LIBRARY, &set, self, MissingKey::Error);
+        let mut run = Run::new(&LIBRARY, &set, self, MissingKey::Error)
+            .repeatable(self.scope.cx.options.repeatable);
         let result = render(&mut run);
         let effects = run.effects();
         if effects.random || effects.clock {

@@ -184,8 +184,14 @@ impl Job {
         if self.call.values.is_empty() && *set_values == empty.set_values {
             return Ok(None);
         }
+        let mut values_from = Vec::new();
         Ok(Some(Environment {
-            values: ValuesList::new(&empty, folder, scope).load(&self.call.values, Vec::new())?,
+            values: ValuesList::new(&empty, folder, scope).load(
+                &self.call.values,
+                Vec::new(),
+                &mut values_from,
+            )?,
+            values_from,
             set_values: set_values.clone(),
             ..empty.clone()
         }))

@@ -12,7 +12,7 @@ use crate::manifest::Object;
 use crate::yaml;
 
 /// Past this, a diff is still right but may not be the shortest.
-const SEARCH_TIME: Duration = Duration::from_secs(2);
+pub(super) const SEARCH_TIME: Duration = Duration::from_secs(2);
 
 /// Unchanged lines around a change in a file of `crds/`, unless the user has chosen a number.
 const CRD_CONTEXT: usize = 3;
@@ -62,11 +62,10 @@ pub enum Line {
 impl ObjectDiff {
     /// The lines to show. Empty if nothing in the object changes, or the style suppresses all that does.
     pub fn lines(&self, style: &Style) -> Vec<Line> {
-        let secret = self.is_sensitive();
         if !self.has_lines() || self.is_suppressed(style) {
             return Vec::new();
         }
-        let (before, after) = self.texts(secret && style.secrets == Secrets::Masked, style);
+        let (before, after) = self.texts(style);
         let kept = |line: &&str| {
             !style
                 .suppressed_lines
@@ -106,34 +105,60 @@ impl ObjectDiff {
         matches!(self.object.id.kind.as_str(), "Secret" | "")
     }
 
-    fn texts(&self, masked: bool, style: &Style) -> (String, String) {
-        let (before, after) = match self.change {
+    /// The object before and after.
+    fn sides(&self) -> (Option<&Object>, Option<&Object>) {
+        match self.change {
             ObjectChange::Removed => (Some(&*self.object), None),
             _ => (self.previous.as_deref(), Some(&*self.object)),
-        };
-        let generated = if style.secrets == Secrets::Shown {
-            &[][..]
-        } else {
-            &self.generated
-        };
-        let text = |object: Option<&Object>, other: Option<&Object>, side: &str| {
-            let Some(object) = object else {
-                return String::new();
-            };
-            if !masked && generated.is_empty() && !self.is_from_live {
-                return object.shown_text().to_owned();
+        }
+    }
+
+    /// Both sides without the values of a Secret and without generated data, unless the style shows those.
+    pub(super) fn shown_bodies(&self, style: &Style) -> (Option<Value>, Option<Value>) {
+        let (before, after) = self.sides();
+        let shown = |object: Option<&Object>, other: Option<&Object>, side: &str| {
+            let mut body = object?.body.clone();
+            if style.secrets == Secrets::Shown {
+                return Some(body);
             }
-            let mut body = object.body.clone();
-            if masked {
+            if self.is_sensitive() {
                 mask(&mut body, other.map(|other| &other.body), side);
             }
-            yaml::write(&overwritten(
+            Some(overwritten(
                 &body,
-                generated,
+                &self.generated,
                 &format!("(generated, {side})"),
             ))
         };
-        (text(before, after, "old"), text(after, before, "new"))
+        (shown(before, after, "old"), shown(after, before, "new"))
+    }
+
+    /// Both sides as they were written, where nothing has to be hidden.
+    fn texts(&self, style: &Style) -> (String, String) {
+        let hides =
+            style.secrets != Secrets::Shown && (self.is_sensitive() || !self.generated.is_empty());
+        if hides || self.is_from_live {
+            let (before, after) = self.shown_bodies(style);
+            return [before, after]
+                .map(|body| body.as_ref().map(yaml::write).unwrap_or_default())
+                .into();
+        }
+        let (before, after) = self.sides();
+        [before, after]
+            .map(|object| object.map_or("", Object::shown_text).to_owned())
+            .into()
+    }
+}
+
+/// The line behind its sign.
+impl std::fmt::Display for Line {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Same(text) => write!(f, "  {text}"),
+            Self::Added(text) => write!(f, "+ {text}"),
+            Self::Removed(text) => write!(f, "- {text}"),
+            Self::Gap => f.write_str("..."),
+        }
     }
 }
 

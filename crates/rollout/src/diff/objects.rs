@@ -189,6 +189,12 @@ impl ObjectDiff {
             (ObjectChange::Kept, false, true);
     }
 
+    /// Makes this new object one that `giver` hands over, and had as `previous`.
+    pub fn move_from(&mut self, giver: ReleaseId, previous: Arc<Object>) {
+        (self.change, self.other_release, self.previous) =
+            (ObjectChange::MovedIn, Some(giver), Some(previous));
+    }
+
     /// Makes this an object that leaves for `receiver`, and so is not deleted.
     pub fn move_to(&mut self, receiver: ReleaseId) {
         (self.change, self.destroys_data) = (ObjectChange::MovedOut, false);

@@ -207,6 +207,45 @@ impl Revision {
         self.deployed.as_deref().unwrap_or(self)
     }
 
+    /// The values that the user gave it, as JSON.
+    pub fn values_json(&self) -> Option<&str> {
+        Some(self.values.as_ref()?.get())
+    }
+
+    /// Which of those values were secrets, if it notes that.
+    pub fn secret_paths(&self) -> Option<crate::secret_paths::SecretPaths> {
+        Some(crate::secret_paths::SecretPaths::read(
+            self.labels.get(crate::labels::SECRETS)?,
+        ))
+    }
+
+    /// The names and contents of its chart's files. helm stores no subcharts, so none is declared.
+    pub fn chart_files(&self) -> Vec<(String, Vec<u8>)> {
+        let chart = self
+            .chart
+            .as_ref()
+            .and_then(|raw| serde_json::from_str(raw.get()).ok());
+        let chart: Value = chart.unwrap_or_default();
+        let stored = ["templates", "files"]
+            .iter()
+            .filter_map(|key| chart[key].as_array())
+            .flatten();
+        let decoded = stored.filter_map(|file| {
+            let data = data_encoding::BASE64
+                .decode(file["data"].as_str()?.as_bytes())
+                .ok()?;
+            Some((file["name"].as_str()?.to_owned(), data))
+        });
+        let mut metadata = chart["metadata"].clone();
+        metadata
+            .as_object_mut()
+            .map(|fields| fields.remove("dependencies"));
+        let described = [("Chart.yaml", &metadata), ("values.yaml", &chart["values"])];
+        decoded
+            .chain(described.map(|(name, value)| (name.to_owned(), value.to_string().into_bytes())))
+            .collect()
+    }
+
     /// The chart that it was made from.
     pub fn chart(&self) -> Option<ChartVersion> {
         #[derive(Deserialize)]

@@ -5,12 +5,10 @@ use std::sync::Arc;
 
 use davit_gocompat::Data;
 
+use super::fingerprints::{ENCRYPTED, fingerprint};
 use super::mask;
 use crate::cache::sha256;
 use crate::{Error, Result, Sources, yaml};
-
-/// How each encrypted value starts.
-const ENCRYPTED: &str = "ENC[";
 
 const FORMATS: [&str; 5] = ["binary", "dotenv", "ini", "json", "yaml"];
 
@@ -79,10 +77,10 @@ impl Sources {
                     // Whatever a whole encrypted file holds is secret: its values, and its lines.
                     (_, data) => {
                         data.iter().for_each(mask);
-                        davit_exec::mask::register(&plain_text);
+                        super::mask_secret(&plain_text);
                         for (_, value) in plain_text.lines().filter_map(|line| line.split_once('='))
                         {
-                            davit_exec::mask::register(value.trim().trim_matches('"'));
+                            super::mask_secret(value.trim().trim_matches('"'));
                         }
                     }
                 }
@@ -138,17 +136,22 @@ pub enum Placeholders {
     Usual,
     /// Another value of each type. What comes out the same with both does not show the secrets.
     Other,
+    /// As `Usual`, but a text holds a digest of its ciphertext, and so changes with it.
+    Fingerprint,
 }
 
 /// A stand-in for the plain text that needs no key: the same keys, with a placeholder of the right
 /// type for each encrypted value.
 pub fn without_secrets(bytes: &[u8], origin: &Path, placeholders: Placeholders) -> Result<String> {
     fn blank(data: &Data, placeholders: Placeholders) -> Data {
-        let is_usual = placeholders == Placeholders::Usual;
+        let is_usual = placeholders != Placeholders::Other;
         match data {
             Data::Str(text) if text.starts_with(ENCRYPTED) => match text.rsplit_once("type:") {
                 Some((_, "int]" | "float]")) => Data::Int(if is_usual { 1 } else { 0 }),
                 Some((_, "bool]")) => Data::Bool(!is_usual),
+                _ if placeholders == Placeholders::Fingerprint => {
+                    format!("encrypted-{}", fingerprint(&**text)).into()
+                }
                 _ if is_usual => "skipped-secret".into(),
                 _ => "unread".into(),
             },

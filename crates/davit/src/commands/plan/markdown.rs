@@ -93,7 +93,7 @@ fn draw_table(table: &Table) -> String {
 }
 
 /// Text that makes no markup, no link, no formula, and mentions nobody.
-fn escape(text: &str) -> String {
+pub(in crate::commands) fn escape(text: &str) -> String {
     let mut escaped = String::new();
     for c in one_line(text)
         .replace("://", ":\u{200b}//")

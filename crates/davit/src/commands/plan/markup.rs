@@ -7,7 +7,7 @@ use crate::ui::inert;
 /// Text from users or servers. maud escapes it; control characters are spelled out as well, since
 /// the page is printed to standard output, which may be a terminal.
 pub(super) fn plain(text: &str) -> Markup {
-    html! { (inert(text)) }
+    html! { (inert(&davit_exec::mask::apply(text))) }
 }
 
 /// The colour of the release at this index. Neighbours get hues that are far apart.

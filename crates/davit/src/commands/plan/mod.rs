@@ -16,10 +16,12 @@ pub(super) mod text;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use davit_deploy::plan::PlanOptions;
+use davit_deploy::plan::{CostChange, PlanOptions, Report};
+use davit_deploy::review::{self, BaseOptions};
 
 pub(super) use self::capacity::CapacityFlags;
 pub(super) use self::cluster_flags::ClusterFlags;
+use super::review::cost;
 use crate::cli::{Globals, RenderFlags};
 use crate::exit::{Exit, Outcome};
 use crate::ui;
@@ -74,6 +76,10 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "VERSION")]
     kube_version: Option<String>,
 
+    /// Also price the change since the merge base with this git ref
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+
     /// How to print the plan
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -114,8 +120,29 @@ pub(super) fn run(flags: Flags, globals: &Globals) -> Outcome {
         kube_version: flags.kube_version,
     };
     let project = globals.open(settings)?;
-    let report = project.plan(&options)?;
-    let outline = summary::outline(&report);
+    let (report, change) = match flags.base {
+        Some(base) => {
+            let options = BaseOptions {
+                base,
+                plan: options.clone(),
+                ..BaseOptions::default()
+            };
+            let (report, commit, change) = review::plan_with_base(&project, &options)?;
+            (report, Some((commit, change)))
+        }
+        None => (project.plan(&options)?, None),
+    };
+    let mut outline = summary::outline(&report);
+    if let Some((commit, change)) = &change {
+        outline.remarks.insert(
+            0,
+            format!("Since {commit:.8}: {}.", cost::signed(&change.total)),
+        );
+        outline
+            .lists
+            .insert(0, ("The change in cost", cost::lines(change)));
+    }
+    let outline = outline.masked();
     let subject = || {
         let settings = project.settings();
         let environment = settings
@@ -138,7 +165,7 @@ pub(super) fn run(flags: Flags, globals: &Globals) -> Outcome {
     };
     match flags.output {
         Format::Text => ui::print_styled(text::draw(&outline, ui::options().color_stdout)),
-        Format::Json => ui::print(serde_json::to_string_pretty(&report)? + "\n"),
+        Format::Json => ui::print(document(&report, change.as_ref())?),
         Format::Markdown => ui::print(markdown::draw(&outline, subject().as_deref())),
         Format::Html => ui::print(html::draw(&report, &outline, subject().as_deref())),
     }?;
@@ -147,4 +174,22 @@ pub(super) fn run(flags: Flags, globals: &Globals) -> Outcome {
     } else {
         Exit::DoesNotFit
     })
+}
+
+/// The report as JSON, with the base's commit and the change in cost if there is a base.
+fn document(report: &Report, change: Option<&(String, CostChange)>) -> serde_json::Result<String> {
+    #[derive(serde::Serialize)]
+    struct Document<'a> {
+        #[serde(flatten)]
+        report: &'a Report,
+        #[serde(flatten)]
+        since_base: Option<serde_json::Value>,
+    }
+    let since_base = change.map(|(commit, change)| {
+        serde_json::json!({"base": commit, "hourlyCostChange": change.total.hourly_cost_change, "costChange": change})
+    });
+    Ok(ui::masked_json(&serde_json::to_string_pretty(&Document {
+        report,
+        since_base,
+    })?) + "\n")
 }

@@ -24,6 +24,34 @@ pub(crate) struct Outline {
     pub(crate) details: Vec<Table>,
 }
 
+impl Outline {
+    /// The same without known secrets. A node selector or a name may be one.
+    pub(super) fn masked(mut self) -> Self {
+        let rows = self
+            .tables
+            .iter_mut()
+            .chain(&mut self.details)
+            .flat_map(|table| &mut table.rows);
+        let in_rows = rows.flat_map(|row| {
+            let cells = row
+                .cells
+                .iter_mut()
+                .map(|(Cell::Text(text) | Cell::Bar { label: text, .. })| text);
+            cells.chain(&mut row.detail)
+        });
+        let points = self.lists.iter_mut().flat_map(|(_, points)| points);
+        for text in in_rows
+            .chain(points)
+            .chain(&mut self.gaps)
+            .chain(&mut self.remarks)
+            .chain([&mut self.verdict])
+        {
+            *text = davit_exec::mask::apply(text).into_owned();
+        }
+        self
+    }
+}
+
 /// The heading over [`Outline::gaps`].
 pub(super) const GAPS_TITLE: &str = "Not counted";
 

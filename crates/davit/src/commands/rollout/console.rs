@@ -10,6 +10,7 @@ use davit_deploy::Error;
 use davit_deploy::apply::{
     Action, Cancellation, Event, Forecast, Mode, Options, Refusal, ReleaseChange, Reporter, Summary,
 };
+use davit_deploy::review::Comparison;
 use davit_rollout::decide::Reason;
 use parking_lot::Mutex;
 use tracing::level_filters::LevelFilter;
@@ -19,11 +20,13 @@ use super::losses::{self, Loss};
 use super::progress::{Live, log};
 use super::{diff, json};
 use crate::cli::Globals;
+use crate::commands::review;
 use crate::ui::{self, StdoutError};
 
 pub(super) struct Console {
     format: Format,
     shows_diff: bool,
+    is_github_actions: bool,
     asks: bool,
     cancellation: Cancellation,
     live: Option<Live>,
@@ -50,6 +53,7 @@ impl Console {
         Self {
             format,
             shows_diff: options.mode == Mode::Apply || globals.interactive(),
+            is_github_actions: review::is_github_actions(globals),
             asks: globals.interactive(),
             cancellation,
             live: (is_capable && ui::options().level == LevelFilter::INFO).then(Live::start),
@@ -201,10 +205,17 @@ impl Reporter for Console {
             self.document.lock().add(forecast);
             return Ok(());
         }
-        let printed = forecast
-            .changes
-            .iter()
-            .try_for_each(|change| self.print_diff(change));
+        let printed = match self.format.short_form().filter(|_| self.shows_diff) {
+            Some(form) => review::print(
+                &Comparison::of_changes(&forecast.changes),
+                form,
+                self.is_github_actions,
+            ),
+            None => forecast
+                .changes
+                .iter()
+                .try_for_each(|change| self.print_diff(change)),
+        };
         // Under `-i` the question names it.
         let warning = losses::warning(
             forecast

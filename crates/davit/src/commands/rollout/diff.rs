@@ -6,10 +6,10 @@ use anstyle::{AnsiColor, Style};
 use davit_deploy::apply::{Action, Forecast, ReleaseChange};
 use davit_deploy::some_of;
 use davit_rollout::decide::Reason;
-use davit_rollout::diff::{Check, Line, ObjectChange, ObjectDiff};
+use davit_rollout::diff::{Check, ObjectChange, ObjectDiff};
 
 use super::flags::Format;
-use crate::ui;
+use crate::ui::Page;
 
 /// The release's summary line, and under it its objects.
 pub(super) fn text(change: &ReleaseChange, format: Format) -> String {
@@ -20,12 +20,16 @@ pub(super) fn text(change: &ReleaseChange, format: Format) -> String {
         Style::new()
     };
     page.line(style, &format!("{}: {}", change.id(), headline(change)));
-    page.refusal(change.check.as_ref(), "");
+    add_refusal(&mut page, change.check.as_ref(), "");
     if !change.shows_objects() {
         for object in change.objects() {
-            page.refusal(object.check.as_ref(), &format!("{} ", title(object)));
+            add_refusal(
+                &mut page,
+                object.check.as_ref(),
+                &format!("{} ", title(object)),
+            );
         }
-        return page.0;
+        return page.finish();
     }
     for (reason, count) in unchecked(change) {
         let subject = if count > 0 {
@@ -50,7 +54,7 @@ pub(super) fn text(change: &ReleaseChange, format: Format) -> String {
     for (object, verb) in objects.chain(drift) {
         add_object(&mut page, change, (object, &verb), format);
     }
-    page.0
+    page.finish()
 }
 
 fn add_object(
@@ -65,7 +69,7 @@ fn add_object(
     let lines = if is_listed {
         Vec::new()
     } else {
-        change.lines(object)
+        change.view().lines(object)
     };
     let ending = if is_listed {
         ""
@@ -81,14 +85,15 @@ fn add_object(
     if object.destroys_data {
         page.line(AnsiColor::Red.on_default().bold(), "! this destroys data");
     }
-    page.refusal(object.check.as_ref(), "");
+    add_refusal(page, object.check.as_ref(), "");
     if object.change == ObjectChange::Stale && object.exists() && format != Format::Simple {
         page.line(
             Style::new(),
-            &format!("  it differs in {}", some_of(change.paths(object))),
+            &format!("  it differs in {}", some_of(change.view().paths(object))),
         );
     }
     for edit in change
+        .view()
         .edits(object)
         .iter()
         .filter(|_| format != Format::Simple)
@@ -112,16 +117,10 @@ fn add_object(
         );
     }
     for line in &lines {
-        let style = match line {
-            Line::Same(_) => Style::new(),
-            Line::Added(_) => AnsiColor::Green.on_default(),
-            Line::Removed(_) => AnsiColor::Red.on_default(),
-            Line::Gap => Style::new().dimmed(),
-        };
-        page.line(style, &marked(line));
+        page.diff_line(line);
     }
     if !lines.is_empty() {
-        page.0.push('\n');
+        page.line(Style::new(), "");
     }
 }
 
@@ -132,16 +131,6 @@ pub(super) fn orphans(forecast: &Forecast) -> String {
     orphans
         .map(|id| format!("{id}: orphan (the files no longer declare it; --prune deletes it)\n"))
         .collect()
-}
-
-/// A line behind its sign.
-pub(super) fn marked(line: &Line) -> String {
-    match line {
-        Line::Same(text) => format!("  {text}"),
-        Line::Added(text) => format!("+ {text}"),
-        Line::Removed(text) => format!("- {text}"),
-        Line::Gap => "...".to_owned(),
-    }
 }
 
 /// Each reason for which something could not be checked, with the number of objects that it concerns.
@@ -211,14 +200,14 @@ pub(super) fn reason(change: &ReleaseChange) -> Option<String> {
     }
 }
 
-fn title(diff: &ObjectDiff) -> String {
+pub(in crate::commands) fn title(diff: &ObjectDiff) -> String {
     let (object, id) = (&diff.object, &diff.object.id);
     let api = if id.group.is_empty() { "v1" } else { &id.group };
     let role = if object.is_hook() { " hook" } else { "" };
     format!("{}, {}, {} ({api}){role}", id.namespace, id.name, id.kind)
 }
 
-fn verb(object: &ObjectDiff) -> String {
+pub(in crate::commands) fn verb(object: &ObjectDiff) -> String {
     let other = object
         .other_release
         .as_ref()
@@ -247,26 +236,12 @@ fn verb(object: &ObjectDiff) -> String {
     }
 }
 
-#[derive(Default)]
-struct Page(String);
-
-impl Page {
-    /// Says why an object or a release is refused, if it is.
-    fn refusal(&mut self, check: Option<&Check>, subject: &str) {
-        if let Some(Check::Refused(reason)) = check {
-            self.line(
-                AnsiColor::Red.on_default().bold(),
-                &format!("! {subject}refused: {reason}"),
-            );
-        }
-    }
-
-    fn line(&mut self, style: Style, text: &str) {
-        self.0 += &ui::paint(
-            ui::options().color_stdout,
-            style,
-            &ui::inert(text).replace('\n', "\\n"),
+/// Says why an object or a release is refused, if it is.
+fn add_refusal(page: &mut Page, check: Option<&Check>, subject: &str) {
+    if let Some(Check::Refused(reason)) = check {
+        page.line(
+            AnsiColor::Red.on_default().bold(),
+            &format!("! {subject}refused: {reason}"),
         );
-        self.0.push('\n');
     }
 }

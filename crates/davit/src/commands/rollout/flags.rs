@@ -19,8 +19,24 @@ pub(super) enum Format {
     Diff,
     /// One line for each object that differs
     Simple,
+    /// A summary and the dangers, then each change once, under its path
+    Review,
+    /// The review as a comment for a pull request
+    Markdown,
     /// One JSON document
     Json,
+}
+
+impl Format {
+    /// The form of the review that it stands for, if it is a short one.
+    pub(super) fn short_form(self) -> Option<crate::commands::review::Form> {
+        use crate::commands::review::Form;
+        match self {
+            Self::Review => Some(Form::Review),
+            Self::Markdown => Some(Form::Markdown),
+            Self::Diff | Self::Simple | Self::Json => None,
+        }
+    }
 }
 
 #[derive(Args)]
@@ -34,7 +50,7 @@ pub(super) struct DiffFlags {
     #[arg(long, value_name = "LINES")]
     context: Option<i64>,
 
-    /// How to print the diff: diff (its lines), simple (one line for each object) or json [default: diff]
+    /// How to print the diff: diff (its lines), simple (one line for each object), review (a summary, then each change once), markdown (the review as a comment) or json [default: diff, but review for `davit diff` on a terminal or with --base]
     #[arg(long, value_name = "FORMAT")]
     output: Option<String>,
 
@@ -120,6 +136,12 @@ enum CrdChoice {
 }
 
 impl DiffFlags {
+    /// Whether the user has chosen a format.
+    pub(super) fn names_a_format(&self, globals: &Globals) -> bool {
+        self.output.as_deref().is_some_and(|name| !name.is_empty())
+            || globals.variable("HELM_DIFF_OUTPUT").is_some()
+    }
+
     pub(super) fn apply_to(
         &self,
         globals: &Globals,
@@ -175,7 +197,10 @@ impl DiffFlags {
                 Ok(Format::Diff)
             }
             Some(name) => Format::from_str(name, false).map_err(|_| {
-                format!("unknown output format {name:?}: use diff, simple or json").into()
+                format!(
+                    "unknown output format {name:?}: use diff, simple, review, markdown or json"
+                )
+                .into()
             }),
         }
     }

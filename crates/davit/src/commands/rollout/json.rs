@@ -6,9 +6,10 @@ use davit_deploy::apply::{
     self, Action, Fingerprint, Finished, Forecast, Outcome, ReleaseChange, ReleaseId,
 };
 use davit_rollout::diff::{Check, Edit, ObjectDiff};
+use davit_rollout::stored::ChartVersion;
 use serde_json::{Value, json};
 
-use super::diff::{marked, reason};
+use super::diff::reason;
 
 #[derive(Default)]
 pub(super) struct Document {
@@ -79,11 +80,7 @@ fn release(change: &ReleaseChange) -> Value {
             "namespace": id.namespace,
             "kubeContext": id.context,
             "environment": change.environment(),
-            "chart": {
-                "name": to.as_ref().or(from.as_ref()).map(|chart| &chart.name),
-                "from": from.as_ref().map(|chart| &chart.version),
-                "to": to.as_ref().map(|chart| &chart.version),
-            },
+            "chart": chart(from.as_ref(), to.as_ref()),
             "revision": change.stored.as_ref().map(|stored| stored.number),
             "action": match change.action {
                 Action::Install => "install",
@@ -103,41 +100,59 @@ fn objects<'a>(
     change: &ReleaseChange,
     entries: impl IntoIterator<Item = &'a ObjectDiff>,
 ) -> Vec<Value> {
-    let object = |entry: &ObjectDiff| {
-        let id = &entry.object.id;
-        let lines = if change.shows_objects() {
-            change.lines(entry)
+    let view = change.shows_objects().then(|| change.view());
+    entries
+        .into_iter()
+        .map(|entry| object(entry, view))
+        .collect()
+}
+
+pub(in crate::commands) fn chart(from: Option<&ChartVersion>, to: Option<&ChartVersion>) -> Value {
+    json!({
+        "name": to.or(from).map(|chart| &chart.name),
+        "from": from.map(|chart| &chart.version),
+        "to": to.map(|chart| &chart.version),
+    })
+}
+
+/// Without a `view`, nothing of the object's content is shown.
+pub(in crate::commands) fn object(entry: &ObjectDiff, view: Option<&apply::View>) -> Value {
+    let (id, lines) = (
+        &entry.object.id,
+        view.map(|view| view.lines(entry)).unwrap_or_default(),
+    );
+    let mut object = json!({
+        "group": id.group,
+        "kind": id.kind,
+        "namespace": id.namespace,
+        "name": id.name,
+        "source": entry.object.source,
+        "hook": entry.object.is_hook(),
+        "change": entry.change.word(),
+        "destroysData": entry.destroys_data,
+        "paths": view.map(|view| view.paths(entry)).unwrap_or_default(),
+        "lines": lines.iter().map(ToString::to_string).collect::<Vec<_>>(),
+    });
+    if let Some(other) = &entry.other_release {
+        let key = if entry.change.leaves() {
+            "movedTo"
         } else {
-            Vec::new()
+            "movedFrom"
         };
-        let mut object = json!({
-            "group": id.group,
-            "kind": id.kind,
-            "namespace": id.namespace,
-            "name": id.name,
-            "source": entry.object.source,
-            "hook": entry.object.is_hook(),
-            "change": entry.change.word(),
-            "destroysData": entry.destroys_data,
-            "paths": if change.shows_objects() { change.paths(entry) } else { Vec::new() },
-            "lines": lines.iter().map(marked).collect::<Vec<_>>(),
-        });
-        if let Some(other) = &entry.other_release {
-            let key = if entry.change.leaves() {
-                "movedTo"
-            } else {
-                "movedFrom"
-            };
-            object[key] = json!({"name": other.name, "namespace": other.namespace});
-        }
-        if !entry.edits.is_empty() {
-            let edit = |edit: &Edit| json!({"path": edit.path, "manager": edit.manager, "time": edit.time});
-            object["edits"] = change.edits(entry).iter().map(edit).collect();
-        }
-        add_check(&mut object, entry.check.as_ref());
-        object
-    };
-    entries.into_iter().map(object).collect()
+        object[key] = json!({"name": other.name, "namespace": other.namespace});
+    }
+    if !entry.edits.is_empty() {
+        let edit =
+            |edit: &Edit| json!({"path": edit.path, "manager": edit.manager, "time": edit.time});
+        object["edits"] = view
+            .map(|view| view.edits(entry))
+            .unwrap_or_default()
+            .iter()
+            .map(edit)
+            .collect();
+    }
+    add_check(&mut object, entry.check.as_ref());
+    object
 }
 
 fn add_check(entry: &mut Value, check: Option<&Check>) {

@@ -2,24 +2,28 @@
 
 mod console;
 mod deploy;
-mod diff;
+pub(super) mod diff;
 mod flags;
 mod inspect;
-mod json;
+pub(super) mod json;
 mod losses;
 mod progress;
 mod rollback;
 mod status;
 mod summary;
 
+use std::io::IsTerminal;
+
 use clap::{Args, Subcommand};
 use davit_deploy::apply::{self, Inspection, Mode, NoCapacity, Options, Preflight};
+use davit_deploy::review::Comparison;
 
 use self::flags::{
     DestroyFlags, DiffFlags, Format, HelmFlags, OrderFlags, OwnerFlags, ProjectFlags, UpgradeFlags,
 };
 use self::rollback::RollbackFlags;
 use self::status::Listing;
+use super::review::{self, Form};
 use crate::cli::{Globals, RenderFlags};
 use crate::exit::{Exit, Outcome};
 use crate::ui;
@@ -119,6 +123,9 @@ pub(crate) struct Diff {
 
     #[command(flatten)]
     owner: OwnerFlags,
+
+    #[command(flatten)]
+    review: review::Flags,
 }
 
 #[derive(Args)]
@@ -263,7 +270,27 @@ impl Diff {
         (options.preflight, options.prune) = (Preflight::AsReader, self.prune);
         self.owner.apply_to(&mut options);
         self.render.apply_to(&mut settings);
-        let format = self.diff.apply_to(globals, &mut settings, &mut options)?;
+        let mut format = self.diff.apply_to(globals, &mut settings, &mut options)?;
+        if !self.diff.names_a_format(globals)
+            && (self.review.base.is_some() || std::io::stdout().is_terminal())
+        {
+            format = Format::Review;
+        }
+        if self.review.base.is_some() {
+            let form = format.short_form().unwrap_or(match format {
+                Format::Json => Form::Json,
+                _ => Form::Objects {
+                    has_lines: format == Format::Diff,
+                },
+            });
+            return self.review.run(
+                globals,
+                settings,
+                options.view,
+                form,
+                self.diff.detailed_exitcode,
+            );
+        }
         (options.view.live, options.wants_digest) = (self.live, true);
         let forecast = apply::forecast(&globals.open(settings)?, &options)?;
         let differs = forecast.changes.iter().any(apply::ReleaseChange::has_work);
@@ -272,11 +299,20 @@ impl Diff {
             document.add(&forecast);
             ui::print(document.finish(&forecast.unseen, &forecast.obstacle))?;
         } else {
-            forecast
-                .changes
-                .iter()
-                .try_for_each(|change| ui::print_styled(diff::text(change, format)))?;
-            ui::print(diff::orphans(&forecast) + &losses::warning(&forecast.changes))?;
+            if let Some(form) = format.short_form() {
+                review::print(
+                    &Comparison::of_changes(&forecast.changes),
+                    form,
+                    review::is_github_actions(globals),
+                )?;
+                ui::print(format!("\n{}", diff::orphans(&forecast)))?;
+            } else {
+                forecast
+                    .changes
+                    .iter()
+                    .try_for_each(|change| ui::print_styled(diff::text(change, format)))?;
+                ui::print(diff::orphans(&forecast) + &losses::warning(&forecast.changes))?;
+            }
             if differs && forecast.obstacle.is_none() {
                 ui::print(format!("digest: {}\n", forecast.digest()))?;
             }

@@ -2,11 +2,13 @@
 
 mod admission;
 mod arguments;
+mod base;
 mod bed;
 mod causes;
 mod connection;
 mod crashes;
 mod crds;
+mod derived_secrets;
 mod diff;
 mod faults;
 mod forecast;
