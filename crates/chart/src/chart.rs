@@ -100,6 +100,13 @@ impl Chart {
         &self.subcharts
     }
 
+    /// The bytes in its files, those of subcharts included.
+    pub fn size(&self) -> usize {
+        let own = self.own_files.iter().map(|file| file.data.len());
+        own.chain(self.subcharts.iter().map(|subchart| subchart.size()))
+            .sum()
+    }
+
     /// The declared dependencies that have no chart of their name under `charts/`.
     pub(crate) fn missing_dependencies(&self) -> Vec<&Dependency> {
         let there: FxHashSet<_> = self

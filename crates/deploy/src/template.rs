@@ -1,5 +1,6 @@
 //! `davit template`: many releases at once, printed in helmfile's order.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use davit_helmfile::{HookEvent, Release, State};
@@ -23,11 +24,23 @@ impl Project {
                 Ok((state, release, prepared))
             });
             self.report_warnings();
-            let texts =
-                self.in_parallel(&Error::collect(prepared)?, |(state, release, prepared)| {
-                    self.renderer().template(state, release, prepared, options)
+            let prepared = Error::collect(prepared)?;
+            // A large chart that started last would leave all other processors idle. One at a time,
+            // post-renderers run in helmfile's order.
+            let mut order: Vec<_> = prepared.iter().enumerate().collect();
+            if self.settings().concurrency != 1 {
+                order.sort_by_cached_key(|(_, (_, _, prepared))| {
+                    Reverse(self.renderer().chart_size(prepared))
                 });
-            Error::collect(texts)?
+            }
+            let mut texts = self.in_parallel(&order, |&(index, (state, release, prepared))| {
+                (
+                    index,
+                    self.renderer().template(state, release, prepared, options),
+                )
+            });
+            texts.sort_by_key(|(index, _)| *index);
+            Error::collect(texts.into_iter().map(|(_, text)| text))?
                 .into_iter()
                 .flatten()
                 .for_each(&mut print);

@@ -183,11 +183,11 @@ impl Document {
         self.with_template_hint(diagnostic).into()
     }
 
-    /// The warning for a byte-order mark in the middle of the text, if there is one.
-    pub(crate) fn stray_mark(self: &Arc<Self>) -> Option<Diagnostic> {
-        let mark = yaml::stray_mark(self.text())?;
-        let warning = self.at(mark.position).diagnostic(mark.problem);
-        Some(warning.hint("save the file that it came from as UTF-8 without a mark"))
+    /// The warning for an invisible character that changes what the text says, if there is one.
+    pub(crate) fn invisible_character(self: &Arc<Self>) -> Option<Diagnostic> {
+        let found = yaml::invisible_character(self.text())?;
+        let warning = self.at(found.position).diagnostic(found.problem);
+        Some(warning.hint("type the line again, in the file that it came from"))
     }
 
     /// Explains the usual cause of a fault on a line that holds `{{` and was not rendered.

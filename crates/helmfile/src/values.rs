@@ -100,7 +100,7 @@ impl State {
                 // Only here can a fault in rendered text be traced to the line that caused it.
                 yaml::parse_outline(file.document.text(), Dialect::Helm, 0)
                     .map_err(|error| file.document.bad_yaml(&error, &reader.scope.cx.secrets))?;
-                if let Some(warning) = file.document.stray_mark() {
+                if let Some(warning) = file.document.invisible_character() {
                     reader.scope.warn(warning);
                 }
             }

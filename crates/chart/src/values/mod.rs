@@ -88,11 +88,11 @@ fn document(text: &str, lines_before: usize) -> Result<Map, ParseError> {
 }
 
 /// The first place where [`parse`], like helm, drops something that the file says: a key that is
-/// repeated, text after the end of a document, a key behind a byte-order mark, or under helm 3 a
+/// repeated, text after the end of a document, a key with an invisible character, or under helm 3 a
 /// second document. For a warning.
 pub fn first_loss(text: &str, helm: &Helm) -> Option<ParseError> {
-    if let Some(mark) = yaml::stray_mark(text) {
-        return Some(mark);
+    if let Some(invisible) = yaml::invisible_character(text) {
+        return Some(invisible);
     }
     // helmfile's dialect refuses the first two.
     let (position, problem) = match yaml::parse_nodes(text, Dialect::Helmfile) {

@@ -255,3 +255,23 @@ fn the_flags_that_helmfile_1_7_added_are_taken() {
         assert_eq!(said.matches("has no effect").count(), more.len(), "{said}");
     }
 }
+
+#[test]
+fn a_no_break_space_that_turns_a_key_into_text_gets_a_warning() {
+    for name in ["v.yaml", "v.yaml.gotmpl"] {
+        let folder = project("kind: X\n", &format!("values: [{name}]"));
+        let warnings = |text: &str| {
+            folder
+                .write(name, text)
+                .davit(&["template"])
+                .exits(0)
+                .stderr
+        };
+        let said = warnings("a: 1\nimage:\n  tag:\u{a0}v1\n");
+        assert!(
+            said.contains("no-break space") && said.contains(&format!("{name}:3:7")),
+            "{said}"
+        );
+        assert_eq!(warnings("note: see this:\u{a0}that\n"), "");
+    }
+}

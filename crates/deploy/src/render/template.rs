@@ -4,7 +4,7 @@ use davit_helmfile::{OutputPath, Release, State};
 
 use super::prepare::Purpose;
 use super::{Job, Prepared, Renderer, Target, TemplateOptions};
-use crate::Error;
+use crate::{Error, RenderMode};
 
 impl Renderer {
     /// Prepares a release for [`Renderer::template`].
@@ -24,6 +24,16 @@ impl Renderer {
         self.template_job(state, release, &prepared, options)
             .render_speculatively();
         Ok(prepared)
+    }
+
+    /// A rough measure of how long a render takes.
+    pub(crate) fn chart_size(&self, prepared: &Prepared) -> usize {
+        match self.settings.renderer {
+            RenderMode::Helm => 0,
+            _ => self
+                .load_chart(&prepared.chart)
+                .map_or(0, |chart| chart.size()),
+        }
     }
 
     /// The text that `davit template` prints for a release. With an output folder, it writes files

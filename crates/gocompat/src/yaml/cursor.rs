@@ -25,10 +25,13 @@ impl Fault {
         let before = &text[..text.floor_char_boundary(mark.offset)];
         let column = before.chars().rev().take_while(|c| !is_break(*c)).count() + 1;
         let line = mark.line;
-        // It looks like a space, and the error comes on its line or the next.
-        let mut nearby = before.rsplit('\n').zip([line, line - 1]);
-        if let Some((_, line)) = nearby.find(|(text, _)| text.contains('\u{A0}')) {
-            problem += &format!(" (line {line} has a no-break space)");
+        // It looks like a space, and the error comes on its line or the next. A number would be wrong
+        // where the text is a part of a file.
+        let mut nearby = before.rsplit('\n').zip(["this line", "the line before"]);
+        if let Some((_, which)) = nearby.find(|(text, _)| text.contains('\u{A0}')) {
+            problem += &format!(" ({which} has a no-break space)");
+        } else if text.trim_start().starts_with("//") {
+            problem += " (a comment starts with #, not with //)";
         }
         Error {
             position: Position { line, column },

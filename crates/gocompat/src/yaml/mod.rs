@@ -139,9 +139,34 @@ pub fn parse_nodes(text: &str, dialect: Dialect) -> Result<Vec<Node>, Error> {
     Parser::new(text, dialect, NodeBuilder::new(text, dialect))?.all_documents()
 }
 
-/// The first byte-order mark that starts a line inside a document, where joining files leaves one.
-/// Go takes it for a part of the key. For a warning.
-pub fn stray_mark(text: &str) -> Option<Error> {
+/// The first character that cannot be seen and changes what a valid text says. For a warning.
+pub fn invisible_character(text: &str) -> Option<Error> {
+    stray_mark(text).or_else(|| no_break_space_after_key(text))
+}
+
+/// Copying from a web page leaves one, and it makes the whole line a string.
+fn no_break_space_after_key(text: &str) -> Option<Error> {
+    let colons = memchr::memmem::find_iter(text.as_bytes(), ":\u{a0}");
+    let (before, key) = colons.map(|at| &text[..at]).find_map(|before| {
+        let indented =
+            before.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "_-./".contains(c));
+        let earlier = indented.trim_end_matches([' ', '-']);
+        (indented.len() < before.len() && (earlier.is_empty() || earlier.ends_with('\n')))
+            .then(|| (earlier, &before[earlier.len()..]))
+    })?;
+    Some(Error {
+        position: Position {
+            line: before.matches('\n').count() + 1,
+            column: key.len() + 2,
+        },
+        problem:
+            "a no-break space follows the colon, so this line is read as text and not as a key"
+                .into(),
+    })
+}
+
+/// Joining files leaves a byte-order mark at the start of a line, which Go takes for a part of the key.
+fn stray_mark(text: &str) -> Option<Error> {
     let marks = memchr::memmem::find_iter(text.as_bytes(), "\u{feff}");
     let before = marks.map(|at| &text[..at]).find(|before| {
         before.trim_end_matches(' ').ends_with('\n') && !before.trim_end().ends_with("---")

@@ -125,7 +125,10 @@ fn errors_give_line_and_column() {
 
 #[test]
 fn errors_name_what_pasting_brings_along() {
-    assert!(read("a:\u{a0}1\nb: 2", Helm).ends_with("(line 1 has a no-break space)"));
+    assert!(read("a:\u{a0}1\nb: 2", Helm).ends_with("(the line before has a no-break space)"));
+    assert!(
+        read("// note\n{\n\"a\": 1}", Helm).ends_with("(a comment starts with #, not with //)")
+    );
     assert!(read("```yaml\na: 1\n```", Helm).ends_with("(a backtick)"));
 }
 

@@ -238,7 +238,7 @@ pub(crate) fn parse_map(document: &Arc<Document>, scope: &Scope<'_>) -> Result<D
         Ok(Data::Null) => Ok(Map::new().into()),
         Ok(map @ Data::Map(_)) => {
             warn_of_later_documents(document, scope);
-            if let Some(warning) = document.stray_mark() {
+            if let Some(warning) = document.invisible_character() {
                 scope.warn(warning);
             }
             Ok(map)
