@@ -197,7 +197,9 @@ def measure(name: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--helm-diff", type=Path, metavar="PLUGIN", help="the folder of an installed helm-diff")
+    parser.add_argument(
+        "--helm-diff", type=Path, metavar="PLUGIN", help="the folder of an installed helm-diff"
+    )
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD")
     args = parser.parse_args()
     names = [*WORKLOADS, CHECK_COST]

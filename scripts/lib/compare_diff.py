@@ -47,8 +47,8 @@ class Project:
         (self.chart / "templates/leaving.yaml").write_text(CONFIG_MAP.format("leaving"))
         release = {"name": "rel", "namespace": namespace, "chart": "./chart"}
         # Hooks would wait for Jobs, and helm stores them whether or not it runs them.
-        defaults = {"syncArgs": ["--no-hooks"]}
-        (folder / "helmfile.yaml").write_text(json.dumps({"helmDefaults": defaults, "releases": [release]}))
+        state = f"helmDefaults: {{syncArgs: [--no-hooks]}}\nreleases: {json.dumps([release])}\n"
+        (folder / "helmfile.yaml").write_text(state)
 
     def run(self, *argv: str) -> subprocess.CompletedProcess[str]:
         return subprocess.run(argv, cwd=self.folder, env=self.env, capture_output=True, text=True)
