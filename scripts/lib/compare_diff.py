@@ -24,7 +24,7 @@ REPORTED = re.compile(r"^\S*, (\S+), (\w+) \(.*\) to be (?:added|removed|changed
 
 # Most public charts take some of these.
 CHANGED_VALUES = [
-    "fullnameOverride=renamed",
+    "replicaCount=3",
     "commonLabels.changed=yes-indeed",
     "podAnnotations.changed=yes-indeed",
     "resources.limits.memory=999Mi",
