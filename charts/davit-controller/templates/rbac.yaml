@@ -22,7 +22,7 @@ rules:
     resources: [daemonsets, deployments]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses, volumeattachments]
+    resources: [csinodes, storageclasses, volumeattachments]
     verbs: [list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
@@ -125,7 +125,7 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [davit-prices, davit-subnets]
+    resourceNames: [davit-backoff, davit-prices, davit-subnets]
     verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

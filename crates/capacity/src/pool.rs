@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::resources::{GIB, MIB};
 use crate::{
-    CPU, Cni, EPHEMERAL_STORAGE, InstanceType, Labels, MEMORY, QuantityError, Requirement,
+    Blocked, CPU, Cni, EPHEMERAL_STORAGE, InstanceType, Labels, MEMORY, QuantityError, Requirement,
     Resources, Taint, keys, parse_quantity,
 };
 
@@ -51,6 +51,8 @@ pub struct Pool {
     /// Allocatable amounts seen on real nodes, by instance type. They replace the estimate. Leave
     /// out the pod count, which differs on capped nodes.
     pub learned: BTreeMap<String, Resources>,
+    /// Offerings that this pool may not use for now, besides [`Input::blocked`](crate::Input::blocked).
+    pub blocked: Vec<Blocked>,
 }
 
 /// The kubelet settings that decide what is allocatable.

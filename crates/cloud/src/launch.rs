@@ -173,6 +173,8 @@ pub struct Instance {
     pub capacity_type: CapacityType,
     /// Where it is in its life.
     pub state: InstanceState,
+    /// Why it has stopped or ended, if EC2 says.
+    pub state_reason: Option<String>,
     /// When it was launched.
     pub launched: Timestamp,
     /// Its tags.

@@ -252,6 +252,23 @@ impl Context {
         Ok(())
     }
 
+    /// As [`delete_failed_claim`](Self::delete_failed_claim), where what the claim asked for may be
+    /// at fault. It is set aside first, so that no plan in between chooses it again.
+    pub(crate) async fn give_up_launch(
+        &self,
+        claim: &NodeClaim,
+        reason: &'static str,
+        message: &str,
+    ) -> Result<(), ClusterError> {
+        {
+            let mut state = self.state();
+            if let Some(record) = state.claims.get(&claim.name_any()).cloned() {
+                state.launch_failed(&record, message, self.now());
+            }
+        }
+        self.delete_failed_claim(claim, reason, message).await
+    }
+
     /// Deletes a working claim by choice. From this call on it counts against its pool's budgets,
     /// and if the request fails, it is repeated.
     pub(crate) async fn disrupt(

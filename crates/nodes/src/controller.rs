@@ -93,13 +93,16 @@ async fn act(context: &Context, stop: &CancellationToken) -> Result<(), Error> {
         Some(started) => started?,
         None => return Ok(()),
     }
+    let whole_cluster = context.options.only_run.is_none();
+    if whole_cluster {
+        provision::restore_backoff(context).await;
+    }
     tracing::info!(
         "controlling the nodes of cluster {}",
         context.options.cluster_name
     );
     context.metrics.set_acting(true);
     context.wake_claims(|_| true);
-    let whole_cluster = context.options.only_run.is_none();
     tokio::select! {
         biased;
         () = Box::pin(lifecycle::run(context, stop)) => Ok(()),

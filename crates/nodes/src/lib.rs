@@ -12,9 +12,10 @@
 //! [`run`] connects it to an API server. [`control`] is the same controller on any
 //! [`Cluster`](cluster::Cluster), which is how it is simulated on a virtual clock.
 //!
-//! All that must outlive the process is on the NodeClaims, so it may be killed at any moment.
+//! All that must outlive the process is in the cluster, so it may be killed at any moment.
 
 mod aws;
+mod backoff;
 pub mod cluster;
 mod context;
 mod controller;

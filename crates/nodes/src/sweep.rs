@@ -14,6 +14,7 @@ use jiff::Timestamp;
 
 use crate::context::Context;
 use crate::error::RetryableError;
+use crate::launch::instance_ended;
 use crate::lifecycle::release_node;
 use crate::state::{ClaimRecord, State};
 
@@ -58,24 +59,15 @@ async fn instances(context: &Context) -> Result<(), RetryableError> {
     let unseen: Vec<_> = lost(&context.state(), &live, visible_by)
         .into_keys()
         .collect();
-    live.extend(
-        context
-            .aws
-            .instances_by_id(&unseen)
-            .await?
-            .into_iter()
-            .filter(is_live)
-            .map(|instance| instance.id),
-    );
+    let asked_for = context.aws.instances_by_id(&unseen).await?;
+    let still_live = asked_for.iter().filter(|instance| is_live(instance));
+    live.extend(still_live.map(|instance| instance.id.clone()));
     let lost = lost(&context.state(), &live, visible_by);
 
     for (id, claim) in lost.iter().filter(|(id, _)| unseen.contains(id)) {
+        let message = instance_ended(id, asked_for.iter().find(|instance| instance.id == *id));
         context
-            .delete_failed_claim(
-                claim,
-                "InstanceLost",
-                &format!("its instance {id} has ended"),
-            )
+            .give_up_launch(claim, "InstanceLost", &message)
             .await?;
     }
     for instance in leaked {

@@ -7,6 +7,8 @@ use davit_capacity::{Blocked, CapacityType, Catalogue, InstanceType};
 use davit_cloud::ErrorKind;
 use jiff::Timestamp;
 
+use crate::backoff::{FailingOfferings, Offering};
+
 const SOLD_OUT: Duration = Duration::from_mins(3);
 const NOT_OFFERED: Duration = Duration::from_hours(1);
 const NO_SPOT_ROLE: Duration = Duration::from_mins(15);
@@ -30,6 +32,7 @@ pub(crate) struct UnavailableOfferings {
     /// When EC2 found each of these subnets full.
     full_subnets: BTreeMap<String, Timestamp>,
     paused_pools: BTreeMap<String, Timestamp>,
+    pub(crate) failing: FailingOfferings,
 }
 
 impl UnavailableOfferings {
@@ -98,11 +101,13 @@ impl UnavailableOfferings {
     pub(crate) fn expire(&mut self, now: Timestamp) {
         self.offerings.retain(|_, (until, _)| *until > now);
         self.paused_pools.retain(|_, until| *until > now);
+        self.failing.expire(now);
     }
 
     pub(crate) fn next_expiry(&self) -> Option<Timestamp> {
         let offerings = self.offerings.values().map(|(until, _)| until);
-        offerings.chain(self.paused_pools.values()).min().copied()
+        let own = offerings.chain(self.paused_pools.values()).copied();
+        own.chain(self.failing.next_expiry()).min()
     }
 
     /// Lifts the blocks of subnets, once EC2's counts are sure to show everything up to `known`.
@@ -120,12 +125,13 @@ impl UnavailableOfferings {
     }
 
     /// Why this offering is blocked, if it is.
-    pub(crate) fn cause(
-        &self,
-        instance_type: &str,
-        zone: &str,
-        capacity_type: CapacityType,
-    ) -> Option<&str> {
+    pub(crate) fn cause(&self, offering: Offering<'_>) -> Option<&str> {
+        let Offering {
+            instance_type,
+            zone,
+            capacity_type,
+            ..
+        } = offering;
         let mut covering = self.offerings.iter().filter(|(blocked, _)| {
             blocked.capacity_type == Some(capacity_type)
                 && blocked
@@ -134,11 +140,13 @@ impl UnavailableOfferings {
                     .is_none_or(|own| own == instance_type)
                 && blocked.zone.as_deref().is_none_or(|own| own == zone)
         });
-        covering.next().map(|(_, (_, why))| why.as_str())
+        let refused = covering.next().map(|(_, (_, why))| why.as_str());
+        refused.or_else(|| self.failing.cause(offering))
     }
 
     pub(crate) fn latest_cause(&self) -> Option<&str> {
-        self.offerings.values().max().map(|(_, why)| why.as_str())
+        let refused = self.offerings.values().max().map(|(_, why)| why.as_str());
+        refused.or_else(|| self.failing.latest_cause())
     }
 }
 

@@ -58,6 +58,7 @@ pub enum Binding<'a> {
 #[derive(Clone, Debug)]
 struct Claim {
     is_bound: bool,
+    is_deleted: bool,
     class: Option<String>,
     access: Access,
 }
@@ -65,6 +66,7 @@ struct Claim {
 #[derive(Clone, Debug)]
 struct Class {
     provisions: bool,
+    waits_for_pod: bool,
     is_default: bool,
 }
 
@@ -90,6 +92,7 @@ impl Bindings {
         };
         let facts = Claim {
             is_bound: spec.volume_name.is_some_and(|volume| !volume.is_empty()),
+            is_deleted: claim.metadata.deletion_timestamp.is_some(),
             class: claim
                 .annotations()
                 .get(LEGACY_CLASS)
@@ -126,6 +129,7 @@ impl Bindings {
     pub(super) fn add_class(&mut self, class: &StorageClass) {
         let facts = Class {
             provisions: class.provisioner != NO_PROVISIONER,
+            waits_for_pod: class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer"),
             is_default: class
                 .annotations()
                 .get(DEFAULT_CLASS)
@@ -150,6 +154,18 @@ impl Bindings {
     pub(super) fn access(&self, namespace: &str, name: &str) -> Access {
         let claim = self.claims.get(&(namespace.to_owned(), name.to_owned()));
         claim.map(|claim| claim.access).unwrap_or_default()
+    }
+
+    pub(super) fn unusable_claim(&self, namespace: &str, name: &str) -> Option<&'static str> {
+        let claim = self.claims.get(&(namespace.to_owned(), name.to_owned()))?;
+        let class = claim.class.as_ref().and_then(|name| self.classes.get(name));
+        if claim.is_deleted {
+            Some("is being deleted")
+        } else if !claim.is_bound && class.is_some_and(|class| !class.waits_for_pod) {
+            Some("is not bound yet, and its volume decides where the pod can run")
+        } else {
+            None
+        }
     }
 
     pub(super) fn of_claim(

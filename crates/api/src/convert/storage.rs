@@ -109,6 +109,11 @@ impl Storage {
             .find_map(|source| self.binding(namespace, source).err())
     }
 
+    /// Why kube-scheduler places no pod with this claim for now, as the end of a sentence about it.
+    pub fn unusable_claim(&self, namespace: &str, claim: &str) -> Option<&'static str> {
+        self.bindings.unusable_claim(namespace, claim)
+    }
+
     /// How many pods may use a claim at once.
     pub fn access(&self, namespace: &str, claim: &str) -> Access {
         self.bindings.access(namespace, claim)

@@ -182,6 +182,7 @@ impl NewNodeCheck<'_> {
         let blocked = input
             .blocked
             .iter()
+            .chain(&pool.blocked)
             .any(|blocked| blocked.covers(&instance.name, &node.zone, node.capacity_type));
         require(
             instance.is_offered(&node.zone, node.capacity_type) && !blocked,

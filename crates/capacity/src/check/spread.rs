@@ -218,6 +218,7 @@ fn offers(facts: &Facts<'_>, pool: &Pool, zone: &Zone, pod: &Pod) -> bool {
                 && !input
                     .blocked
                     .iter()
+                    .chain(&pool.blocked)
                     .any(|blocked| blocked.covers(&instance.name, &zone.name, capacity_type))
         };
         suits_some_type(&node, pool, pod)

@@ -160,7 +160,7 @@ pub(super) fn of_pool<'a>(
                     location: Some(index),
                 })
             });
-            let blocked = input.blocked.iter().any(|blocked| {
+            let blocked = input.blocked.iter().chain(&pool.blocked).any(|blocked| {
                 blocked.covers(&instance.name, &location.zone, location.capacity_type)
             });
             let price = instance.price(&location.zone, location.capacity_type);

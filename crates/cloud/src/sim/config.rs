@@ -136,3 +136,17 @@ pub enum Mishap {
     /// It takes effect, and the reply is lost.
     ReplyLost,
 }
+
+/// What is wrong with every launch of one instance type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Defect {
+    /// EC2 has none to sell, in any zone.
+    SoldOut,
+    /// A policy of the organisation forbids it.
+    Forbidden,
+    /// It runs, but its kubelet never joins.
+    NeverJoins,
+    /// It ends at once, as it does when the key of its disk cannot be used.
+    EndsAtOnce,
+}

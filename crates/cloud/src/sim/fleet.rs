@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use rand::RngExt;
 
-use super::Kubelet;
 use super::cni::Pool;
 use super::gate::happens;
+use super::kubelet::volume_limit;
 use super::vpc::Owner;
 use super::world::{Event, Host, World};
+use super::{Defect, Kubelet};
 use crate::{
     CapacityType, FleetError, FleetInstance, FleetOverride, FleetReply, FleetRequest, Instance,
     InstanceState, InstanceType, LaunchTemplateSpec,
@@ -150,6 +151,10 @@ impl World {
                 template.image_id
             )));
         }
+        let defect = self.defects.get(kind).copied();
+        if defect == Some(Defect::Forbidden) {
+            return Err(forbidden(kind));
+        }
         if !hardware.is_offered(zone, bought) {
             return Err(("Unsupported", format!("{kind} is not offered in {zone}")));
         }
@@ -167,7 +172,10 @@ impl World {
             return Err(subnet_full(&space.subnet.id));
         }
         let stock = self.stock.get_mut(&(kind.clone(), zone.clone(), bought));
-        if stock.as_deref() == Some(&0) || happens(&mut self.rng, self.config.faults.sold_out) {
+        if defect == Some(Defect::SoldOut)
+            || stock.as_deref() == Some(&0)
+            || happens(&mut self.rng, self.config.faults.sold_out)
+        {
             return Err((
                 "InsufficientInstanceCapacity",
                 format!("{kind} is sold out in {zone}"),
@@ -202,9 +210,13 @@ impl World {
             .grant(interface, 1)
             .ok_or_else(|| subnet_full(subnet_id))?;
         let profile = self.profiles.get(&choice.template.instance_profile);
+        let defect = self.defects.get(&choice.hardware.name).copied();
+        let ends_at_once = defect == Some(Defect::EndsAtOnce);
         let kubelet = if profile.is_some_and(|profile| profile.item.role.is_none()) {
             Err("its instance profile has no role".to_owned())
-        } else if happens(&mut self.rng, self.config.faults.never_joins) {
+        } else if defect == Some(Defect::NeverJoins)
+            || happens(&mut self.rng, self.config.faults.never_joins)
+        {
             Err("a simulated fault".to_owned())
         } else {
             Kubelet::boot(&choice.template, choice.hardware, &self.config.cluster).map(Arc::new)
@@ -218,6 +230,8 @@ impl World {
                 image_id: choice.template.image_id.clone(),
                 capacity_type: request.capacity_type,
                 state: InstanceState::Pending,
+                state_reason: ends_at_once
+                    .then(|| "Client.InvalidKMSKey.InvalidState (simulated)".to_owned()),
                 launched: self.date(self.now),
                 tags: request.tags.clone(),
             },
@@ -225,6 +239,7 @@ impl World {
             address,
             user_data: choice.template.user_data.as_str().into(),
             kubelet,
+            volume_limit: volume_limit(&choice.template, choice.hardware),
             pool: Pool::new(interface),
             joined: false,
             history: vec![(self.now, InstanceState::Pending)],
@@ -233,6 +248,9 @@ impl World {
         let boot_time = self.config.boot_time;
         self.schedule(boot_time.min(Duration::from_secs(5)), index, Event::Run);
         self.schedule(boot_time, index, Event::Join);
+        if ends_at_once {
+            self.terminate(index);
+        }
         Ok(FleetInstance {
             id,
             instance_type: choice.hardware.name.clone(),
@@ -245,6 +263,13 @@ pub(super) fn no_template(name: &str) -> Refusal {
     (
         "InvalidLaunchTemplateName.NotFoundException",
         format!("no launch template {name}"),
+    )
+}
+
+fn forbidden(kind: &str) -> Refusal {
+    (
+        "UnauthorizedOperation",
+        format!("a service control policy denies {kind}"),
     )
 }
 

@@ -76,6 +76,13 @@ impl Kubelet {
     }
 }
 
+/// How many EBS volumes the CSI driver finds room for when it starts: the type's attachments, less
+/// the disks that the machine has booted with. The primary interface takes none of them.
+pub(super) fn volume_limit(template: &LaunchTemplateSpec, hardware: &InstanceType) -> Option<u32> {
+    let disks = u32::try_from(template.block_devices.len().max(1)).ok()?;
+    (hardware.ebs_attachments > 0).then(|| hardware.ebs_attachments.saturating_sub(disks).max(1))
+}
+
 fn is_forbidden(label: &str) -> bool {
     let domain = label.split_once('/').map_or("", |(domain, _)| domain);
     let under = |parent: &str| {
@@ -134,9 +141,10 @@ fn capacity(
         local @ 1.. if settings.raid => local * 1_000_000_000,
         _ => i64::from(volume.and_then(|disk| disk.size_gib).unwrap_or(20)) * GIB,
     };
-    // The hypervisor and the kernel keep some memory; 7.5% is typical.
-    let firmware = if hardware.arch == "arm64" { 64 } else { 0 };
-    let memory = (i64::from(hardware.memory_mib) - firmware) * 925 / 1000 * MIB;
+    // What the hypervisor and the kernel keep is fitted to two real nodes: 59 MiB on a t3a.nano and
+    // 32 GiB on an i4i.32xlarge (aws/karpenter-provider-aws, pull request 419 and issue 6611).
+    let advertised = i64::from(hardware.memory_mib);
+    let memory = (advertised - 44 - advertised / 32) * MIB;
     let mut capacity = Resources::default()
         .with(CPU, i64::from(hardware.vcpus) * 1000)
         .with(MEMORY, memory)

@@ -24,7 +24,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 pub use cni::NoAddress;
-pub use config::{Config, Faults, MATCHES_ANY_SELECTOR, Mishap, subnet};
+pub use config::{Config, Defect, Faults, MATCHES_ANY_SELECTOR, Mishap, subnet};
 pub use kubelet::Kubelet;
 
 use crate::{CapacityType, Instance};
@@ -139,6 +139,20 @@ impl Simulator {
             Some(left) => world.stock.insert(key, left),
             None => world.stock.remove(&key),
         });
+    }
+
+    /// Has every later launch of a type go wrong in this way, or with `None` no longer.
+    pub fn set_defect(&self, kind: &str, defect: Option<Defect>) {
+        self.change(|world| match defect {
+            Some(defect) => world.defects.insert(kind.to_owned(), defect),
+            None => world.defects.remove(kind),
+        });
+    }
+
+    /// How many EBS volumes an instance's CSINode allows, if that is known of its type.
+    pub fn volume_limit(&self, instance_id: &str) -> Option<u32> {
+        let world = self.read();
+        world.hosts[*world.host_by_id.get(instance_id)?].volume_limit
     }
 
     /// Sets the account's quota of running vCPUs.

@@ -15,7 +15,7 @@ use super::cni::Pool;
 use super::gate::Gate;
 use super::queue::Queue;
 use super::vpc::{Owner, Vpc};
-use super::{Config, Kubelet, Machine, Shortfall};
+use super::{Config, Defect, Kubelet, Machine, Shortfall};
 use crate::{
     CapacityType, FleetReply, FleetRequest, Image, Instance, InstanceProfile, InstanceState,
     InstanceType, LaunchTemplateSpec,
@@ -38,6 +38,8 @@ pub(super) struct World {
     pub(super) images: BTreeMap<String, Image>,
     pub(super) fleets: BTreeMap<String, (FleetRequest, FleetReply)>,
     pub(super) stock: BTreeMap<(String, String, CapacityType), u32>,
+    /// By instance type.
+    pub(super) defects: BTreeMap<String, Defect>,
     pub(super) vcpu_limit: Option<u32>,
     pub(super) shortfalls: BTreeSet<Shortfall>,
     /// Counts the kubelets that joined and left.
@@ -59,6 +61,7 @@ pub(super) struct Host {
     pub(super) address: Ipv4Addr,
     pub(super) user_data: Arc<str>,
     pub(super) kubelet: Result<Arc<Kubelet>, String>,
+    pub(super) volume_limit: Option<u32>,
     pub(super) pool: Pool,
     pub(super) joined: bool,
     /// Each state, and when it was entered.
@@ -113,6 +116,7 @@ impl World {
             images: BTreeMap::new(),
             fleets: BTreeMap::new(),
             stock: BTreeMap::new(),
+            defects: BTreeMap::new(),
             vcpu_limit: None,
             shortfalls: BTreeSet::new(),
             revision: 0,

@@ -79,9 +79,9 @@ async fn node_configs_are_merged() {
 #[tokio::test(start_paused = true)]
 async fn a_node_leaves_for_pods_what_the_eks_image_does() {
     for (kind, cpu, mebibytes, pods) in [
-        ("t3.small", 1930, 1418, 11),
-        ("m6g.large", 1930, 6844, 29),
-        ("c6a.4xlarge", 15890, 27381, 234),
+        ("t3.small", 1930, 1464, 11),
+        ("m6g.large", 1930, 7218, 29),
+        ("c6a.4xlarge", 15890, 28771, 234),
     ] {
         let left = &boot(kind, "").await.unwrap().allocatable;
         assert_eq!(

@@ -4,6 +4,7 @@
 
 mod cli;
 mod errors;
+mod forecast;
 mod nodes;
 mod output;
 mod plan;

@@ -83,6 +83,7 @@ watched! {
     PersistentVolume(core::PersistentVolume),
     PersistentVolumeClaim(core::PersistentVolumeClaim),
     StorageClass(storage::StorageClass),
+    CSINode(storage::CSINode),
     VolumeAttachment(storage::VolumeAttachment),
     PodDisruptionBudget(policy::PodDisruptionBudget),
     MachinePool(MachinePool),

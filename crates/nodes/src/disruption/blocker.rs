@@ -143,7 +143,7 @@ pub(super) fn pod_blocker(state: &State, record: &ClaimRecord, now: Timestamp) -
                 Some(Blocker::DoNotDisrupt(format!("pod {key}")))
             } else if pod.is_movable() && !pod.has_controller {
                 Some(Blocker::BarePod(key.clone()))
-            } else if pod.is_movable() && pod.is_unreadable {
+            } else if pod.is_movable() && (pod.is_unreadable || pod.has_resource_claims) {
                 Some(Blocker::UnreadablePod(key.clone()))
             } else {
                 pod_budget(state, key, pod)

@@ -192,7 +192,10 @@ async fn act(
         }
     };
     if !record.is_terminating() {
-        context.delete_failed_claim(claim, reason, &message).await?;
+        match notice {
+            Notice::Stopped(_) => context.give_up_launch(claim, reason, &message).await?,
+            _ => context.delete_failed_claim(claim, reason, &message).await?,
+        }
     }
     // The deletion has changed the claim, and the watch takes a moment to show that.
     for attempt in 1.. {

@@ -12,9 +12,6 @@ use super::snapshot::Snapshot;
 
 /// Spot prices wander, and the cheapest types are the likeliest to be taken back.
 const MIN_SPOT_TO_SPOT_SAVING: f64 = 0.15;
-/// The planner does not know how many volumes a type can attach. Most share 28 attachments between
-/// volumes and network interfaces.
-const MAX_VOLUMES: usize = 16;
 /// Under `Balanced`, the least share of a pool's price to be saved for each share of its pods moved.
 const BALANCE: f64 = 0.5;
 
@@ -33,7 +30,9 @@ impl Snapshot {
         if let Some(unplaced_pods) = simulation.unplaced_pods() {
             return Err(unplaced_pods);
         }
-        self.check_volumes(simulation)?;
+        if let Some(narrowed) = simulation.narrowed_spread() {
+            return Err(narrowed);
+        }
         let sources = || simulation.sources.iter().map(|at| &self.candidates[*at]);
         let plan = &simulation.plan;
         if plan.may_stay_pending > 0
@@ -70,47 +69,6 @@ impl Snapshot {
             self.narrow(node, ceiling / after.dollars())?;
         }
         Ok(ceiling - after.dollars())
-    }
-
-    fn check_volumes(&self, simulation: &Simulation) -> Result<(), Blocker> {
-        let of = |workload: &String, pods: u32| {
-            self.volumes
-                .get(workload)
-                .map_or(0, |each| each * pods as usize)
-        };
-        let added = |pods: &BTreeMap<String, u32>| {
-            pods.iter()
-                .map(|(workload, pods)| of(workload, *pods))
-                .sum::<usize>()
-        };
-        let present = |name: &str| {
-            let node = self.input.nodes.iter().find(|node| node.name == name);
-            node.iter()
-                .flat_map(|node| &node.pods)
-                .map(|group| of(&group.workload, group.count))
-                .sum::<usize>()
-        };
-        let receivers = simulation
-            .plan
-            .existing_nodes
-            .iter()
-            .filter(|node| added(&node.pods) > 0);
-        let totals = receivers.map(|node| added(&node.pods) + present(&node.node));
-        match totals
-            .chain(
-                simulation
-                    .plan
-                    .new_nodes
-                    .iter()
-                    .map(|node| added(&node.pods)),
-            )
-            .max()
-        {
-            Some(most) if most > MAX_VOLUMES => Err(Blocker::NoRoom(format!(
-                "a node would have {most} persistent volumes, and consolidation gathers {MAX_VOLUMES} at most"
-            ))),
-            _ => Ok(()),
-        }
     }
 
     fn check_balance(&self, simulation: &Simulation, saving: f64) -> Result<(), Blocker> {

@@ -46,6 +46,15 @@ impl Simulation {
         )))
     }
 
+    /// Why a spread of the moved pods would lose a domain that its pools offer, if one would.
+    pub(super) fn narrowed_spread(&self) -> Option<Blocker> {
+        let spread = self.plan.narrowed_spreads.first()?;
+        Some(Blocker::NoRoom(format!(
+            "{} spreads over {}, and would have no node in {}",
+            self.groups[spread.group].workload, spread.topology_key, spread.domain
+        )))
+    }
+
     /// Whether the pods fit however kube-scheduler places them: they are all alike, or one new
     /// node could hold them all.
     pub(super) fn is_certain(&self) -> bool {
@@ -185,7 +194,11 @@ impl Snapshot {
         input.options.allowance = scope == Scope::Allowance;
         let hidden_pools =
             (scope == Scope::ExistingNodes).then(|| std::mem::take(&mut input.pools));
-        let plan = capacity::plan(input);
+        // Only a plan with the allowance is ever carried out.
+        let plan = match scope {
+            Scope::Allowance => capacity::checked_plan(input),
+            Scope::ExistingNodes | Scope::NewNodes => capacity::plan(input),
+        };
         if let Some(pools) = hidden_pools {
             input.pools = pools;
         }

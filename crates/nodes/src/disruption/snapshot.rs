@@ -38,8 +38,6 @@ pub(super) struct Snapshot {
     pub(super) pools: BTreeMap<String, PoolFacts>,
     /// By the id of a disruption, the claims that were launched for it and still stand.
     pub(super) replacements: BTreeMap<String, Vec<Arc<NodeClaim>>>,
-    /// By workload, the most persistent volumes that one of its pods has, where that is any.
-    pub(super) volumes: HashMap<String, usize>,
     /// A rollout that is running.
     pub(super) held_by: Option<String>,
     pub(super) last_pod_event: Option<Timestamp>,
@@ -101,19 +99,6 @@ pub(super) fn load(state: &State) -> i64 {
         .fold(0, i64::saturating_add)
 }
 
-fn volumes(state: &State) -> HashMap<String, usize> {
-    let mut most = HashMap::new();
-    let pods = state
-        .nodes
-        .iter()
-        .flat_map(|node| state.pods.on(&node.facts.name));
-    for (_, pod) in pods.filter(|(_, pod)| !pod.volumes.is_empty()) {
-        let known = most.entry(pod.group.workload.clone()).or_default();
-        *known = pod.volumes.len().max(*known);
-    }
-    most
-}
-
 /// What a machine with these labels costs now.
 pub(super) fn price(catalogue: &Catalogue, labels: &Labels) -> Option<Usd> {
     let instance = catalogue.get(labels.get(label::INSTANCE_TYPE)?)?;
@@ -142,7 +127,7 @@ impl Snapshot {
         holds: &[String],
         now: Timestamp,
     ) -> Option<Self> {
-        let planning = PlanningInput::of(state, options.address_margin)
+        let planning = PlanningInput::of(state, options)
             .filter(|planning| state.is_complete() && !planning.is_provisional)?;
         let mut input = planning.input;
         input.pools.retain(|pool| pool.replicas.is_none());
@@ -216,7 +201,6 @@ impl Snapshot {
             candidates,
             pools,
             replacements,
-            volumes: volumes(state),
             held_by: holds.first().cloned(),
             last_pod_event: state.activity.latest,
             last_drain: state.activity.last_drain,
@@ -313,14 +297,8 @@ impl Candidate {
             .pods
             .on(&facts.name)
             .partition(|(_, pod)| pod.is_movable());
-        let pods = movable.iter().map(|(key, pod)| {
-            let mut group = pod.group.clone();
-            let affinity = state.storage.affinity(&key.namespace, &pod.volumes);
-            if !affinity.is_empty() {
-                Arc::make_mut(&mut group.pod).volume_affinity = affinity;
-            }
-            ((*key).clone(), group)
-        });
+        let pods =
+            (movable.iter()).map(|(key, pod)| ((*key).clone(), state.pod_to_place(key, pod)));
         let events = [
             claim
                 .status

@@ -13,6 +13,7 @@ use davit_capacity::{
 use kube::ResourceExt;
 
 use super::placement::{place_labels, reservation};
+use crate::backoff::Offering;
 use crate::discovery::{Launchable, Network};
 use crate::ledger::AvailableAddresses;
 use crate::stored::TemplateVariant;
@@ -331,11 +332,13 @@ impl Search<'_> {
         if !instance.is_offered(zone, self.capacity_type) {
             return None;
         }
-        let fitted = match self
-            .options
-            .unavailable
-            .cause(&instance.name, zone, self.capacity_type)
-        {
+        let offering = Offering {
+            class: &self.options.class.name,
+            instance_type: &instance.name,
+            zone,
+            capacity_type: self.capacity_type,
+        };
+        let fitted = match self.options.unavailable.cause(offering) {
             Some(cause) => Err(NoChoice::Unavailable(cause.to_owned())),
             None => self.fit(matching, subnet),
         };

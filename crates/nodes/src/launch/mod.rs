@@ -19,7 +19,7 @@ mod user_data;
 
 use davit_api::ConditionStatus;
 use davit_api::names::condition;
-pub(crate) use send::{find_instances, in_doubt_since};
+pub(crate) use send::{find_instances, in_doubt_since, instance_ended};
 pub(crate) use settle::keep_ledger;
 pub(crate) use user_data::check_user_data;
 
@@ -27,6 +27,9 @@ use crate::context::{Context, target};
 use crate::error::RetryableError;
 use crate::requeue::Requeue;
 use crate::state::ClaimRecord;
+
+/// The reason when EC2 refuses a fleet with an error that names no remedy.
+const LAUNCH_FAILED: &str = "LaunchFailed";
 
 /// The next step of a claim whose status names no instance.
 pub(crate) async fn step(
@@ -93,13 +96,18 @@ async fn requeue_with_backoff(
     let since = since.unwrap_or(now);
     explain(context, record, reason, message).await?;
     if now >= since + context.options.launch_timeout {
-        context
-            .delete_failed_claim(
-                claim,
-                "LaunchTimeout",
-                &format!("it could not be launched in time: {message}"),
-            )
-            .await?;
+        let (timeout, message) = (
+            "LaunchTimeout",
+            format!("it could not be launched in time: {message}"),
+        );
+        // Throttling, or a class that is not Ready, says nothing against the offering.
+        if reason == LAUNCH_FAILED {
+            context.give_up_launch(claim, timeout, &message).await?;
+        } else {
+            context
+                .delete_failed_claim(claim, timeout, &message)
+                .await?;
+        }
         return Ok(Requeue::OnChange);
     }
     context.events.warn(target(claim), reason, message);

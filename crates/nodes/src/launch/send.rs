@@ -7,7 +7,7 @@ use davit_cloud::{
 };
 use kube::ResourceExt;
 
-use super::{requeue_with_backoff, settle};
+use super::{LAUNCH_FAILED, requeue_with_backoff, settle};
 use crate::context::Context;
 use crate::error::RetryableError;
 use crate::requeue::Requeue;
@@ -28,6 +28,14 @@ pub(crate) async fn find_instances(
     found.retain(|instance| instance.tags.get(tag::CLAIM_UID) == Some(&uid));
     found.sort_by(|a, b| (a.launched, &a.id).cmp(&(b.launched, &b.id)));
     Ok(found)
+}
+
+/// Says that an instance has ended, and why if EC2 tells. A wrong KMS key shows only there.
+pub(crate) fn instance_ended(id: &str, listed: Option<&Instance>) -> String {
+    match listed.and_then(|instance| instance.state_reason.as_ref()) {
+        Some(reason) => format!("its instance {id} has ended ({reason})"),
+        None => format!("its instance {id} has ended"),
+    }
 }
 
 pub(super) async fn send(
@@ -75,10 +83,10 @@ pub(super) async fn send(
         }
         if let Some(ended) = found.first() {
             context
-                .delete_failed_claim(
+                .give_up_launch(
                     claim,
                     "InstanceLost",
-                    &format!("its instance {} has ended", ended.id),
+                    &instance_ended(&ended.id, Some(ended)),
                 )
                 .await?;
             return Ok(Requeue::OnChange);
@@ -160,7 +168,7 @@ async fn withdraw(
             requeue_with_backoff(
                 context,
                 record,
-                "LaunchFailed",
+                LAUNCH_FAILED,
                 &format!("{}: {}", error.code, error.message),
             )
             .await
@@ -169,7 +177,7 @@ async fn withdraw(
             requeue_with_backoff(
                 context,
                 record,
-                "LaunchFailed",
+                LAUNCH_FAILED,
                 "the fleet launched nothing, and gave no reason",
             )
             .await

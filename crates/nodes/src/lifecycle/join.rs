@@ -116,7 +116,7 @@ async fn time_out(
         return Err(RetryableError::Unknown("the whole list of Nodes".into()));
     }
     context
-        .delete_failed_claim(
+        .give_up_launch(
             claim,
             reason,
             &format!("{what} within {} seconds", limit.as_secs()),
@@ -177,6 +177,7 @@ async fn follow_node(
         awaited(claim, facts)
     };
     if !is_marked && awaited.is_none() {
+        context.state().launch_worked(record);
         let labels = [(label::INITIALIZED.into(), "true".into())].into();
         context
             .edit_node(

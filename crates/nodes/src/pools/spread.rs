@@ -46,7 +46,7 @@ fn plan(input: &Input, zone: Option<&str>, count: usize) -> Vec<NewNode> {
     let in_zone = zone.and_then(|zone| Requirement::new(keys::ZONE, "In", &[zone.to_owned()]).ok());
     pool.requirements.extend(in_zone);
     let planned =
-        capacity::plan(&input).inspect_err(|error| tracing::warn!("cannot plan: {error}"));
+        capacity::checked_plan(&input).inspect_err(|error| tracing::warn!("cannot plan: {error}"));
     planned.map(|plan| plan.new_nodes).unwrap_or_default()
 }
 

@@ -2,6 +2,7 @@
 
 mod activity;
 mod claims;
+mod launch_outcomes;
 mod launch_progress;
 mod machine_pools;
 mod nodes;
@@ -27,6 +28,7 @@ pub(crate) use nodes::{NodeRecord, Nodes, instance_id};
 pub(crate) use pods::{Owner, PodRecord, Pods};
 pub(crate) use views::Unready;
 
+use crate::backoff::WorkloadBackoff;
 use crate::cluster::{Change, Key, Kind, Object, Target};
 use crate::discovery::{Account, Network, Resolved};
 use crate::unavailable::UnavailableOfferings;
@@ -81,6 +83,13 @@ pub(crate) struct State {
     /// By the name of the class.
     pub(crate) learned: BTreeMap<String, LearnedAllocatable>,
     pub(crate) unavailable: UnavailableOfferings,
+    pub(crate) backoff: WorkloadBackoff,
+    /// A digest of the pools and classes that `backoff` and the failing offerings were learned under.
+    pub(crate) backoff_settings: String,
+    /// By revision key, since when plans have put a workload's waiting pods on Ready nodes.
+    pub(crate) fitting_since: BTreeMap<String, Timestamp>,
+    /// The workloads whose pods kube-scheduler keeps off nodes where they seem to fit.
+    pub(crate) refused: BTreeSet<String>,
     /// Launch templates that are known to exist, and when each was last needed.
     pub(crate) templates: BTreeMap<String, Timestamp>,
     /// By pool, whether its latest machine joined.

@@ -109,7 +109,7 @@ impl Nodes {
         self.records.get(name).map(|record| &**record)
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &NodeRecord> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &NodeRecord> + Clone {
         self.records.values().map(|record| &**record)
     }
 

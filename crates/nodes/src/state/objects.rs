@@ -19,6 +19,7 @@ impl State {
         let name = &key.name;
         match object {
             Object::Pod(pod) => {
+                self.observe_start(&pod);
                 let pod = self.pods.apply(key, &pod);
                 if pod.began_waiting {
                     self.last_new_pod = Some(now);
@@ -105,6 +106,7 @@ impl State {
                 let budgets = self.pod_budgets.entry(key.namespace.clone()).or_default();
                 budgets.insert(name, PodBudget::of(&budget)?);
             }
+            Object::CSINode(node) => self.storage.add_csi_node(&node),
             Object::StorageClass(class) => self.storage.add_class(&class),
             Object::VolumeAttachment(attachment) => {
                 drop(self.attachments.insert(name, attachment.spec.node_name))
@@ -198,6 +200,7 @@ impl State {
             Kind::LimitRange => drop(self.container_defaults.remove(key)),
             Kind::PersistentVolume => self.storage.remove_volume(name),
             Kind::PersistentVolumeClaim => self.storage.remove_claim(&key.namespace, name),
+            Kind::CSINode => self.storage.remove_csi_node(name),
             Kind::StorageClass => self.storage.remove_class(name),
             Kind::VolumeAttachment => {
                 let node = self.attachments.remove(name);

@@ -10,6 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
+use crate::backoff::revision_key;
 use crate::cluster::{Key, Kind, Target};
 
 /// The priority of `system-cluster-critical`.
@@ -43,12 +44,28 @@ pub(crate) struct PodRecord {
     pub(crate) is_unreadable: bool,
     /// Whether its kubelet says that it is not Ready.
     pub(crate) is_unready: bool,
+    /// Whether a kubelet has started it.
+    pub(crate) has_started: bool,
+    /// Whether it asks for devices through dynamic resource allocation, which plans do not cover.
+    pub(crate) has_resource_claims: bool,
     pub(crate) created: Option<Timestamp>,
     pub(crate) grace: SignedDuration,
     /// When its grace period ends, once it is being deleted.
     pub(crate) gone_by: Option<Timestamp>,
     /// Until when it asks not to be disrupted.
     pub(crate) protected_until: Option<Timestamp>,
+}
+
+/// A pod that its kubelet refuses goes from `Pending` straight to `Failed`.
+pub(super) fn has_started(pod: &Pod) -> bool {
+    let phase = pod
+        .status
+        .as_ref()
+        .and_then(|status| status.phase.as_deref());
+    pod.spec
+        .as_ref()
+        .is_some_and(|spec| spec.node_name.is_some())
+        && !matches!(phase, Some("Pending" | "Failed"))
 }
 
 impl PodRecord {
@@ -93,6 +110,10 @@ impl PodRecord {
             is_unready: conditions
                 .clone()
                 .any(|c| c.type_ == "Ready" && c.status == "False"),
+            has_started: has_started(pod),
+            has_resource_claims: spec
+                .and_then(|spec| spec.resource_claims.as_ref())
+                .is_some_and(|claims| !claims.is_empty()),
             created: pod.metadata.creation_timestamp.as_ref().map(|time| time.0),
             group: converted.unwrap_or_else(|_| {
                 PodGroup::new(
@@ -128,6 +149,10 @@ impl PodRecord {
             key: key.clone(),
             uid: self.uid.clone(),
         }
+    }
+
+    pub(crate) fn revision_key(&self) -> String {
+        revision_key(&self.group.workload, &self.group.pod.labels)
     }
 
     pub(crate) fn is_critical(&self) -> bool {
@@ -248,6 +273,14 @@ impl Pods {
 
     pub(crate) fn keys(&self) -> impl Iterator<Item = &Key> {
         self.records.keys()
+    }
+
+    pub(crate) fn in_namespace<'a>(
+        &'a self,
+        namespace: &'a str,
+    ) -> impl Iterator<Item = (&'a Key, &'a PodRecord)> {
+        let from_first = self.records.range(Key::new(namespace, "")..);
+        from_first.take_while(move |(key, _)| key.namespace == namespace)
     }
 
     pub(crate) fn waiting(&self) -> impl Iterator<Item = (&Key, &PodRecord)> {

@@ -6,9 +6,10 @@ use davit_api::convert::{self, Networking};
 use davit_api::inventory::LearnedAllocatable;
 use davit_api::names::{annotation, label};
 use davit_api::{EC2NodeClass, NodePool};
-use davit_capacity::{CPU, DaemonSet, EPHEMERAL_STORAGE, MEMORY, Pool};
+use davit_capacity::{CPU, DaemonSet, EPHEMERAL_STORAGE, MEMORY, PodGroup, Pool};
 
-use super::State;
+use super::{PodRecord, State};
+use crate::cluster::Key;
 use crate::discovery::{Launchable, Resolved};
 
 /// Why a pool cannot launch nodes.
@@ -41,6 +42,26 @@ impl State {
         converted.collect()
     }
 
+    /// A pod where it is, with the volumes that it attaches there.
+    pub(crate) fn pod_in_place(&self, key: &Key, pod: &PodRecord) -> PodGroup {
+        let mut group = pod.group.clone();
+        let volumes = self.storage.attachments(&key.namespace, &pod.volumes);
+        if !volumes.is_empty() {
+            Arc::make_mut(&mut group.pod).volumes = volumes;
+        }
+        group
+    }
+
+    /// A pod that is to be placed, and so must also reach its volumes.
+    pub(crate) fn pod_to_place(&self, key: &Key, pod: &PodRecord) -> PodGroup {
+        let mut group = self.pod_in_place(key, pod);
+        let affinity = self.storage.affinity(&key.namespace, &pod.volumes);
+        if !affinity.is_empty() {
+            Arc::make_mut(&mut group.pod).volume_affinity = affinity;
+        }
+        group
+    }
+
     pub(crate) fn networking(&self) -> (Networking, Vec<davit_api::Error>) {
         let mut networking = Networking::default();
         let sets = self.daemon_sets.iter();
@@ -50,6 +71,10 @@ impl State {
                 .err()
         });
         let errors = errors.collect();
+        networking.ignore_parked_aws_node(
+            self.nodes.iter().map(|node| &node.facts.labels),
+            self.pools.values().map(|pool| &**pool),
+        );
         (networking, errors)
     }
 
@@ -83,7 +108,9 @@ impl State {
         sizing
     }
 
+    /// Gives a pool what the launches of its class have shown: real sizes, and failing offerings.
     pub(crate) fn apply_learned(&self, pool: &mut Pool, class: &Launchable) {
+        pool.blocked = self.unavailable.failing.blocked(&class.name);
         if let Some(learned) = self.learned.get(&class.name) {
             learned.apply_to(pool, &class.object);
         }

@@ -1,9 +1,11 @@
-//! What the controller stores in the annotations of NodeClaims. Every later release must read these
+//! What the controller stores in the annotations of NodeClaims, and in a ConfigMap. Every later release must read these
 //! formats, so a field keeps its serialised name.
 
+mod backoff;
 mod disruption;
 mod launch;
 
+pub(crate) use backoff::StoredBackoff;
 pub use disruption::Reason;
 pub(crate) use disruption::{DisruptionState, PlannedDisruption};
 pub(crate) use launch::{Launch, LaunchedInstance, TemplateVariant};

@@ -379,20 +379,26 @@ async fn a_mispredicted_node_is_in_no_uncertain_disruption_until_the_load_falls(
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_node_is_given_more_volumes_than_it_may_be_able_to_attach() {
-    let mut world = World::selling(&C6A, pool());
-    let volume =
-        |at| json!({"name": format!("v{at}"), "ephemeral": {"volumeClaimTemplate": {"spec": {}}}});
-    world.deploy(
-        Workload::new("db", 0, 1000, 500).with("/spec/volumes", (0..6).map(volume).collect()),
-    );
-    for replicas in 1..=3 {
-        world.scale("db", replicas);
-        world.until_running(replicas).await;
+async fn no_node_is_given_more_volumes_than_it_can_attach() {
+    for (volumes_each, nodes) in [(6, 1), (15, 3)] {
+        let mut world = World::selling(&C6A, pool());
+        world.apply(json!({"kind": "StorageClass", "metadata": {"name": "gp3"}, "provisioner": "ebs.csi.aws.com"}));
+        let claim = json!({"volumeClaimTemplate": {"spec": {"storageClassName": "gp3"}}});
+        let volumes =
+            (0..volumes_each).map(|at| json!({"name": format!("v{at}"), "ephemeral": claim}));
+        world.deploy(Workload::new("db", 0, 1000, 500).with("/spec/volumes", volumes.collect()));
+        for replicas in 1..=3 {
+            world.scale("db", replicas);
+            world.until_running(replicas).await;
+        }
+        world.apply(thrifty());
+        world.pass_minutes(15).await;
+        assert_eq!(
+            world.instances().len(),
+            nodes,
+            "with {volumes_each} volumes each"
+        );
     }
-    world.apply(thrifty());
-    world.pass_minutes(5).await;
-    assert_eq!(world.disruption_reasons().len(), 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -511,5 +517,40 @@ async fn a_kill_at_any_stage_of_a_disruption_loses_no_pod_and_leaves_no_taint() 
             assert!(steps > 100, "a move has only {steps} steps");
             break;
         }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_spread_keeps_every_zone_though_one_node_would_be_cheaper() {
+    for when in ["DoNotSchedule", "ScheduleAnyway"] {
+        let mut world = World::started(account(&C6A, &[("a", 4000), ("b", 4000), ("c", 4000)]));
+        let spread = json!([{
+            "maxSkew": 1, "topologyKey": "topology.kubernetes.io/zone", "whenUnsatisfiable": when,
+            "labelSelector": {"matchLabels": {"app": "db"}},
+        }]);
+        // The scheduler of this world knows no spreads, and takes the emptiest node.
+        world.kubernetes.spreads = true;
+        for zone in ["a", "b", "c"] {
+            world.deploy(Workload::new(&format!("first-{zone}"), 1, 100, 100).in_zone(zone));
+        }
+        world.until_running(3).await;
+        world.deploy(
+            Workload::new("db", 3, 300, 500).with("/spec/topologySpreadConstraints", spread),
+        );
+        world.until_running(6).await;
+        for zone in ["a", "b", "c"] {
+            world.scale(&format!("first-{zone}"), 0);
+        }
+        world.apply(thrifty());
+        world.pass_minutes(30).await;
+        assert_eq!(
+            (world.instances().len(), world.evictions()),
+            (3, 0),
+            "{when}"
+        );
+
+        world.scale("db", 1);
+        world.pass_minutes(30).await;
+        assert_eq!(world.instances().len(), 1, "{when}");
     }
 }

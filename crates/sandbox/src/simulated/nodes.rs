@@ -5,7 +5,8 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use davit_capacity::{
-    CPU, Cni, EPHEMERAL_STORAGE, Labels, MEMORY, PODS, Resources, Taint, format_quantity, keys,
+    CPU, Cni, EBS_DRIVER, EPHEMERAL_STORAGE, Labels, MEMORY, PODS, Resources, Taint,
+    format_quantity, keys,
 };
 use davit_cloud::sim::{Config, Machine};
 use futures::StreamExt;
@@ -17,6 +18,7 @@ use crate::Error;
 use crate::api::{Change, Verb, items, now};
 
 const NODES: &str = "/api/v1/nodes";
+const CSI_NODES: &str = "/apis/storage.k8s.io/v1/csinodes";
 
 /// A node that is no instance of the simulated cloud. Its pods take no address of any subnet.
 #[derive(Clone, Debug)]
@@ -172,6 +174,13 @@ impl Simulation {
             address: machine.address,
         };
         self.hosts.lock().insert(node.name.clone(), host);
+        // It comes first, so that kube-scheduler never sees the node without its limit.
+        if let Some(count) = self.cloud.volume_limit(&instance.id) {
+            let driver =
+                json!({"name": EBS_DRIVER, "nodeID": instance.id, "allocatable": {"count": count}});
+            let csi_node = json!({"metadata": {"name": node.name}, "spec": {"drivers": [driver]}});
+            self.api.insist(Verb::Create, CSI_NODES, &csi_node).await;
+        }
         let manifest = node.manifest(&instance.provider_id(), &kubelet.capacity, machine.address);
         self.api.insist(Verb::Create, NODES, &manifest).await;
     }
@@ -214,11 +223,13 @@ pub(super) async fn follow_machines(simulation: Arc<Simulation>, region: Region)
             .collect();
         let ended: Vec<_> = registered.extract_if(|id| !live.contains(id)).collect();
         for id in ended {
-            let path = format!("{NODES}/{}", node_name(&id));
-            simulation
-                .api
-                .insist(Verb::Delete, &path, &Value::Null)
-                .await;
+            for objects in [NODES, CSI_NODES] {
+                let path = format!("{objects}/{}", node_name(&id));
+                simulation
+                    .api
+                    .insist(Verb::Delete, &path, &Value::Null)
+                    .await;
+            }
         }
     }
 }

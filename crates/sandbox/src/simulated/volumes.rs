@@ -1,6 +1,6 @@
 //! A provisioner for every StorageClass. As on EBS, a volume stays in the zone where it was made.
 
-use davit_capacity::keys;
+use davit_capacity::{EBS_DRIVER, keys};
 use futures::StreamExt;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::api::{Api, Change, Verb, items};
 
 const DRIVER: &str = "volumes.sandbox.davit.dev";
+const MADE_HERE: &str = "sandbox.davit.dev/provisioned";
 const VOLUMES: &str = "/api/v1/persistentvolumes";
 /// Kubernetes sets it when a claim is ready for its provisioner.
 const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
@@ -66,6 +67,12 @@ async fn volume_for(api: &Api, claim: &DynamicObject) -> Option<Value> {
         None => first_allowed_zone(&class),
     };
     let name = format!("pvc-{}", claim.uid()?);
+    // Volumes of EBS count against the limit in their node's CSINode.
+    let driver = if provisioner == EBS_DRIVER {
+        EBS_DRIVER
+    } else {
+        DRIVER
+    };
     let in_zone = json!({"key": keys::ZONE, "operator": "In", "values": [zone]});
     Some(json!({
         "metadata": {"name": name, "annotations": {"pv.kubernetes.io/provisioned-by": provisioner}},
@@ -76,7 +83,7 @@ async fn volume_for(api: &Api, claim: &DynamicObject) -> Option<Value> {
             "storageClassName": class_name,
             "persistentVolumeReclaimPolicy": class["reclaimPolicy"],
             "claimRef": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": claim.namespace(), "name": claim.name_any(), "uid": claim.uid()},
-            "csi": {"driver": DRIVER, "volumeHandle": name},
+            "csi": {"driver": driver, "volumeHandle": name, "volumeAttributes": {MADE_HERE: "true"}},
             "nodeAffinity": zone.is_string().then(|| json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [in_zone]}]}})),
         },
     }))
@@ -98,7 +105,7 @@ pub(super) async fn reclaim(api: Api) {
     let mut volumes = api.watch("", "PersistentVolume", "");
     while let Some(change) = volumes.next().await {
         if let Change::Seen(volume) = change
-            && volume.data["spec"]["csi"]["driver"] == DRIVER
+            && volume.data["spec"]["csi"]["volumeAttributes"][MADE_HERE] == "true"
             && volume.data["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
             && volume.data["status"]["phase"] == "Released"
             && volume.metadata.deletion_timestamp.is_none()

@@ -18,6 +18,9 @@ impl Inspector {
         for kind in Kind::ALL.iter().filter(|kind| !kind.is_of_machine_pools()) {
             match cluster.list(*kind, |change| inspector.apply(change)).await {
                 Ok(()) | Err(ClusterError::NotFound) => {}
+                Err(cause) if *kind == Kind::CSINode => inspector.warnings.push(format!(
+                    "Volume limits are estimated from instance types: {cause}"
+                )),
                 Err(cause) => return Err(InspectError::Read(format!("{kind:?} objects"), cause)),
             }
         }

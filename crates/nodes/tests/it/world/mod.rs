@@ -229,6 +229,8 @@ impl World {
             "LimitRange" => Object::LimitRange(decode(manifest).unwrap()),
             "PersistentVolume" => Object::PersistentVolume(decode(manifest).unwrap()),
             "PersistentVolumeClaim" => Object::PersistentVolumeClaim(decode(manifest).unwrap()),
+            "StorageClass" => Object::StorageClass(decode(manifest).unwrap()),
+            "CSINode" => Object::CSINode(decode(manifest).unwrap()),
             "VolumeAttachment" => Object::VolumeAttachment(decode(manifest).unwrap()),
             other => panic!("no {other} is needed yet"),
         };

@@ -88,6 +88,7 @@ pub(crate) fn metadata(object: &mut Object) -> &mut ObjectMeta {
         Object::PersistentVolume(object) => &mut object.metadata,
         Object::PersistentVolumeClaim(object) => &mut object.metadata,
         Object::StorageClass(object) => &mut object.metadata,
+        Object::CSINode(object) => &mut object.metadata,
         Object::VolumeAttachment(object) => &mut object.metadata,
         Object::PodDisruptionBudget(object) => &mut object.metadata,
         Object::MachinePool(object) => &mut object.metadata,

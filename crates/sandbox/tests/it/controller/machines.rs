@@ -184,7 +184,7 @@ fn a_type_with_less_memory_than_predicted_is_launched_once() {
     let _controller = shared_controller();
     let mut class = class("learning", &["roomy"]);
     // The planner does not read user data, so this stands in for a kernel that keeps more.
-    class["spec"]["userData"] = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec: {kubelet: {config: {systemReserved: {memory: 80Mi}}}}\n".into();
+    class["spec"]["userData"] = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec: {kubelet: {config: {systemReserved: {memory: 216Mi}}}}\n".into();
     SANDBOX
         .apply(&[
             class,
