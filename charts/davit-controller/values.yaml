@@ -19,6 +19,8 @@ serviceAccount:
   # With IAM roles for service accounts: eks.amazonaws.com/role-arn.
   annotations: {}
 
+# Act while Karpenter runs, and only on the NodePools whose nodeClassRef has the group davit.dev.
+besideKarpenter: false
 # Addresses of every subnet to leave to load balancers and other users.
 addressMargin: 0
 # The name or URL of the SQS queue with EC2's interruption notices. Without it, spot nodes end undrained.
@@ -38,6 +40,18 @@ logFormat: json
 # More flags; see `davit-controller --help`.
 extraArgs: []
 env: []
+
+# These need the Prometheus operator's CRDs. The labels are for its selectors.
+serviceMonitor:
+  enabled: false
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+# A ConfigMap with a dashboard, for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
 
 resources:
   requests: {cpu: 100m, memory: 256Mi}

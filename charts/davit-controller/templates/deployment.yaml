@@ -58,6 +58,9 @@ spec:
             - --health-address=[::]:8081
             - --address-margin={{ int .Values.addressMargin }}
             - --min-saving={{ .Values.minSaving }}
+            {{- if .Values.besideKarpenter }}
+            - --beside-karpenter
+            {{- end }}
             {{- with .Values.interruptionQueue }}
             - {{ printf "--interruption-queue=%s" . | quote }}
             {{- end }}

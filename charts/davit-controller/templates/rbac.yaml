@@ -127,6 +127,11 @@ rules:
     resources: [configmaps]
     resourceNames: [davit-backoff, davit-prices, davit-subnets]
     verbs: [get, patch]
+  # For --check, which looks for the node role in it.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [aws-auth]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -66,10 +66,10 @@ pub fn node_claim(node: &NewNode, pool: &NodePool, input: &Input) -> NodeClaim {
     labels.retain(|key, _| key != label::REGISTERED && key != label::INITIALIZED);
     labels.extend(template.metadata.labels.clone());
     labels.insert(label::NODE_POOL.into(), pool.name_any());
-    labels.insert(
-        label::NODE_CLASS.into(),
-        template.spec.node_class_ref.name.clone(),
-    );
+    let class = &template.spec.node_class_ref;
+    if !class.is_davit_only() {
+        labels.insert(label::NODE_CLASS.into(), class.name.clone());
+    }
     let mut annotations = template.metadata.annotations.clone();
     annotations.insert(annotation::POOL_HASH.into(), pool.hash());
 

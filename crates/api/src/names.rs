@@ -115,6 +115,8 @@ pub mod tag {
         NODE_CLAIM = "karpenter.sh/nodeclaim";
         /// The EC2NodeClass's name.
         NODE_CLASS = "karpenter.k8s.aws/ec2nodeclass";
+        /// On an instance profile: the region of its cluster.
+        REGION = "topology.kubernetes.io/region";
         /// The UID of the cluster's `kube-system` namespace. Names can be reused; this cannot.
         CLUSTER_UID = "davit.dev/cluster-uid";
         /// The UID of the NodeClaim that an instance was launched for.

@@ -121,7 +121,10 @@ impl MachinePool {
         }
         refuse_unknown("spec", &self.spec.unknown)?;
         refuse_unknown("spec.template.metadata", &template.metadata.unknown)?;
-        refuse_unknown("spec.template.spec", &template.spec.unknown)?;
+        // Cluster API's schema has `providerID` here, though it means nothing in a template.
+        let mut unknown = template.spec.unknown.clone();
+        unknown.remove("providerID");
+        refuse_unknown("spec.template.spec", &unknown)?;
         refuse_own_labels("spec.template.metadata.labels", &template.metadata.labels)
     }
 }

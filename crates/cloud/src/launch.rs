@@ -29,7 +29,11 @@ pub struct LaunchTemplateSpec {
     pub associate_public_ip_address: Option<bool>,
     /// One-minute CloudWatch metrics.
     pub detailed_monitoring: bool,
-    /// Tags of the template itself. Instances get [`FleetRequest::tags`].
+    /// Whether the primary interface gets an IPv6 address, as a node of an IPv6 cluster needs.
+    pub ipv6: bool,
+    /// Whether it is for spot fleets, whose requests it then tags too.
+    pub spot: bool,
+    /// Tags of the template and of the interfaces. Instances get [`FleetRequest::tags`].
     pub tags: Tags,
 }
 
@@ -88,7 +92,7 @@ pub struct FleetRequest {
     pub count: u32,
     /// What may be launched; at most 50.
     pub templates: Vec<FleetTemplate>,
-    /// Put at launch on the fleet, the instances, their volumes and their interfaces.
+    /// Put at launch on the fleet, the instances and their volumes.
     pub tags: Tags,
 }
 
@@ -152,6 +156,10 @@ pub struct FleetError {
 impl FleetError {
     /// What to do about it.
     pub fn kind(&self) -> ErrorKind {
+        // A fleet answers so for a type that has no spot market in a zone that offers it.
+        if self.code == "InvalidFleetConfiguration" && self.choice.is_some() {
+            return ErrorKind::Unsupported;
+        }
         ErrorKind::of(&self.code, &self.message)
     }
 }

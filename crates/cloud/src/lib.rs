@@ -116,6 +116,29 @@ pub trait Cloud: Send + Sync {
     /// error that [`CloudError::is_retryable`], repeat the very same request, token included.
     async fn create_fleet(&self, request: &FleetRequest) -> Result<FleetReply, CloudError>;
 
+    /// EC2 `CreateFleet` as a dry run. `Ok` means that it would have been allowed.
+    async fn dry_run_fleet(&self, request: &FleetRequest) -> Result<(), CloudError>;
+
+    /// EC2 `RunInstances` as a dry run. A fleet makes that call with the caller's rights, and its own
+    /// dry run does not try them.
+    async fn dry_run_instance(
+        &self,
+        template: &LaunchTemplateSpec,
+        choice: &FleetOverride,
+        tags: &Tags,
+    ) -> Result<(), CloudError>;
+
+    /// EC2 `TerminateInstances` as a dry run.
+    async fn dry_run_termination(&self, id: &str) -> Result<(), CloudError>;
+
+    /// EKS `ListAccessEntries` and `DescribeAccessEntry`: the type of the access entry of the role
+    /// with this name, if it has one.
+    async fn access_entry_type(
+        &self,
+        cluster: &str,
+        role: &str,
+    ) -> Result<Option<String>, CloudError>;
+
     /// EC2 `DescribeInstances`. Filters: `instance-id`, `instance-state-name`, `subnet-id` and tags.
     ///
     /// A new instance may be missing for a while, and a terminated one is listed for about an hour.

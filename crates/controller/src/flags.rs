@@ -37,6 +37,29 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "RUN")]
     pub(crate) only_run: Option<String>,
 
+    /// Try every permission and every class by dry runs, say what a takeover would change, and exit
+    ///
+    /// It launches nothing, and works while Karpenter runs. It exits 1 if a check fails.
+    #[arg(long, conflicts_with = "only_run")]
+    pub(crate) check: bool,
+
+    /// The form of the report of --check
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        default_value = "table",
+        requires = "check"
+    )]
+    pub(crate) output: Output,
+
+    /// Act while Karpenter runs, and only on the NodePools whose nodeClassRef has the group davit.dev
+    #[arg(long, conflicts_with_all = ["only_run", "machine_pools"])]
+    beside_karpenter: bool,
+
+    /// Do not try each EC2NodeClass by a dry run
+    #[arg(long, conflicts_with = "check")]
+    no_dry_run: bool,
+
     /// This replica's name in the leader's Lease [default: a random one]
     #[arg(long, value_name = "NAME")]
     identity: Option<String>,
@@ -116,6 +139,12 @@ pub(crate) enum LogFormat {
     Json,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Output {
+    Table,
+    Json,
+}
+
 fn mode(text: &str) -> Result<MachinePoolMode, &'static str> {
     let named = text
         .strip_prefix("provider=")
@@ -147,6 +176,8 @@ impl Flags {
         }
         options.machine_pools.clone_from(&self.machine_pools);
         options.only_run.clone_from(&self.only_run);
+        options.beside_karpenter = self.beside_karpenter;
+        options.dry_runs = !self.no_dry_run;
         options.metrics_address = self.metrics_address;
         options.health_address = self.health_address;
         options.batch_idle = self.batch_idle;

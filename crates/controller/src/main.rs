@@ -1,5 +1,6 @@
 //! `davit-controller`: the node controller, on the AWS SDK.
 
+mod check;
 mod connection;
 mod flags;
 mod manual;
@@ -61,6 +62,11 @@ async fn run(flags: &Flags) -> Result<(), Failure> {
 
     let mut options = flags.options(name);
     options.api_server = Some(connection.client.server().to_owned());
+    if flags.check {
+        let checking = davit_nodes::check::run(connection.client, Arc::new(cloud), options);
+        let report = stop.run_until_cancelled(Box::pin(checking)).await;
+        return check::print(&report.ok_or("the check was interrupted")?, flags.output);
+    }
     Ok(davit_nodes::run(connection.client, Arc::new(cloud), options, stop).await?)
 }
 

@@ -41,6 +41,8 @@ pub(crate) struct Aws {
     cloud: Arc<dyn Cloud>,
     buckets: Mutex<BTreeMap<&'static str, Buckets>>,
     metrics: Arc<Metrics>,
+    /// By action, the outcome of its latest call.
+    outcomes: Mutex<BTreeMap<&'static str, Result<(), CloudError>>>,
 }
 
 impl Aws {
@@ -49,7 +51,13 @@ impl Aws {
             cloud,
             buckets: Mutex::default(),
             metrics,
+            outcomes: Mutex::default(),
         }
+    }
+
+    /// How the latest call of an action went, if there has been one.
+    pub(crate) fn outcome(&self, action: &str) -> Option<Result<(), CloudError>> {
+        self.outcomes.lock().get(action).cloned()
     }
 
     pub(crate) async fn call<'a, T>(
@@ -67,6 +75,8 @@ impl Aws {
             result.unwrap_or_else(|_| Err(CloudError::no_reply(action, "no answer in time")));
         self.metrics
             .cloud_call(action, started.elapsed(), result.as_ref().err());
+        let outcome = result.as_ref().map(drop).map_err(CloudError::clone);
+        self.outcomes.lock().insert(action, outcome);
         if result
             .as_ref()
             .is_err_and(|error| error.kind == ErrorKind::Throttled)

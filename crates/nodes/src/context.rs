@@ -29,6 +29,7 @@ pub(crate) struct Signals {
     pub(crate) pools: Notify,
     pub(crate) presence: Notify,
     pub(crate) disruption: Notify,
+    pub(crate) validation: Notify,
 }
 
 pub(crate) struct Context {
@@ -56,12 +57,12 @@ impl Context {
             cluster,
             aws: Aws::new(cloud, Arc::clone(&metrics)),
             backoff: Backoff::new(&options.identity),
+            state: Mutex::new(State::new(options.beside_karpenter)),
             options,
             metrics,
             events: Events::default(),
             signals: Signals::default(),
             template_maker: tokio::sync::Mutex::default(),
-            state: Mutex::default(),
             woken_claims: Mutex::default(),
         }
     }

@@ -10,6 +10,7 @@ use crate::cluster::Cluster;
 use crate::context::Context;
 use crate::{
     Error, Metrics, Options, discovery, disruption, lifecycle, pools, provision, report, sweep,
+    validation,
 };
 
 /// Controls the nodes of `cluster` until `stop`, with no leader election and no servers.
@@ -65,6 +66,9 @@ async fn act_unless_karpenter_runs(
         return Ok(());
     }
     context.metrics.set_synced();
+    if context.options.beside_karpenter {
+        return Box::pin(act(context, stop)).await;
+    }
     loop {
         let deployment = tokio::select! {
             biased;
@@ -113,6 +117,7 @@ async fn act(context: &Context, stop: &CancellationToken) -> Result<(), Error> {
         () = Box::pin(disruption::run(context)), if whole_cluster => Ok(()),
         () = Box::pin(disruption::follow_queue(context)), if whole_cluster => Ok(()),
         () = Box::pin(pools::run(context, stop)), if whole_cluster => Ok(()),
+        () = Box::pin(validation::run(context)), if whole_cluster && context.options.dry_runs => Ok(()),
         () = Box::pin(sweep::run(context)), if whole_cluster => Ok(()),
     }
 }

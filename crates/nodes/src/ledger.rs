@@ -4,11 +4,52 @@
 use std::collections::BTreeMap;
 
 use davit_api::inventory::SubnetRecord;
-use davit_api::{Reservation, Reserved};
-use davit_capacity::{AddressReservation, Subnet, usable};
+use davit_api::names::label;
+use davit_api::{NodeClaim, Reservation, Reserved};
+use davit_capacity::{AddressReservation, Cni, InstanceType, PODS, Subnet, usable};
 
 use crate::discovery::Network;
-use crate::state::{ClaimRecord, State};
+use crate::state::{ClaimRecord, State, instance_id};
+
+/// The most that a node can come to take. `None` if its pods would have no subnet.
+pub(crate) fn reservation(
+    cni: &Cni,
+    instance: &InstanceType,
+    subnet: &SubnetRecord,
+    max_pods: u32,
+    host_network_pods: u32,
+) -> Option<Reservation> {
+    let most = cni.reservation(instance, max_pods, host_network_pods);
+    let mut reservation = Reservation::default();
+    reservation.add(&subnet.id, most.node_subnet.into());
+    if let Cni::Vpc(vpc) = cni
+        && vpc.custom_networking
+    {
+        reservation.add(vpc.pod_subnets.get(&subnet.zone)?, most.pod_subnet.into());
+    }
+    Some(reservation)
+}
+
+/// What the node of one of Karpenter's claims would take when full, and the id of its instance. The
+/// claim cannot be written to, so this follows from the interfaces that the instance holds.
+fn estimate<'a>(
+    claim: &'a NodeClaim,
+    state: &State,
+    network: &Network,
+) -> Option<(Reservation, &'a str)> {
+    let id = instance_id(claim.provider_id()?)?;
+    let is_for_pods = |subnet: &&String| matches!(&network.cni, Cni::Vpc(vpc) if vpc.pod_subnets.values().any(|own| own == *subnet));
+    let home = network.taken.get(id)?.keys().min_by_key(is_for_pods)?;
+    let instance = state
+        .catalogue
+        .as_ref()?
+        .get(claim.label(label::INSTANCE_TYPE)?)?;
+    let max_pods = claim.status.as_ref()?.capacity.get(PODS)?.0.parse().ok()?;
+    Some((
+        reservation(&network.cni, instance, network.subnet(home)?, max_pods, 0)?,
+        id,
+    ))
+}
 
 /// Whether the ledger can be trusted: the subnets are known, and so is every running machine.
 pub(crate) fn network(state: &State) -> Option<&Network> {
@@ -43,13 +84,19 @@ fn left_after<'a>(
     network: &Network,
     margin: u32,
 ) -> Vec<Subnet> {
-    let mut holds = Vec::new();
-    for record in claims {
+    let own = claims.map(|record| {
         let mut reservation = record.reservation.clone().unwrap_or_default();
         if let Some(admitted) = record.local.launch.admitted() {
             reservation.cover(admitted);
         }
-        let taken = record.instance_id().and_then(|id| network.taken.get(id));
+        (reservation, record.instance_id())
+    });
+    let of_karpenter = (state.karpenter_claims.values())
+        .filter_map(|claim| estimate(claim, state, network))
+        .map(|(reservation, id)| (reservation, Some(id)));
+    let mut holds = Vec::new();
+    for (reservation, instance) in own.collect::<Vec<_>>().into_iter().chain(of_karpenter) {
+        let taken = instance.and_then(|id| network.taken.get(id));
         holds.extend(reservation.subnets.into_iter().map(|(subnet, reserved)| {
             AddressReservation {
                 observed: taken

@@ -16,6 +16,7 @@
 
 mod aws;
 mod backoff;
+pub mod check;
 pub mod cluster;
 mod context;
 mod controller;
@@ -39,6 +40,7 @@ mod state;
 mod stored;
 mod sweep;
 mod unavailable;
+mod validation;
 
 pub use controller::control;
 pub use disruption::inspect;

@@ -24,6 +24,10 @@ pub struct Options {
     /// Launch only the claims of this rollout. Nothing is provisioned or swept, and no other claim
     /// is touched. Statuses and the inventory are still written, since the rollout plans with them.
     pub only_run: Option<String>,
+    /// Act while Karpenter runs, and only on the pools that name their class under `davit.dev`.
+    pub beside_karpenter: bool,
+    /// Whether each class is tried by a dry run.
+    pub dry_runs: bool,
     /// The name under which it holds the Lease. No two running replicas may share one.
     pub identity: String,
     /// Whether it acts only while it holds the Lease.
@@ -94,6 +98,8 @@ impl Options {
         Self {
             cluster_name: cluster_name.into(),
             only_run: None,
+            beside_karpenter: false,
+            dry_runs: true,
             identity: format!("davit-controller-{:08x}", rand::random::<u32>()),
             leader_election: true,
             api_server: None,

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::net::SocketAddr;
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,12 +28,24 @@ pub(crate) async fn start(
 ) -> Result<JoinSet<()>, Error> {
     let mut servers = JoinSet::new();
     for address in addresses.collect::<BTreeSet<_>>() {
-        let listener = TcpListener::bind(address)
+        let listener = bind(address)
             .await
             .map_err(|cause| Error::Listen { address, cause })?;
         servers.spawn(serve(listener, Arc::clone(metrics)));
     }
     Ok(servers)
+}
+
+/// `[::]` stands for every address, also on a kernel that has no IPv6.
+async fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
+    match TcpListener::bind(address).await {
+        Err(error)
+            if address.ip() == Ipv6Addr::UNSPECIFIED && error.kind() != ErrorKind::AddrInUse =>
+        {
+            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await
+        }
+        bound => bound,
+    }
 }
 
 async fn serve(listener: TcpListener, metrics: Arc<Metrics>) {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use davit_api::NodeClaim;
-use davit_api::names::{condition, finalizer, tag};
+use davit_api::names::{condition, finalizer, label, tag};
 use davit_cloud::{ErrorKind, Filter, Instance, InstanceState};
 use jiff::Timestamp;
 
@@ -16,7 +16,7 @@ use crate::context::Context;
 use crate::error::RetryableError;
 use crate::launch::instance_ended;
 use crate::lifecycle::release_node;
-use crate::state::{ClaimRecord, State};
+use crate::state::{ClaimRecord, NodeRecord, State, instance_id};
 
 /// A launch template that nothing has needed for this long is deleted.
 const TEMPLATE_LIFETIME: Duration = Duration::from_hours(1);
@@ -101,6 +101,9 @@ fn leaked(state: &State, listed: &[Instance], visible_by: Timestamp) -> Vec<Inst
         .claims
         .iter()
         .filter_map(ClaimRecord::instance_id)
+        .chain(
+            (state.karpenter_claims.values()).filter_map(|claim| instance_id(claim.provider_id()?)),
+        )
         .collect();
     let unsettled = state
         .claims
@@ -150,9 +153,14 @@ async fn orphaned_nodes(context: &Context) -> Result<(), RetryableError> {
             .nodes
             .iter()
             .filter(|node| node.facts.deleting && node.has_finalizer(finalizer::TERMINATION));
-        held.filter(|node| state.is_complete() && state.owner_of(node).is_none())
-            .cloned()
-            .collect()
+        let is_karpenters = |node: &&NodeRecord| {
+            state.is_beside_karpenter && node.facts.labels.contains_key(label::NODE_CLASS)
+        };
+        held.filter(|node| {
+            state.is_complete() && state.owner_of(node).is_none() && !is_karpenters(node)
+        })
+        .cloned()
+        .collect()
     };
     for node in orphans {
         release_node(context, &node).await?;

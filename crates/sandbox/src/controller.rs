@@ -31,6 +31,7 @@ impl Controller {
         options.machine_pools = Some(davit_nodes::MachinePoolMode::Standalone);
         // Calls to the simulated cloud cost nothing, and a rehearsal should not wait.
         options.max_poll_interval = std::time::Duration::from_millis(500);
+        options.interruption_queue = Some(sandbox.cloud.cluster.name.clone());
         options.price_list = "simulated prices";
         let running = tokio::spawn(async move {
             loop {

@@ -152,11 +152,10 @@ pub fn class_pool(class: &EC2NodeClass) -> Result<Pool, Error> {
     let kubelet = spec.kubelet.as_ref().map(kubelet).transpose();
     Ok(Pool {
         labels: [(label::NODE_CLASS.to_owned(), class.name_any())].into(),
-        requirements: class
-            .status
-            .as_ref()
-            .map(|status| image_requirements(&status.amis))
-            .unwrap_or_default(),
+        requirements: (class.status.iter())
+            .flat_map(|status| image_requirements(&status.amis))
+            .chain(unsupported_families(family))
+            .collect(),
         kubelet: kubelet
             .map_err(|error| named(error.under("kubelet")))?
             .unwrap_or_default(),
@@ -167,6 +166,16 @@ pub fn class_pool(class: &EC2NodeClass) -> Result<Pool, Error> {
         fixed_max_pods: family == AmiFamily::Custom,
         ..Pool::default()
     })
+}
+
+/// AL2023 needs ARMv8.2, which the first Graviton lacks.
+fn unsupported_families(family: AmiFamily) -> Option<Requirement> {
+    let rule = Requirement::new(
+        "karpenter.k8s.aws/instance-family",
+        "NotIn",
+        &["a1".to_owned()],
+    );
+    rule.ok().filter(|_| family == AmiFamily::AL2023)
 }
 
 /// The requirements that all images share, and their architectures.

@@ -71,6 +71,10 @@ pub fn pool(
     let template = &pool.spec.template;
     let stated = &template.spec.requirements;
     let mut converted = class_pool(class)?;
+    // Karpenter takes every Node with this label for its own.
+    if template.spec.node_class_ref.is_davit_only() {
+        converted.labels.remove(label::NODE_CLASS);
+    }
     converted.requirements.splice(
         0..0,
         requirements(&object, "spec.template.spec.requirements", stated)?,

@@ -81,7 +81,13 @@ impl NodeClassRef {
 
     /// Whether this refers to an EC2NodeClass, and not to another provider's class.
     pub fn is_ec2(&self) -> bool {
-        self.group == "karpenter.k8s.aws" && self.kind == "EC2NodeClass"
+        (self.group == "karpenter.k8s.aws" || self.is_davit_only()) && self.kind == "EC2NodeClass"
+    }
+
+    /// Whether it names its EC2NodeClass under the group `davit.dev`. Karpenter does not know that
+    /// group, so it leaves the pool and its claims alone.
+    pub fn is_davit_only(&self) -> bool {
+        self.group == "davit.dev"
     }
 }
 

@@ -134,7 +134,10 @@ impl InstanceType {
         self.zones.as_ref().is_none_or(|zones| zones.contains(zone))
             && match capacity_type {
                 CapacityType::OnDemand => !self.on_demand_unsupported,
-                CapacityType::Spot => self.spot_supported,
+                // Where spot prices are known, a zone without one has no spot market.
+                CapacityType::Spot => {
+                    self.spot_supported && (self.spot.is_empty() || self.spot.contains_key(zone))
+                }
             }
     }
 

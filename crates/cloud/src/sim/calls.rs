@@ -13,10 +13,10 @@ use super::matching::{check, is_about_tags, passes, tags_for, values_for};
 use super::world::{Created, World};
 use super::{MATCHES_ANY_SELECTOR, Mishap, Simulator};
 use crate::{
-    CapacityType, CidrReservation, Cloud, CloudError, Cluster, Filter, FleetReply, FleetRequest,
-    Identity, Image, ImageQuery, Instance, InstanceProfile, InstanceType, LaunchTemplate,
-    LaunchTemplateSpec, NetworkInterface, Offering, QueueMessage, SecurityGroup, SpotPrice, Subnet,
-    Tags,
+    CapacityType, CidrReservation, Cloud, CloudError, Cluster, Filter, FleetOverride, FleetReply,
+    FleetRequest, Identity, Image, ImageQuery, Instance, InstanceProfile, InstanceType,
+    LaunchTemplate, LaunchTemplateSpec, NetworkInterface, Offering, QueueMessage, SecurityGroup,
+    SpotPrice, Subnet, Tags,
 };
 
 const MAX_USER_DATA: usize = 16 * 1024;
@@ -450,6 +450,37 @@ impl Cloud for Simulator {
 
     async fn create_fleet(&self, request: &FleetRequest) -> Result<FleetReply, CloudError> {
         self.call("CreateFleet", |world| world.create_fleet(request))
+            .await
+    }
+
+    async fn dry_run_fleet(&self, request: &FleetRequest) -> Result<(), CloudError> {
+        self.call("DryRunCreateFleet", |world| {
+            let mut templates = request.templates.iter();
+            templates.try_for_each(|template| world.visible_template(&template.name).map(drop))
+        })
+        .await
+    }
+
+    async fn dry_run_instance(
+        &self,
+        template: &LaunchTemplateSpec,
+        choice: &FleetOverride,
+        _: &Tags,
+    ) -> Result<(), CloudError> {
+        self.call("DryRunRunInstances", |world| {
+            let template = world.visible_template(&template.name)?;
+            world.authorize(&template, &choice.instance_type)
+        })
+        .await
+    }
+
+    async fn dry_run_termination(&self, _: &str) -> Result<(), CloudError> {
+        self.call("DryRunTerminateInstances", |_| Ok(())).await
+    }
+
+    /// Any role may join the simulated cluster.
+    async fn access_entry_type(&self, _: &str, _: &str) -> Result<Option<String>, CloudError> {
+        self.call("ListAccessEntries", |_| Ok(Some("EC2_LINUX".to_owned())))
             .await
     }
 

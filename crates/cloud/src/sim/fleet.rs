@@ -96,11 +96,7 @@ impl World {
         let mut choices = Vec::new();
         let mut subnet_by_zone = BTreeMap::new();
         for wanted in &request.templates {
-            let known = self
-                .templates
-                .get(&wanted.name)
-                .filter(|t| self.is_visible(t));
-            let template = Arc::clone(&known.ok_or_else(|| no_template(&wanted.name))?.item);
+            let template = self.visible_template(&wanted.name)?;
             for asked in &wanted.overrides {
                 let (kind, subnet_id) = (&asked.instance_type, &asked.subnet_id);
                 let hardware = catalogue
@@ -135,12 +131,7 @@ impl World {
         let (hardware, template) = (choice.hardware, &choice.template);
         let space = &self.vpc.subnets[choice.subnet];
         let (kind, zone) = (&hardware.name, &space.subnet.zone);
-        if !self.knows_profile(&template.instance_profile) {
-            let name = &template.instance_profile;
-            return Err(invalid(format!(
-                "iamInstanceProfile.name ({name}) is invalid"
-            )));
-        }
+        self.authorize(template, kind)?;
         if self
             .images
             .get(&template.image_id)
@@ -152,9 +143,6 @@ impl World {
             )));
         }
         let defect = self.defects.get(kind).copied();
-        if defect == Some(Defect::Forbidden) {
-            return Err(forbidden(kind));
-        }
         if !hardware.is_offered(zone, bought) {
             return Err(("Unsupported", format!("{kind} is not offered in {zone}")));
         }
@@ -183,6 +171,35 @@ impl World {
         }
         if let Some(left) = stock {
             *left -= 1;
+        }
+        Ok(())
+    }
+
+    pub(super) fn visible_template(&self, name: &str) -> Result<Arc<LaunchTemplateSpec>, Refusal> {
+        let known = self
+            .templates
+            .get(name)
+            .filter(|known| self.is_visible(known));
+        Ok(Arc::clone(&known.ok_or_else(|| no_template(name))?.item))
+    }
+
+    /// What a dry run finds too.
+    pub(super) fn authorize(
+        &self,
+        template: &LaunchTemplateSpec,
+        kind: &str,
+    ) -> Result<(), Refusal> {
+        let profile = &template.instance_profile;
+        if !self.knows_profile(profile) {
+            return Err(invalid(format!(
+                "iamInstanceProfile.name ({profile}) is invalid"
+            )));
+        }
+        if self.defects.get(kind) == Some(&Defect::Forbidden) {
+            return Err((
+                "UnauthorizedOperation",
+                format!("a service control policy denies {kind}"),
+            ));
         }
         Ok(())
     }
@@ -263,13 +280,6 @@ pub(super) fn no_template(name: &str) -> Refusal {
     (
         "InvalidLaunchTemplateName.NotFoundException",
         format!("no launch template {name}"),
-    )
-}
-
-fn forbidden(kind: &str) -> Refusal {
-    (
-        "UnauthorizedOperation",
-        format!("a service control policy denies {kind}"),
     )
 }
 

@@ -156,8 +156,11 @@ pub(super) fn on_demand_price(product: &str) -> Option<(String, f64)> {
     let mut dimensions = terms
         .filter_map(|term| term["priceDimensions"].as_object())
         .flat_map(|all| all.values());
-    let price =
-        dimensions.find_map(|dimension| positive(dimension["pricePerUnit"]["USD"].as_str()?))?;
+    // China's list is in yuan, as its spot prices are.
+    let price = dimensions.find_map(|dimension| {
+        let amounts = &dimension["pricePerUnit"];
+        positive(amounts["USD"].as_str().or(amounts["CNY"].as_str())?)
+    })?;
     Some((
         product["product"]["attributes"]["instanceType"]
             .as_str()?

@@ -21,6 +21,14 @@ where
     }
 }
 
+/// EC2 answers a dry run that would have been allowed with an error of its own.
+pub(super) fn dry_run<T>(reply: Result<T, CloudError>) -> Result<(), CloudError> {
+    match reply {
+        Err(error) if error.code == "DryRunOperation" => Ok(()),
+        reply => reply.map(drop),
+    }
+}
+
 /// A reply that lacks a part without which the result would be wrong.
 pub(super) fn incomplete(action: &'static str, part: &str) -> CloudError {
     CloudError::no_reply(action, format!("the reply has no valid {part}"))

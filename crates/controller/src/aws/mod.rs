@@ -15,12 +15,13 @@ use aws_config::{Region, SdkConfig};
 use aws_sdk_ec2::types::{LocationType, ResourceType};
 use aws_sdk_pricing::types::FilterType;
 use davit_cloud::{
-    CidrReservation, Cloud, CloudError, Cluster, Filter, FleetReply, FleetRequest, Identity, Image,
-    ImageQuery, Instance, InstanceProfile, InstanceType, LaunchTemplate, LaunchTemplateSpec,
-    NetworkInterface, Offering, QueueMessage, SecurityGroup, SpotPrice, Subnet, Tags,
+    CidrReservation, Cloud, CloudError, Cluster, Filter, FleetOverride, FleetReply, FleetRequest,
+    Identity, Image, ImageQuery, Instance, InstanceProfile, InstanceType, LaunchTemplate,
+    LaunchTemplateSpec, NetworkInterface, Offering, QueueMessage, SecurityGroup, SpotPrice, Subnet,
+    Tags,
 };
 
-use error::{failed, incomplete};
+use error::{dry_run, failed, incomplete};
 use requests::{filters, unless_empty};
 
 /// The largest page that most `Describe` calls give.
@@ -402,6 +403,52 @@ impl Cloud for Aws {
             .config_override(once);
         let reply = call.send().await.map_err(failed(ACTION))?;
         replies::fleet(&reply).ok_or_else(|| incomplete(ACTION, "type or subnet for an instance"))
+    }
+
+    async fn dry_run_fleet(&self, request: &FleetRequest) -> Result<(), CloudError> {
+        let call = requests::fleet(self.ec2.create_fleet(), request).dry_run(true);
+        dry_run(call.send().await.map_err(failed("CreateFleet")))
+    }
+
+    async fn dry_run_instance(
+        &self,
+        template: &LaunchTemplateSpec,
+        choice: &FleetOverride,
+        tags: &Tags,
+    ) -> Result<(), CloudError> {
+        let call = requests::dry_run_instance(self.ec2.run_instances(), template, choice, tags);
+        dry_run(call.send().await.map_err(failed("RunInstances")))
+    }
+
+    async fn dry_run_termination(&self, id: &str) -> Result<(), CloudError> {
+        let call = self
+            .ec2
+            .terminate_instances()
+            .instance_ids(id)
+            .dry_run(true);
+        dry_run(call.send().await.map_err(failed("TerminateInstances")))
+    }
+
+    async fn access_entry_type(
+        &self,
+        cluster: &str,
+        role: &str,
+    ) -> Result<Option<String>, CloudError> {
+        let call = self.eks.list_access_entries().cluster_name(cluster);
+        let listed = call.into_paginator().items().send().try_collect().await;
+        let mut principals = listed.map_err(failed("ListAccessEntries"))?.into_iter();
+        let Some(arn) =
+            principals.find(|arn| arn.contains(":role/") && arn.rsplit('/').next() == Some(role))
+        else {
+            return Ok(None);
+        };
+        let call = self
+            .eks
+            .describe_access_entry()
+            .cluster_name(cluster)
+            .principal_arn(arn);
+        let reply = call.send().await.map_err(failed("DescribeAccessEntry"))?;
+        Ok(reply.access_entry.and_then(|entry| entry.r#type))
     }
 
     async fn describe_instances(&self, wanted: &[Filter]) -> Result<Vec<Instance>, CloudError> {

@@ -200,7 +200,8 @@ pub(super) fn instance(instance: ec2::Instance) -> Option<Instance> {
             // A state that EC2 adds later is safest taken as one that costs money.
             _ => InstanceState::Running,
         },
-        state_reason: instance.state_reason.and_then(|reason| reason.message),
+        state_reason: (instance.state_reason.and_then(|reason| reason.message))
+            .filter(|message| !message.is_empty()),
         launched: date(instance.launch_time?)?,
         tags: tags(instance.tags),
     })

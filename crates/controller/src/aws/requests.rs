@@ -1,11 +1,13 @@
 //! Requests in the SDK's types.
 
 use aws_sdk_ec2::operation::create_fleet::builders::CreateFleetFluentBuilder;
+use aws_sdk_ec2::operation::run_instances::builders::RunInstancesFluentBuilder;
 use aws_sdk_ec2::types as ec2;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use davit_cloud::{
-    BlockDevice, CapacityType, Filter, FleetRequest, FleetTemplate, LaunchTemplateSpec, Tags,
+    BlockDevice, CapacityType, Filter, FleetOverride, FleetRequest, FleetTemplate,
+    LaunchTemplateSpec, Tags,
 };
 
 /// `None` for an empty list, which the SDK would send as an empty parameter.
@@ -61,7 +63,9 @@ pub(super) fn template_data(spec: &LaunchTemplateSpec) -> ec2::RequestLaunchTemp
         .set_http_endpoint(choice(metadata.http_endpoint.as_ref()))
         .set_http_protocol_ipv6(choice(metadata.http_protocol_ipv6.as_ref()))
         .set_http_put_response_hop_limit(metadata.http_put_response_hop_limit.map(signed))
-        .set_http_tokens(choice(metadata.http_tokens.as_ref()));
+        .set_http_tokens(choice(metadata.http_tokens.as_ref()))
+        // An account may turn this on by default, and EC2 then refuses tag keys with a slash.
+        .instance_metadata_tags(ec2::LaunchTemplateInstanceMetadataTagsState::Disabled);
     let profile = ec2::LaunchTemplateIamInstanceProfileSpecificationRequest::builder()
         .name(&spec.instance_profile);
     let monitoring =
@@ -72,20 +76,71 @@ pub(super) fn template_data(spec: &LaunchTemplateSpec) -> ec2::RequestLaunchTemp
         .set_user_data((!spec.user_data.is_empty()).then(|| STANDARD.encode(&spec.user_data)))
         .set_block_device_mappings(unless_empty(spec.block_devices.iter().map(block_device)))
         .metadata_options(metadata.build())
-        .monitoring(monitoring.build());
+        .monitoring(monitoring.build())
+        .set_tag_specifications(tags_in_template(spec));
     let groups = unless_empty(spec.security_group_ids.clone());
     // EC2 takes the groups on the instance or on an interface, never on both.
-    match spec.associate_public_ip_address {
-        None => data.set_security_group_ids(groups),
-        Some(public) => data.network_interfaces(
-            ec2::LaunchTemplateInstanceNetworkInterfaceSpecificationRequest::builder()
-                .device_index(0)
-                .associate_public_ip_address(public)
-                .set_groups(groups)
-                .build(),
-        ),
+    if !describes_interface(spec) {
+        return data.set_security_group_ids(groups).build();
     }
-    .build()
+    let interface = ec2::LaunchTemplateInstanceNetworkInterfaceSpecificationRequest::builder()
+        .device_index(0)
+        .set_associate_public_ip_address(spec.associate_public_ip_address)
+        .set_ipv6_address_count(spec.ipv6.then_some(1))
+        .set_primary_ipv6(spec.ipv6.then_some(true))
+        .set_groups(groups);
+    data.network_interfaces(interface.build()).build()
+}
+
+fn describes_interface(spec: &LaunchTemplateSpec) -> bool {
+    spec.ipv6 || spec.associate_public_ip_address.is_some()
+}
+
+/// A fleet's own tags are not known to reach these resources in every partition.
+fn tags_in_template(
+    spec: &LaunchTemplateSpec,
+) -> Option<Vec<ec2::LaunchTemplateTagSpecificationRequest>> {
+    let all = tags(&spec.tags)?;
+    let spot_request = spec.spot.then_some(ec2::ResourceType::SpotInstancesRequest);
+    let resources = [ec2::ResourceType::NetworkInterface]
+        .into_iter()
+        .chain(spot_request);
+    unless_empty(resources.map(|resource| {
+        ec2::LaunchTemplateTagSpecificationRequest::builder()
+            .resource_type(resource)
+            .set_tags(Some(all.clone()))
+            .build()
+    }))
+}
+
+/// The call that a fleet makes for one of its choices, as a dry run.
+pub(super) fn dry_run_instance(
+    call: RunInstancesFluentBuilder,
+    spec: &LaunchTemplateSpec,
+    choice: &FleetOverride,
+    tags: &Tags,
+) -> RunInstancesFluentBuilder {
+    use ec2::ResourceType::{Instance, NetworkInterface, Volume};
+
+    let template = ec2::LaunchTemplateSpecification::builder()
+        .launch_template_name(&spec.name)
+        .version("$Latest");
+    let call = call
+        .dry_run(true)
+        .min_count(1)
+        .max_count(1)
+        .launch_template(template.build())
+        .instance_type(choice.instance_type.as_str().into())
+        .set_tag_specifications(tags_on(&[Instance, Volume, NetworkInterface], tags));
+    if !describes_interface(spec) {
+        return call.subnet_id(&choice.subnet_id);
+    }
+    let interface = ec2::InstanceNetworkInterfaceSpecification::builder()
+        .device_index(0)
+        .subnet_id(&choice.subnet_id)
+        .set_associate_public_ip_address(spec.associate_public_ip_address)
+        .set_groups(unless_empty(spec.security_group_ids.clone()));
+    call.network_interfaces(interface.build())
 }
 
 fn block_device(device: &BlockDevice) -> ec2::LaunchTemplateBlockDeviceMappingRequest {
@@ -109,7 +164,7 @@ pub(super) fn fleet(
     call: CreateFleetFluentBuilder,
     request: &FleetRequest,
 ) -> CreateFleetFluentBuilder {
-    use ec2::ResourceType::{Fleet, Instance, NetworkInterface, Volume};
+    use ec2::ResourceType::{Fleet, Instance, Volume};
 
     let target = ec2::TargetCapacitySpecificationRequest::builder()
         .total_target_capacity(signed(request.count))
@@ -119,10 +174,7 @@ pub(super) fn fleet(
         .client_token(&request.client_token)
         .target_capacity_specification(target.build())
         .set_launch_template_configs(unless_empty(request.templates.iter().map(fleet_template)))
-        .set_tag_specifications(tags_on(
-            &[Instance, Volume, NetworkInterface, Fleet],
-            &request.tags,
-        ));
+        .set_tag_specifications(tags_on(&[Instance, Volume, Fleet], &request.tags));
     match request.capacity_type {
         CapacityType::OnDemand => call.on_demand_options(
             ec2::OnDemandOptionsRequest::builder()

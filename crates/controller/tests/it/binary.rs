@@ -6,9 +6,10 @@ use davit_api::names::label;
 use davit_cloud::Cloud;
 use serde_json::{Value, json};
 
-use crate::cluster::{CLAIMS, cluster, live_instances};
-use crate::eventually;
-use crate::moto::{CLUSTER, HOLD_NEXT_FLEET, MOTO, QUEUE};
+use crate::cluster::{CLAIMS, CONTROLLER, cluster, live_instances};
+use crate::moto::{CLUSTER, HOLD_NEXT_FLEET, MOTO, QUEUE, ROLE};
+use crate::policy::{assert_policy_allows_the_binary, assert_wrong_policies_are_caught};
+use crate::{REGION, eventually};
 
 #[test]
 fn a_pending_pod_gets_an_instance_which_is_drained_and_ended_with_its_claim() {
@@ -139,4 +140,72 @@ fn it_refuses_an_account_that_does_not_have_the_cluster() {
         Some(1)
     );
     assert!(replica.log().contains("no EKS cluster named elsewhere"));
+}
+
+#[test]
+fn a_check_launches_nothing_and_fails_until_the_node_role_may_join() {
+    let cluster = cluster();
+    let mut class = cluster.get("/apis/karpenter.k8s.aws/v1/ec2nodeclasses/default");
+    let spot = json!({"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["spot"]});
+    let reference = json!({"group": "davit.dev", "kind": "EC2NodeClass", "name": "trial"});
+    let trial = [
+        json!({"apiVersion": "karpenter.k8s.aws/v1", "kind": "EC2NodeClass", "metadata": {"name": "trial"}, "spec": class["spec"].take()}),
+        json!({
+            "apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "trial"},
+            "spec": {"template": {"spec": {"nodeClassRef": reference, "requirements": [spot]}}},
+        }),
+    ];
+    cluster.sandbox.apply(&trial).unwrap();
+    let check = |more: &[&str]| {
+        let flags = [
+            "--check",
+            "--cluster-name",
+            CLUSTER,
+            "--region",
+            REGION,
+            "--interruption-queue",
+            QUEUE,
+        ];
+        let command = cluster
+            .command(CONTROLLER)
+            .args(flags)
+            .args(more)
+            .arg("--log-level=error");
+        let mut run = cluster.spawn(command.env("KUBECONFIG", cluster.sandbox.kubeconfig()));
+        let status = eventually("the check", || run.process.exited().unwrap());
+        (status.code(), run.log())
+    };
+
+    let (code, table) = check(&[]);
+    assert_eq!(code, Some(1), "{table}");
+    assert!(
+        table.contains("fix: give the role an access entry"),
+        "{table}"
+    );
+
+    let roles = format!("- rolearn: arn:aws:iam::123456789012:role/{ROLE}\n  username: node");
+    let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "aws-auth", "namespace": "kube-system"}, "data": {"mapRoles": roles}});
+    cluster.sandbox.apply(&[map]).unwrap();
+    let (code, text) = check(&["--beside-karpenter", "--output=json"]);
+    cluster.tool(
+        "kubectl",
+        &["delete", "nodepool/trial", "ec2nodeclass/trial"],
+    );
+    assert_eq!(code, Some(0), "{text}");
+    let report: Value = serde_json::from_str(&text).unwrap();
+    for name in [
+        "EC2NodeClass trial",
+        "ec2:RunInstances",
+        "iam:DeleteInstanceProfile",
+    ] {
+        let found = report["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|found| found["name"] == name);
+        assert_eq!(found.unwrap()["outcome"], "pass", "{text}");
+    }
+    assert_eq!(live_instances(), []);
+    assert_policy_allows_the_binary();
+    assert_wrong_policies_are_caught();
 }

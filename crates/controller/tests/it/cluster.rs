@@ -10,9 +10,8 @@ use davit_sandbox::{Options, Sandbox};
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
-use crate::moto::{
-    CLUSTER, DISCOVERY, IMAGE_PARAMETER, MOTO, QUEUE, ROLE, assert_policy_names_every_call,
-};
+use crate::moto::{CLUSTER, DISCOVERY, IMAGE_PARAMETER, MOTO, QUEUE, ROLE};
+use crate::policy::{JUDGED_KEY, assert_policy_allows_the_binary};
 use crate::{REGION, eventually};
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/davit-controller");
@@ -164,7 +163,13 @@ impl Cluster {
             .args(["--batch-idle=100ms", "--max-poll-interval=500ms"])
             .args(more)
             .env("KUBECONFIG", self.sandbox.kubeconfig_for(ACCOUNT).unwrap());
-        self.spawn(command)
+        // The policy is for one cluster, and rightly denies a call about another.
+        let key = if cluster_name == CLUSTER {
+            JUDGED_KEY
+        } else {
+            "testing"
+        };
+        self.spawn(command.env("AWS_ACCESS_KEY_ID", key))
     }
 
     /// A command that knows of moto, and nothing of this process's environment.
@@ -174,7 +179,7 @@ impl Cluster {
             .fold(Command::new(program), Command::env_remove)
             .env("HOME", self.scratch.dir("home").unwrap())
             .env("AWS_ENDPOINT_URL", &MOTO.proxy.url)
-            .env("AWS_ACCESS_KEY_ID", "testing")
+            .env("AWS_ACCESS_KEY_ID", JUDGED_KEY)
             .env("AWS_SECRET_ACCESS_KEY", "testing")
             .env("AWS_EC2_METADATA_DISABLED", "true")
     }
@@ -252,7 +257,7 @@ impl Cluster {
             .filter(|r| r.user == ACCOUNT)
             .partition(|r| r.code == Some(403));
         assert!(refused.is_empty() && !served.is_empty(), "{refused:#?}");
-        assert_policy_names_every_call();
+        assert_policy_allows_the_binary();
     }
 }
 

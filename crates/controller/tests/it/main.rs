@@ -5,6 +5,7 @@ mod binary;
 mod calls;
 mod cluster;
 mod moto;
+mod policy;
 mod provision;
 mod replies;
 mod server;

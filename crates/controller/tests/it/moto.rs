@@ -15,7 +15,7 @@ use crate::server::{Request, Server};
 use crate::{eventually, sdk_config};
 
 pub(crate) const CLUSTER: &str = "shop";
-pub(crate) const QUEUE: &str = "notices";
+pub(crate) const QUEUE: &str = "shop-davit";
 pub(crate) const ROLE: &str = "node";
 pub(crate) const IMAGE_PARAMETER: &str = "/images/node";
 /// The key of the tag that the cluster's subnet and security group have.
@@ -84,6 +84,10 @@ fn pass_on(request: &Request, moto: &str, cache: &Mutex<HashMap<String, Vec<u8>>
             .or_insert_with(|| request.forward(moto))
             .clone();
     }
+    // moto has no access entries.
+    if action == "eks:ListAccessEntries" {
+        return crate::server::response(200, r#"{"accessEntries": []}"#);
+    }
     // A long poll would outlive the replica that made it, and take the next one's message.
     let request = &Request {
         head: request.head.clone(),
@@ -92,7 +96,8 @@ fn pass_on(request: &Request, moto: &str, cache: &Mutex<HashMap<String, Vec<u8>>
             .replace("\"WaitTimeSeconds\":20", "\"WaitTimeSeconds\": 1"),
     };
     let response = request.forward(moto);
-    if action == "ec2:CreateFleet" && HOLD_NEXT_FLEET.swap(false, Ordering::SeqCst) {
+    let is_launch = action == "ec2:CreateFleet" && !request.form().contains_key("DryRun");
+    if is_launch && HOLD_NEXT_FLEET.swap(false, Ordering::SeqCst) {
         std::thread::sleep(Duration::from_secs(3600));
     }
     response

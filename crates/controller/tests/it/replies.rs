@@ -368,3 +368,119 @@ async fn missing_credentials_are_not_worth_a_retry() {
         "{error}"
     );
 }
+
+#[tokio::test]
+async fn a_launch_template_tags_what_a_fleet_may_not_and_serves_any_account_and_ip_family() {
+    let (aws, server) = serve(|_| ok("CreateLaunchTemplate", "")).await;
+    for special in [false, true] {
+        let spec = LaunchTemplateSpec {
+            name: "nodes".into(),
+            ipv6: special,
+            spot: special,
+            tags: [("team".into(), "shop".into())].into(),
+            ..LaunchTemplateSpec::default()
+        };
+        aws.create_launch_template(&spec).await.unwrap();
+        let form = server.requests().pop().unwrap().form();
+        let sent = |key: &str| {
+            form.get(&format!("LaunchTemplateData.{key}"))
+                .map(String::as_str)
+        };
+        assert_eq!(
+            sent("MetadataOptions.InstanceMetadataTags"),
+            Some("disabled")
+        );
+        assert_eq!(
+            sent("TagSpecification.1.ResourceType"),
+            Some("network-interface")
+        );
+        assert_eq!(sent("TagSpecification.1.Tag.1.Value"), Some("shop"));
+        assert_eq!(
+            sent("TagSpecification.2.ResourceType"),
+            special.then_some("spot-instances-request")
+        );
+        assert_eq!(
+            sent("NetworkInterface.1.Ipv6AddressCount"),
+            special.then_some("1")
+        );
+        assert_eq!(
+            sent("NetworkInterface.1.PrimaryIpv6"),
+            special.then_some("true")
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_dry_run_says_that_it_is_one_and_passes_only_on_ec2s_word() {
+    for (code, expected) in [
+        ("DryRunOperation", Ok(())),
+        ("UnauthorizedOperation", Err(ErrorKind::Unauthorized)),
+    ] {
+        let (aws, server) = serve(move |_| refusal(412, code, "")).await;
+        let (fleet, spec) = (fleet(), LaunchTemplateSpec::default());
+        let outcomes = [
+            aws.dry_run_fleet(&fleet).await,
+            aws.dry_run_instance(&spec, &choice("m5.large", "subnet-a"), &fleet.tags)
+                .await,
+            aws.dry_run_termination("i-1").await,
+        ];
+        assert_eq!(
+            outcomes.map(|outcome| outcome.map_err(|error| error.kind)),
+            [expected; 3]
+        );
+        for request in server.requests() {
+            assert_sent(&request, &[("DryRun", "true")]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_type_without_a_spot_market_is_unsupported_in_that_zone() {
+    let named = "<launchTemplateAndOverrides><overrides><instanceType>m5.large</instanceType><subnetId>subnet-a</subnetId></overrides></launchTemplateAndOverrides>";
+    for (choice, kind) in [(named, ErrorKind::Unsupported), ("", ErrorKind::Rejected)] {
+        let errors = format!(
+            "<errorSet><item>{choice}<errorCode>InvalidFleetConfiguration</errorCode></item></errorSet>"
+        );
+        let (aws, _server) = serve(move |_| ok("CreateFleet", &errors)).await;
+        assert_eq!(
+            aws.create_fleet(&fleet()).await.unwrap().errors[0].kind(),
+            kind
+        );
+    }
+}
+
+#[tokio::test]
+async fn chinas_prices_are_read_in_yuan() {
+    let terms =
+        json!({"OnDemand": {"A": {"priceDimensions": {"B": {"pricePerUnit": {"CNY": "0.678"}}}}}});
+    let product = json!({"product": {"attributes": {"instanceType": "m5.large"}}, "terms": terms});
+    let (aws, _server) = serve(move |_| {
+        response(
+            200,
+            &json!({"PriceList": [product.to_string()]}).to_string(),
+        )
+    })
+    .await;
+    assert_eq!(aws.on_demand_prices().await.unwrap()["m5.large"], 0.678);
+}
+
+#[tokio::test]
+async fn a_roles_access_entry_is_found_under_any_path() {
+    let (aws, _server) = serve(|request| {
+        let entries = ["arn:aws:iam::1:user/admin", "arn:aws:iam::1:role/team/node"];
+        let reply = match request.head.contains("/access-entries/") {
+            true => json!({"accessEntry": {"type": "EC2_LINUX"}}),
+            false => json!({"accessEntries": entries}),
+        };
+        response(200, &reply.to_string())
+    })
+    .await;
+    assert_eq!(
+        aws.access_entry_type("shop", "node")
+            .await
+            .unwrap()
+            .as_deref(),
+        Some("EC2_LINUX")
+    );
+    assert_eq!(aws.access_entry_type("shop", "admin").await.unwrap(), None);
+}

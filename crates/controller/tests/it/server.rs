@@ -34,6 +34,7 @@ impl Request {
             .unwrap();
         let action = match self.header("x-amz-target") {
             Some(target) => target.rsplit('.').next().unwrap().to_owned(),
+            None if self.head.contains("/access-entries") => "ListAccessEntries".into(),
             None if self.head.starts_with("GET /clusters/") => "DescribeCluster".into(),
             None => self.form().remove("Action").unwrap_or_default(),
         };

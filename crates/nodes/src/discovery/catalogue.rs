@@ -29,8 +29,13 @@ pub(super) async fn refresh(context: &Context, whole: bool) -> Result<(), CloudE
                     .or_default()
                     .insert(price.zone, Usd::from_dollars(price.usd_per_hour));
             }
+            let has_prices = !by_type.is_empty();
             for instance in &mut types {
                 instance.spot = by_type.remove(&instance.name).unwrap_or_default();
+                // A type without a price has no spot market.
+                if has_prices {
+                    instance.spot_supported = !instance.spot.is_empty();
+                }
             }
         }
         Err(error) => tracing::warn!("{error}; spot prices are not up to date"),

@@ -156,7 +156,12 @@ impl Resolved {
         Ok(Vec::new())
     }
 
-    pub(super) fn status_of(&self, class: &EC2NodeClass, now: Timestamp) -> EC2NodeClassStatus {
+    pub(super) fn status_of(
+        &self,
+        class: &EC2NodeClass,
+        dry_run_refusal: Option<&str>,
+        now: Timestamp,
+    ) -> EC2NodeClassStatus {
         let mut conditions = class
             .status
             .as_ref()
@@ -171,6 +176,11 @@ impl Resolved {
                 Some((reason, message)) => {
                     conditions.set(kind, ConditionStatus::False, reason, message, now)
                 }
+                None if kind == condition::VALIDATION_SUCCEEDED
+                    && let Some(why) = dry_run_refusal =>
+                {
+                    conditions.set(kind, ConditionStatus::False, "DryRunFailed", why, now)
+                }
                 None if is_invalid => conditions.set(
                     kind,
                     ConditionStatus::Unknown,
@@ -181,9 +191,10 @@ impl Resolved {
                 None => conditions.set_true(kind, now),
             }
         }
-        match &self.launchable {
-            Ok(_) => conditions.set_true(condition::READY, now),
-            Err(message) => conditions.set(
+        let problem = self.launchable.as_ref().err().map(String::as_str);
+        match problem.or(dry_run_refusal) {
+            None => conditions.set_true(condition::READY, now),
+            Some(message) => conditions.set(
                 condition::READY,
                 ConditionStatus::False,
                 "UnhealthyDependents",

@@ -5,7 +5,7 @@ mod catalogue;
 mod class;
 mod images;
 mod network;
-mod profile;
+pub(crate) mod profile;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -66,12 +66,18 @@ pub(crate) async fn follow_classes(context: &Context) {
     }
 }
 
+/// Reads every class and its subnets once.
+pub(crate) async fn read_once(context: &Context) -> Result<(), RetryableError> {
+    refresh(context, &mut BTreeSet::new()).await
+}
+
 /// A class comes into use together with the counts of its subnets, never before them.
 async fn refresh(context: &Context, stale: &mut BTreeSet<String>) -> Result<(), RetryableError> {
     let due: Vec<_> = {
         let state = context.state();
         let is_due = |class: &&Arc<EC2NodeClass>| {
             class.metadata.deletion_timestamp.is_none()
+                && state.needs_class(&class.name_any())
                 && (stale.contains(&class.name_any()) || state.resolution(class).is_none())
         };
         state.classes.values().filter(is_due).cloned().collect()
@@ -145,6 +151,7 @@ async fn refresh(context: &Context, stale: &mut BTreeSet<String>) -> Result<(), 
         }
     }
     if changed {
+        context.signals.validation.notify_one();
         context.wake_claims(|claim| claim.provider_id().is_none());
     }
     outcome
@@ -152,6 +159,10 @@ async fn refresh(context: &Context, stale: &mut BTreeSet<String>) -> Result<(), 
 
 /// Writes what was found into the classes, and lets deleted ones go.
 async fn record(context: &Context) -> Result<(), RetryableError> {
+    // While Karpenter runs, it writes the statuses and finalizers of all classes.
+    if context.options.beside_karpenter {
+        return Ok(());
+    }
     let names: Vec<_> = context.state().classes.keys().cloned().collect();
     let mut outcome = Ok(());
     for name in names {
@@ -196,10 +207,12 @@ async fn record_class(context: &Context, name: &str) -> Result<(), RetryableErro
     let Some(class) = current().filter(|class| class.metadata.deletion_timestamp.is_none()) else {
         return Ok(());
     };
-    let status = context
-        .state()
-        .resolution(&class)
-        .map(|resolved| resolved.status_of(&class, context.now()));
+    let status = {
+        let state = context.state();
+        let refusal = state.dry_run_refusal(&class);
+        (state.resolution(&class))
+            .map(|resolved| resolved.status_of(&class, refusal, context.now()))
+    };
     if status.is_some() && status != class.status {
         context
             .write(Write::ClassStatus(

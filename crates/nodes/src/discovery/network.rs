@@ -156,7 +156,15 @@ async fn read(context: &Context, mut watched: BTreeSet<String>) -> Result<Networ
                 .call("GetSubnetCidrReservations", |cloud| {
                     cloud.subnet_cidr_reservations(&subnet.id)
                 })
-                .await?;
+                .await;
+            // The owner of a shared subnet may not let others read its reservations.
+            let ranges = match ranges {
+                Err(error) if !error.is_retryable() => {
+                    tracing::warn!("{error}; {} is taken to have no reserved range", subnet.id);
+                    Vec::new()
+                }
+                ranges => ranges?,
+            };
             set_aside = Some(
                 ranges
                     .iter()

@@ -1,6 +1,6 @@
 //! Whether a consolidation is worth its evictions.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use davit_api::ConsolidationPolicy;

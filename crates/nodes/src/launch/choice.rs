@@ -12,10 +12,10 @@ use davit_capacity::{
 };
 use kube::ResourceExt;
 
-use super::placement::{place_labels, reservation};
+use super::placement::place_labels;
 use crate::backoff::Offering;
 use crate::discovery::{Launchable, Network};
-use crate::ledger::AvailableAddresses;
+use crate::ledger::{AvailableAddresses, reservation};
 use crate::stored::TemplateVariant;
 use crate::unavailable::UnavailableOfferings;
 
@@ -52,10 +52,10 @@ impl ClaimRequirements {
             convert::resources(&object, "spec.resources.requests", &resources.requests)
         });
         let mut labels = claim.labels().clone();
-        labels.insert(
-            label::NODE_CLASS.into(),
-            claim.spec.node_class_ref.name.clone(),
-        );
+        let class = &claim.spec.node_class_ref;
+        if !class.is_davit_only() {
+            labels.insert(label::NODE_CLASS.into(), class.name.clone());
+        }
         for rule in requirements
             .iter()
             .filter(|rule| !follows_from_machine(&rule.key))
@@ -212,6 +212,7 @@ fn matching_types<'a>(
         let mut rules = demand
             .requirements
             .iter()
+            .chain(&options.sizing.requirements)
             .filter(|rule| !PLACE_LABELS.contains(&rule.key.as_str()));
         let mut allocatable = options
             .sizing

@@ -10,6 +10,7 @@
 //! [`LaunchProgress`](crate::state::LaunchProgress) has the states that one process goes through.
 
 mod choice;
+mod dry_run;
 mod placement;
 mod prepare;
 mod send;
@@ -19,8 +20,9 @@ mod user_data;
 
 use davit_api::ConditionStatus;
 use davit_api::names::condition;
+pub(crate) use dry_run::{DryRun, dry_run};
 pub(crate) use send::{find_instances, in_doubt_since, instance_ended};
-pub(crate) use settle::keep_ledger;
+pub(crate) use settle::{capacity_type_warning, keep_ledger};
 pub(crate) use user_data::check_user_data;
 
 use crate::context::{Context, target};

@@ -192,7 +192,7 @@ async fn refuse(
     Ok(Requeue::OnChange)
 }
 
-fn request(
+pub(super) fn request(
     claim: &NodeClaim,
     demand: &ClaimRequirements,
     class: &Launchable,
@@ -247,11 +247,8 @@ fn request(
 
 fn tags(claim: &NodeClaim, class: &Launchable, account: &Account) -> Tags {
     let mut tags = Tags::from([("Name".into(), claim.name_any())]);
-    tags.extend(class.object.spec.tags.clone());
-    tags.extend(account.tags(&class.name));
+    tags.extend(template::pool_tags(claim, class, account));
     tags.insert(tag::NODE_CLAIM.into(), claim.name_any());
     tags.insert(tag::CLAIM_UID.into(), claim.uid().unwrap_or_default());
-    let pool = pool_of(claim).map(|pool| pool.to_string());
-    tags.insert(tag::NODE_POOL.into(), pool.unwrap_or_default());
     tags
 }

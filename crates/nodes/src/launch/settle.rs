@@ -2,14 +2,16 @@
 
 use davit_api::convert::{self, amounts};
 use davit_api::names::{annotation, condition, label};
-use davit_api::{Reservation, Stored};
-use davit_capacity::{NodeSize, PODS};
+use davit_api::{NodeClaim, NodePool, Reservation, Stored};
+use davit_capacity::{CapacityType, NodeSize, PODS};
 use davit_cloud::FleetInstance;
 use kube::ResourceExt;
 
-use super::placement::{place_labels, reservation};
+use super::placement::place_labels;
+use crate::cluster::{Kind, Target};
 use crate::context::{Context, target};
 use crate::error::RetryableError;
+use crate::ledger::reservation;
 use crate::requeue::Requeue;
 use crate::state::{ClaimRecord, State};
 use crate::stored::{Launch, LaunchedInstance, TemplateVariant};
@@ -224,6 +226,9 @@ async fn adopt(context: &Context, record: &ClaimRecord) -> Result<bool, Retryabl
         ..Launch::default()
     };
     let reserved = reservation_due(context, &launch, &machine);
+    if machine.capacity_type == CapacityType::Spot {
+        warn_if_pool_turns_on_demand(context, claim);
+    }
     launch.machine = Some(machine);
     // Karpenter's digests cannot be compared with ours, so the node is taken to match what is there now.
     let hashes = {
@@ -251,4 +256,31 @@ async fn adopt(context: &Context, record: &ClaimRecord) -> Result<bool, Retryabl
     let edited = edited.await?;
     context.recount();
     Ok(edited)
+}
+
+fn warn_if_pool_turns_on_demand(context: &Context, claim: &NodeClaim) {
+    let state = context.state();
+    let pool = claim
+        .label(label::NODE_POOL)
+        .and_then(|name| state.pools.get(name));
+    if let Some(pool) = pool
+        && let Some(warning) = capacity_type_warning(pool)
+    {
+        let target = Target::of(Kind::NodePool, &pool.metadata);
+        context
+            .events
+            .warn(target, "CapacityTypeNotStated", warning);
+    }
+}
+
+/// Karpenter buys spot for a pool that names no capacity type, and davit does not.
+pub(crate) fn capacity_type_warning(pool: &NodePool) -> Option<String> {
+    let mut rules = pool.spec.template.spec.requirements.iter();
+    rules.all(|rule| rule.key != label::CAPACITY_TYPE).then(|| {
+        format!(
+            "NodePool {} has no requirement on {}, so its new nodes are on-demand, where Karpenter chose spot; add one to keep spot",
+            pool.name_any(),
+            label::CAPACITY_TYPE
+        )
+    })
 }

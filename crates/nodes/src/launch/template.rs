@@ -1,14 +1,15 @@
 //! Launch templates, named by their content so that making one twice is harmless.
 
 use davit_api::convert::ebs_size_gib;
-use davit_api::names::label;
+use davit_api::names::{label, tag};
 use davit_api::{AmiFamily, BlockDeviceMapping, NodeClaim};
-use davit_capacity::Labels;
-use davit_cloud::{BlockDevice, CloudError, ErrorKind, LaunchTemplateSpec, MetadataOptions};
+use davit_capacity::{CapacityType, Labels};
+use davit_cloud::{BlockDevice, CloudError, ErrorKind, LaunchTemplateSpec, MetadataOptions, Tags};
 
 use super::user_data::{self, BootConfig};
 use crate::context::Context;
 use crate::discovery::{Account, Launchable};
+use crate::state::pool_of;
 use crate::stored::TemplateVariant;
 
 /// The error says what is wrong with the class.
@@ -38,8 +39,6 @@ pub(super) fn template(
     let stated = spec.metadata_options.clone().unwrap_or_default();
     let or =
         |stated: Option<String>, default: &str| Some(stated.unwrap_or_else(|| default.to_owned()));
-    let mut tags = spec.tags.clone();
-    tags.extend(account.tags(&class.name));
     let mut template = LaunchTemplateSpec {
         name: String::new(),
         image_id: setup.image.clone(),
@@ -61,10 +60,26 @@ pub(super) fn template(
         },
         associate_public_ip_address: spec.associate_public_ip_address,
         detailed_monitoring: spec.detailed_monitoring.unwrap_or(false),
-        tags,
+        ipv6: account.cluster.service_cidr.contains(':'),
+        spot: (labels.get(label::CAPACITY_TYPE))
+            .is_some_and(|own| own == CapacityType::Spot.as_str()),
+        tags: pool_tags(claim, class, account),
     };
     template.name = format!("davit.dev/{}", davit_api::digest(&template));
     Ok(template)
+}
+
+/// The tags of all that is made for the claims of one pool.
+pub(super) fn pool_tags(claim: &NodeClaim, class: &Launchable, account: &Account) -> Tags {
+    let mut tags = class.object.spec.tags.clone();
+    tags.extend(account.tags(&class.name));
+    let pool = pool_of(claim).map(|pool| pool.to_string());
+    tags.insert(tag::NODE_POOL.into(), pool.unwrap_or_default());
+    // Karpenter ends every instance that has this tag and none of its own claims.
+    if claim.spec.node_class_ref.is_davit_only() {
+        tags.remove(tag::NODE_CLASS);
+    }
+    tags
 }
 
 fn unsigned(number: Option<i32>) -> Option<u32> {

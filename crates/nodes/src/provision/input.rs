@@ -44,7 +44,7 @@ pub(super) fn pods_needing_nodes(state: &State) -> impl Iterator<Item = (&Key, &
         .flat_map(|record| state.nodes_of(record))
         .flat_map(|node| state.pods.on(&node.facts.name))
         .filter(|(_, pod)| is_displaced(pod));
-    state.pods.waiting().chain(displaced)
+    (state.pods.waiting().chain(displaced)).filter(|(_, pod)| state.serves(&pod.group.pod))
 }
 
 /// Whether a pod of a leaving node will be made again elsewhere.

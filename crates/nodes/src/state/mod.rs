@@ -17,7 +17,7 @@ use activity::Activity;
 pub(crate) use claims::{ClaimRecord, Claims, Deletion, LocalState};
 use davit_api::convert::{ContainerDefaults, PodBudget, Storage};
 use davit_api::inventory::LearnedAllocatable;
-use davit_api::{EC2NodeClass, NodePool};
+use davit_api::{EC2NodeClass, NodeClaim, NodePool};
 use davit_capacity::{Catalogue, Labels};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
@@ -57,6 +57,11 @@ pub(crate) struct State {
     pub(crate) namespaces: BTreeMap<String, Labels>,
     /// The node of each VolumeAttachment.
     pub(crate) attachments: BTreeMap<String, String>,
+    /// Whether Karpenter keeps its own pools. They are then left out of `pools`, and their claims out
+    /// of `claims`, so that no loop can act on them.
+    pub(crate) is_beside_karpenter: bool,
+    /// Those claims, by name.
+    pub(crate) karpenter_claims: BTreeMap<String, Arc<NodeClaim>>,
     /// Deployments of Karpenter that have replicas.
     pub(crate) karpenter_deployments: BTreeSet<Key>,
     /// By namespace and name.
@@ -82,6 +87,8 @@ pub(crate) struct State {
     pub(crate) resolved: BTreeMap<String, Arc<Resolved>>,
     /// By the name of the class.
     pub(crate) learned: BTreeMap<String, LearnedAllocatable>,
+    /// By the name of the class, the generation whose dry run was refused, and why.
+    pub(crate) dry_run_refusals: BTreeMap<String, (Option<i64>, String)>,
     pub(crate) unavailable: UnavailableOfferings,
     pub(crate) backoff: WorkloadBackoff,
     /// A digest of the pools and classes that `backoff` and the failing offerings were learned under.
@@ -97,6 +104,13 @@ pub(crate) struct State {
 }
 
 impl State {
+    pub(crate) fn new(is_beside_karpenter: bool) -> Self {
+        Self {
+            is_beside_karpenter,
+            ..Self::default()
+        }
+    }
+
     /// Whether every kind has been listed once.
     pub(crate) fn is_synced(&self) -> bool {
         self.listed.len() == Kind::ALL.len()
@@ -212,7 +226,9 @@ impl State {
             Kind::NodeClaim => self
                 .claims
                 .objects()
-                .map(|claim| named(claim.name_any()))
+                .map(ResourceExt::name_any)
+                .chain(self.karpenter_claims.keys().cloned())
+                .map(named)
                 .collect(),
             _ => self.names.get(&kind).cloned().unwrap_or_default(),
         };

@@ -1,5 +1,6 @@
 //! What each kind of object changes in the state as it comes and goes, and whom that concerns.
 
+use davit_api::NodeClassRef;
 use davit_api::convert::{ContainerDefaults, PodBudget};
 use davit_api::presence::{is_running_cluster_api, is_running_karpenter};
 use jiff::Timestamp;
@@ -31,6 +32,9 @@ impl State {
                 self.wake_drain(pod.node.as_deref(), dirty);
             }
             Object::Node(node) => self.insert_node(NodeRecord::of(*node)?, dirty),
+            Object::NodeClaim(claim) if self.is_karpenters(&claim.spec.node_class_ref) => {
+                dirty.report = keep_later(&mut self.karpenter_claims, name, *claim);
+            }
             Object::NodeClaim(claim) => {
                 if self.claims.insert(ClaimRecord::of(*claim)?) {
                     dirty.claims.push(name.clone());
@@ -68,6 +72,10 @@ impl State {
         Ok(())
     }
 
+    fn is_karpenters(&self, class: &NodeClassRef) -> bool {
+        self.is_beside_karpenter && !class.is_davit_only()
+    }
+
     fn insert_setting(
         &mut self,
         key: &Key,
@@ -76,7 +84,13 @@ impl State {
     ) -> Result<(), davit_api::Error> {
         let name = key.name.clone();
         match object {
+            Object::NodePool(pool)
+                if self.is_karpenters(&pool.spec.template.spec.node_class_ref) =>
+            {
+                self.pools.remove(&name);
+            }
             Object::NodePool(pool) => {
+                dirty.discovery = self.is_beside_karpenter;
                 dirty.report = keep_later(&mut self.pools, &name, *pool);
                 dirty.provision = dirty.report;
                 self.machine_pools.wake(key.clone());
@@ -160,6 +174,7 @@ impl State {
                 }
             }
             Kind::NodeClaim => {
+                self.karpenter_claims.remove(name);
                 let removed = self.claims.remove(name);
                 if let Some(pool) = removed.and_then(|record| pool_of(&record.claim)) {
                     self.machine_pools.wake(pool);
@@ -179,6 +194,7 @@ impl State {
                 self.classes.remove(name);
                 self.resolved.remove(name);
                 self.learned.remove(name);
+                self.dry_run_refusals.remove(name);
                 dirty.report = true;
             }
             Kind::DaemonSet => dirty.discovery |= self.daemon_sets.remove(key).is_some(),

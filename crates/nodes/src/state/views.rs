@@ -6,7 +6,9 @@ use davit_api::convert::{self, Networking};
 use davit_api::inventory::LearnedAllocatable;
 use davit_api::names::{annotation, label};
 use davit_api::{EC2NodeClass, NodePool};
-use davit_capacity::{CPU, DaemonSet, EPHEMERAL_STORAGE, MEMORY, PodGroup, Pool};
+use davit_capacity::{
+    CPU, DaemonSet, EPHEMERAL_STORAGE, MEMORY, Operator, Pod, PodGroup, Pool, Requirement,
+};
 
 use super::{PodRecord, State};
 use crate::cluster::Key;
@@ -84,6 +86,34 @@ impl State {
         resolved.describes(class).then_some(resolved)
     }
 
+    /// Why EC2 refused the dry run of this generation of a class, if it did.
+    pub(crate) fn dry_run_refusal(&self, class: &EC2NodeClass) -> Option<&str> {
+        let (generation, why) = self.dry_run_refusals.get(class.metadata.name.as_deref()?)?;
+        (*generation == class.metadata.generation).then_some(why)
+    }
+
+    /// Beside Karpenter, a class matters only if one of davit's own pools names it.
+    pub(crate) fn needs_class(&self, name: &str) -> bool {
+        let mut pools = self.pools.values();
+        !self.is_beside_karpenter
+            || pools.any(|pool| pool.spec.template.spec.node_class_ref.name == name)
+    }
+
+    /// Beside Karpenter, a pod is served only if it names davit's pools and no other, since Karpenter
+    /// could otherwise launch a node for it too.
+    pub(crate) fn serves(&self, pod: &Pod) -> bool {
+        let is_own = |name: &String| self.pools.contains_key(name);
+        let names_own = |rule: &Requirement| {
+            rule.key == label::NODE_POOL
+                && rule.operator == Operator::In
+                && rule.values.iter().all(is_own)
+        };
+        let terms = &pod.node_affinity;
+        !self.is_beside_karpenter
+            || pod.node_selector.get(label::NODE_POOL).is_some_and(is_own)
+            || (!terms.is_empty() && terms.iter().all(|term| term.0.iter().any(names_own)))
+    }
+
     pub(crate) fn launchable(&self, name: &str) -> Result<Arc<Launchable>, Unready> {
         let class = self
             .classes
@@ -95,7 +125,10 @@ impl State {
             )));
         }
         let resolved = self.resolution(class).ok_or(Unready::Unresolved)?;
-        let launchable = resolved.launchable.clone();
+        let launchable = match self.dry_run_refusal(class) {
+            Some(refusal) => Err(refusal.to_owned()),
+            None => resolved.launchable.clone(),
+        };
         launchable.map_err(|problem| {
             Unready::Class(format!("EC2NodeClass {name} is not Ready: {problem}"))
         })

@@ -1,8 +1,11 @@
 //! What pools and classes report, and what their machines are given.
 
+use std::sync::Arc;
+
 use davit_api::names::{condition, label};
 use davit_api::{Condition, ConditionStatus};
-use davit_cloud::sim::{Config, Mishap};
+use davit_capacity::{Catalogue, InstanceType, Usd};
+use davit_cloud::sim::{Config, Defect, Mishap};
 use davit_cloud::{Cloud, ErrorKind};
 use davit_nodes::cluster::{Kind, Object};
 use serde_json::json;
@@ -296,4 +299,141 @@ async fn without_the_pricing_service_the_built_in_estimate_ranks_the_types() {
             .source,
         davit_capacity::Catalogue::embedded().price_source()
     );
+}
+
+fn refuse_always(world: &World, action: &str, code: &str) {
+    for _ in 0..1000 {
+        world.cloud.fail_next(action, Mishap::Refused(code.into()));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_dry_run_shows_on_the_class_until_the_permission_is_granted() {
+    let mut world = World::new(config());
+    world.options.dry_runs = true;
+    world.cloud.set_defect("m5.large", Some(Defect::Forbidden));
+    world.restart();
+    world.run(10).await;
+    let conditions = class_status(&world).conditions;
+    let validation = conditions.get(condition::VALIDATION_SUCCEEDED).unwrap();
+    assert_eq!(
+        (validation.status, &*validation.reason),
+        (ConditionStatus::False, "DryRunFailed")
+    );
+    assert!(pool_ready(&world).message.contains("UnauthorizedOperation"));
+
+    world.cloud.set_defect("m5.large", None);
+    world.run(130).await;
+    assert!(class_status(&world).conditions.is_true(condition::READY));
+    assert_eq!(
+        world.cloud.describe_launch_templates(&[]).await.unwrap(),
+        []
+    );
+    assert_eq!(world.cloud.calls("CreateFleet"), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dry_run_that_fails_for_one_type_or_for_no_permission_stops_nothing() {
+    for has_other_error in [false, true] {
+        let mut world = World::new(account(&["m5.large", "m5.xlarge"], &[("a", 251)]));
+        world.options.dry_runs = true;
+        world.cloud.set_defect("m5.large", Some(Defect::Forbidden));
+        if has_other_error {
+            refuse_always(&world, "DryRunRunInstances", "InvalidParameterCombination");
+        }
+        world.restart();
+        world.run(30).await;
+        assert!(class_status(&world).conditions.is_true(condition::READY));
+        assert_eq!(
+            world.events("DryRunFailed").len(),
+            usize::from(has_other_error)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stated_instance_profile_needs_no_iam() {
+    let mut world = World::new(config());
+    let stated = with(class(), "/spec/instanceProfile", json!("own"));
+    world.apply(with(stated, "/spec/role", json!(null)));
+    refuse_always(&world, "GetInstanceProfile", "RequestTimeout");
+    world.restart();
+    world.deploy(Workload::new("web", 1, 100, 100));
+    world.run(300).await;
+    assert_eq!(
+        (world.running(), world.cloud.calls("GetInstanceProfile")),
+        (1, 1)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_class_that_never_got_a_profile_is_deleted_without_changing_one() {
+    let mut world = World::new(config());
+    world.apply(with(class(), "/spec/context", json!("not supported")));
+    refuse_always(&world, "RemoveRoleFromInstanceProfile", "AccessDenied");
+    world.restart();
+    world.run(5).await;
+    world.delete(Kind::EC2NodeClass, "default");
+    world.run(5).await;
+    assert!(world.get(Kind::EC2NodeClass, "default").is_none());
+}
+
+#[tokio::test(start_paused = true)]
+async fn subnet_reservations_that_cannot_be_read_stop_no_launch() {
+    let mut world = World::new(config());
+    world.set_cni(&[("ENABLE_PREFIX_DELEGATION", "true")]);
+    refuse_always(&world, "GetSubnetCidrReservations", "UnauthorizedOperation");
+    world.restart();
+    world.deploy(Workload::new("web", 1, 100, 100));
+    world.run(60).await;
+    assert_eq!(world.running(), 1);
+}
+
+fn selling(types: Vec<InstanceType>) -> World {
+    World::new(Config {
+        catalogue: Arc::new(Catalogue::new(types, "test")),
+        ..account(&[], &[("a", 251), ("b", 251)])
+    })
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_first_graviton_is_launched_with_bottlerocket_and_never_with_al2023() {
+    let newer = Catalogue::embedded().get("c6g.large").unwrap().clone();
+    let first = InstanceType {
+        name: "a1.large".into(),
+        on_demand: Some(Usd::from_dollars(0.051)),
+        ..newer.clone()
+    };
+    for (family, expected) in [("al2023", "c6g.large"), ("bottlerocket", "a1.large")] {
+        let mut world = selling(vec![first.clone(), newer.clone()]);
+        let terms = json!([{"alias": format!("{family}@latest")}]);
+        let by_alias = with(class(), "/spec/amiSelectorTerms", terms);
+        world.apply(with(by_alias, "/spec/amiFamily", json!(null)));
+        world.apply(claim("by-hand"));
+        world.restart();
+        world.deploy(Workload::new("web", 2, 1500, 100));
+        world.until_running(2).await;
+        let instances = world.instances();
+        assert!(
+            instances.iter().all(|own| own.starts_with(expected)),
+            "{instances:?}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn spot_is_not_asked_for_in_a_zone_that_has_no_spot_price() {
+    let mut hardware = Catalogue::embedded().get("m5.large").unwrap().clone();
+    hardware.spot = [("us-east-1a".to_owned(), Usd::from_dollars(0.04))].into();
+    let mut world = selling(vec![hardware]);
+    let either = json!([one_of(label::CAPACITY_TYPE, &["spot", "on-demand"])]);
+    world.apply(with(pool(), "/spec/template/spec/requirements", either));
+    world.restart();
+    world.deploy(Workload::new("web", 1, 100, 100).in_zone("b"));
+    world.until_running(1).await;
+    assert_eq!(
+        world.claims()[0].label(label::CAPACITY_TYPE),
+        Some("on-demand")
+    );
+    assert_eq!(world.cloud.calls("CreateFleet"), 1);
 }

@@ -161,7 +161,8 @@ async fn a_claim_deleted_while_its_launch_is_in_doubt_waits_for_its_instance_to_
 
 #[tokio::test(start_paused = true)]
 async fn sold_out_offerings_are_blocked_for_a_while_and_the_pods_get_another() {
-    let mut world = World::started(account(&["c5.large", "m5.large"], &[("a", 4000)]));
+    // The second type is too dear to be a fallback within the same fleet.
+    let mut world = World::started(account(&["c5.large", "r5.large"], &[("a", 4000)]));
     world
         .cloud
         .set_stock("c5.large", "us-east-1a", CapacityType::OnDemand, Some(1));
@@ -171,8 +172,8 @@ async fn sold_out_offerings_are_blocked_for_a_while_and_the_pods_get_another() {
         world.instances(),
         [
             "c5.large subnet-a",
-            "m5.large subnet-a",
-            "m5.large subnet-a"
+            "r5.large subnet-a",
+            "r5.large subnet-a"
         ]
     );
     assert!(

@@ -3,6 +3,8 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod backoff;
+mod beside_karpenter;
+mod check;
 mod classes;
 mod consolidation;
 mod interruptions;

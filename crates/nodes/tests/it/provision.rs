@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use davit_api::inventory::{Prices, Subnets};
 use davit_capacity::Catalogue;
-use davit_cloud::sim::Config;
+use davit_cloud::sim::{Config, Defect, Mishap};
 use davit_nodes::cluster::{Kind, Object};
 use serde_json::json;
 
@@ -67,7 +67,7 @@ async fn a_type_that_proves_smaller_than_predicted_is_never_launched_for_that_po
     world
         .kubernetes
         .missing_memory
-        .insert("c5.large".into(), 80);
+        .insert("c5.large".into(), 216);
     world.deploy(Workload::new("web", 1, 100, 3100));
     world.until_running(1).await;
     let types = |world: &World| {
@@ -202,4 +202,32 @@ async fn a_steady_cluster_has_no_object_written() {
     world.restart();
     world.run(300).await;
     assert_eq!(world.store.lock().writes, writes);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_charts_alerts_and_dashboard_name_only_metrics_and_labels_that_are_served() {
+    let mut world = World::new(roomy(&["m5.large", "m5.xlarge"]));
+    world.apply(with(pool(), "/spec/limits/cpu", json!(100)));
+    world.cloud.set_defect("m5.large", Some(Defect::NeverJoins));
+    world
+        .cloud
+        .fail_next("CreateFleet", Mishap::Refused("Throttling".into()));
+    world.restart();
+    world.deploy(Workload::new("web", 1, 100, 100));
+    world.until_running(1).await;
+    let served = world.metrics.render();
+    let alerts = include_str!("../../../../charts/davit-controller/files/alerts.yaml");
+    let dashboard = include_str!("../../../../charts/davit-controller/files/dashboard.json");
+    let words =
+        [alerts, dashboard].map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    let metrics = words
+        .into_iter()
+        .flatten()
+        .filter(|word| word.starts_with("davit_") || word.starts_with("karpenter_"));
+    for text in metrics.chain([
+        r#"reason="RegistrationTimeout""#,
+        r#"resource_type="nodes""#,
+    ]) {
+        assert!(served.contains(text), "no {text} in\n{served}");
+    }
 }

@@ -16,7 +16,7 @@ fn config() -> Config {
     account(&["m5.large"], &[("a", 251)])
 }
 
-fn karpenter(replicas: u32) -> Value {
+pub(crate) fn karpenter(replicas: u32) -> Value {
     let pod = json!({"containers": [{"name": "controller", "image": "mirror.invalid/karpenter/controller:1.8.0"}]});
     json!({
         "kind": "Deployment",

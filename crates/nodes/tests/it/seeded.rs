@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use davit_api::names::condition;
 use davit_capacity::{Catalogue, Cni, Pool};
-use davit_cloud::sim::{Config, Faults};
+use davit_cloud::sim::{Config, Defect, Faults};
 use davit_nodes::cluster::{Kind, Object};
 use kube::ResourceExt;
 use rand::seq::IndexedRandom;
@@ -57,6 +57,10 @@ fn random_world(seed: u64, rng: &mut ChaCha8Rng) -> (World, Cni) {
     world.options.read_lag = Duration::from_secs(10);
     world.options.registration_timeout = Duration::from_secs(45);
     world.options.sweep_interval = Duration::from_secs(40);
+    world.options.dry_runs = true;
+    if seed % 4 == 3 {
+        world.cloud.set_defect(TYPES[0], Some(Defect::NeverJoins));
+    }
     let settings = CNI_SETTINGS.choose(rng).unwrap();
     world.set_cni(settings);
     if rng.random_bool(0.3) {

@@ -174,15 +174,16 @@ impl Simulation {
             address: machine.address,
         };
         self.hosts.lock().insert(node.name.clone(), host);
-        // It comes first, so that kube-scheduler never sees the node without its limit.
+        let manifest = node.manifest(&instance.provider_id(), &kubelet.capacity, machine.address);
+        self.api.insist(Verb::Create, NODES, &manifest).await;
+        // It follows the Node, as on a real machine. A pod that has run into a volume limit is
+        // tried again when a CSINode appears, and not when a Node does.
         if let Some(count) = self.cloud.volume_limit(&instance.id) {
             let driver =
                 json!({"name": EBS_DRIVER, "nodeID": instance.id, "allocatable": {"count": count}});
             let csi_node = json!({"metadata": {"name": node.name}, "spec": {"drivers": [driver]}});
             self.api.insist(Verb::Create, CSI_NODES, &csi_node).await;
         }
-        let manifest = node.manifest(&instance.provider_id(), &kubelet.capacity, machine.address);
-        self.api.insist(Verb::Create, NODES, &manifest).await;
     }
 }
 

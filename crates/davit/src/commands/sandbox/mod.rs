@@ -1,5 +1,6 @@
 //! Commands for rehearsing a deploy.
 
+mod faults;
 mod rehearse;
 
 use clap::Subcommand;
@@ -22,6 +23,9 @@ pub(crate) enum Command {
         /// Leave out MachinePool, which Cluster API defines itself
         #[arg(long)]
         beside_cluster_api: bool,
+        /// Leave out NodePool, NodeClaim and EC2NodeClass, which Karpenter defines itself
+        #[arg(long)]
+        beside_karpenter: bool,
     },
 }
 
@@ -30,14 +34,18 @@ impl Command {
         globals.refuse_state_flags(&[])?;
         match self {
             Self::Sandbox(flags) => flags.run(globals),
-            Self::Crds { beside_cluster_api } => print_definitions(beside_cluster_api),
+            Self::Crds {
+                beside_cluster_api,
+                beside_karpenter,
+            } => print_definitions(beside_cluster_api, beside_karpenter),
         }
     }
 }
 
-fn print_definitions(beside_cluster_api: bool) -> Outcome {
+fn print_definitions(beside_cluster_api: bool, beside_karpenter: bool) -> Outcome {
     let mut definitions = davit_api::crds();
     definitions.retain(|crd| !(beside_cluster_api && crd.spec.group == "cluster.x-k8s.io"));
+    definitions.retain(|crd| !(beside_karpenter && crd.spec.group.starts_with("karpenter.")));
     for definition in definitions {
         let document: Data = serde_json::from_value(serde_json::to_value(definition)?)?;
         ui::print(format!(

@@ -14,6 +14,7 @@ use davit_helmfile::Position;
 use davit_sandbox::{Options, Sandbox};
 use serde_json::Value;
 
+use super::faults::{Faults, duration};
 use crate::cli::Globals;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::ui;
@@ -29,7 +30,7 @@ pub(crate) struct Flags {
     nodes: u16,
 
     /// How long a launched node takes to be Ready
-    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = boot_time)]
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration)]
     boot_time: Duration,
 
     /// A file or folder of NodePools, machine pools and EC2NodeClasses to start with
@@ -44,18 +45,12 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "NAME")]
     context: Vec<String>,
 
+    #[command(flatten)]
+    faults: Faults,
+
     /// What to run with KUBECONFIG set; its exit code is the sandbox's [default: stay up until interrupted]
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
-}
-
-fn boot_time(text: &str) -> Result<Duration, &'static str> {
-    let span = text
-        .parse()
-        .or_else(|_| format!("{text}s").parse::<jiff::SignedDuration>());
-    (span.ok().and_then(|span| Duration::try_from(span).ok()))
-        .filter(|time| *time <= Duration::from_hours(24))
-        .ok_or("expected a time such as 0s, 45s or 2m, of a day at most")
 }
 
 impl Flags {
@@ -68,6 +63,7 @@ impl Flags {
         if let Some(path) = &self.subnets {
             use_subnets(&mut cloud, path)?;
         }
+        self.faults.configure(&mut cloud)?;
         let capacity = Error::collect(self.capacity.iter().map(|path| plan::read_objects(path)))?;
 
         let (stop, interrupt) = (Stop::new(), Arc::new(OnceLock::new()));
@@ -84,7 +80,7 @@ impl Flags {
             heard.get_or_init(|| signal);
             stop.terminate();
         })?;
-        let started = start(options, capacity.concat());
+        let started = start(options, &self.faults, capacity.concat());
         if let Some(signal) = interrupt.get() {
             return Ok(Exit::Code(signal.exit_code()));
         }
@@ -128,9 +124,14 @@ fn region_of(zone: &str) -> &str {
     &zone[..zone.len() - after_number.len()]
 }
 
-fn start(options: Options, mut capacity: Vec<(Position, Value)>) -> Result<Sandbox, Failure> {
+fn start(
+    options: Options,
+    faults: &Faults,
+    mut capacity: Vec<(Position, Value)>,
+) -> Result<Sandbox, Failure> {
     let boots_soon = options.cloud.boot_time <= LONGEST_AWAITED_BOOT;
     let sandbox = Sandbox::start(options)?;
+    faults.inject(sandbox.cloud());
     // A pool that comes before its class would be judged without it.
     capacity.sort_by_key(|(_, object)| {
         (

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::draw::{FAMILIES, SIZES};
 
-const DEADLINE: Duration = Duration::from_mins(3);
+const DEADLINE: Duration = Duration::from_mins(2);
 const POLL: Duration = Duration::from_millis(300);
 pub(super) const CLAIMS: &str = "/apis/karpenter.sh/v1/nodeclaims";
 pub(super) const NODES: &str = "/api/v1/nodes";

@@ -187,7 +187,6 @@ fn hold_plan_against_cluster(cluster: &Cluster, case: &Case) -> Result<bool, Str
 }
 
 #[test]
-#[expect(clippy::print_stderr, reason = "a long run shows its progress")]
 fn a_plan_that_fits_is_kept_and_one_that_does_not_leaves_pods_waiting() {
     let cluster = Cluster::start();
     let mut broken = Vec::new();

@@ -76,7 +76,9 @@ fn zone(node: &Value) -> &Value {
 #[test]
 fn the_example_goes_from_no_nodes_to_running_pods_and_then_rests() {
     let bed = Bed::start(true);
-    bed.sandbox.apply(&capacity("m6a")).unwrap();
+    // A pool that comes before its class may be judged without it.
+    let class_first: Vec<_> = capacity("m6a").into_iter().rev().collect();
+    bed.sandbox.apply(&class_first).unwrap();
     assert_eq!(bed.sandbox.unready_pools().unwrap(), [""; 0]);
     let file = repository("examples/shop/helmfile.yaml.gotmpl");
     let davit =

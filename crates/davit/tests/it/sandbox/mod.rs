@@ -122,3 +122,37 @@ fn bad_input_is_refused_before_any_program_is_needed() {
             .says(cause);
     }
 }
+
+#[test]
+fn a_pod_gets_its_node_past_a_sold_out_type_throttling_and_a_spot_interruption() {
+    let folder = Folder::new();
+    let spot =
+        "values: [m6a]}\n        - {key: karpenter.sh/capacity-type, operator: In, values: [spot]}";
+    folder.write("pools.yaml", CAPACITY.replace("values: [m6a]}", spot));
+    let script = "set -e
+        kubectl create deployment web --image web >&2
+        until kubectl get events --field-selector reason=SpotInterrupted -o name | grep -q .; do sleep 1; done
+        until [ $(kubectl get events --field-selector reason=Launched -o name | wc -l) -ge 2 ]; do sleep 1; done
+        kubectl get events --field-selector reason=Launched -o jsonpath='{.items[*].message}'";
+    let flags = "sandbox --capacity pools.yaml --boot-time 0s --sold-out m6a.large --throttle 10 --interrupt-spot-after 3s";
+    let flags: Vec<_> = flags.split(' ').collect();
+    let ran = folder.davit(&[&flags[..], &["--", "timeout", "300", "sh", "-c", script]].concat());
+    let ran = ran.exits(0).says("EC2 takes the spot instance");
+    assert!(
+        ran.stdout.contains("spot m6a.") && !ran.stdout.contains("m6a.large"),
+        "{}",
+        ran.stdout
+    );
+
+    let misspelt = folder.davit(&["sandbox", "--sold-out", "m6a.lrage", "--", "true"]);
+    misspelt.exits(1).says("no instance type \"m6a.lrage\"");
+}
+
+#[test]
+fn the_definitions_of_karpenter_can_be_left_out() {
+    let printed = Folder::new()
+        .davit(&["crds", "--beside-karpenter"])
+        .exits(0)
+        .stdout;
+    assert!(printed.contains("name: davitmachinepools.") && !printed.contains("name: nodepools."));
+}

@@ -50,6 +50,13 @@ pub enum InspectError {
 }
 
 impl Inspector {
+    pub(crate) fn of_state(state: State) -> Self {
+        Self {
+            state,
+            ..Self::default()
+        }
+    }
+
     fn snapshot(&self, min_saving: f64, now: Timestamp) -> Result<Snapshot, InspectError> {
         let mut options = Options::new("");
         options.min_saving = min_saving;

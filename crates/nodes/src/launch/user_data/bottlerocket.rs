@@ -1,16 +1,20 @@
 //! Bottlerocket: the user's TOML, with the generated settings laid over it.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use davit_api::EC2NodeClassSpec;
+use ipnet::IpNet;
 use serde_json::json;
 use toml::{Table, Value};
 
 use super::BootConfig;
 
+const CLUSTER_DNS: &str = "cluster-dns-ip";
+
 /// The kubelet's settings that Bottlerocket has, and its names for them.
 const SETTINGS: [(&str, &str); 11] = [
-    ("clusterDNS", "cluster-dns-ip"),
+    ("clusterDNS", CLUSTER_DNS),
     ("cpuCFSQuota", "cpu-cfs-quota-enforced"),
     ("evictionHard", "eviction-hard"),
     ("evictionMaxPodGracePeriod", "eviction-max-pod-grace-period"),
@@ -60,6 +64,13 @@ pub(super) fn render(class: &EC2NodeClassSpec, boot: &BootConfig<'_>) -> Result<
         }
         kubernetes.insert((*name).to_owned(), value);
     }
+    // Left alone, a node asks EKS for this, and guesses if it cannot reach it.
+    let is_stated = (document.get("settings"))
+        .and_then(|settings| settings.get("kubernetes")?.get(CLUSTER_DNS))
+        .is_some();
+    if let Some(address) = cluster_dns(&boot.cluster.service_cidr).filter(|_| !is_stated) {
+        kubernetes.entry(CLUSTER_DNS).or_insert(json!(address));
+    }
     let mut taints: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (key, value, effect) in boot.all_taints() {
         taints
@@ -104,6 +115,14 @@ pub(super) fn render(class: &EC2NodeClassSpec, boot: &BootConfig<'_>) -> Result<
         .map_err(|error| format!("spec.kubelet: {error}"))?;
     overlay(&mut document, generated);
     Ok(document.to_string())
+}
+
+/// EKS gives its DNS Service the tenth address of the range.
+fn cluster_dns(service_cidr: &str) -> Option<IpAddr> {
+    Some(match service_cidr.parse::<IpNet>().ok()?.network() {
+        IpAddr::V4(first) => IpAddr::V4((first.to_bits() | 10).into()),
+        IpAddr::V6(first) => IpAddr::V6((first.to_bits() | 10).into()),
+    })
 }
 
 fn overlay(base: &mut Table, over: Table) {

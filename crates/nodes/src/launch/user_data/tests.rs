@@ -217,3 +217,20 @@ fn bad_user_data_is_named_without_being_quoted() {
         );
     }
 }
+
+#[test]
+fn bottlerocket_is_told_the_dns_address_unless_the_user_has_one() {
+    let own = "[settings.kubernetes]\ncluster-dns-ip = '10.0.0.2'";
+    for (user_data, kubelet, expected) in [
+        ("", json!({}), json!("172.20.0.10")),
+        (own, json!({}), json!("10.0.0.2")),
+        ("", json!({"clusterDNS": ["10.0.0.3"]}), json!(["10.0.0.3"])),
+    ] {
+        let text = rendered(AmiFamily::Bottlerocket, user_data, &kubelet).unwrap();
+        let settings = toml::from_str::<Value>(&text).unwrap();
+        assert_eq!(
+            settings["settings"]["kubernetes"]["cluster-dns-ip"],
+            expected
+        );
+    }
+}

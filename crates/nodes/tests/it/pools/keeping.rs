@@ -195,8 +195,8 @@ async fn what_cannot_be_honoured_is_named_and_launches_nothing() {
             "amiFamily: must be Custom",
         ),
         (
-            of_pool("/spec/template/spec/providerID", json!("x")),
-            "providerID: is not a known field",
+            of_pool("/spec/template/spec/providerId", json!("x")),
+            "providerId: is not a known field",
         ),
     ] {
         let mut world = standalone(&ROOMY);
@@ -249,4 +249,16 @@ async fn without_a_mode_the_pool_is_told_to_choose_one() {
     world.apply(machine_pool(1));
     world.until_it_says("Ready", "False ModeNotChosen").await;
     assert_eq!((world.pool().status, world.claims().len()), (None, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_provider_id_in_the_template_is_ignored_as_cluster_api_does() {
+    let mut world = standalone(&ROOMY);
+    world.apply(infrastructure());
+    world.apply(with(
+        machine_pool(1),
+        "/spec/template/spec/providerID",
+        json!("x"),
+    ));
+    world.until_ready(1).await;
 }

@@ -150,6 +150,8 @@ impl World {
     pub(crate) fn new(account: sim::Config) -> Self {
         let mut options = Options::new("sandbox");
         options.identity = "test".into();
+        // Most tests count or script the calls for launch templates.
+        options.dry_runs = false;
         let mut world = Self {
             store: Arc::new(Store::new(account.seed)),
             label: format!("seed {}", account.seed),
@@ -266,7 +268,8 @@ impl World {
             .iter()
             .map(|(name, value)| json!({"name": name, "value": value}))
             .collect();
-        let pod = json!({"nodeSelector": {"only": "its settings matter"}, "containers": [{"name": "aws-node", "env": env}]});
+        // Only its settings matter, so it selects no node.
+        let pod = json!({"nodeSelector": {"kubernetes.io/os": "none"}, "containers": [{"name": "aws-node", "env": env}]});
         self.apply(json!({
             "kind": "DaemonSet",
             "metadata": {"name": "aws-node", "namespace": "kube-system"},
