@@ -192,6 +192,8 @@ fn view_of(
 ) -> Result<View, Error> {
     let (options, renderer) = (cx.options, cx.project.renderer());
     let mut view = options.view.clone();
+    // `sync` and `destroy` show no diff unless they ask, not even in their JSON.
+    view.suppress_diff |= options.mode != Mode::Apply && !options.interactive;
     let arguments = options
         .diff_args
         .as_ref()

@@ -25,7 +25,7 @@ fn each_cause_is_named_long_before_the_timeout() {
         "helmfile.yaml",
         json!({"helmDefaults": {"wait": true, "timeout": 3600}, "releases": releases}),
     );
-    let mut davit = bed.start(&["apply"]);
+    let mut davit = bed.start(&["apply", "--no-preflight"]);
     davit.until_it_says(
         "big: waits for Deployment big: no node can take its pod (requests 800 CPU)",
     );
@@ -107,11 +107,7 @@ fn a_release_that_cannot_fit_is_warned_of_or_refused_before_the_first_write() {
         .exits(4)
         .says("do not fit");
     assert_eq!(outcomes(&refused), ["small not started", "big not started"]);
-    assert!(
-        bed.requests()
-            .iter()
-            .all(|request| matches!(&*request.verb, "get" | "list"))
-    );
+    assert!(bed.requests().iter().all(super::bed::writes_nothing));
     // On a busy machine the check gives up rather than delay the rollout, and says so.
     let said = bed.davit(&["apply"]).exits(0).stderr;
     let verdict = said

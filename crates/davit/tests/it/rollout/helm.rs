@@ -57,6 +57,21 @@ fn the_settings_that_helm_4_renamed_or_dropped_work_under_both() {
             "--why, not",
         ])
         .exits(0);
+        // `atomic` waits, so the new pod is ready when the run ends.
+        let listed = bed.get("/api/v1", "pods");
+        let is_new_and_ready = |pod: &Value| {
+            pod["metadata"]["uid"] != first
+                && pod["status"]["containerStatuses"][0]["ready"] == true
+        };
+        assert!(
+            bed.helm != "helm"
+                || listed["items"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .any(is_new_and_ready),
+            "{listed}"
+        );
         until("the pod is recreated", || !pods(bed).contains(&first));
         assert_eq!(
             bed.get("/api/v1", "secrets/sh.helm.release.v1.web.v2")["metadata"]["labels"]["team"],

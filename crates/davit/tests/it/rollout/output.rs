@@ -26,11 +26,7 @@ fn nothing_is_written_if_the_diff_cannot_be_shown_or_helm_is_missing() {
             .says("`helm` was not found on PATH")
             .says("https://helm.sh");
     }
-    assert!(
-        bed.requests()
-            .iter()
-            .all(|request| matches!(&*request.verb, "get" | "list"))
-    );
+    assert!(bed.requests().iter().all(super::bed::writes_nothing));
 }
 
 #[test]

@@ -98,7 +98,7 @@ fn a_second_ctrl_c_kills_a_rollback_and_the_next_run_recovers_unasked() {
 fn a_success_that_helm_never_recorded_is_a_failure_and_the_next_run_finishes_it() {
     // It exits 0 and leaves its revision pending, as helm does if its last write is lost.
     const FORGETFUL: &str = r#"#!/bin/sh
-case "$*" in *--dry-run*) exec helm "$@" ;; upgrade*) ;; *) exec helm "$@" ;; esac
+case "$*" in *--dry-run*) exec helm "$@" ;; upgrade* | install*) ;; *) exec helm "$@" ;; esac
 helm "$@" --wait --set pod.delay=3600 &
 until helm list --namespace unrecorded --pending --short | grep -q web; do
   kill -0 $! || exit 1
