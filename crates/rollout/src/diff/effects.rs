@@ -323,7 +323,17 @@ fn has_already(live: &Value, old: &Object, new: &Object) -> bool {
     !differences.is_empty()
         && differences.iter().all(|difference| {
             let pointer = difference.pointer();
-            pointer != "/apiVersion" && live.pointer(&pointer) == new.pointer(&pointer)
+            match (
+                live.pointer(&pointer),
+                old.pointer(&pointer),
+                new.pointer(&pointer),
+            ) {
+                // A map that is new to the manifest may hold other keys already, such as helm's marks.
+                (Some(Value::Object(has)), None, Some(Value::Object(added))) => {
+                    added.iter().all(|(key, value)| has.get(key) == Some(value))
+                }
+                (has, _, wanted) => pointer != "/apiVersion" && has == wanted,
+            }
         })
 }
 
