@@ -200,6 +200,8 @@ fn place(
     plan.warnings.extend(evictions);
     blame_left_out_pools(&mut plan, &supply.left_out);
     plan.unplaced.extend(pods.refused);
+    let refused = demand.refused_daemon_pods(&plan, pods.quotas);
+    plan.unplaced.extend(refused);
     caveats.extend(pods.caveats);
     Ok((input, plan))
 }

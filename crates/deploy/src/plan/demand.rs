@@ -14,7 +14,7 @@ use super::kinds;
 use super::live_pods::{LivePod, LivePods};
 use super::object::SourcedObject;
 use super::pods::{AdmittedPod, PodAdmitter};
-use super::quota::Quotas;
+use super::quota::{QuotaUsage, Quotas};
 use super::report::{PlannedChange, WorkloadRow};
 use super::store::ObjectStore;
 use super::volumes::{self, VolumeLedger};
@@ -43,6 +43,8 @@ pub(super) struct Pods {
     /// Those that the API server would not create, or whose volumes cannot be had.
     pub(super) refused: Vec<Unplaced>,
     pub(super) caveats: Caveats,
+    /// What the quotas have left once all those pods are admitted.
+    pub(super) quotas: Quotas,
 }
 
 /// All pods of a plan: those in the cluster, and those that the deploy will create.
@@ -58,6 +60,8 @@ pub(super) struct Demand<'a, 'w> {
     changed_daemon_sets: BTreeSet<String>,
     /// The DaemonSets of the deploy whose pods the API server would refuse.
     refused_daemon_sets: Vec<Unplaced>,
+    /// What a pod of each DaemonSet uses of a quota, in the order of `daemon_sets`.
+    daemon_quota_usage: Vec<QuotaUsage>,
 }
 
 impl<'a, 'w> Demand<'a, 'w> {
@@ -82,6 +86,7 @@ impl<'a, 'w> Demand<'a, 'w> {
             daemon_sets: Vec::new(),
             changed_daemon_sets: BTreeSet::new(),
             refused_daemon_sets: Vec::new(),
+            daemon_quota_usage: Vec::new(),
         };
         let reader = WorkloadReader {
             store,
@@ -141,6 +146,7 @@ impl<'a, 'w> Demand<'a, 'w> {
         {
             self.changed_daemon_sets.insert(object.id());
         }
+        self.daemon_quota_usage.push(QuotaUsage::of(&admitted.spec));
         self.daemon_sets.push(daemon_set(object, admitted)?);
         Ok(())
     }
@@ -156,6 +162,28 @@ impl<'a, 'w> Demand<'a, 'w> {
     pub(super) fn running_daemon_sets(&self) -> impl Iterator<Item = &str> {
         let ids = self.live.keys().map(String::as_str);
         ids.filter(|id| id.split('/').nth(1) == Some(kinds::DAEMON_SET.1))
+    }
+
+    /// The DaemonSets' pods on a plan's new nodes that the quotas have no room left for.
+    pub(super) fn refused_daemon_pods(
+        &self,
+        plan: &davit_capacity::Plan,
+        mut quotas: Quotas,
+    ) -> Vec<Unplaced> {
+        let refused = self
+            .daemon_sets
+            .iter()
+            .zip(&self.daemon_quota_usage)
+            .filter_map(|(set, usage)| {
+                let nodes = plan
+                    .new_nodes
+                    .iter()
+                    .filter(|node| node.daemon_sets.contains(&set.workload));
+                let count = Some(nodes.count() as u32).filter(|count| *count > 0)?;
+                let (count, denial) = quotas.admit(&set.pod.namespace, usage, count)?;
+                Some(unplaced(set.workload.clone(), count, denial))
+            });
+        refused.collect()
     }
 
     /// Whether the peak differs from the steady state.
@@ -220,6 +248,7 @@ impl<'a, 'w> Demand<'a, 'w> {
                 *count += admit(workload, wanted, &mut quotas, &mut pods.refused);
             }
         }
+        pods.quotas = quotas;
         for ((workload, kept), count) in self.workloads.iter().zip(&kept).zip(counts) {
             if count == 0 || workload.claims_devices {
                 continue;

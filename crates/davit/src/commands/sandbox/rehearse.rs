@@ -177,10 +177,10 @@ mod tests {
             ("1.5s", 1500),
             ("500ms", 500),
         ] {
-            assert_eq!(boot_time(text), Ok(Duration::from_millis(millis)), "{text}");
+            assert_eq!(duration(text), Ok(Duration::from_millis(millis)), "{text}");
         }
         for text in ["", "-1s", "soon", "25h"] {
-            assert!(boot_time(text).is_err(), "{text}");
+            assert!(duration(text).is_err(), "{text}");
         }
     }
 }

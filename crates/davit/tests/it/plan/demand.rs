@@ -145,6 +145,24 @@ fn a_quota_counts_the_pods_that_stay_and_refuses_the_rest() {
 }
 
 #[test]
+fn a_quota_counts_the_pods_of_a_daemon_set_on_the_new_nodes() {
+    let unplaced = |pods: u32| {
+        let quota = object(
+            "v1",
+            "ResourceQuota",
+            "team",
+            json!({"hard": {"pods": pods}}),
+        );
+        let workloads = [
+            workload("Deployment", "web", 1, "1"),
+            workload("DaemonSet", "agent", 0, "100m"),
+        ];
+        Plan::of(&workloads, &[quota]).unplaced()
+    };
+    assert_eq!([unplaced(1), unplaced(2)], [1, 0]);
+}
+
+#[test]
 fn a_quota_on_limits_refuses_a_pod_that_states_none() {
     let quota = object(
         "v1",
