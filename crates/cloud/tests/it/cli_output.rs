@@ -41,9 +41,9 @@ fn a_fault_is_told_with_its_line() {
             2,
             "one page",
         ),
-        (changed(": 12", ": -1"), 5, "-1"),
+        (changed(": 12", ": -1"), 5, "must be 0 or more"),
         (changed(": 12", ": 300"), 2, "has only 251"),
-        (changed("/24", "/33"), 4, "invalid IP address"),
+        (changed("/24", "/33"), 4, "is not an IPv4 address"),
         (changed("/24", "/8"), 2, "between a /16 and a /28"),
         (changed("12,", "12"), 6, "expected `,`"),
         (
