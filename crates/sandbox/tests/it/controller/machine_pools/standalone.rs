@@ -184,7 +184,9 @@ fn references_follow_a_node_that_is_created_again_or_doubled_and_then_cause_no_r
     assert_eq!(requests.iter().find(is_about_the_pool), None);
     let lists_nodes =
         |request: &&AuditedRequest| request.verb == "list" && request.uri.contains("/nodes");
-    assert_eq!(requests.iter().filter(lists_nodes).count(), 1);
+    // The watch lists the Nodes at its start, and again if it is cut. A list in each pass would give five.
+    let lists = requests.iter().filter(lists_nodes).count();
+    assert!((1..=2).contains(&lists), "{lists} lists of Nodes");
     request("DELETE", &pool.path(), &Value::Null).unwrap();
     pool.await_end();
 }
