@@ -11,9 +11,10 @@ use crate::{Error, Settings};
 const MAX_IGNORED: (usize, u64) = (2_000, 64 << 20);
 
 /// Variables that name a place for programs or downloads, which both sides share.
-const SHARED_VARIABLES: [&str; 7] = [
+const SHARED_VARIABLES: [&str; 8] = [
     "CACHE",
-    "HELM_",
+    "HELM_REGISTRY_CONFIG",
+    "HELM_REPOSITORY_CONFIG",
     "HOME",
     "KUBECONFIG",
     "TEMPDIR",
