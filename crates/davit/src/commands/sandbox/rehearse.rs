@@ -45,6 +45,10 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "NAME")]
     context: Vec<String>,
 
+    /// Run no node controller and install no CRD, to try an autoscaler of your own
+    #[arg(long, conflicts_with_all = ["capacity", "boot_time", "Faults"])]
+    no_controller: bool,
+
     #[command(flatten)]
     faults: Faults,
 
@@ -70,7 +74,7 @@ impl Flags {
         let options = Options {
             nodes: self.nodes.into(),
             cloud,
-            controller: true,
+            controller: !self.no_controller,
             contexts: self.context,
             stop: stop.clone(),
             ..Options::default()
@@ -130,7 +134,11 @@ fn start(
     mut capacity: Vec<(Position, Value)>,
 ) -> Result<Sandbox, Failure> {
     let boots_soon = options.cloud.boot_time <= LONGEST_AWAITED_BOOT;
+    let has_controller = options.controller;
     let sandbox = Sandbox::start(options)?;
+    if !has_controller {
+        return Ok(sandbox);
+    }
     faults.inject(sandbox.cloud());
     // A pool that comes before its class would be judged without it.
     capacity.sort_by_key(|(_, object)| {
