@@ -7,6 +7,7 @@ use std::time::Duration;
 use davit_cloud::{Cloud, CloudError, ErrorKind, Filter, Instance};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use crate::Metrics;
@@ -15,6 +16,8 @@ use crate::Metrics;
 const CALL_TIMEOUT: Duration = Duration::from_mins(2);
 /// EC2 takes this many values in the filters of one call.
 pub(crate) const FILTER_VALUES: usize = 200;
+/// The least time between two batches of look-ups, which so take a quarter of the rate at most.
+const BATCH_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The burst and the rate per second of each bucket that an action draws on. They are a fifth below
 /// EC2's, since the account has other callers too. Fleets are assumed to draw on the bucket of
@@ -37,9 +40,29 @@ struct Buckets {
     at: Instant,
 }
 
+type Answer = Arc<OnceCell<Result<Vec<Instance>, CloudError>>>;
+
+/// The instances that will be asked for together, and the answer that their callers wait for.
+struct Batch {
+    ids: Vec<String>,
+    due: Instant,
+    answer: Answer,
+}
+
+impl Batch {
+    fn due_at(due: Instant) -> Self {
+        Self {
+            ids: Vec::new(),
+            due,
+            answer: Answer::default(),
+        }
+    }
+}
+
 pub(crate) struct Aws {
     cloud: Arc<dyn Cloud>,
     buckets: Mutex<BTreeMap<&'static str, Buckets>>,
+    next_batch: Mutex<Batch>,
     metrics: Arc<Metrics>,
     /// By action, the outcome of its latest call.
     outcomes: Mutex<BTreeMap<&'static str, Result<(), CloudError>>>,
@@ -50,6 +73,7 @@ impl Aws {
         Self {
             cloud,
             buckets: Mutex::default(),
+            next_batch: Mutex::new(Batch::due_at(Instant::now())),
             metrics,
             outcomes: Mutex::default(),
         }
@@ -124,6 +148,34 @@ impl Aws {
             found.extend(self.instances(&[Filter::new("instance-id", ids)]).await?);
         }
         Ok(found)
+    }
+
+    /// One instance, if EC2 lists it. Callers share a call, which starts after each has asked.
+    pub(crate) async fn instance(&self, id: &str) -> Result<Option<Instance>, CloudError> {
+        loop {
+            let (due, answer) = {
+                let mut batch = self.next_batch.lock();
+                batch.ids.push(id.to_owned());
+                (batch.due, Arc::clone(&batch.answer))
+            };
+            let asking = answer.get_or_try_init(async || {
+                tokio::time::sleep_until(due).await;
+                let ids = self.close_batch(&answer).ok_or(())?;
+                Ok::<_, ()>(self.instances_by_id(&ids).await)
+            });
+            // Otherwise the caller who had taken the batch was dropped, and the ids with it.
+            if let Ok(listed) = asking.await {
+                let listed = listed.as_ref().map_err(CloudError::clone)?;
+                return Ok(listed.iter().find(|found| found.id == id).cloned());
+            }
+        }
+    }
+
+    /// Opens the next batch and returns the ids of this one, unless it is closed already.
+    fn close_batch(&self, answer: &Answer) -> Option<Vec<String>> {
+        let mut batch = self.next_batch.lock();
+        let next = Batch::due_at(Instant::now() + BATCH_INTERVAL);
+        Arc::ptr_eq(&batch.answer, answer).then(|| std::mem::replace(&mut *batch, next).ids)
     }
 
     /// One instance at a time, since one unknown id fails a whole call.

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cluster::Cluster;
 use crate::context::Context;
+use crate::metrics::usage;
 use crate::{
     Error, Metrics, Options, discovery, disruption, lifecycle, pools, provision, report, sweep,
     validation,
@@ -23,7 +24,13 @@ pub async fn control(
     metrics: Arc<Metrics>,
     stop: CancellationToken,
 ) -> Result<(), Error> {
-    let context = Context::new(cluster, cloud, options, metrics);
+    let context = Arc::new(Context::new(cluster, cloud, options, metrics));
+    // Karpenter reports every node and pod, so a second report beside it would double each sum.
+    if !context.options.beside_karpenter {
+        let running = Arc::downgrade(&context);
+        let measure = move || running.upgrade().map(|own| usage::measure(&own.state()));
+        context.metrics.add_to_scrapes(measure);
+    }
     tokio::select! {
         biased;
         () = follow(&context) => Ok(()),
@@ -35,6 +42,7 @@ pub async fn control(
 async fn follow(context: &Context) {
     let mut changes = context.cluster.watch();
     while let Some(change) = changes.next().await {
+        context.metrics.follow_pods(&change, context.now());
         let dirty = context.state().apply(change, context.now());
         context.notify(dirty);
     }

@@ -28,7 +28,7 @@ pub(crate) async fn start(
 ) -> Result<JoinSet<()>, Error> {
     let mut servers = JoinSet::new();
     for address in addresses.collect::<BTreeSet<_>>() {
-        let listener = bind(address)
+        let listener = bind(address, TcpListener::bind)
             .await
             .map_err(|cause| Error::Listen { address, cause })?;
         servers.spawn(serve(listener, Arc::clone(metrics)));
@@ -37,12 +37,15 @@ pub(crate) async fn start(
 }
 
 /// `[::]` stands for every address, also on a kernel that has no IPv6.
-async fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
-    match TcpListener::bind(address).await {
+async fn bind<T, F>(address: SocketAddr, listen: impl Fn(SocketAddr) -> F) -> std::io::Result<T>
+where
+    F: Future<Output = std::io::Result<T>>,
+{
+    match listen(address).await {
         Err(error)
             if address.ip() == Ipv6Addr::UNSPECIFIED && error.kind() != ErrorKind::AddrInUse =>
         {
-            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await
+            listen((Ipv4Addr::UNSPECIFIED, address.port()).into()).await
         }
         bound => bound,
     }
@@ -87,4 +90,26 @@ fn respond(path: &str, metrics: &Metrics) -> Response<String> {
         .headers_mut()
         .insert(CONTENT_TYPE, HeaderValue::from_static(kind));
     response
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What is listened on, where every IPv6 address meets this error.
+    async fn bound(address: &str, error: ErrorKind) -> Option<String> {
+        let listen = |address: SocketAddr| {
+            let outcome = address.is_ipv4().then(|| address.to_string());
+            std::future::ready(outcome.ok_or(error.into()))
+        };
+        bind(address.parse().unwrap(), listen).await.ok()
+    }
+
+    #[tokio::test]
+    async fn only_the_wildcard_falls_back_to_ipv4_and_not_from_a_port_in_use() {
+        let fallback = bound("[::]:8080", ErrorKind::Unsupported).await;
+        assert_eq!(fallback.as_deref(), Some("0.0.0.0:8080"));
+        assert_eq!(bound("[::1]:8080", ErrorKind::Unsupported).await, None);
+        assert_eq!(bound("[::]:8080", ErrorKind::AddrInUse).await, None);
+    }
 }

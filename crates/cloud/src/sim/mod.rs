@@ -180,6 +180,15 @@ impl Simulator {
         self.change(|world| world.gate.script(action, mishap));
     }
 
+    /// Has a repeat of any fleet so far launch nothing and report nothing, which EC2's promise allows.
+    pub fn forget_fleet_replies(&self) {
+        self.change(|world| {
+            for (_, reply) in world.fleets.values_mut() {
+                *reply = crate::FleetReply::default();
+            }
+        });
+    }
+
     /// Replaces the faults, for instance to let a run settle.
     pub fn set_faults(&self, faults: Faults) {
         self.change(|world| world.config.faults = faults);

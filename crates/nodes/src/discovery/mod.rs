@@ -24,7 +24,8 @@ use crate::error::RetryableError;
 
 /// The least time between two passes.
 const MIN_INTERVAL: Duration = Duration::from_millis(250);
-/// The least time between two reads of the subnets that were only asked for early.
+/// The least time between two reads of the subnets that were only asked for early, for each page of
+/// interfaces that a read takes.
 const RECOUNT_PAUSE: Duration = Duration::from_secs(5);
 
 /// Resolves the classes and reads their subnets: when one changes, and at each refresh.
@@ -104,8 +105,7 @@ async fn refresh(context: &Context, stale: &mut BTreeSet<String>) -> Result<(), 
         let is_due = state.network.as_ref().is_none_or(|network| {
             (state.recount
                 && network.read_at
-                    + context
-                        .poll_interval(RECOUNT_PAUSE)
+                    + (network.pages() * context.poll_interval(RECOUNT_PAUSE))
                         .min(context.options.refresh_interval)
                     <= context.now())
                 || !wanted.is_subset(&network.watched)

@@ -17,6 +17,8 @@ use crate::state::State;
 
 /// AWS keeps this many addresses of every subnet.
 const KEPT_BY_AWS: u64 = 5;
+/// EC2 lists at most so many interfaces in one reply.
+const INTERFACES_A_PAGE: usize = 1000;
 
 #[derive(Debug)]
 pub(crate) struct Network {
@@ -30,6 +32,7 @@ pub(crate) struct Network {
     /// By instance and subnet.
     pub(crate) taken: BTreeMap<String, BTreeMap<String, Addresses>>,
     pod_networks: Vec<PodNetwork>,
+    interface_count: usize,
 }
 
 impl Network {
@@ -62,11 +65,18 @@ impl Network {
             taken: taken.collect(),
             subnets,
             pod_networks,
+            interface_count: 0,
         }
     }
 
     pub(crate) fn subnet(&self, id: &str) -> Option<&SubnetRecord> {
         self.subnets.iter().find(|subnet| subnet.id == id)
+    }
+
+    /// How many replies it took to list the interfaces.
+    pub(super) fn pages(&self) -> u32 {
+        let pages = self.interface_count.div_ceil(INTERFACES_A_PAGE).max(1);
+        pages.try_into().unwrap_or(u32::MAX)
     }
 
     /// Whether it was read under these settings of the CNI.
@@ -181,6 +191,7 @@ async fn read(context: &Context, mut watched: BTreeSet<String>) -> Result<Networ
         subnets: records,
         watched,
         taken: taken(&interfaces),
+        interface_count: interfaces.len(),
         pod_networks,
     })
 }

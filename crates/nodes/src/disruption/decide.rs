@@ -40,6 +40,8 @@ pub(super) struct Decision {
     /// What blocks each candidate. One that is neither here nor in a disruption was not tried in
     /// this pass.
     pub(super) blocked: BTreeMap<usize, Blocker>,
+    /// How many candidates nothing holds back but a budget or another disruption.
+    pub(super) eligible: BTreeMap<Reason, usize>,
     /// When another pass could find more, though nothing changes.
     pub(super) again_at: Option<Timestamp>,
 }
@@ -164,6 +166,7 @@ impl Pass<'_> {
             }
             let (most, disrupted) = budgets[&candidate.pool];
             let mut blockers = snapshot.blockers(candidate, reason);
+            *self.decision.eligible.entry(reason).or_default() += usize::from(blockers.is_empty());
             blockers.extend((most <= disrupted).then(|| Blocker::Budget {
                 pool: candidate.pool.clone(),
                 reason: reason.as_str(),

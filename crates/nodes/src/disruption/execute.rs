@@ -116,7 +116,7 @@ pub(super) async fn start(
     }
     context
         .metrics
-        .disruption_started(reason.as_str(), leaving.replacements > 0);
+        .disruption_started(reason, simulation.sources.len(), leaving.replacements > 0);
     Ok(())
 }
 

@@ -24,6 +24,7 @@ mod simulate;
 mod snapshot;
 mod validate;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -159,8 +160,10 @@ async fn start_disruptions(
         (decide::decide(snapshot, &mut moved_search), moved_search)
     });
     let Some((snapshot, (decision, returned))) = deciding.await? else {
+        context.metrics.set_eligible_nodes(&BTreeMap::new());
         return Ok(None);
     };
+    context.metrics.set_eligible_nodes(&decision.eligible);
     *search = returned;
     for (at, blocker) in &decision.blocked {
         let candidate = &snapshot.candidates[*at];

@@ -101,13 +101,21 @@ pub(super) async fn send(
         .await;
     let call_failed =
         |since| context.update_launch(claim, |launch| launch.call_failed(token, since));
+    let may_be_hidden =
+        in_doubt_since.is_some_and(|since| looked_at < since + context.options.read_lag);
     let errors = match outcome {
         Ok(reply) => match reply.instances.first() {
             Some(launched) => {
                 record_errors(context, request, &reply.errors);
                 return settle::settle(context, record, launch, launched).await;
             }
-            // A repeat gets the first call's reply, so this one holds for all of them.
+            // EC2 promises that a repeat launches nothing more, but not that it tells of the first
+            // call's instance again.
+            None if reply.errors.is_empty() && may_be_hidden => {
+                call_failed(in_doubt_since);
+                let message = "the repeated fleet named no instance";
+                return requeue_with_backoff(context, record, "LaunchUnconfirmed", message).await;
+            }
             None => reply.errors,
         },
         Err(error) if error.kind == ErrorKind::OutcomeUnknown => {
@@ -116,11 +124,7 @@ pub(super) async fn send(
                 .await;
         }
         // The refusal of a repeat says nothing of the first call, whose instance may still be hidden.
-        Err(error)
-            if error.kind == ErrorKind::Throttled
-                || in_doubt_since
-                    .is_some_and(|since| looked_at < since + context.options.read_lag) =>
-        {
+        Err(error) if error.kind == ErrorKind::Throttled || may_be_hidden => {
             call_failed(in_doubt_since);
             return requeue_with_backoff(context, record, "LaunchDelayed", &error.to_string())
                 .await;

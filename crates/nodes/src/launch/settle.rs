@@ -196,10 +196,9 @@ async fn adopt(context: &Context, record: &ClaimRecord) -> Result<bool, Retryabl
     let Some(id) = record.instance_id().filter(|_| is_due) else {
         return Ok(false);
     };
-    let found = context.aws.instances_by_id(&[id.to_owned()]).await?;
-    let Some((instance, subnet)) = found
-        .into_iter()
-        .find_map(|instance| instance.subnet_id.clone().map(|subnet| (instance, subnet)))
+    let found = context.aws.instance(id).await?;
+    let Some((instance, subnet)) =
+        found.and_then(|instance| instance.subnet_id.clone().map(|subnet| (instance, subnet)))
     else {
         context.update_local(claim, |local| local.looked_up = true);
         context.signals.provision.notify_one();

@@ -53,7 +53,7 @@ pub(super) async fn step(
         let state = if looks_alive {
             Some(InstanceState::Running)
         } else {
-            state_of(context, id).await?
+            context.aws.instance(id).await?.map(|found| found.state)
         };
         let has_ended = state.map_or(
             context.now() > launched_by(record) + context.options.read_lag,
@@ -77,7 +77,7 @@ pub(super) async fn step(
             context.delete(&node.target()).await?;
         } else if node.has_finalizer(finalizer::TERMINATION) {
             release_node(context, node).await?;
-            context.metrics.node_terminated(claim);
+            context.metrics.node_terminated(claim, context.now());
         }
         if nodes
             .iter()
@@ -142,14 +142,6 @@ fn launched_by(record: &ClaimRecord) -> Timestamp {
     record
         .since(condition::LAUNCHED)
         .unwrap_or_else(|| deleted_at(&record.claim))
-}
-
-async fn state_of(context: &Context, id: &str) -> Result<Option<InstanceState>, RetryableError> {
-    let found = context.aws.instances_by_id(&[id.to_owned()]).await?;
-    Ok(found
-        .iter()
-        .find(|instance| instance.id == id)
-        .map(|instance| instance.state))
 }
 
 async fn end_instance(

@@ -1,31 +1,48 @@
 //! Prometheus metrics. Those that Karpenter has too keep its names, so that dashboards go on working.
 
+mod labels;
 mod pools;
+mod startups;
+mod summary;
+pub(crate) mod usage;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use davit_api::NodeClaim;
 use davit_api::inventory::SubnetRecord;
 use davit_api::names::label;
-use davit_capacity::{CPU, Resources};
+use davit_capacity::Resources;
 use davit_cloud::CloudError;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use prometheus_client::encoding::text::{encode_eof, encode_registry};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-type Labels = Vec<(&'static str, String)>;
+use self::labels::{Labels, Level, Levels, labels, set_resources};
+use self::startups::Startups;
+use self::summary::Summary;
+use crate::cluster::Change;
+use crate::stored::Reason;
+
 type Counters = Family<Labels, Counter>;
-type Level = Gauge<f64, AtomicU64>;
-type Levels = Family<Labels, Level>;
+type Measure = Box<dyn Fn() -> Option<Registry> + Send>;
 
 /// What the controller has measured.
 pub struct Metrics {
     registry: Registry,
     pub(crate) pools: pools::PoolMetrics,
     started: AtomicBool,
+    at_each_scrape: Mutex<Option<Measure>>,
+    startups: Mutex<Startups>,
+    pod_startup: Summary,
+    node_termination: Summary,
+    eligible_nodes: Levels,
     claims_created: Counters,
     claims_terminated: Counters,
     claims_disrupted: Counters,
@@ -63,13 +80,6 @@ fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metri
 
 fn new<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
     add(registry, name, help, M::default())
-}
-
-/// Label values are written as they are, so anything that could end one is replaced.
-fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
-    pairs
-        .map(|(name, value)| (name, value.replace(['"', '\\', '\n'], "_")))
-        .into()
 }
 
 fn pool_of(claim: &NodeClaim) -> (&'static str, &str) {
@@ -192,6 +202,21 @@ impl Default for Metrics {
                 "davit_controller_acting",
                 "Whether this replica leads, and Karpenter is not running",
             ),
+            eligible_nodes: new(
+                r,
+                "karpenter_voluntary_disruption_eligible_nodes",
+                "Nodes that could be moved for this reason, budgets aside",
+            ),
+            pod_startup: Summary::new(
+                "karpenter_pods_startup_duration_seconds",
+                "How long pods took from their creation until they were Ready",
+            ),
+            node_termination: Summary::new(
+                "karpenter_nodes_termination_duration_seconds",
+                "How long Nodes took to go once their NodeClaims were deleted",
+            ),
+            startups: Mutex::default(),
+            at_each_scrape: Mutex::default(),
             pools: pools::PoolMetrics::new(r),
             started: AtomicBool::new(false),
             registry,
@@ -203,9 +228,44 @@ impl Metrics {
     /// The metrics in the OpenMetrics text format.
     pub fn render(&self) -> String {
         let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.registry)
-            .expect("a String takes any text");
+        self.encode(&mut text).expect("a String takes any text");
         text
+    }
+
+    fn encode(&self, text: &mut String) -> fmt::Result {
+        encode_registry(text, &self.registry)?;
+        self.pod_startup.encode(text)?;
+        self.node_termination.encode(text)?;
+        if self.acting.get() > 0.0
+            && let Some(measured) = self.at_each_scrape.lock().as_ref().and_then(|run| run())
+        {
+            encode_registry(text, &measured)?;
+        }
+        encode_eof(text)
+    }
+
+    /// Adds what `measure` returns to each scrape, while this replica acts.
+    pub(crate) fn add_to_scrapes(&self, measure: impl Fn() -> Option<Registry> + Send + 'static) {
+        *self.at_each_scrape.lock() = Some(Box::new(measure));
+    }
+
+    pub(crate) fn follow_pods(&self, change: &Change, now: Timestamp) {
+        if let Some(took) = self.startups.lock().follow(change, now) {
+            self.pod_startup.observe(took);
+        }
+    }
+
+    pub(crate) fn set_eligible_nodes(&self, counts: &BTreeMap<Reason, usize>) {
+        for reason in [
+            Reason::Empty,
+            Reason::Expired,
+            Reason::Drifted,
+            Reason::Underutilized,
+        ] {
+            self.eligible_nodes
+                .get_or_create(&labels([("reason", reason.as_str())]))
+                .set(counts.get(&reason).copied().unwrap_or(0) as f64);
+        }
     }
 
     pub(crate) fn has_started(&self) -> bool {
@@ -242,11 +302,20 @@ impl Metrics {
             .inc();
     }
 
-    pub(crate) fn disruption_started(&self, reason: &str, launches: bool) {
+    pub(crate) fn disruption_started(&self, reason: Reason, nodes: usize, launches: bool) {
         let decision = if launches { "replace" } else { "delete" };
-        self.disruptions_started
-            .get_or_create(&labels([("decision", decision), ("reason", reason)]))
-            .inc();
+        let consolidation_type = match reason {
+            Reason::Empty => "empty",
+            Reason::Underutilized if nodes == 1 => "single",
+            Reason::Underutilized => "multi",
+            Reason::Expired | Reason::Drifted => "",
+        };
+        let labels = labels([
+            ("decision", decision),
+            ("reason", reason.as_str()),
+            ("consolidation_type", consolidation_type),
+        ]);
+        self.disruptions_started.get_or_create(&labels).inc();
     }
 
     pub(crate) fn disruption_cancelled(&self, reason: &str) {
@@ -267,7 +336,10 @@ impl Metrics {
             .inc();
     }
 
-    pub(crate) fn node_terminated(&self, claim: &NodeClaim) {
+    pub(crate) fn node_terminated(&self, claim: &NodeClaim, now: Timestamp) {
+        if let Some(deleted) = &claim.metadata.deletion_timestamp {
+            self.node_termination.observe(now.duration_since(deleted.0));
+        }
         self.nodes_terminated
             .get_or_create(&labels([pool_of(claim)]))
             .inc();
@@ -329,24 +401,16 @@ impl Metrics {
         limits: &Resources,
         hourly_cost: f64,
     ) {
-        for (levels, resources) in [(&self.pool_usage, usage), (&self.pool_limit, limits)] {
-            for (resource, amount) in resources.iter() {
-                let unit = if resource == CPU { 1000.0 } else { 1.0 };
-                let resource = resource.replace('-', "_");
-                levels
-                    .get_or_create(&labels([("nodepool", pool), ("resource_type", &resource)]))
-                    .set(amount as f64 / unit);
-            }
-        }
-        self.pool_cost
-            .get_or_create(&labels([("nodepool", pool)]))
-            .set(hourly_cost);
+        let of_pool = labels([("nodepool", pool)]);
+        set_resources(&self.pool_usage, &of_pool, usage);
+        set_resources(&self.pool_limit, &of_pool, limits);
+        self.pool_cost.get_or_create(&of_pool).set(hourly_cost);
     }
 
     pub(crate) fn set_subnets<'a>(
         &self,
         subnets: impl Iterator<Item = &'a SubnetRecord>,
-        read_at: jiff::Timestamp,
+        read_at: Timestamp,
     ) {
         self.subnets_read.set(read_at.as_second() as f64);
         for subnet in subnets {

@@ -25,7 +25,7 @@ use kube::ResourceExt;
 pub(crate) use launch_progress::LaunchProgress;
 pub(crate) use machine_pools::{MachinePools, PoolRef, pool_of};
 pub(crate) use nodes::{NodeRecord, Nodes, instance_id};
-pub(crate) use pods::{Owner, PodRecord, Pods};
+pub(crate) use pods::{Owner, PodRecord, Pods, has_started};
 pub(crate) use views::Unready;
 
 use crate::backoff::WorkloadBackoff;

@@ -57,7 +57,7 @@ pub(crate) struct PodRecord {
 }
 
 /// A pod that its kubelet refuses goes from `Pending` straight to `Failed`.
-pub(super) fn has_started(pod: &Pod) -> bool {
+pub(crate) fn has_started(pod: &Pod) -> bool {
     let phase = pod
         .status
         .as_ref()
@@ -273,6 +273,10 @@ impl Pods {
 
     pub(crate) fn keys(&self) -> impl Iterator<Item = &Key> {
         self.records.keys()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&Key, &PodRecord)> {
+        self.records.iter()
     }
 
     pub(crate) fn in_namespace<'a>(

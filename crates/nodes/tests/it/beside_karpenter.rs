@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::safety::karpenter;
 use crate::world::store::metadata;
-use crate::world::{Workload, World, account, pool, with};
+use crate::world::{Workload, World, account, one_of, pool, with};
 
 fn own_pool() -> Value {
     let named = with(pool(), "/metadata/name", json!("trial"));
@@ -130,4 +130,31 @@ async fn its_pool_keeps_its_nodes_when_it_takes_over_the_whole_cluster() {
     world.deploy(Workload::new("web", 2, 1500, 100));
     world.pass_minutes(20).await;
     assert_eq!((world.running(), world.deleted_claims()), (3, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn taking_over_a_spot_node_warns_if_its_pool_would_now_buy_on_demand() {
+    let buying = |kind| {
+        let rules = json!([one_of(label::CAPACITY_TYPE, &[kind])]);
+        with(pool(), "/spec/template/spec/requirements", rules)
+    };
+    for (bought, taken_over, warnings) in [
+        ("spot", pool(), 1),
+        ("spot", buying("spot"), 0),
+        ("on-demand", pool(), 0),
+    ] {
+        let mut world = World::selling(&["m5.large"], buying(bought));
+        world.deploy(Workload::new("web", 1, 1500, 100));
+        world.until_ready(1).await;
+        world.kill();
+        let name = world.claims()[0].name_any();
+        world.edit(Kind::NodeClaim, &name, |claim| {
+            metadata(claim).annotations = None
+        });
+        world.apply(taken_over);
+        world.restart();
+        world.run(120).await;
+        assert_eq!(world.events("CapacityTypeNotStated").len(), warnings);
+        assert_eq!(world.claims()[0].name_any(), name);
+    }
 }

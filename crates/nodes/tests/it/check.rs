@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use davit_api::names::tag;
 use davit_cloud::Cloud;
 use davit_cloud::sim::{Config, Defect, Faults, Mishap};
 use davit_nodes::check::{Outcome, Report, check};
@@ -9,6 +10,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use crate::beside_karpenter::as_karpenter_keeps_it;
+use crate::safety::stray;
 use crate::world::disruption::pool_with;
 use crate::world::{World, account, class, one_of, pool, with};
 
@@ -142,4 +144,19 @@ async fn it_says_what_a_takeover_would_change() {
             .join("\n")
             .contains("--no-repair")
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_names_an_instance_that_karpenter_has_launched_and_not_recorded() {
+    let world = as_karpenter_keeps_it(251).await;
+    let of_cluster = |name| [(tag::CLUSTER_NAME, name), (tag::NODE_POOL, "general")];
+    let unrecorded = stray(&world, &of_cluster("sandbox"), false).await;
+    stray(&world, &of_cluster("another"), false).await;
+    stray(&world, &of_cluster("sandbox")[..1], false).await;
+    let mut changes = report(&world).await.changes;
+    changes.retain(|change| change.starts_with("No NodeClaim names"));
+    let [change] = &changes[..] else {
+        panic!("{changes:#?}")
+    };
+    assert!(change.contains(unrecorded.rsplit('/').next().unwrap()));
 }

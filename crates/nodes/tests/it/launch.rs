@@ -146,6 +146,21 @@ async fn the_refusal_of_a_repeat_is_no_proof_that_the_first_call_failed() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_repeat_that_names_no_instance_is_no_proof_that_there_is_none() {
+    let mut world = warmed_up(lagging()).await;
+    let fleets = world.cloud.calls("CreateFleet");
+    world.cloud.fail_next("CreateFleet", Mishap::ReplyLost);
+    world.apply(claim("one"));
+    while world.instances().is_empty() {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+    world.cloud.forget_fleet_replies();
+    world.until_ready(1).await;
+    assert_eq!(world.instances().len(), 1);
+    assert!(world.cloud.calls("CreateFleet") > fleets + 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_claim_deleted_while_its_launch_is_in_doubt_waits_for_its_instance_to_show() {
     let mut world = warmed_up(lagging()).await;
     world.cloud.fail_next("CreateFleet", Mishap::ReplyLost);

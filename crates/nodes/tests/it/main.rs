@@ -4,6 +4,7 @@
 
 mod backoff;
 mod beside_karpenter;
+mod call_rates;
 mod check;
 mod classes;
 mod consolidation;
@@ -11,6 +12,7 @@ mod interruptions;
 mod launch;
 mod ledger;
 mod lifecycle;
+mod metrics;
 mod pools;
 mod provision;
 mod released;

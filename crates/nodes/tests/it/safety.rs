@@ -26,7 +26,7 @@ pub(crate) fn karpenter(replicas: u32) -> Value {
 }
 
 /// Launches an instance behind the controller's back, and returns its provider id.
-async fn stray(world: &World, tags: &[(&str, &str)], joins: bool) -> String {
+pub(crate) async fn stray(world: &World, tags: &[(&str, &str)], joins: bool) -> String {
     let user_data = if joins {
         "#!/bin/sh"
     } else {
