@@ -74,8 +74,8 @@ def project(root: Path, releases: list[dict[str, Any]], wait: bool = False) -> P
 
 
 @contextlib.contextmanager
-def sandbox(nodes: int = 10) -> Iterator[str]:
-    argv = ["davit", "-q", "sandbox", f"--nodes={nodes}"]
+def sandbox(nodes: int = 10, *flags: str) -> Iterator[str]:
+    argv = ["davit", "-q", "sandbox", f"--nodes={nodes}", *flags]
     with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as up:
         try:
             assert up.stdout is not None

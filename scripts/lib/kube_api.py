@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -41,6 +41,17 @@ def holds(item: Json, condition: str) -> bool:
     return any(found["type"] == condition and found["status"] == "True" for found in conditions)
 
 
+def exchange(connection: http.client.HTTPConnection, method: str, path: str, body: Json | None) -> Json:
+    kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+    connection.request(method, path, None if body is None else json.dumps(body), {"Content-Type": kind})
+    response = connection.getresponse()
+    text = response.read().decode()
+    if response.status >= 400:
+        raise Refused(response.status, text)
+    answer: Json = json.loads(text)
+    return answer
+
+
 class Api:
     def __init__(self, kubeconfig: str) -> None:
         self.kubeconfig = kubeconfig
@@ -61,17 +72,13 @@ class Api:
 
     def call(self, method: str, path: str, body: Json | None = None) -> Json:
         """A PATCH is a merge patch."""
-        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         with contextlib.closing(self.connect()) as connection:
-            connection.request(
-                method, path, None if body is None else json.dumps(body), {"Content-Type": kind}
-            )
-            response = connection.getresponse()
-            text = response.read().decode()
-        if response.status >= 400:
-            raise Refused(response.status, text)
-        answer: Json = json.loads(text)
-        return answer
+            return exchange(connection, method, path, body)
+
+    def create_all(self, path: str, objects: Iterable[Json]) -> None:
+        with contextlib.closing(self.connect()) as connection:
+            for item in objects:
+                exchange(connection, "POST", path, item)
 
     def items(self, path: str) -> list[Json]:
         return list(self.call("GET", path)["items"])

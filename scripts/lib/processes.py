@@ -27,7 +27,7 @@ def is_isolated() -> bool:
 def isolate() -> None:
     """Starts this script again in a network namespace that has only loopback. Call it first."""
     if not is_isolated():
-        argv = ["unshare", "--map-root-user", "--net", *sys.orig_argv]
+        argv = ["unshare", *(["--map-root-user"] if os.geteuid() else []), "--net", *sys.orig_argv]
         os.execvpe(argv[0], argv, {**os.environ, "DAVIT_ISOLATED": "1"})
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
@@ -45,13 +45,13 @@ class Process:
         fields = Path(f"/proc/{self.child.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
-    def until(self, what: str, ask: Callable[[], T | None], seconds: float = 300) -> T:
+    def until(self, what: str, ask: Callable[[], T | None], seconds: float = 300, pause: float = 0.5) -> T:
         """Polls until the answer is true, and returns it. It fails if the process ends first."""
         deadline = time.monotonic() + seconds
         while not (answer := ask()):
             if self.child.poll() is not None or time.monotonic() > deadline:
                 raise TimeoutError(f"waited in vain for {what}; {self.log_file} ends:\n{self.log()[-3000:]}")
-            time.sleep(0.5)
+            time.sleep(pause)
         return answer
 
 

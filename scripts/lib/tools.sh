@@ -80,10 +80,14 @@ use_peer_tools() {
     export DAVIT_TEST_HELM3=$tools/helm3/bin/helm
 }
 
-use_test_tools() {
-    use_peer_tools
+use_moto() {
     once moto from_pypi 'moto[server]==5.2.7'
     PATH=$tools/moto/bin:$PATH
+}
+
+use_test_tools() {
+    use_peer_tools
+    use_moto
     if ! command -v docker-registry >/dev/null; then
         once registry from_debian docker-registry
         PATH=$tools/registry/usr/bin:$PATH
