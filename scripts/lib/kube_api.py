@@ -106,8 +106,16 @@ class Api:
         A write of `handle` that finds its object gone or changed is dropped, since another event follows.
         """
         connection = self.connect()
-        connection.request("GET", f"{path}?watch=1&resourceVersion=0&timeoutSeconds=86400")
-        events, link = connection.getresponse(), connection.sock
+        while True:
+            connection.request("GET", f"{path}?watch=1&resourceVersion=0&timeoutSeconds=86400")
+            events, link = connection.getresponse(), connection.sock
+            if events.status == 200:
+                break
+            refusal = Refused(events.status, events.read().decode())
+            # The API server answers so until it has filled its cache for a new CRD.
+            if refusal.status != 429:
+                raise refusal
+            time.sleep(0.5)
 
         def follow() -> None:
             with contextlib.suppress(OSError, http.client.IncompleteRead):
