@@ -99,6 +99,7 @@ Resources:
                   "Sid": "ReadTheRegion",
                   "Effect": "Allow",
                   "Action": [
+                    "ec2:DescribeCapacityReservations",
                     "ec2:DescribeImages",
                     "ec2:DescribeInstances",
                     "ec2:DescribeInstanceTypeOfferings",
@@ -150,6 +151,7 @@ Resources:
                   "Resource": [
                     "arn:${AWS::Partition}:ec2:${AWS::Region}::image/*",
                     "arn:${AWS::Partition}:ec2:${AWS::Region}::snapshot/*",
+                    "arn:${AWS::Partition}:ec2:${AWS::Region}:*:capacity-reservation/*",
                     "arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group/*",
                     "arn:${AWS::Partition}:ec2:${AWS::Region}:*:subnet/*"
                   ]

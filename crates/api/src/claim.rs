@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use davit_capacity::{CapacityType, Input, Labels, NewNode, PODS, keys};
+use davit_capacity::{CapacityType, Input, Labels, NewNode, PODS, Usd, keys};
 use kube::core::ObjectMeta;
 use kube::{Resource, ResourceExt};
 
@@ -17,8 +17,6 @@ use crate::{
 const SPOT_TYPES: usize = 20;
 /// The most workloads that are named on a claim.
 const NAMED_WORKLOADS: usize = 20;
-/// Labels that say where and how a node is bought. A claim gets them once it is launched.
-const PLACE_LABELS: [&str; 4] = [keys::ZONE, keys::ZONE_ID, keys::REGION, keys::CAPACITY_TYPE];
 
 /// The claim for one node of a plan that was made from `input`. It has a `generateName`, and an
 /// owner if `pool` came from a cluster.
@@ -35,16 +33,22 @@ pub fn node_claim(node: &NewNode, pool: &NodePool, input: &Input) -> NodeClaim {
         NodeRequirement::one_of(keys::ZONE, [&node.zone]),
         NodeRequirement::one_of(keys::CAPACITY_TYPE, [node.capacity_type.as_str()]),
     ];
+    let reserved = node.capacity_reservation.iter();
+    requirements.extend(reserved.map(|id| NodeRequirement::one_of(keys::RESERVATION_ID, [id])));
     // The pool's own rules stay on the claim, for whoever judges it later.
     let inherited = template
         .spec
         .requirements
         .iter()
         .filter(|r| !pinned.contains(&keys::canonical(&r.key)));
-    requirements.extend(inherited.take(97).map(|r| NodeRequirement {
-        min_values: None,
-        ..r.clone()
-    }));
+    requirements.extend(
+        inherited
+            .take(100 - requirements.len())
+            .map(|r| NodeRequirement {
+                min_values: None,
+                ..r.clone()
+            }),
+    );
 
     let instance = input.catalogue.get(&node.instance_type);
     let of_type = instance
@@ -57,7 +61,8 @@ pub fn node_claim(node: &NewNode, pool: &NodePool, input: &Input) -> NodeClaim {
     let (mut place, mut labels): (Labels, Labels) = chosen
         .map(|(key, value)| (key.clone(), value.clone()))
         .filter(|(key, _)| keys::canonical(key) == key)
-        .partition(|(key, _)| PLACE_LABELS.contains(&key.as_str()));
+        // A claim gets these labels once it is launched.
+        .partition(|(key, _)| keys::PLACE.contains(&key.as_str()));
     place.insert(keys::ZONE.into(), node.zone.clone());
     place.insert(
         keys::CAPACITY_TYPE.into(),
@@ -145,7 +150,9 @@ fn planned(
         host_network_pods: u32::try_from(on_host.count()).unwrap_or(0),
         capacity: amounts(&capacity.with(PODS, node.max_pods.into())),
         allocatable: amounts(&node.allocatable),
-        hourly_cost: node.hourly_cost.map(davit_capacity::Usd::dollars),
+        hourly_cost: node.hourly_cost.map(Usd::dollars),
+        covered: node.covered_hourly_cost > Usd(0),
+        disk_hourly_cost: Some(node.disk_hourly_cost.dollars()),
         pods: node
             .pods
             .iter()

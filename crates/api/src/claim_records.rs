@@ -6,7 +6,7 @@ use davit_capacity::{Addresses, Labels};
 use serde::{Deserialize, Serialize};
 
 use crate::names::annotation;
-use crate::{Amounts, Stored};
+use crate::{Amounts, NodeClaim, Stored};
 
 /// What the planner chose, beyond what a claim's requirements can say.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,11 +27,24 @@ pub struct ClaimPlan {
     pub capacity: Amounts,
     /// The part of that which is left for pods.
     pub allocatable: Amounts,
-    /// Its price in USD, if known.
+    /// What it adds to the bill in USD, if known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hourly_cost: Option<f64>,
+    /// The part of that which is for disks. Releases that did not count them left it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk_hourly_cost: Option<f64>,
+    /// Whether a commitment or a reservation pays for `instance_type`, so that no other is as good.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub covered: bool,
     /// Some of the workloads that it is meant for, and how many pods of each.
     pub pods: BTreeMap<String, u32>,
+}
+
+impl ClaimPlan {
+    /// Whether a claim's node was chosen with the price of its disks in mind.
+    pub fn counted_disks(claim: &NodeClaim) -> bool {
+        matches!(Self::of(claim), Ok(Some(plan)) if plan.disk_hourly_cost.is_some())
+    }
 }
 
 impl Stored for ClaimPlan {

@@ -58,6 +58,12 @@ pub(crate) fn describe(kind: &str, metadata: &kube::core::ObjectMeta) -> String 
     }
 }
 
+/// Fails on the first of the unknown fields of the struct at `parent`.
+pub(crate) fn no_unknown(parent: &str, fields: &crate::Unknown) -> Result<(), FieldError> {
+    let unknown = |field| FieldError::new(format!("{parent}.{field}"), "is not a known field");
+    fields.keys().next().map(unknown).map_or(Ok(()), Err)
+}
+
 /// Converts each item of the list at `field`, naming the index of one that fails.
 pub(crate) fn each<'a, T: 'a, U>(
     field: &str,

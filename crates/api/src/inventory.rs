@@ -4,7 +4,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use davit_capacity::{AddressReservation, Catalogue, Pool, Subnet, Usd, usable};
+use davit_capacity::{
+    AddressReservation, CapacityReservation, Catalogue, Pool, Subnet, Usd, usable,
+};
 use ipnet::Ipv4Net;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -15,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::FieldError;
 use crate::names::NAMESPACE;
-use crate::{EC2NodeClass, Error, NodeClaim, Reservation, Stored, versioned};
+use crate::{Error, NodeClaim, Reservation, Stored, versioned};
 
 /// The key of the document in its ConfigMap.
 pub const KEY: &str = "inventory.json";
@@ -141,6 +143,12 @@ pub struct Prices {
     pub source: String,
     /// The instance types on offer, by name.
     pub types: BTreeMap<String, InstanceTypeOffer>,
+    /// By EBS volume type, the USD for a TiB and an hour.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub disks: BTreeMap<String, f64>,
+    /// By the name of an EC2NodeClass that selects any, with the room that the NodeClaims leave.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub capacity_reservations: BTreeMap<String, Vec<CapacityReservation>>,
     /// By the name of an EC2NodeClass.
     pub learned: BTreeMap<String, LearnedAllocatable>,
 }
@@ -164,16 +172,16 @@ pub struct InstanceTypeOffer {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct LearnedAllocatable {
-    /// The class's [`hash`](EC2NodeClass::hash) when they were launched.
+    /// The class's [`hash`](crate::EC2NodeClass::hash) when they were launched.
     pub class_hash: String,
     /// By instance type and resource, the least that was seen: millicores, or bytes.
     pub allocatable: BTreeMap<String, BTreeMap<String, i64>>,
 }
 
 impl LearnedAllocatable {
-    /// Copies these figures into a pool of the class, unless the class has changed since.
-    pub fn apply_to(&self, pool: &mut Pool, class: &EC2NodeClass) {
-        if self.class_hash == class.hash() {
+    /// Copies these figures into a pool of the class, unless its digest has changed since.
+    pub fn apply_to(&self, pool: &mut Pool, class_hash: &str) {
+        if self.class_hash == class_hash {
             let seen = self.allocatable.iter();
             pool.learned = seen
                 .map(|(name, amounts)| {
@@ -185,7 +193,7 @@ impl LearnedAllocatable {
 }
 
 impl Prices {
-    /// The offers of a catalogue whose types list their zones.
+    /// The offers of a catalogue whose types list their zones, at their list prices.
     pub fn of(catalogue: &Catalogue, region: &str) -> Self {
         let offers = catalogue.types().iter().map(|instance| {
             let zones = instance.zones.iter().flatten();
@@ -209,7 +217,10 @@ impl Prices {
             types: offers
                 .filter(|(_, offer)| !offer.zones.is_empty())
                 .collect(),
-            learned: BTreeMap::new(),
+            disks: (catalogue.disk_rates().iter())
+                .map(|(kind, rate)| (kind.clone(), rate.dollars()))
+                .collect(),
+            ..Self::default()
         }
     }
 
@@ -228,6 +239,8 @@ impl Prices {
                 ..instance.clone()
             })
         });
-        Catalogue::new(offered.collect(), &self.source)
+        let disks = self.disks.iter();
+        let disks = disks.map(|(kind, rate)| (kind.clone(), Usd::from_dollars(*rate)));
+        Catalogue::new(offered.collect(), &self.source).with_disk_rates(disks.collect())
     }
 }

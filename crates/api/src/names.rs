@@ -27,7 +27,7 @@ pub mod label {
         NODE_POOL = "karpenter.sh/nodepool";
         /// The EC2NodeClass that a node was launched from.
         NODE_CLASS = "karpenter.k8s.aws/ec2nodeclass";
-        /// `on-demand` or `spot`.
+        /// `on-demand`, `spot` or `reserved`.
         CAPACITY_TYPE = "karpenter.sh/capacity-type";
         /// `true` once a Node has its claim's labels and taints.
         REGISTERED = "karpenter.sh/registered";
@@ -173,6 +173,8 @@ pub mod condition {
         SECURITY_GROUPS_READY = "SecurityGroupsReady";
         /// EC2NodeClass: its selectors match images.
         AMIS_READY = "AMIsReady";
+        /// EC2NodeClass: its capacity reservations could be read. Machines are launched either way.
+        CAPACITY_RESERVATIONS_READY = "CapacityReservationsReady";
         /// EC2NodeClass: its instance profile exists.
         INSTANCE_PROFILE_READY = "InstanceProfileReady";
     }

@@ -1,5 +1,7 @@
 //! Fields that davit's controller cannot honour. An object that has one is not Ready.
 
+use davit_capacity::keys;
+
 use crate::error::FieldError;
 use crate::names::tag;
 use crate::resolved_machine_pool::MAX_REPLICAS;
@@ -9,8 +11,7 @@ use crate::{
 };
 
 /// Labels of Karpenter's that davit's nodes do not carry, or prefixes of them.
-const UNKNOWN_LABELS: [&str; 3] = [
-    "karpenter.k8s.aws/capacity-reservation-",
+const UNKNOWN_LABELS: [&str; 2] = [
     "karpenter.k8s.aws/nitro-sandbox",
     "karpenter.k8s.aws/placement-group-",
 ];
@@ -121,12 +122,12 @@ impl UnsupportedFields {
                 format_args!("{field}.values"),
                 "only the default tenancy is supported",
             );
-            let only_reserved = requirement.key == crate::names::label::CAPACITY_TYPE
-                && requirement.values == ["reserved"];
+            let only = |value: &str| needed && requirement.values == [value];
             self.add(
-                needed && only_reserved,
+                (requirement.key == keys::RESERVATION_TYPE && only("capacity-block"))
+                    || (requirement.key == keys::RESERVATION_INTERRUPTIBLE && only("true")),
                 format_args!("{field}.values"),
-                "capacity reservations are not supported",
+                "Capacity Blocks and interruptible reservations are not supported",
             );
         }
     }
@@ -233,10 +234,6 @@ impl EC2NodeClass {
         found.unknown("spec", &spec.unknown);
         let listed = |list: &Option<Vec<_>>| list.as_ref().is_some_and(|list| !list.is_empty());
         for (is_set, field) in [
-            (
-                listed(&spec.capacity_reservation_selector_terms),
-                "capacityReservationSelectorTerms",
-            ),
             (spec.connection_tracking.is_some(), "connectionTracking"),
             (spec.context.is_some(), "context"),
             (spec.cpu_options.is_some(), "cpuOptions"),
@@ -275,6 +272,7 @@ impl EC2NodeClass {
             true,
         );
         self.check_images(&mut found);
+        self.check_reservations(&mut found);
         for (at, mapping) in spec.block_device_mappings.iter().enumerate() {
             let field = format!("spec.blockDeviceMappings[{at}]");
             found.unknown(&field, &mapping.unknown);
@@ -308,6 +306,24 @@ impl EC2NodeClass {
             );
         }
         found.of(self)
+    }
+
+    fn check_reservations(&self, found: &mut UnsupportedFields) {
+        for (at, term) in self.reservation_terms().iter().enumerate() {
+            let field = format!("spec.capacityReservationSelectorTerms[{at}]");
+            found.unknown(&field, &term.unknown);
+            let criteria = term.instance_match_criteria.as_deref();
+            found.add(
+                term.id.is_none() && term.tags.is_empty() && criteria.is_none(),
+                &field,
+                "needs an id, tags or instanceMatchCriteria",
+            );
+            found.add(
+                criteria.is_some_and(|own| !["open", "targeted"].contains(&own)),
+                format_args!("{field}.instanceMatchCriteria"),
+                "is neither open nor targeted",
+            );
+        }
     }
 
     fn check_images(&self, found: &mut UnsupportedFields) {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::{
-    CapacityType, Catalogue, Cni, DaemonSet, Labels, PodGroup, Pool, Resources, Subnet, Taint,
+    CapacityType, Catalogue, Cni, Commitments, DaemonSet, Labels, PodGroup, Pool, Resources,
+    Subnet, Taint,
 };
 
 /// Everything that the planner knows. The default is an empty cluster with the embedded catalogue.
@@ -20,6 +21,8 @@ pub struct Input {
     pub pools: Vec<Pool>,
     /// Instance types and prices.
     pub catalogue: Arc<Catalogue>,
+    /// Savings Plans and Reserved Instances, after the nodes that stay have used theirs.
+    pub commitments: Commitments,
     /// Offerings that may not be launched now.
     pub blocked: Vec<Blocked>,
     /// Subnets, after [`usable`](crate::usable) has taken off what is promised to our nodes.
@@ -44,6 +47,7 @@ impl Default for Input {
             nodes: Vec::new(),
             pools: Vec::new(),
             catalogue: Catalogue::embedded(),
+            commitments: Commitments::default(),
             blocked: Vec::new(),
             subnets: Vec::new(),
             zones: Vec::new(),

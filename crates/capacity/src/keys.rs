@@ -27,6 +27,23 @@ pub const REGISTERED: &str = "karpenter.sh/registered";
 pub const INITIALIZED: &str = "karpenter.sh/initialized";
 /// The instance family, such as `m6a`.
 pub const INSTANCE_FAMILY: &str = "karpenter.k8s.aws/instance-family";
+/// The id of the capacity reservation that a node runs in.
+pub const RESERVATION_ID: &str = "karpenter.k8s.aws/capacity-reservation-id";
+/// The kind of that reservation: `default`, or `capacity-block`.
+pub const RESERVATION_TYPE: &str = "karpenter.k8s.aws/capacity-reservation-type";
+/// Whether EC2 may take that reservation back.
+pub const RESERVATION_INTERRUPTIBLE: &str = "karpenter.k8s.aws/capacity-reservation-interruptible";
+
+/// The labels that say where and how a node is bought.
+pub const PLACE: [&str; 7] = [
+    ZONE,
+    ZONE_ID,
+    REGION,
+    CAPACITY_TYPE,
+    RESERVATION_ID,
+    RESERVATION_TYPE,
+    RESERVATION_INTERRUPTIBLE,
+];
 
 /// The present spelling of a label key. Old beta spellings, and the EBS driver's zone key, carry
 /// the same value as a standard label.

@@ -23,6 +23,7 @@ mod pod;
 mod pod_price;
 mod pool;
 mod preemption;
+mod replacement;
 mod resources;
 mod rng;
 mod selector;
@@ -32,8 +33,9 @@ mod volumes;
 mod wording;
 
 pub use catalogue::{
-    Accelerators, CapacityType, Catalogue, Gpus, InstanceType, Overlay, PriceChange,
-    PriceFileError, PriceList, Usd,
+    Accelerators, CapacityReservation, CapacityType, Catalogue, Commitment, Commitments, Disk,
+    Gpus, InstanceType, NodePrice, Overlay, Overlays, PriceChange, PriceFileError, PriceList,
+    Scope, Usd,
 };
 pub use check::{Violation, check};
 pub use checked::checked_plan;
@@ -52,6 +54,7 @@ pub use pod::{
 pub use pod_price::pod_prices;
 pub use pool::{Kubelet, NodeSize, Pool, Threshold};
 pub use preemption::preempt_for_daemon_sets;
+pub use replacement::ReplacedCost;
 pub use resources::{
     CPU, EFA, EPHEMERAL_STORAGE, MEMORY, NODES, POD_ENI, PODS, QuantityError, Resources,
     format_quantity, parse_quantity,

@@ -13,8 +13,12 @@ use crate::{CapacityType, Labels, Resources, Usd, Violation, Zone};
 pub struct Plan {
     /// Whether nothing is unplaced.
     pub fits: bool,
-    /// What the new nodes with a known price cost, the allowance included.
+    /// What the new nodes with a known price add to the bill, with their disks and the allowance.
     pub hourly_cost: Usd,
+    /// The part of `hourly_cost` that is for disks.
+    pub disk_hourly_cost: Usd,
+    /// What commitments and capacity reservations pay of their price. It is not in `hourly_cost`.
+    pub covered_hourly_cost: Usd,
     /// The part of `hourly_cost` that is allowance for kube-scheduler's own placement.
     pub allowance_hourly_cost: Usd,
     /// No set of priced nodes that holds the pods planned for the new ones costs less.
@@ -83,8 +87,14 @@ pub struct NewNode {
     pub pod_subnet: Option<String>,
     /// How it is bought.
     pub capacity_type: CapacityType,
-    /// Its price; `None` if unknown.
+    /// What it adds to the bill; `None` if its price is unknown.
     pub hourly_cost: Option<Usd>,
+    /// The part of that which is for its disks.
+    pub disk_hourly_cost: Usd,
+    /// What commitments or a capacity reservation pay of its price. It is not in `hourly_cost`.
+    pub covered_hourly_cost: Usd,
+    /// The id of the capacity reservation that it is launched into.
+    pub capacity_reservation: Option<String>,
     /// The kubelet's `maxPods`. The node must be launched with it, or `reserved` does not hold.
     pub max_pods: u32,
     /// Whether `max_pods` was lowered because the subnet cannot spare a full node's addresses.
@@ -119,12 +129,19 @@ pub struct NewNode {
     pub alternatives: Arc<Vec<Alternative>>,
 }
 
+impl NewNode {
+    /// Its price, whoever pays it; `None` if unknown.
+    pub fn price(&self) -> Option<Usd> {
+        Some(self.hourly_cost? + self.covered_hourly_cost)
+    }
+}
+
 /// Another instance type for a planned node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Alternative {
     /// The type.
     pub instance_type: String,
-    /// Its price; `None` if unknown.
+    /// Its price with the node's disks, before any commitment; `None` if unknown.
     pub hourly_cost: Option<Usd>,
     /// The `maxPods` that it must be launched with.
     pub max_pods: u32,

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::resources::{GIB, MIB};
 use crate::{
-    Blocked, CPU, Cni, EPHEMERAL_STORAGE, InstanceType, Labels, MEMORY, QuantityError, Requirement,
-    Resources, Taint, keys, parse_quantity,
+    Blocked, CPU, CapacityReservation, Cni, Disk, EPHEMERAL_STORAGE, InstanceType, Labels, MEMORY,
+    Overlays, QuantityError, Requirement, Resources, Taint, keys, parse_quantity,
 };
 
 /// A NodePool or machine pool together with its node class.
@@ -17,7 +17,7 @@ pub struct Pool {
     pub anonymous: bool,
     /// Pods go to the heaviest pool that can take them; among equals, price decides.
     pub weight: i32,
-    /// What its nodes must be. With none on the capacity type, nodes are on-demand. An `In` on a
+    /// What its nodes must be. With none on the capacity type, nodes are on-demand or reserved. An `In` on a
     /// label of the user's own lets the planner give a node any of the values.
     pub requirements: Vec<Requirement>,
     /// `minValues` by label: a node's type and alternatives must cover that many values.
@@ -42,6 +42,12 @@ pub struct Pool {
     pub fixed_max_pods: bool,
     /// Bytes of the volume that holds pods' data; `None` for 20 GiB.
     pub disk: Option<i64>,
+    /// The EBS volumes that are part of each node's price.
+    pub disks: Vec<Disk>,
+    /// The overlays that may give its nodes extended resources. Prices follow the catalogue's.
+    pub overlays: Overlays,
+    /// The capacity reservations of its class.
+    pub reservations: Vec<CapacityReservation>,
     /// How many EBS volumes its nodes are launched with besides the root volume.
     pub extra_volumes: u32,
     /// `instanceStorePolicy: RAID0`: local NVMe disks, where a type has them, hold pods' data.
@@ -187,7 +193,12 @@ impl Pool {
             left(EPHEMERAL_STORAGE, disk, GIB, eviction_disk),
             pods.into(),
         );
-        let devices = instance.devices(cni);
+        let mut devices = instance.devices(cni);
+        let label = |key: &str| match self.labels.get(key) {
+            None if key == keys::NODE_POOL => self.label(),
+            value => value.map(String::as_str),
+        };
+        self.overlays.set_resources(&mut devices, instance, label);
         capacity.add(&devices, 1);
         allocatable.add(&devices, 1);
         for (name, amount) in self

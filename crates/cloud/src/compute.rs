@@ -52,6 +52,33 @@ pub struct SpotPrice {
     pub usd_per_hour: f64,
 }
 
+/// A capacity reservation that the account owns, or that is shared with it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CapacityReservation {
+    /// `cr-...`
+    pub id: String,
+    /// The account that owns it.
+    pub owner: String,
+    /// The type that it holds.
+    pub instance_type: String,
+    /// The zone's name.
+    pub zone: String,
+    /// Whether only instances that name it run in it. Otherwise it is open to any that match.
+    pub targeted: bool,
+    /// Whether it takes instances now. It does not before its start, or after its end.
+    pub active: bool,
+    /// How many instances it holds room for.
+    pub total: u32,
+    /// How many more it takes.
+    pub available: u32,
+    /// When it ends, if it does.
+    pub end: Option<Timestamp>,
+    /// What it is, such as `a Capacity Block`, unless it is a plain one for Linux on shared hosts.
+    pub special: Option<String>,
+    /// Its tags.
+    pub tags: Tags,
+}
+
 /// Which images to describe.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ImageQuery {

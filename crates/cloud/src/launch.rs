@@ -33,6 +33,10 @@ pub struct LaunchTemplateSpec {
     pub ipv6: bool,
     /// Whether it is for spot fleets, whose requests it then tags too.
     pub spot: bool,
+    /// The capacity reservation that its instances must run in. It is part of the template's
+    /// digest only when it is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub capacity_reservation: Option<String>,
     /// Tags of the template and of the interfaces. Instances get [`FleetRequest::tags`].
     pub tags: Tags,
 }
@@ -85,7 +89,7 @@ pub struct LaunchTemplate {
 pub struct FleetRequest {
     /// Up to 64 ASCII characters. A repeat with the same request returns the first reply.
     pub client_token: String,
-    /// How the instances are bought.
+    /// How the instances are bought. For reserved ones, each template names a reservation.
     #[serde(deserialize_with = "capacity_type")]
     pub capacity_type: CapacityType,
     /// How many instances.
@@ -99,7 +103,7 @@ pub struct FleetRequest {
 fn capacity_type<'de, D: Deserializer<'de>>(deserializer: D) -> Result<CapacityType, D::Error> {
     let name = String::deserialize(deserializer)?;
     CapacityType::from_label(&name)
-        .ok_or_else(|| serde::de::Error::unknown_variant(&name, &["on-demand", "spot"]))
+        .ok_or_else(|| serde::de::Error::unknown_variant(&name, &["on-demand", "spot", "reserved"]))
 }
 
 /// The latest version of a launch template, and where it may be used.
@@ -177,7 +181,7 @@ pub struct Instance {
     pub subnet_id: Option<String>,
     /// `ami-...`
     pub image_id: String,
-    /// How it was bought.
+    /// How it was bought. It is reserved only while it runs in a reservation that it names.
     pub capacity_type: CapacityType,
     /// Where it is in its life.
     pub state: InstanceState,

@@ -17,7 +17,9 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 
 pub use cli_output::{OutputError, read_network_interfaces, read_subnets};
-pub use compute::{Cluster, Identity, Image, ImageQuery, InstanceProfile, Offering, SpotPrice};
+pub use compute::{
+    CapacityReservation, Cluster, Identity, Image, ImageQuery, InstanceProfile, Offering, SpotPrice,
+};
 pub use davit_capacity::{CapacityType, Gpus, InstanceType};
 pub use error::{CloudError, ErrorKind};
 pub use filter::{Filter, Tags};
@@ -48,6 +50,16 @@ pub trait Cloud: Send + Sync {
 
     /// Pricing `GetProducts`: USD an hour for Linux, by instance type.
     async fn on_demand_prices(&self) -> Result<BTreeMap<String, f64>, CloudError>;
+
+    /// Pricing `GetProducts`: USD for a GiB and a month, by EBS volume type.
+    async fn disk_prices(&self) -> Result<BTreeMap<String, f64>, CloudError>;
+
+    /// EC2 `DescribeCapacityReservations`, in any state. Filters: `owner-id`,
+    /// `instance-match-criteria` and tags.
+    async fn describe_capacity_reservations(
+        &self,
+        filters: &[Filter],
+    ) -> Result<Vec<CapacityReservation>, CloudError>;
 
     /// EC2 `DescribeSpotPriceHistory`: the current Linux price of each type in each zone.
     async fn spot_prices(&self) -> Result<Vec<SpotPrice>, CloudError>;

@@ -31,6 +31,7 @@ mod lifecycle;
 mod metrics;
 mod options;
 mod pools;
+mod price_statuses;
 mod provision;
 mod report;
 mod requeue;

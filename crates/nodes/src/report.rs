@@ -1,10 +1,9 @@
 //! Tells the cluster what the controller knows: the inventory, the pools' statuses and the gauges.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use davit_api::inventory::{LearnedAllocatable, Prices, Published, Subnets};
+use davit_api::inventory::{Prices, Published, Subnets};
 use davit_api::names::{condition, label};
 use davit_api::{ConditionStatus, NodePool, NodePoolStatus, convert};
 use davit_capacity::{Catalogue, NODES};
@@ -14,8 +13,8 @@ use kube::ResourceExt;
 use crate::cluster::{ClusterError, Write};
 use crate::context::Context;
 use crate::error::RetryableError;
-use crate::ledger;
 use crate::state::{State, Unready};
+use crate::{ledger, price_statuses};
 
 /// The least time between two reports.
 const MIN_INTERVAL: Duration = Duration::from_secs(1);
@@ -24,7 +23,8 @@ const MIN_INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Default)]
 struct LastPublished {
     subnets: Option<Subnets>,
-    prices: Option<(Arc<Catalogue>, BTreeMap<String, LearnedAllocatable>)>,
+    /// The catalogue, and the rest of the document.
+    prices: Option<(Arc<Catalogue>, Prices)>,
 }
 
 pub(crate) async fn run(context: &Context) {
@@ -33,7 +33,8 @@ pub(crate) async fn run(context: &Context) {
         // The inventory comes first: whoever sees a pool become Ready will want to plan with it.
         let published = publish(context, &mut last).await;
         let recorded = record_pools(context).await;
-        if let Err(error) = published.and(recorded) {
+        let priced = price_statuses::record(context).await;
+        if let Err(error) = published.and(recorded).and(priced) {
             failures += 1;
             if !matches!(
                 error,
@@ -60,26 +61,34 @@ async fn publish(context: &Context, last: &mut LastPublished) -> Result<(), Retr
             counted_claims: state.claims.objects().map(ResourceExt::name_any).collect(),
         });
         measure(context, &state, subnets.as_ref());
+        let reserving = state.classes.iter().filter(|(_, class)| {
+            !class.reservation_terms().is_empty() && state.resolution(class).is_some()
+        });
+        let rest = Prices {
+            learned: state.learned.clone(),
+            capacity_reservations: reserving
+                .map(|(name, _)| (name.clone(), state.capacity_reservations(name)))
+                .collect(),
+            ..Prices::default()
+        };
         (
             subnets,
-            state
-                .catalogue
-                .clone()
-                .map(|catalogue| (catalogue, state.learned.clone())),
+            state.catalogue.clone().map(|catalogue| (catalogue, rest)),
         )
     };
-    if let Some((catalogue, learned)) = prices
+    if let Some((catalogue, rest)) = prices
         && last
             .prices
             .as_ref()
-            .is_none_or(|last| !Arc::ptr_eq(&last.0, &catalogue) || last.1 != learned)
+            .is_none_or(|last| !Arc::ptr_eq(&last.0, &catalogue) || last.1 != rest)
     {
         let prices = Prices {
-            learned: learned.clone(),
+            learned: rest.learned.clone(),
+            capacity_reservations: rest.capacity_reservations.clone(),
             ..Prices::of(&catalogue, &context.account()?.region)
         };
         context.cluster.publish(&prices.to_config_map()).await?;
-        last.prices = Some((catalogue, learned));
+        last.prices = Some((catalogue, rest));
     }
     if let Some(subnets) = subnets.filter(|subnets| last.subnets.as_ref() != Some(subnets)) {
         context.cluster.publish(&subnets.to_config_map()).await?;
@@ -105,14 +114,9 @@ fn measure(context: &Context, state: &State, subnets: Option<&Subnets>) {
             .claims
             .iter()
             .filter(|record| record.claim.label(label::NODE_POOL) == Some(name));
-        let prices = own.filter_map(|record| {
-            let machine = record.machine()?;
-            state
-                .catalogue
-                .as_ref()?
-                .get(&machine.instance_type)?
-                .price(&machine.zone, machine.capacity_type)
-        });
+        let launched = own.filter(|record| record.machine().is_some());
+        let prices =
+            launched.filter_map(|record| Some(state.node_price(None, Some(record))?.total()));
         let limits = convert::resources(name, "spec.limits", &pool.spec.limits).unwrap_or_default();
         metrics.set_pool(
             name,

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 
 use crate::context::Context;
 use crate::error::RetryableError;
-use crate::launch::instance_ended;
+use crate::launch::{follow_reservations, instance_ended};
 use crate::lifecycle::release_node;
 use crate::state::{ClaimRecord, NodeRecord, State, instance_id};
 
@@ -27,6 +27,7 @@ pub(crate) async fn run(context: &Context) {
         let outcomes = [
             Box::pin(instances(context)).await,
             orphaned_nodes(context).await,
+            Box::pin(follow_reservations(context)).await,
             templates(context).await,
             context
                 .cluster

@@ -85,6 +85,12 @@ impl UnavailableOfferings {
                 }
             }
             ErrorKind::SubnetFull => drop(self.full_subnets.insert(refused.subnet.to_owned(), now)),
+            // EC2 has many codes for a reservation that has ended, or that may not be used.
+            ErrorKind::Rejected | ErrorKind::NotFound | ErrorKind::Unauthorized
+                if capacity_type == CapacityType::Reserved =>
+            {
+                block(Some(instance_type), Some(zone), SOLD_OUT, &here)
+            }
             _ => return false,
         }
         true

@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use davit_capacity::{
-    Kubelet, MEMORY, Operator, Pool, Requirement, Resources, Threshold, keys, parse_quantity,
+    Disk, Kubelet, MEMORY, Operator, Pool, Requirement, Resources, Threshold, keys, parse_quantity,
 };
 use kube::ResourceExt;
 use serde_json::Value;
@@ -10,8 +10,8 @@ use super::requests::parse_amounts;
 use crate::error::FieldError;
 use crate::names::label;
 use crate::{
-    AmiFamily, EC2NodeClass, EC2NodeClassSpec, Ebs, Error, ImageStatus, OpenObject,
-    RequirementOperator, SelectorTerm,
+    AmiFamily, CapacityReservationTerm, EC2NodeClass, EC2NodeClassSpec, Ebs, Error, ImageStatus,
+    OpenObject, RequirementOperator, SelectorTerm,
 };
 
 const GIB: i64 = 1 << 30;
@@ -48,7 +48,60 @@ impl EC2NodeClass {
 
     /// A digest of the settings that a running machine cannot change, as `v1:HEX`.
     pub fn hash(&self) -> String {
+        let terms = self.spec.capacity_reservation_selector_terms.clone();
+        // An empty list has been part of the digest since the first release.
+        self.hash_with(terms.filter(Vec::is_empty))
+    }
+
+    /// The digest that releases without capacity reservations gave the nodes that they took over.
+    pub fn hash_with_reservation_terms(&self) -> String {
+        self.hash_with(self.spec.capacity_reservation_selector_terms.clone())
+    }
+
+    /// The terms that select its capacity reservations.
+    pub fn reservation_terms(&self) -> &[CapacityReservationTerm] {
+        let terms = self.spec.capacity_reservation_selector_terms.as_deref();
+        terms.unwrap_or_default()
+    }
+
+    /// The EBS volumes of its nodes: those that it lists, and those that their image brings.
+    pub fn disks(&self) -> Vec<Disk> {
+        let mappings = &self.spec.block_device_mappings;
+        let of_image: &[_] = match self.family() {
+            Ok(AmiFamily::Bottlerocket) => &[("/dev/xvda", 4), ("/dev/xvdb", Disk::DEFAULT_GIB)],
+            Ok(AmiFamily::Custom) if !mappings.is_empty() => &[],
+            _ => &[("/dev/xvda", Disk::DEFAULT_GIB)],
+        };
+        let mut disks: BTreeMap<_, _> = (of_image.iter())
+            .map(|(device, gib)| (*device, Disk::gp3(*gib)))
+            .collect();
+        for mapping in mappings {
+            let Some((device, ebs)) = mapping.device_name.as_deref().zip(mapping.ebs.as_ref())
+            else {
+                continue;
+            };
+            let disk = disks.entry(device).or_insert_with(|| Disk {
+                volume_type: "gp2".to_owned(),
+                ..Disk::default()
+            });
+            let unsigned = |number: Option<i32>| number.unwrap_or(0).max(0).unsigned_abs();
+            *disk = Disk {
+                volume_type: ebs
+                    .volume_type
+                    .as_ref()
+                    .unwrap_or(&disk.volume_type)
+                    .clone(),
+                gib: ebs_size_gib(ebs).unwrap_or(disk.gib),
+                iops: unsigned(ebs.iops),
+                throughput: unsigned(ebs.throughput),
+            };
+        }
+        disks.into_values().collect()
+    }
+
+    fn hash_with(&self, reservation_terms: Option<Vec<CapacityReservationTerm>>) -> String {
         let fixed = EC2NodeClassSpec {
+            capacity_reservation_selector_terms: reservation_terms,
             ami_selector_terms: Vec::new(),
             subnet_selector_terms: Vec::new(),
             security_group_selector_terms: Vec::new(),
@@ -160,6 +213,7 @@ pub fn class_pool(class: &EC2NodeClass) -> Result<Pool, Error> {
             .map_err(|error| named(error.under("kubelet")))?
             .unwrap_or_default(),
         disk: disk(spec, family).map_err(named)?,
+        disks: class.disks(),
         extra_volumes: extra_volumes(spec, family),
         instance_store: spec.instance_store_policy.is_some(),
         bottlerocket: family == AmiFamily::Bottlerocket,

@@ -3,6 +3,7 @@
 mod binding;
 mod class;
 mod cni;
+mod commitment;
 mod node;
 mod overlay;
 mod pod;
@@ -15,6 +16,7 @@ mod storage;
 pub use binding::{Access, Binding, VolumeProblem};
 pub use class::{class_pool, ebs_size_gib};
 pub use cni::{Networking, PodNetwork};
+pub use commitment::commitment;
 pub use node::{NodeFacts, planner_nodes};
 pub use overlay::node_overlay;
 pub use pod::{daemon_set, group, is_finished, live_pod, pod_shape, workload};

@@ -1,37 +1,17 @@
 //! Karpenter's NodeOverlay, of `karpenter.sh/v1alpha1`.
 
 use davit_capacity::{CPU, EPHEMERAL_STORAGE, MEMORY, Overlay, PODS, PriceChange, Usd};
-use kube::core::ObjectMeta;
-use serde::Deserialize;
-use serde_json::Value;
+use kube::ResourceExt;
 
 use super::{requirements, resources};
-use crate::error::FieldError;
-use crate::{Amounts, Error, NodeRequirement, decode};
+use crate::error::{FieldError, no_unknown};
+use crate::{Error, NodeOverlay, NodeOverlaySpec};
 
-#[derive(Deserialize)]
-struct NodeOverlay {
-    metadata: ObjectMeta,
-    spec: Spec,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Spec {
-    requirements: Vec<NodeRequirement>,
-    #[serde(default)]
-    weight: i32,
-    price: Option<String>,
-    price_adjustment: Option<String>,
-    #[serde(default)]
-    capacity: Amounts,
-}
-
-/// Reads a NodeOverlay.
-pub fn node_overlay(manifest: Value) -> Result<Overlay, Error> {
-    let NodeOverlay { metadata, spec } = decode(manifest)?;
-    let name = metadata.name.unwrap_or_default();
+/// A NodeOverlay as the catalogue applies it.
+pub fn node_overlay(stated: &NodeOverlay) -> Result<Overlay, Error> {
+    let (name, spec) = (stated.name_any(), &stated.spec);
     let object = format!("NodeOverlay {name}");
+    no_unknown("spec", &spec.unknown).map_err(|error| error.of(&object))?;
     let standard = [CPU, EPHEMERAL_STORAGE, MEMORY, PODS];
     if let Some(name) = standard
         .iter()
@@ -41,15 +21,15 @@ pub fn node_overlay(manifest: Value) -> Result<Overlay, Error> {
         return Err(FieldError::new(field, "only extended resources can be set").of(&object));
     }
     Ok(Overlay {
-        weight: spec.weight,
+        weight: spec.weight.unwrap_or(0),
         requirements: requirements(&object, "spec.requirements", &spec.requirements)?,
-        price: price_change(&spec).map_err(|error| error.of(&object))?,
+        price: price_change(spec).map_err(|error| error.of(&object))?,
         capacity: resources(&object, "spec.capacity", &spec.capacity)?,
         name,
     })
 }
 
-fn price_change(spec: &Spec) -> Result<Option<PriceChange>, FieldError> {
+fn price_change(spec: &NodeOverlaySpec) -> Result<Option<PriceChange>, FieldError> {
     let number = |text: &str| text.parse::<f64>().ok().filter(|number| number.is_finite());
     match (spec.price.as_deref(), spec.price_adjustment.as_deref()) {
         (None, None) => Ok(None),

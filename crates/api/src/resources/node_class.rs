@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -75,9 +76,9 @@ pub struct EC2NodeClassSpec {
     /// Whether CloudWatch gets metrics every minute.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detailed_monitoring: Option<bool>,
-    /// Not supported: a class that sets it is not Ready.
+    /// The capacity reservations to fill first: those that match any term.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub capacity_reservation_selector_terms: Option<Vec<OpenObject>>,
+    pub capacity_reservation_selector_terms: Option<Vec<CapacityReservationTerm>>,
     /// Not supported: a class that sets it is not Ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connection_tracking: Option<OpenObject>,
@@ -139,6 +140,28 @@ pub struct SelectorTerm {
     /// The name of a security group. Subnets have none: use their `Name` tag.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// Tags that it must have. In a value, `*` stands for anything.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tags: BTreeMap<String, String>,
+    /// Fields that are not known.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub unknown: Unknown,
+}
+
+/// Selects capacity reservations. All fields that are set must match.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CapacityReservationTerm {
+    /// The id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// `open` or `targeted`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance_match_criteria: Option<String>,
+    /// The account that owns it.
+    #[serde(rename = "ownerID", skip_serializing_if = "Option::is_none")]
+    pub owner_id: Option<String>,
     /// Tags that it must have. In a value, `*` stands for anything.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tags: BTreeMap<String, String>,
@@ -263,9 +286,38 @@ pub struct EC2NodeClassStatus {
     /// The instance profile that machines get.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instance_profile: Option<String>,
+    /// The capacity reservations that machines can be launched into.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub capacity_reservations: Vec<CapacityReservationStatus>,
     /// One condition for each of the above, ValidationSucceeded and Ready.
     #[serde(default)]
     pub conditions: Conditions,
+}
+
+/// A capacity reservation that was found.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CapacityReservationStatus {
+    /// Its id.
+    pub id: String,
+    /// Its zone.
+    pub availability_zone: String,
+    /// The type that it holds.
+    pub instance_type: String,
+    /// `open` or `targeted`.
+    pub instance_match_criteria: String,
+    /// The account that owns it.
+    #[serde(rename = "ownerID")]
+    pub owner_id: String,
+    /// When it ends, if it does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end_time: Option<Time>,
+    /// `default`.
+    #[serde(default)]
+    pub reservation_type: String,
+    /// `active`.
+    #[serde(default)]
+    pub state: String,
 }
 
 /// A subnet that was found.

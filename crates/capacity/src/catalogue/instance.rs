@@ -93,8 +93,6 @@ pub struct InstanceType {
     pub spot: BTreeMap<String, Usd>,
     /// Further labels of its nodes. They replace those that follow from the other fields.
     pub extra_labels: Labels,
-    /// Extended resources from overlays. They replace those that follow from the other fields.
-    pub extra_resources: Resources,
 }
 
 /// The GPUs of an instance type.
@@ -134,6 +132,7 @@ impl InstanceType {
         self.zones.as_ref().is_none_or(|zones| zones.contains(zone))
             && match capacity_type {
                 CapacityType::OnDemand => !self.on_demand_unsupported,
+                CapacityType::Reserved => true,
                 // Where spot prices are known, a zone without one has no spot market.
                 CapacityType::Spot => {
                     self.spot_supported && (self.spot.is_empty() || self.spot.contains_key(zone))
@@ -141,10 +140,10 @@ impl InstanceType {
             }
     }
 
-    /// The hourly price. Where the spot price is unknown, the on-demand price is its ceiling.
+    /// The hourly list price, before any overlay. Where the spot price is unknown, the on-demand price is its ceiling.
     pub fn price(&self, zone: &str, capacity_type: CapacityType) -> Option<Usd> {
         match capacity_type {
-            CapacityType::OnDemand => self.on_demand,
+            CapacityType::OnDemand | CapacityType::Reserved => self.on_demand,
             CapacityType::Spot => self.spot.get(zone).copied().or(self.on_demand),
         }
     }
@@ -235,20 +234,15 @@ impl InstanceType {
                 "habana" => Some(("habana.ai/gaudi", gpus.count)),
                 _ => None,
             });
-        let mut devices: Resources = gpus
-            .chain([
-                ("aws.amazon.com/neuron", self.neuron_devices),
-                ("aws.amazon.com/neuroncore", self.neuron_cores),
-                (EFA, self.efa_interfaces),
-                (POD_ENI, cni.branch_interfaces(self)),
-            ])
-            .filter(|(_, count)| *count > 0)
-            .map(|(name, count)| (name, i64::from(count)))
-            .collect();
-        for (name, amount) in self.extra_resources.iter() {
-            devices.set(name, amount);
-        }
-        devices
+        gpus.chain([
+            ("aws.amazon.com/neuron", self.neuron_devices),
+            ("aws.amazon.com/neuroncore", self.neuron_cores),
+            (EFA, self.efa_interfaces),
+            (POD_ENI, cni.branch_interfaces(self)),
+        ])
+        .filter(|(_, count)| *count > 0)
+        .map(|(name, count)| (name, i64::from(count)))
+        .collect()
     }
 
     /// Bytes that the operating system sees: an estimated 7.5% goes to the hypervisor and kernel.

@@ -1,23 +1,33 @@
 //! Instance types and their prices.
 
+mod commitment;
+mod disk;
 mod embedded;
 mod instance;
 mod overlay;
 mod price;
 mod price_file;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
+use crate::{Labels, keys};
+
+pub use commitment::{CapacityReservation, Commitment, Commitments, NodePrice, Scope};
+pub use disk::Disk;
 pub use instance::{Accelerators, Gpus, InstanceType};
-pub use overlay::{Overlay, PriceChange};
+pub use overlay::{Overlay, Overlays, PriceChange};
 pub use price::{CapacityType, Usd};
 pub use price_file::{PriceFileError, PriceList};
 
-/// The instance types that can be launched.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// The instance types that can be launched, and the one source of prices for nodes.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Catalogue {
     /// Ordered by name.
     types: Vec<InstanceType>,
+    /// The price of a TiB for an hour, by volume type, where it is not the built-in one.
+    disk_rates: BTreeMap<String, Usd>,
+    overlays: Overlays,
     price_source: String,
 }
 
@@ -31,6 +41,8 @@ impl Catalogue {
         types.dedup_by(|a, b| a.name == b.name);
         Self {
             types,
+            disk_rates: BTreeMap::new(),
+            overlays: Overlays::default(),
             price_source: price_source.into(),
         }
     }
@@ -52,9 +64,62 @@ impl Catalogue {
         self.position(name).map(|at| &self.types[at])
     }
 
-    /// Where the prices come from, and when.
+    /// Where the list prices come from, and when.
     pub fn price_source(&self) -> &str {
         &self.price_source
+    }
+
+    /// The same for a report, with the overlays that change them.
+    pub fn describe_prices(&self) -> String {
+        match self.overlays.pricing_names().join(", ") {
+            names if names.is_empty() => self.price_source.clone(),
+            names => format!("{}, as changed by NodeOverlay {names}", self.price_source),
+        }
+    }
+
+    /// The hourly price of an instance, with overlays. These may select by its node's `labels`.
+    pub fn instance_price(
+        &self,
+        instance: &InstanceType,
+        zone: &str,
+        capacity_type: CapacityType,
+        labels: &Labels,
+    ) -> Option<Usd> {
+        let label = |key: &str| match key {
+            keys::ZONE => Some(zone),
+            keys::CAPACITY_TYPE => Some(capacity_type.as_str()),
+            _ => labels.get(key).map(String::as_str),
+        };
+        let listed = instance.price(zone, capacity_type);
+        self.overlays.price(listed, instance, label)
+    }
+
+    /// The hourly price of these disks.
+    pub fn disk_price(&self, disks: &[Disk]) -> Usd {
+        disks.iter().map(|disk| disk.price(&self.disk_rates)).sum()
+    }
+
+    /// The region's price of a TiB for an hour, by volume type. Other types cost what they do in
+    /// [`ESTIMATE_REGION`](Self::ESTIMATE_REGION).
+    pub fn disk_rates(&self) -> &BTreeMap<String, Usd> {
+        &self.disk_rates
+    }
+
+    /// The catalogue with these [`disk_rates`](Self::disk_rates).
+    #[must_use]
+    pub fn with_disk_rates(self, disk_rates: BTreeMap<String, Usd>) -> Self {
+        Self { disk_rates, ..self }
+    }
+
+    /// The overlays in force.
+    pub fn overlays(&self) -> &Overlays {
+        &self.overlays
+    }
+
+    /// The catalogue with these overlays in place of any others. Its types keep their list prices.
+    #[must_use]
+    pub fn with_overlays(self, overlays: Overlays) -> Self {
+        Self { overlays, ..self }
     }
 
     /// Replaces the prices of the listed types; `source` names the list for users.
@@ -73,6 +138,7 @@ impl Catalogue {
                 self.types[at].spot.clone_from(by_zone);
             }
         }
+        self.disk_rates.extend(prices.disks.clone());
         let priced = self
             .types
             .iter()
@@ -97,23 +163,7 @@ impl Catalogue {
             instance.on_demand = None;
             instance.spot.clear();
         }
-    }
-
-    /// The catalogue with these overlays applied, but for those with an
-    /// [`unsupported_label`](Overlay::unsupported_label).
-    #[must_use]
-    pub fn with_overlays<'a>(&self, overlays: impl IntoIterator<Item = &'a Overlay>) -> Self {
-        let overlays = overlay::in_order(overlays);
-        let pricing = overlays.iter().filter(|overlay| overlay.price.is_some());
-        let names: Vec<_> = pricing.map(|overlay| overlay.name.as_str()).collect();
-        let types = self.types.iter();
-        Self {
-            types: types.map(|own| overlay::apply(&overlays, own)).collect(),
-            price_source: match names.join(", ") {
-                names if names.is_empty() => self.price_source.clone(),
-                names => format!("{}, as changed by NodeOverlay {names}", self.price_source),
-            },
-        }
+        self.disk_rates.clear();
     }
 
     fn position(&self, name: &str) -> Option<usize> {

@@ -1,18 +1,18 @@
 //! Karpenter's NodeOverlays, which change the prices and the resources of instance types.
 
-use std::cmp::Reverse;
+use std::sync::Arc;
 
-use super::{CapacityType, InstanceType, Usd};
+use super::{InstanceType, Usd};
 use crate::{Requirement, Resources, keys};
 
 /// A change to the instance types that meet some requirements.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Overlay {
-    /// Its name, which decides among equal weights: the first in the alphabet wins.
+    /// Its name, which decides among equal weights: as in Karpenter, the last in the alphabet wins.
     pub name: String,
     /// Of the overlays that change one price or one resource, only the heaviest counts.
     pub weight: i32,
-    /// What a type and a capacity type must meet.
+    /// What a node's labels must meet.
     pub requirements: Vec<Requirement>,
     /// What becomes of the price.
     pub price: Option<PriceChange>,
@@ -46,53 +46,80 @@ impl PriceChange {
 }
 
 impl Overlay {
-    /// A label that keeps it from being applied. Prices and resources are held by instance type, so
-    /// they cannot differ by pool or zone, nor resources by capacity type.
+    /// A label by which it cannot select. A node's size is the same wherever and however it is
+    /// bought, so resources cannot depend on that.
     pub fn unsupported_label(&self) -> Option<&str> {
         let mut labels = self.requirements.iter().map(|rule| rule.key.as_str());
-        labels.find(|key| {
-            !InstanceType::decides(key)
-                && (*key != keys::CAPACITY_TYPE || !self.capacity.is_empty())
-        })
+        labels.find(|key| !self.capacity.is_empty() && keys::PLACE.contains(key))
     }
 
-    fn selects(&self, instance: &InstanceType, capacity_type: CapacityType) -> bool {
-        self.requirements.iter().all(|rule| match &*rule.key {
-            keys::CAPACITY_TYPE => rule.allows(Some(capacity_type.as_str())),
-            key => rule.allows(instance.label(key).as_deref()),
+    /// Whether it selects a node of this type. `label` gives the labels that no type decides.
+    fn selects<'l>(
+        &self,
+        instance: &InstanceType,
+        label: impl Fn(&str) -> Option<&'l str>,
+    ) -> bool {
+        self.requirements.iter().all(|rule| {
+            let of_type = instance.label(&rule.key);
+            match InstanceType::decides(&rule.key) {
+                true => rule.allows(of_type.as_deref()),
+                false => rule.allows(of_type.as_deref().or(label(&rule.key))),
+            }
         })
     }
 }
 
-/// The overlays that can be applied, the one that wins a conflict first.
-pub(super) fn in_order<'a>(overlays: impl IntoIterator<Item = &'a Overlay>) -> Vec<&'a Overlay> {
-    let usable = overlays.into_iter();
-    let mut usable: Vec<_> = usable
-        .filter(|overlay| overlay.unsupported_label().is_none())
-        .collect();
-    usable.sort_by_key(|overlay| (Reverse(overlay.weight), &overlay.name));
-    usable
-}
+/// The overlays in force, the one that wins a conflict first.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Overlays(Arc<[Overlay]>);
 
-pub(super) fn apply(overlays: &[&Overlay], original: &InstanceType) -> InstanceType {
-    let selecting = |capacity_type| {
-        let all = overlays.iter();
-        all.filter(move |overlay| overlay.selects(original, capacity_type))
-    };
-    let change = |capacity_type| selecting(capacity_type).find_map(|overlay| overlay.price);
-    let mut instance = original.clone();
-    if let Some(change) = change(CapacityType::OnDemand) {
-        instance.on_demand = change.of(instance.on_demand);
+impl Overlays {
+    /// These overlays, but for those with an [`unsupported_label`](Overlay::unsupported_label).
+    pub fn new(overlays: impl IntoIterator<Item = Overlay>) -> Self {
+        let usable = overlays.into_iter();
+        let mut usable: Vec<_> = usable
+            .filter(|overlay| overlay.unsupported_label().is_none())
+            .collect();
+        usable.sort_by(|a, b| (b.weight, &b.name).cmp(&(a.weight, &a.name)));
+        Self(usable.into())
     }
-    if let Some(change) = change(CapacityType::Spot) {
-        for price in instance.spot.values_mut() {
-            *price = change.of(Some(*price)).unwrap_or(*price);
+
+    /// The names of those that change a price.
+    pub(super) fn pricing_names(&self) -> Vec<&str> {
+        let pricing = self.0.iter().filter(|overlay| overlay.price.is_some());
+        pricing.map(|overlay| overlay.name.as_str()).collect()
+    }
+
+    /// Whether any of them gives some type this resource.
+    pub(crate) fn provide(&self, resource: &str) -> bool {
+        let mut all = self.0.iter();
+        all.any(|overlay| overlay.capacity.get(resource) > 0)
+    }
+
+    /// What becomes of the `listed` price of a node.
+    pub(super) fn price<'l>(
+        &self,
+        listed: Option<Usd>,
+        instance: &InstanceType,
+        label: impl Fn(&str) -> Option<&'l str>,
+    ) -> Option<Usd> {
+        let mut all = self.0.iter();
+        let change = all.find_map(|own| own.price.filter(|_| own.selects(instance, &label)));
+        change.map_or(listed, |change| change.of(listed))
+    }
+
+    /// Puts a node's extended resources among its `devices`, in place of any of the same name.
+    pub(crate) fn set_resources<'l>(
+        &self,
+        devices: &mut Resources,
+        instance: &InstanceType,
+        label: impl Fn(&str) -> Option<&'l str>,
+    ) {
+        let sizing = self.0.iter().filter(|own| !own.capacity.is_empty());
+        for overlay in sizing.rev().filter(|own| own.selects(instance, &label)) {
+            for (name, amount) in overlay.capacity.iter() {
+                devices.set(name, amount);
+            }
         }
     }
-    for overlay in selecting(CapacityType::OnDemand).rev() {
-        for (name, amount) in overlay.capacity.iter() {
-            instance.extra_resources.set(name, amount);
-        }
-    }
-    instance
 }

@@ -6,6 +6,8 @@ use std::ops::Add;
 
 use serde::{Deserialize, Serialize, Serializer};
 
+use crate::{Labels, keys};
+
 /// An amount of US dollars, in whole millionths.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Usd(pub u64);
@@ -19,6 +21,12 @@ impl Usd {
     /// The amount in dollars.
     pub fn dollars(self) -> f64 {
         self.0 as f64 / 1e6
+    }
+
+    /// What is left of it after `other`, and never below zero.
+    #[must_use]
+    pub fn less(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
     }
 }
 
@@ -59,6 +67,8 @@ pub enum CapacityType {
     OnDemand,
     /// Spare capacity, which EC2 may take back.
     Spot,
+    /// In a capacity reservation, which is paid for whether it is used or not.
+    Reserved,
 }
 
 impl CapacityType {
@@ -67,14 +77,32 @@ impl CapacityType {
         match self {
             Self::OnDemand => "on-demand",
             Self::Spot => "spot",
+            Self::Reserved => "reserved",
         }
     }
 
     /// The capacity type with this label value.
     pub fn from_label(value: &str) -> Option<Self> {
-        [Self::OnDemand, Self::Spot]
+        [Self::OnDemand, Self::Spot, Self::Reserved]
             .into_iter()
             .find(|kind| kind.as_str() == value)
+    }
+
+    /// How a node with these labels was bought, whether it is of a pool or of a node group.
+    pub fn of_node(labels: &Labels) -> Self {
+        const OF_NODE_GROUPS: [&str; 3] = [
+            "eks.amazonaws.com/capacityType",
+            "node.kubernetes.io/lifecycle",
+            "node-lifecycle",
+        ];
+        let stated = labels.get(keys::CAPACITY_TYPE);
+        (stated.and_then(|value| Self::from_label(value))).unwrap_or_else(|| {
+            let mut values = OF_NODE_GROUPS.iter().filter_map(|key| labels.get(*key));
+            match values.any(|value| value.to_lowercase().ends_with("spot")) {
+                true => Self::Spot,
+                false => Self::OnDemand,
+            }
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::price::Usd;
+use super::{Disk, Usd};
 use crate::region_of;
 
 /// No instance costs this much an hour, so such a figure is a misplaced separator.
@@ -15,6 +15,10 @@ pub struct PriceList {
     pub on_demand: BTreeMap<String, Usd>,
     /// By instance type, and then by zone.
     pub spot: BTreeMap<String, BTreeMap<String, Usd>>,
+    /// By volume type, the price of a TiB for an hour. Its row is named like `ebs.gp3`.
+    pub disks: BTreeMap<String, Usd>,
+    /// The rows whose price is empty, each with its line and its name.
+    pub empty: Vec<(usize, String)>,
     /// The regions that its rows name by their code, if any do.
     pub regions: BTreeSet<String>,
 }
@@ -46,7 +50,7 @@ struct Columns {
     width: usize,
 }
 
-/// A row that has a price.
+/// A row of the table. Its price may be empty.
 struct Row {
     name: String,
     price: String,
@@ -61,7 +65,7 @@ impl PriceList {
     /// Commas, semicolons, tabs or bars may separate the cells, and a price may have a decimal
     /// comma. Titles above the table, empty rows and `#` comments are skipped. With a header the
     /// columns may stand in any order among others, and `capacity_type`, `zone` and `region`
-    /// are read too. A type with an empty price is left out.
+    /// are read too. A row with an empty price is only noted.
     pub fn parse(text: &str) -> Result<Self, PriceFileError> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let mut columns = None;
@@ -86,12 +90,17 @@ impl PriceList {
             let Some(row) = columns.read(line).map_err(fail)? else {
                 continue;
             };
+            if row.price.is_empty() {
+                list.empty.push((index + 1, row.name));
+                continue;
+            }
             let (name, price) = (row.name, dollars(&row.price).map_err(fail)?);
             marks.note(index + 1, &row.price)?;
             list.regions.extend(row.region);
-            let earlier = match row.spot_zone {
-                Some(zone) => (list.spot.entry(name.clone()).or_default()).insert(zone, price),
-                None => list.on_demand.insert(name.clone(), price),
+            let earlier = match (volume_type(&name), row.spot_zone) {
+                (Some(kind), _) => list.disks.insert(kind.to_owned(), price),
+                (_, Some(zone)) => (list.spot.entry(name.clone()).or_default()).insert(zone, price),
+                (_, None) => list.on_demand.insert(name.clone(), price),
             };
             if let Some(earlier) = earlier.filter(|earlier| *earlier != price) {
                 return Err(fail(format!(
@@ -99,7 +108,7 @@ impl PriceList {
                 )));
             }
         }
-        if list.on_demand.is_empty() && list.spot.is_empty() {
+        if list.on_demand.is_empty() && list.spot.is_empty() && list.disks.is_empty() {
             Err(PriceFileError::Empty)
         } else {
             Ok(list)
@@ -161,7 +170,7 @@ impl Columns {
         Ok(None)
     }
 
-    /// `None` for a row without a price.
+    /// `None` for a row with nothing in it.
     fn read(&self, line: &str) -> Result<Option<Row>, String> {
         let row = cells(line, self.delimiter);
         if row.iter().all(String::is_empty) {
@@ -179,7 +188,6 @@ impl Columns {
         }
         let price = match row.get(self.price).map(String::as_str) {
             None => return Err(format!("{name} has no price cell")),
-            Some("") => return Ok(None),
             Some(price) => price.to_owned(),
         };
         let optional = |column: Option<usize>| {
@@ -259,7 +267,15 @@ fn cells(line: &str, delimiter: u8) -> Vec<String> {
     record.iter().flatten().map(bare).collect()
 }
 
+/// The volume type that a row is about, if it is about one.
+fn volume_type(name: &str) -> Option<&str> {
+    (name.strip_prefix("ebs.")).filter(|kind| Disk::is_volume_type(kind))
+}
+
 fn is_type_name(text: &str) -> bool {
+    if volume_type(&text.to_lowercase()).is_some() {
+        return true;
+    }
     let word = |part: &str| {
         !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
     };

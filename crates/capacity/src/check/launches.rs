@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::facts::Facts;
 use super::final_node::{FinalNode, PodsOnNode};
+use super::prepaid;
 use super::subnets::{SubnetTotals, add_growth, add_to_subnets, check_subnets};
 use super::violations::Violations;
 use crate::{EFA, InstanceType, NODES, NewNode, PODS, Plan, Pool, Resources, Usd, keys};
@@ -30,7 +31,7 @@ pub(super) fn check(
             node,
             host,
         };
-        launch.check_type(instance, node.max_pods, node.hourly_cost, violations);
+        launch.check_type(instance, node.max_pods, node.price(), violations);
         launch.check_figures(instance, violations);
         // Many nodes are alike, and trying each as twenty other types is most of the work.
         let alike = (
@@ -101,6 +102,7 @@ pub(super) fn check(
         }
     }
     check_costs(plan, violations);
+    prepaid::check(facts, plan, violations);
 }
 
 fn check_costs(plan: &Plan, violations: &mut Violations) {
@@ -188,8 +190,11 @@ impl NewNodeCheck<'_> {
             instance.is_offered(&node.zone, node.capacity_type) && !blocked,
             "it cannot be launched there",
         );
+        let catalogue = &input.catalogue;
+        let of_instance =
+            catalogue.instance_price(instance, &node.zone, node.capacity_type, &node.labels);
         require(
-            price == instance.price(&node.zone, node.capacity_type),
+            price == of_instance.map(|price| price + catalogue.disk_price(&pool.disks)),
             "its price is wrong",
         );
         let lowered = i64::from(max_pods) < kubelet_pods;
@@ -307,7 +312,10 @@ impl NewNodeCheck<'_> {
                 .iter()
                 .any(|warning| warning.contains("minValues") && warning.contains(&self.pool.name));
             violations.require(
-                *least < 2 || values.len() >= *least || admitted,
+                *least < 2
+                    || values.len() >= *least
+                    || admitted
+                    || self.node.capacity_reservation.is_some(),
                 &self.host.name,
                 || {
                     format!(

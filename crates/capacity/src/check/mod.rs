@@ -7,6 +7,7 @@ mod facts;
 mod final_node;
 mod launches;
 mod pod_index;
+mod prepaid;
 mod scheduling;
 mod spread;
 mod subnets;

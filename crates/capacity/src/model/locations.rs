@@ -7,8 +7,8 @@ use typed_index_collections::TiSlice;
 
 use crate::index::{PoolId, SubnetId};
 use crate::{
-    CapacityType, Cni, Input, InstanceType, Labels, Operator, Pool, Requirement, Zone, keys,
-    region_of,
+    CapacityReservation, CapacityType, Cni, Input, InstanceType, Labels, Operator, Pool,
+    Requirement, Zone, keys, region_of,
 };
 
 /// The most combinations of a pool's own label values that are tried.
@@ -23,10 +23,25 @@ pub(crate) struct Location {
     pub(crate) pool: PoolId,
     pub(crate) zone: String,
     pub(crate) capacity_type: CapacityType,
+    /// For the capacity type `reserved`, the reservation. Its type is the only one here.
+    pub(crate) reservation: Option<CapacityReservation>,
     pub(crate) labels: Labels,
     /// The subnets that the node may be in. Without subnet data, this is a single `None`.
     pub(crate) subnets: Vec<Option<SubnetId>>,
     pub(crate) pod_subnet: Option<SubnetId>,
+}
+
+impl Location {
+    /// Whether it has this type for sale or in reserve.
+    pub(super) fn offers(&self, instance: &InstanceType) -> bool {
+        instance.is_offered(&self.zone, self.capacity_type)
+            && (self.reservation.as_ref()).is_none_or(|own| own.instance_type == instance.name)
+    }
+
+    /// Whether the pool's `minValues` hold here. A reserved instance needs no alternatives.
+    pub(crate) fn needs_alternatives(&self) -> bool {
+        self.reservation.is_none()
+    }
 }
 
 /// Why a pool can launch nothing at all.
@@ -181,7 +196,10 @@ pub(super) fn of_pool(
     let mut locations = Vec::new();
     for zone in zones {
         let subnets = subnets(input, pool, &zone.name);
-        for capacity_type in capacity_types.iter().filter(|_| !subnets.is_empty()) {
+        let reserved = pool.reservations.iter().filter(|own| own.zone == zone.name);
+        let ways = (capacity_types.iter().map(|bought| (*bought, None)))
+            .chain(reserved.map(|own| (CapacityType::Reserved, Some(own))));
+        for (capacity_type, reservation) in ways.filter(|_| !subnets.is_empty()) {
             let given = [
                 (keys::NODE_POOL, pool.label()),
                 (keys::ZONE, Some(zone.name.as_str())),
@@ -205,10 +223,13 @@ pub(super) fn of_pool(
                         .clone()
                         .map(|(key, value)| (key.to_owned(), value.to_owned())),
                 );
+                let ids = reservation.iter().map(|own| own.id.as_str());
+                labels.extend(ids.flat_map(CapacityReservation::labels));
                 locations.push(Location {
                     pool: index,
                     zone: zone.name.clone(),
-                    capacity_type: *capacity_type,
+                    capacity_type,
+                    reservation: reservation.cloned(),
                     labels,
                     subnets: subnets.clone(),
                     pod_subnet: pod_subnet(input, &zone.name),
@@ -258,17 +279,11 @@ fn subnets(input: &Input, pool: &Pool, zone: &str) -> Vec<Option<SubnetId>> {
 
 /// The pool's labels, once for each choice of values for the user's own labels that it requires.
 fn label_sets(pool: &Pool, selected_labels: &SelectedLabels<'_>) -> Vec<Labels> {
-    let given = [
-        keys::NODE_POOL,
-        keys::ZONE,
-        keys::ZONE_ID,
-        keys::REGION,
-        keys::CAPACITY_TYPE,
-    ];
+    let is_given = |key: &str| key == keys::NODE_POOL || keys::PLACE.contains(&key);
     let mut chosen: BTreeMap<&str, Vec<&Requirement>> = BTreeMap::new();
     for requirement in &pool.requirements {
         let key = keys::canonical(&requirement.key);
-        if !InstanceType::decides(key) && !given.contains(&key) && !pool.labels.contains_key(key) {
+        if !InstanceType::decides(key) && !is_given(key) && !pool.labels.contains_key(key) {
             chosen.entry(key).or_default().push(requirement);
         }
     }

@@ -85,6 +85,8 @@ pub(crate) struct Model<'a> {
     pub(crate) variants: TiVec<VariantId, PodVariant>,
     /// The groups that have pods, in the order in which they are placed.
     pub(crate) order: Vec<GroupId>,
+    /// Whether the offerings that unused commitments cover come before cheaper ones.
+    pub(crate) prefers_commitments: bool,
 }
 
 impl<'a> Model<'a> {
@@ -122,6 +124,7 @@ impl<'a> Model<'a> {
             groups: TiVec::new(),
             variants: TiVec::new(),
             order: Vec::new(),
+            prefers_commitments: false,
         };
         let selected_labels = profiles::selected_labels(input);
         if with_offerings {
@@ -282,7 +285,8 @@ impl<'a> Model<'a> {
                 self.location_offerings[offering.location].push(index);
             }
         }
-        for (location, peers) in self.locations.iter().zip(&self.location_offerings) {
+        let locations = self.locations.iter().zip(&self.location_offerings);
+        for (location, peers) in locations.filter(|(own, _)| own.needs_alternatives()) {
             for (key, least) in type_minimums(&self.pools[location.pool]) {
                 offerings::limit_room_for_min_values(&mut self.offerings, peers, key, least);
                 offerings::drop_types_without_alternatives(
@@ -329,14 +333,15 @@ impl<'a> Model<'a> {
 
     fn locations_meeting_min_values(&self, profiles: &ProfileSet) -> TiVec<LocationId, bool> {
         let is_varied = |(location, peers): (&Location, &Vec<OfferingId>)| {
-            type_minimums(&self.pools[location.pool]).all(|(key, least)| {
-                let offerings = peers.iter().map(|peer| &self.offerings[*peer]);
-                distinct_values(
-                    offerings.filter(|offering| profiles.contains(offering.profile)),
-                    key,
-                    least,
-                ) == least
-            })
+            !location.needs_alternatives()
+                || type_minimums(&self.pools[location.pool]).all(|(key, least)| {
+                    let offerings = peers.iter().map(|peer| &self.offerings[*peer]);
+                    distinct_values(
+                        offerings.filter(|offering| profiles.contains(offering.profile)),
+                        key,
+                        least,
+                    ) == least
+                })
         };
         self.locations
             .iter()

@@ -20,6 +20,7 @@ pub(crate) struct Offering<'a> {
     pub(crate) profile: ProfileId,
     pub(crate) location: LocationId,
     pub(crate) instance: &'a InstanceType,
+    /// With overlays and disks. Prepaid nodes have theirs too, so that they are packed as tightly.
     pub(crate) price: Option<Usd>,
     pub(crate) size: Rc<NodeSize>,
     /// What is allocatable after the DaemonSets. It is negative where they alone are too much.
@@ -98,6 +99,7 @@ pub(super) fn of_pool<'a>(
 ) -> Vec<Offering<'a>> {
     let pool = &input.pools[usize::from(locations[first].pool)];
     let selected_labels = tables.selected_labels;
+    let disks = input.catalogue.disk_price(&pool.disks);
     let mut label_sets = FxHashMap::default();
     let mut known_profiles = FxHashMap::default();
     let mut offerings = Vec::with_capacity(types.len() * locations[first..].len());
@@ -129,7 +131,7 @@ pub(super) fn of_pool<'a>(
             0
         };
         for (index, location) in locations.iter_enumerated().skip(first.into()) {
-            if !instance.is_offered(&location.zone, location.capacity_type) {
+            if !location.offers(instance) {
                 continue;
             }
             let profile = *known_profiles.entry((index, label_set)).or_insert_with(|| {
@@ -163,7 +165,10 @@ pub(super) fn of_pool<'a>(
             let blocked = input.blocked.iter().chain(&pool.blocked).any(|blocked| {
                 blocked.covers(&instance.name, &location.zone, location.capacity_type)
             });
-            let price = instance.price(&location.zone, location.capacity_type);
+            let (zone, labels) = (&location.zone, &location.labels);
+            let price = (input.catalogue)
+                .instance_price(instance, zone, location.capacity_type, labels)
+                .map(|price| price + disks);
             let size = Rc::clone(&size);
             offerings.push(Offering {
                 profile,

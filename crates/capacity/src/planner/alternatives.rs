@@ -107,6 +107,7 @@ impl<'l, 'm> Alternatives<'l, 'm> {
         let pool = model.locations[chosen.location].pool;
         let reserved = AddressDemand::reserving(model, chosen, wanted.subnet, wanted.max_pods);
         let mut lacking: Vec<_> = type_minimums(model.pool(chosen))
+            .filter(|_| model.locations[chosen.location].needs_alternatives())
             .map(|(key, least)| (key, least, FxHashSet::from_iter(chosen.instance.label(key))))
             .collect();
 

@@ -27,6 +27,8 @@ pub(super) struct Tier {
     weight: Reverse<i32>,
     unpriced: bool,
     exotic: bool,
+    /// Whether neither a capacity reservation nor a commitment pays for it.
+    pub(super) uncovered: bool,
 }
 
 /// An offering that the budget allows, with what it is ranked by.
@@ -170,6 +172,7 @@ fn affordable(
             weight: Reverse(model.pool(offering).weight),
             unpriced: offering.price.is_none(),
             exotic: offering.is_exotic(),
+            uncovered: !budget.prepaid.covers(model, offering),
         };
         let mut entry = RankedOffering {
             offering: index,
@@ -184,7 +187,9 @@ fn affordable(
         entries.push(entry);
         let by_price = strategy.spare_capacity_for.is_none()
             && !(tier.short_of_addresses || tier.unpriced || tier.exotic);
-        if by_price && demand.fits(&room) {
+        let location = &model.locations[offering.location];
+        let may_be_outranked = tier.uncovered && budget.prepaid.may_cover(model, location);
+        if by_price && !may_be_outranked && demand.fits(&room) {
             break;
         }
     }

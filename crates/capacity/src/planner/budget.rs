@@ -2,6 +2,7 @@
 
 use typed_index_collections::TiVec;
 
+use super::prepaid::Prepaid;
 use crate::index::{PoolId, SubnetId};
 use crate::model::{Model, Offering};
 use crate::{AddressUse, Addresses, MAX_NEW_NODES, NODES, Resources};
@@ -117,6 +118,7 @@ pub(super) struct Budget {
     /// By pool: what is left of each limit.
     pub(super) limits: TiVec<PoolId, Resources>,
     pub(super) nodes_left: usize,
+    pub(super) prepaid: Prepaid,
 }
 
 impl Budget {
@@ -141,6 +143,7 @@ impl Budget {
             free_if_capped: room,
             limits: limits.collect(),
             nodes_left: MAX_NEW_NODES,
+            prepaid: Prepaid::new(model),
         }
     }
 
@@ -157,7 +160,9 @@ impl Budget {
     }
 
     pub(super) fn allows(&self, model: &Model<'_>, offering: &Offering<'_>) -> bool {
-        self.nodes_left > 0 && self.passed_limit(model, offering).is_none()
+        self.nodes_left > 0
+            && self.passed_limit(model, offering).is_none()
+            && self.prepaid.full_reservation(model, offering).is_none()
     }
 
     /// Counts a node against its pool's limits. The caller takes its addresses.
@@ -166,6 +171,7 @@ impl Budget {
         let left = |(name, left): (_, i64)| (name, left.saturating_sub(counted(offering, name)));
         *limits = limits.iter().map(left).collect();
         self.nodes_left = self.nodes_left.saturating_sub(1);
+        self.prepaid.count(model, offering);
     }
 }
 

@@ -185,7 +185,8 @@ impl DraftPlan<'_> {
             let subnets = model.locations[offering.location]
                 .subnets
                 .iter()
-                .filter(|_| budget.allows(model, offering));
+                .filter(|_| budget.allows(model, offering))
+                .filter(|_| entry.tier.uncovered || budget.prepaid.covers(model, offering));
             subnets.filter_map(move |subnet| {
                 let address_demand =
                     |pods| AddressDemand::reserving(model, offering, *subnet, pods);

@@ -21,6 +21,7 @@ mod fallbacks;
 mod fixed;
 mod launch;
 mod partition;
+mod prepaid;
 mod rearrange;
 mod repair;
 mod report;
@@ -50,8 +51,18 @@ pub fn plan(input: &Input) -> Result<Plan, PlanError> {
             largest: largest.workload.clone(),
         });
     }
-    let model = Model::new(input)?;
-    let mut draft = solve::solve(&model);
+    let mut model = Model::new(input)?;
+    let plain = plan_for(&model);
+    if !prepaid::may_improve(input, &plain) {
+        return Ok(plain);
+    }
+    model.prefers_commitments = true;
+    Ok(prepaid::better(plain, plan_for(&model)))
+}
+
+fn plan_for<'m>(model: &'m Model<'m>) -> Plan {
+    let input = model.input;
+    let mut draft = solve::solve(model);
     let unplaced = explain::unplaced(&draft);
     let lower_bound = bound::lower_bound(&draft);
     let may_stay_pending = if input.options.allowance {
@@ -59,10 +70,7 @@ pub fn plan(input: &Input) -> Result<Plan, PlanError> {
     } else {
         0
     };
-    Ok(report::report(
-        &draft,
-        unplaced,
-        lower_bound,
-        may_stay_pending,
-    ))
+    let mut plan = report::report(&draft, unplaced, lower_bound, may_stay_pending);
+    prepaid::price_at_the_margin(input, &mut plan);
+    plan
 }

@@ -71,6 +71,8 @@ pub(super) fn report(
     let mut plan = Plan {
         fits: unplaced.is_empty(),
         hourly_cost: draft.cost(),
+        disk_hourly_cost: new_nodes.iter().map(|node| node.disk_hourly_cost).sum(),
+        covered_hourly_cost: Usd(0),
         allowance_hourly_cost: new_nodes
             .iter()
             .map(|node| node.allowance_hourly_cost)
@@ -80,7 +82,7 @@ pub(super) fn report(
             .iter()
             .filter(|node| node.hourly_cost.is_none())
             .count() as u32,
-        price_source: input.catalogue.price_source().to_owned(),
+        price_source: input.catalogue.describe_prices(),
         new_nodes,
         existing_nodes,
         subnets: writer.subnets.raw,
@@ -177,6 +179,11 @@ impl PlanWriter<'_, '_> {
             pod_subnet,
             capacity_type: location.capacity_type,
             hourly_cost: offering.price,
+            disk_hourly_cost: (offering.price).map_or(Usd(0), |_| {
+                input.catalogue.disk_price(&model.pool(offering).disks)
+            }),
+            covered_hourly_cost: Usd(0),
+            capacity_reservation: location.reservation.as_ref().map(|own| own.id.clone()),
             max_pods: cap.max_pods,
             capped: cap.max_pods < cap.full,
             addresses: needed.total(),

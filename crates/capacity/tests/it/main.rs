@@ -16,6 +16,7 @@ mod limits;
 mod optimality;
 mod pod_prices;
 mod pools;
+mod prepaid;
 mod pricing;
 mod reading;
 mod reasons;

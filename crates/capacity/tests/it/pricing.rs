@@ -1,6 +1,6 @@
 //! Which nodes are bought.
 
-use davit_capacity::{MEMORY, Resources, Usd};
+use davit_capacity::{Catalogue, Disk, MEMORY, Resources, Usd};
 
 use crate::support::{
     MIB, checked, daemon_set, families, group, input, instance_types, pod, types, with_subnets,
@@ -26,6 +26,47 @@ fn two_pods_too_many_do_not_double_the_node() {
     ));
     assert_eq!(instance_types(&plan), ["c6a.4xlarge", "c6a.xlarge"]);
     assert_eq!(plan.hourly_cost, Usd::from_dollars(0.765));
+}
+
+#[test]
+fn large_disks_make_one_large_node_cheaper_than_two_small_ones() {
+    let pods = vec![group(1, pod("web", 1000, 0)), group(1, pod("db", 3000, 0))];
+    let mut input = input(families(&["c6a"]), pods);
+    // 1,000 GiB cost $80 a month.
+    input.pools[0].disks = vec![Disk::gp3(1000)];
+    let plan = checked(&input);
+    assert_eq!(instance_types(&plan), ["c6a.2xlarge"]);
+    assert_eq!(
+        (plan.hourly_cost, plan.disk_hourly_cost),
+        (Usd(415_589), Usd(109_589))
+    );
+}
+
+#[test]
+fn a_disk_costs_its_size_and_its_speed_at_the_rates_of_its_region() {
+    let disk = |volume_type: &str, gib, iops, throughput| Disk {
+        volume_type: volume_type.to_owned(),
+        gib,
+        iops,
+        throughput,
+    };
+    let virginia = Catalogue::new(Vec::new(), "test");
+    let sao_paulo =
+        (virginia.clone()).with_disk_rates([("gp3".to_owned(), Disk::hourly_rate(0.152))].into());
+    for (catalogue, disk, dollars_a_month) in [
+        (&virginia, disk("gp3", 100, 3000, 125), 8.0),
+        (&virginia, disk("gp3", 100, 5000, 250), 8.0 + 10.0 + 5.0),
+        (&virginia, disk("gp2", 100, 0, 0), 10.0),
+        (
+            &virginia,
+            disk("io2", 100, 40_000, 0),
+            12.5 + 2080.0 + 364.0,
+        ),
+        (&sao_paulo, disk("gp3", 100, 0, 0), 15.2),
+    ] {
+        let found = catalogue.disk_price(std::slice::from_ref(&disk)).dollars() * 730.0;
+        assert!((found - dollars_a_month).abs() < 0.01, "{disk:?}: {found}");
+    }
 }
 
 #[test]

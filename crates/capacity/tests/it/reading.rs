@@ -130,13 +130,25 @@ fn price_lists_are_read_however_they_were_saved() {
     for text in [
         "instance_type,usd_per_hour\nc6a.large,0.0765\nm5.large,1.096\n",
         "instance_type,usd_per_hour\r\nc6a.large,0.0765\r\n\r\n,\r\nm5.large,1.096",
-        "c6a.large,0.0765\rm5.large,1.096\rt3.nano,\r",
+        "c6a.large,0.0765\rm5.large,1.096\r",
         "sep=;\nEC2 prices, by type;\n\ninstance_type;usd_per_hour\nc6a.large;0,0765\nm5.large;1,096\n",
         "\"Instance Type\",\"USD per hour\",\n\"c6a.large\",\"0,0765\",\n M5.large , $1.0960 ,\n",
         "# July\nregion\tusd_per_hour\tinstance_type\nus\t7.65E-02\tc6a.large\nus\t1.096 USD\tm5.large\n",
     ] {
         assert_eq!(PriceList::parse(text).as_ref(), Ok(&expected), "{text:?}");
     }
+}
+
+#[test]
+fn a_price_list_has_rates_for_disks_and_notes_its_empty_cells() {
+    let list =
+        PriceList::parse("type,price\nEBS.gp3,0.2132\nt3.nano,\nebs.standard,0.1\n").unwrap();
+    assert_eq!(
+        (list.disks["gp3"], list.disks["standard"]),
+        (Usd(213_200), Usd(100_000))
+    );
+    assert_eq!(list.empty, [(3, "t3.nano".to_owned())]);
+    assert!(list.on_demand.is_empty());
 }
 
 #[test]

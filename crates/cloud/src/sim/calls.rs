@@ -13,10 +13,10 @@ use super::matching::{check, is_about_tags, passes, tags_for, values_for};
 use super::world::{Created, World};
 use super::{MATCHES_ANY_SELECTOR, Mishap, Simulator};
 use crate::{
-    CapacityType, CidrReservation, Cloud, CloudError, Cluster, Filter, FleetOverride, FleetReply,
-    FleetRequest, Identity, Image, ImageQuery, Instance, InstanceProfile, InstanceType,
-    LaunchTemplate, LaunchTemplateSpec, NetworkInterface, Offering, QueueMessage, SecurityGroup,
-    SpotPrice, Subnet, Tags,
+    CapacityReservation, CapacityType, CidrReservation, Cloud, CloudError, Cluster, Filter,
+    FleetOverride, FleetReply, FleetRequest, Identity, Image, ImageQuery, Instance,
+    InstanceProfile, InstanceType, LaunchTemplate, LaunchTemplateSpec, NetworkInterface, Offering,
+    QueueMessage, SecurityGroup, SpotPrice, Subnet, Tags,
 };
 
 const MAX_USER_DATA: usize = 16 * 1024;
@@ -254,6 +254,25 @@ impl Cloud for Simulator {
                 .iter()
                 .filter_map(price)
                 .collect())
+        })
+        .await
+    }
+
+    async fn disk_prices(&self) -> Result<BTreeMap<String, f64>, CloudError> {
+        self.call("GetProducts", |world| {
+            let rates = world.config.catalogue.disk_rates().iter();
+            let monthly = rates.map(|(kind, rate)| (kind.clone(), rate.dollars() * 730.0 / 1024.0));
+            Ok(monthly.collect())
+        })
+        .await
+    }
+
+    async fn describe_capacity_reservations(
+        &self,
+        filters: &[Filter],
+    ) -> Result<Vec<CapacityReservation>, CloudError> {
+        self.call("DescribeCapacityReservations", |world| {
+            world.describe_reservations(filters)
         })
         .await
     }

@@ -110,7 +110,9 @@ impl World {
                 }
                 // Spot fleets weigh spare capacity too, so their choice cannot be foreseen.
                 let price = match request.capacity_type {
-                    CapacityType::OnDemand => hardware.on_demand.map(|price| price.dollars()),
+                    CapacityType::OnDemand | CapacityType::Reserved => {
+                        hardware.on_demand.map(|price| price.dollars())
+                    }
                     CapacityType::Spot => spot_price(hardware, zone)
                         .map(|price| price * self.rng.random_range(1.0..1.5)),
                 };
@@ -150,7 +152,7 @@ impl World {
             let live = self.hosts.iter().filter(|host| host.is_live());
             if live.map(|host| host.hardware.vcpus).sum::<u32>() + hardware.vcpus > limit {
                 let code = match bought {
-                    CapacityType::OnDemand => "VcpuLimitExceeded",
+                    CapacityType::OnDemand | CapacityType::Reserved => "VcpuLimitExceeded",
                     CapacityType::Spot => "MaxSpotInstanceCountExceeded",
                 };
                 return Err((code, format!("the account may run {limit} vCPUs")));
@@ -158,6 +160,16 @@ impl World {
         }
         if space.room(1) == 0 {
             return Err(subnet_full(&space.subnet.id));
+        }
+        // A reservation holds its instances, whatever the zone has left to sell.
+        match (&template.capacity_reservation, bought) {
+            (Some(id), CapacityType::Reserved) => return self.check_reservation(id, kind, zone),
+            (None, CapacityType::OnDemand | CapacityType::Spot) => {}
+            _ => {
+                return Err(invalid(
+                    "only the templates of reserved instances name a reservation",
+                ));
+            }
         }
         let stock = self.stock.get_mut(&(kind.clone(), zone.clone(), bought));
         if defect == Some(Defect::SoldOut)
@@ -257,6 +269,7 @@ impl World {
             user_data: choice.template.user_data.as_str().into(),
             kubelet,
             volume_limit: volume_limit(&choice.template, choice.hardware),
+            reservation: choice.template.capacity_reservation.clone(),
             pool: Pool::new(interface),
             joined: false,
             history: vec![(self.now, InstanceState::Pending)],

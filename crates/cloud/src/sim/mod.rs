@@ -12,6 +12,7 @@ mod images;
 mod kubelet;
 mod matching;
 mod queue;
+mod reservations;
 mod user_data;
 mod vpc;
 mod world;
@@ -27,7 +28,7 @@ pub use cni::NoAddress;
 pub use config::{Config, Defect, Faults, MATCHES_ANY_SELECTOR, Mishap, subnet};
 pub use kubelet::Kubelet;
 
-use crate::{CapacityType, Instance};
+use crate::{CapacityReservation, CapacityType, Instance};
 use world::World;
 
 /// The account: a [`Cloud`](crate::Cloud), with a back door for the truth and for trouble.
@@ -139,6 +140,21 @@ impl Simulator {
             Some(left) => world.stock.insert(key, left),
             None => world.stock.remove(&key),
         });
+    }
+
+    /// Adds a capacity reservation, or replaces the one with its id. Its `available` is what is
+    /// left for the instances that are launched here, those that already run in it included.
+    pub fn reserve(&self, reservation: CapacityReservation) {
+        self.change(|world| {
+            world
+                .reservations
+                .insert(reservation.id.clone(), reservation)
+        });
+    }
+
+    /// Ends a capacity reservation. Its instances run on, as on-demand ones.
+    pub fn end_reservation(&self, id: &str) {
+        self.change(|world| world.end_reservation(id));
     }
 
     /// Has every later launch of a type go wrong in this way, or with `None` no longer.

@@ -38,6 +38,8 @@ pub(super) struct World {
     pub(super) images: BTreeMap<String, Image>,
     pub(super) fleets: BTreeMap<String, (FleetRequest, FleetReply)>,
     pub(super) stock: BTreeMap<(String, String, CapacityType), u32>,
+    /// By id.
+    pub(super) reservations: BTreeMap<String, crate::CapacityReservation>,
     /// By instance type.
     pub(super) defects: BTreeMap<String, Defect>,
     pub(super) vcpu_limit: Option<u32>,
@@ -62,6 +64,8 @@ pub(super) struct Host {
     pub(super) user_data: Arc<str>,
     pub(super) kubelet: Result<Arc<Kubelet>, String>,
     pub(super) volume_limit: Option<u32>,
+    /// The id of the capacity reservation that it runs in.
+    pub(super) reservation: Option<String>,
     pub(super) pool: Pool,
     pub(super) joined: bool,
     /// Each state, and when it was entered.
@@ -116,6 +120,7 @@ impl World {
             images: BTreeMap::new(),
             fleets: BTreeMap::new(),
             stock: BTreeMap::new(),
+            reservations: BTreeMap::new(),
             defects: BTreeMap::new(),
             vcpu_limit: None,
             shortfalls: BTreeSet::new(),

@@ -149,8 +149,8 @@ pub(super) fn spot_prices(mut history: Vec<ec2::SpotPrice>) -> Vec<SpotPrice> {
     newest.into_iter().map(price).collect()
 }
 
-/// The type and hourly price in one entry of a price list.
-pub(super) fn on_demand_price(product: &str) -> Option<(String, f64)> {
+/// The value of an attribute and the on-demand price, in one entry of a price list.
+pub(super) fn on_demand_price(product: &str, attribute: &str) -> Option<(String, f64)> {
     let product: Value = serde_json::from_str(product).ok()?;
     let terms = product["terms"]["OnDemand"].as_object()?.values();
     let mut dimensions = terms
@@ -162,9 +162,7 @@ pub(super) fn on_demand_price(product: &str) -> Option<(String, f64)> {
         positive(amounts["USD"].as_str().or(amounts["CNY"].as_str())?)
     })?;
     Some((
-        product["product"]["attributes"]["instanceType"]
-            .as_str()?
-            .into(),
+        product["product"]["attributes"][attribute].as_str()?.into(),
         price,
     ))
 }

@@ -15,10 +15,10 @@ use aws_config::{Region, SdkConfig};
 use aws_sdk_ec2::types::{LocationType, ResourceType};
 use aws_sdk_pricing::types::FilterType;
 use davit_cloud::{
-    CidrReservation, Cloud, CloudError, Cluster, Filter, FleetOverride, FleetReply, FleetRequest,
-    Identity, Image, ImageQuery, Instance, InstanceProfile, InstanceType, LaunchTemplate,
-    LaunchTemplateSpec, NetworkInterface, Offering, QueueMessage, SecurityGroup, SpotPrice, Subnet,
-    Tags,
+    CapacityReservation, CidrReservation, Cloud, CloudError, Cluster, Filter, FleetOverride,
+    FleetReply, FleetRequest, Identity, Image, ImageQuery, Instance, InstanceProfile, InstanceType,
+    LaunchTemplate, LaunchTemplateSpec, NetworkInterface, Offering, QueueMessage, SecurityGroup,
+    SpotPrice, Subnet, Tags,
 };
 
 use error::{dry_run, failed, incomplete};
@@ -62,6 +62,30 @@ impl Aws {
             sts: aws_sdk_sts::Client::new(&config),
             region,
         })
+    }
+
+    /// The on-demand prices of the region's EC2 products that match `terms`, by one of their attributes.
+    async fn prices_by(
+        &self,
+        attribute: &str,
+        terms: &[(&str, &str)],
+    ) -> Result<BTreeMap<String, f64>, CloudError> {
+        const ACTION: &str = "GetProducts";
+        let mut call = self
+            .pricing
+            .get_products()
+            .service_code("AmazonEC2")
+            .max_results(100);
+        for (field, value) in [("regionCode", &*self.region)].iter().chain(terms) {
+            let filter = aws_sdk_pricing::types::Filter::builder().r#type(FilterType::TermMatch);
+            let filter = filter.field(*field).value(*value).build();
+            call = call.filters(filter.map_err(unbuildable(ACTION))?);
+        }
+        let (mut listed, mut prices) = (call.into_paginator().items().send(), BTreeMap::new());
+        while let Some(product) = listed.try_next().await.map_err(failed(ACTION))? {
+            prices.extend(catalogue::on_demand_price(&product, attribute));
+        }
+        Ok(prices)
     }
 }
 
@@ -136,42 +160,43 @@ impl Cloud for Aws {
     }
 
     async fn on_demand_prices(&self) -> Result<BTreeMap<String, f64>, CloudError> {
-        const ACTION: &str = "GetProducts";
         let mut prices = BTreeMap::new();
         for (family, tenancy) in [
             ("Compute Instance (bare metal)", "Dedicated"),
             ("Compute Instance", "Shared"),
         ] {
-            let mut call = self
-                .pricing
-                .get_products()
-                .service_code("AmazonEC2")
-                .max_results(100);
-            for (field, value) in [
-                ("regionCode", &*self.region),
+            let terms = [
                 ("productFamily", family),
                 ("tenancy", tenancy),
                 ("operatingSystem", "Linux"),
                 ("preInstalledSw", "NA"),
                 ("capacitystatus", "Used"),
                 ("marketoption", "OnDemand"),
-            ] {
-                let filter =
-                    aws_sdk_pricing::types::Filter::builder().r#type(FilterType::TermMatch);
-                call = call.filters(
-                    filter
-                        .field(field)
-                        .value(value)
-                        .build()
-                        .map_err(unbuildable(ACTION))?,
-                );
-            }
-            let mut listed = call.into_paginator().items().send();
-            while let Some(product) = listed.try_next().await.map_err(failed(ACTION))? {
-                prices.extend(catalogue::on_demand_price(&product));
-            }
+            ];
+            prices.extend(self.prices_by("instanceType", &terms).await?);
         }
         Ok(prices)
+    }
+
+    async fn disk_prices(&self) -> Result<BTreeMap<String, f64>, CloudError> {
+        let terms = [("productFamily", "Storage"), ("locationType", "AWS Region")];
+        self.prices_by("volumeApiName", &terms).await
+    }
+
+    async fn describe_capacity_reservations(
+        &self,
+        wanted: &[Filter],
+    ) -> Result<Vec<CapacityReservation>, CloudError> {
+        const ACTION: &str = "DescribeCapacityReservations";
+        let call = (self.ec2.describe_capacity_reservations())
+            .set_filters(filters(wanted))
+            .max_results(PAGE);
+        let listed = call.into_paginator().items().send().try_collect().await;
+        whole(
+            ACTION,
+            listed.map_err(failed(ACTION))?,
+            replies::capacity_reservation,
+        )
     }
 
     async fn spot_prices(&self) -> Result<Vec<SpotPrice>, CloudError> {

@@ -4,9 +4,9 @@ use aws_sdk_ec2::operation::create_fleet::CreateFleetOutput;
 use aws_sdk_ec2::primitives::DateTime;
 use aws_sdk_ec2::types as ec2;
 use davit_cloud::{
-    CapacityType, CidrReservation, Cluster, FleetError, FleetInstance, FleetOverride, FleetReply,
-    Image, Instance, InstanceProfile, InstanceState, LaunchTemplate, NetworkInterface, Offering,
-    SecurityGroup, Subnet, Tags,
+    CapacityReservation, CapacityType, CidrReservation, Cluster, FleetError, FleetInstance,
+    FleetOverride, FleetReply, Image, Instance, InstanceProfile, InstanceState, LaunchTemplate,
+    NetworkInterface, Offering, SecurityGroup, Subnet, Tags,
 };
 use jiff::Timestamp;
 
@@ -180,7 +180,55 @@ pub(super) fn fleet(reply: &CreateFleetOutput) -> Option<FleetReply> {
     })
 }
 
+pub(super) fn capacity_reservation(found: ec2::CapacityReservation) -> Option<CapacityReservation> {
+    let is_linux =
+        found.instance_platform == Some(ec2::CapacityReservationInstancePlatform::LinuxUnix);
+    let special = [
+        (
+            found.reservation_type == Some(ec2::CapacityReservationType::CapacityBlock),
+            "a Capacity Block",
+        ),
+        (found.interruptible == Some(true), "interruptible"),
+        (!is_linux, "not for Linux/UNIX"),
+        (
+            found.tenancy == Some(ec2::CapacityReservationTenancy::Dedicated),
+            "for dedicated hardware",
+        ),
+        (found.placement_group_arn.is_some(), "in a placement group"),
+        (found.outpost_arn.is_some(), "on an Outpost"),
+    ];
+    let count = |number: Option<i32>| number.unwrap_or(0).max(0).unsigned_abs();
+    Some(CapacityReservation {
+        id: found.capacity_reservation_id?,
+        owner: found.owner_id?,
+        instance_type: found.instance_type?,
+        zone: found.availability_zone?,
+        targeted: found.instance_match_criteria == Some(ec2::InstanceMatchCriteria::Targeted),
+        active: found.state == Some(ec2::CapacityReservationState::Active),
+        total: count(found.total_instance_count),
+        available: count(found.available_instance_count),
+        end: found.end_date.and_then(date),
+        special: special
+            .into_iter()
+            .find_map(|(holds, what)| holds.then(|| what.to_owned())),
+        tags: tags(found.tags),
+    })
+}
+
+/// An on-demand instance may drift into an open reservation, and out again. It does not count.
+fn is_reserved(instance: &ec2::Instance) -> bool {
+    let only = ec2::CapacityReservationPreference::CapacityReservationsOnly;
+    instance.capacity_reservation_id.is_some()
+        && instance
+            .capacity_reservation_specification()
+            .is_some_and(|asked| {
+                asked.capacity_reservation_target.is_some()
+                    || asked.capacity_reservation_preference == Some(only)
+            })
+}
+
 pub(super) fn instance(instance: ec2::Instance) -> Option<Instance> {
+    let is_reserved = is_reserved(&instance);
     Some(Instance {
         id: instance.instance_id?,
         instance_type: instance.instance_type?.as_str().into(),
@@ -189,6 +237,7 @@ pub(super) fn instance(instance: ec2::Instance) -> Option<Instance> {
         image_id: instance.image_id.unwrap_or_default(),
         capacity_type: match instance.instance_lifecycle {
             Some(ec2::InstanceLifecycleType::Spot) => CapacityType::Spot,
+            _ if is_reserved => CapacityType::Reserved,
             _ => CapacityType::OnDemand,
         },
         state: match instance.state?.name? {

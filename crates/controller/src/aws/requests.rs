@@ -77,6 +77,9 @@ pub(super) fn template_data(spec: &LaunchTemplateSpec) -> ec2::RequestLaunchTemp
         .set_block_device_mappings(unless_empty(spec.block_devices.iter().map(block_device)))
         .metadata_options(metadata.build())
         .monitoring(monitoring.build())
+        .set_capacity_reservation_specification(
+            spec.capacity_reservation.as_deref().map(reservation),
+        )
         .set_tag_specifications(tags_in_template(spec));
     let groups = unless_empty(spec.security_group_ids.clone());
     // EC2 takes the groups on the instance or on an interface, never on both.
@@ -90,6 +93,17 @@ pub(super) fn template_data(spec: &LaunchTemplateSpec) -> ec2::RequestLaunchTemp
         .set_primary_ipv6(spec.ipv6.then_some(true))
         .set_groups(groups);
     data.network_interfaces(interface.build()).build()
+}
+
+/// The launch fails if the reservation has no room, so that no instance is wrongly taken as prepaid.
+fn reservation(id: &str) -> ec2::LaunchTemplateCapacityReservationSpecificationRequest {
+    let target = ec2::CapacityReservationTarget::builder().capacity_reservation_id(id);
+    ec2::LaunchTemplateCapacityReservationSpecificationRequest::builder()
+        .capacity_reservation_preference(
+            ec2::CapacityReservationPreference::CapacityReservationsOnly,
+        )
+        .capacity_reservation_target(target.build())
+        .build()
 }
 
 fn describes_interface(spec: &LaunchTemplateSpec) -> bool {
@@ -168,7 +182,12 @@ pub(super) fn fleet(
 
     let target = ec2::TargetCapacitySpecificationRequest::builder()
         .total_target_capacity(signed(request.count))
-        .default_target_capacity_type(request.capacity_type.as_str().into());
+        .default_target_capacity_type(match request.capacity_type {
+            CapacityType::OnDemand | CapacityType::Reserved => {
+                ec2::DefaultTargetCapacityType::OnDemand
+            }
+            CapacityType::Spot => ec2::DefaultTargetCapacityType::Spot,
+        });
     let call = call
         .r#type(ec2::FleetType::Instant)
         .client_token(&request.client_token)
@@ -176,7 +195,7 @@ pub(super) fn fleet(
         .set_launch_template_configs(unless_empty(request.templates.iter().map(fleet_template)))
         .set_tag_specifications(tags_on(&[Instance, Volume, Fleet], &request.tags));
     match request.capacity_type {
-        CapacityType::OnDemand => call.on_demand_options(
+        CapacityType::OnDemand | CapacityType::Reserved => call.on_demand_options(
             ec2::OnDemandOptionsRequest::builder()
                 .allocation_strategy(ec2::FleetOnDemandAllocationStrategy::LowestPrice)
                 .build(),

@@ -6,6 +6,7 @@ mod calls;
 mod cluster;
 mod moto;
 mod policy;
+mod prices;
 mod provision;
 mod replies;
 mod server;

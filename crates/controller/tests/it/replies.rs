@@ -12,12 +12,14 @@ use serde_json::json;
 use crate::sdk_config;
 use crate::server::{Request, Server, response};
 
-async fn serve(answer: impl Fn(&Request) -> Vec<u8> + Send + Sync + 'static) -> (Aws, Server) {
+pub(crate) async fn serve(
+    answer: impl Fn(&Request) -> Vec<u8> + Send + Sync + 'static,
+) -> (Aws, Server) {
     let server = Server::start(answer);
     (Aws::new(&sdk_config(&server.url).await).unwrap(), server)
 }
 
-fn ok(action: &str, inner: &str) -> Vec<u8> {
+pub(crate) fn ok(action: &str, inner: &str) -> Vec<u8> {
     response(
         200,
         &format!("<{action}Response>{inner}</{action}Response>"),
@@ -39,7 +41,7 @@ fn choice(instance_type: &str, subnet: &str) -> FleetOverride {
     }
 }
 
-fn fleet() -> FleetRequest {
+pub(crate) fn fleet() -> FleetRequest {
     FleetRequest {
         client_token: "claim-1".into(),
         capacity_type: CapacityType::Spot,
@@ -56,7 +58,7 @@ fn fleet() -> FleetRequest {
 }
 
 #[track_caller]
-fn assert_sent(request: &Request, expected: &[(&str, &str)]) {
+pub(crate) fn assert_sent(request: &Request, expected: &[(&str, &str)]) {
     let form = request.form();
     for (key, value) in expected {
         assert_eq!(

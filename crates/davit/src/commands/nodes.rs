@@ -189,7 +189,7 @@ fn nodes(nodes: &[NodeReport]) -> Table {
     };
     Table {
         title: "Nodes",
-        columns: &[
+        columns: vec![
             "node",
             "pool",
             "type",
@@ -237,7 +237,7 @@ fn pods(node: &NodeReport, disruption: &DisruptionReport) -> Table {
         } else {
             "Its pods"
         },
-        columns: &["pod", "would go to"],
+        columns: vec!["pod", "would go to"],
         rows: rows.collect(),
         more: 0,
     }

@@ -137,20 +137,7 @@ impl Cluster {
         assert!(!snapshot.contains(CANARY), "{snapshot}");
         self.folder.write("cluster.json", snapshot);
         let report = self.json("savings --capacity=pool.json --cluster=cluster.json");
-        for field in [
-            "addresses",
-            "complete",
-            "hourlyCost",
-            "nodes",
-            "priceSource",
-        ] {
-            assert_eq!(report[field], live_report[field], "{field}");
-        }
-        assert!(report["reachableHourlyCost"].as_f64() < report["hourlyCost"].as_f64());
-        // The cluster is read at two moments, and the search can then end on other nodes.
-        if std::env::var_os("DAVIT_SOAK").is_some() {
-            assert_eq!(&report, live_report);
-        }
+        assert_eq!(&report, live_report);
 
         let plan_of = |manifests: &[Value]| {
             self.folder.write("all.json", json!(manifests).to_string());

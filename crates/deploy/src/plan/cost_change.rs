@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use davit_capacity::{Input, Plan, Pod, Usd};
+use davit_capacity::{Commitments, Input, Plan, Pod, Usd};
 use serde::Serialize;
 
 use super::caveats::Caveats;
@@ -198,6 +198,8 @@ fn price(mut inputs: PlanInput, cluster: Option<&Input>) -> Result<PricedSide, E
         pods: demand.at(DeployPhase::Steady).waiting,
         daemon_sets: demand.daemon_sets.clone(),
         nodes: Vec::new(),
+        // Pods are priced by what they take, whoever has paid for it.
+        commitments: Commitments::default(),
         ..pools
     };
     let failed = |error: davit_capacity::PlanError| Error::new(error.to_string());
@@ -246,7 +248,7 @@ fn price(mut inputs: PlanInput, cluster: Option<&Input>) -> Result<PricedSide, E
     Ok(PricedSide {
         workloads,
         plan,
-        price_source: input.catalogue.price_source().to_owned(),
+        price_source: input.catalogue.describe_prices(),
         uses_default_pool,
         unknown,
     })

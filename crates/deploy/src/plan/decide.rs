@@ -255,7 +255,7 @@ fn qualify_prices(plan: &mut Plan, pricing: &Pricing) -> Option<String> {
             capacity_type: node.capacity_type,
         })
         .collect();
-    plan.warnings.extend(pricing.rough_warning(&nodes));
+    plan.warnings.extend(pricing.warnings(&nodes));
     pricing.region_caveat(&nodes)
 }
 

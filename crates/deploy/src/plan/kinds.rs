@@ -2,6 +2,7 @@
 
 pub(super) type GroupKind = (&'static str, &'static str);
 
+pub(super) const COMMITMENT: GroupKind = ("davit.dev", "Commitment");
 pub(super) const CONFIG_MAP: GroupKind = ("", "ConfigMap");
 pub(super) const CRON_JOB: GroupKind = ("batch", "CronJob");
 pub(super) const CSI_NODE: GroupKind = ("storage.k8s.io", "CSINode");
@@ -49,7 +50,8 @@ pub(super) const WORKLOADS: [GroupKind; 8] = [
 ];
 
 /// The kinds whose name alone identifies an object.
-pub(super) const CLUSTER_SCOPED: [GroupKind; 12] = [
+pub(super) const CLUSTER_SCOPED: [GroupKind; 13] = [
+    COMMITMENT,
     CSI_NODE,
     ENI_CONFIG,
     NAMESPACE,

@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind};
 pub(super) type Resource = (GroupKind, &'static str, &'static str);
 
 /// What a plan reads.
-pub(super) const LISTS: [Resource; 28] = [
+pub(super) const LISTS: [Resource; 29] = [
     (kinds::NODE, "v1", "nodes"),
     (kinds::POD, "v1", "pods"),
     (kinds::DAEMON_SET, "v1", "daemonsets"),
@@ -38,6 +38,7 @@ pub(super) const LISTS: [Resource; 28] = [
     (kinds::STORAGE_CLASS, "v1", "storageclasses"),
     (kinds::CSI_NODE, "v1", "csinodes"),
     (kinds::NODE_OVERLAY, "v1alpha1", "nodeoverlays"),
+    (kinds::COMMITMENT, "v1alpha1", "commitments"),
     (
         kinds::SECURITY_GROUP_POLICY,
         "v1beta1",

@@ -9,13 +9,13 @@ use davit_api::{
     AmiFamily, DavitMachinePool, EC2NodeClass, MachinePool, NodeClaim, NodePool,
     ResolvedMachinePool, convert,
 };
-use davit_capacity::{NODES, Pool, Requirement, keys};
+use davit_capacity::{CapacityReservation, NODES, Pool, Requirement, keys};
 
-use super::kinds;
 use super::object::{Origin, SourcedObject};
 use super::replacements::Replacements;
 use super::report::ReplacedNode;
 use super::store::ObjectStore;
+use super::{kinds, reduce};
 use crate::Error;
 
 /// A pool from which no node will come.
@@ -45,7 +45,7 @@ impl From<Error> for Rejection {
     }
 }
 
-pub(super) fn has_karpenter(store: &ObjectStore<'_>) -> bool {
+fn has_karpenter(store: &ObjectStore<'_>) -> bool {
     let named = store
         .after(kinds::DEPLOYMENT)
         .filter(|object| object.name.contains("karpenter"));
@@ -63,6 +63,8 @@ pub(super) struct Pools<'a> {
     pub(super) left_out: Vec<LeftOutPool>,
     /// The nodes that have drifted from their pool or class, or will with this deploy.
     pub(super) replaced: Vec<ReplacedNode>,
+    /// The classes that select capacity reservations of which nothing is published.
+    pub(super) unknown_reservations: BTreeSet<String>,
     /// Whether Karpenter launches the nodes. It takes fields that davit's controller refuses.
     has_karpenter: bool,
     store: &'a ObjectStore<'a>,
@@ -84,6 +86,7 @@ impl<'a> Pools<'a> {
             warnings: Vec::new(),
             left_out: Vec::new(),
             replaced: Vec::new(),
+            unknown_reservations: BTreeSet::new(),
             has_karpenter: has_karpenter(store),
             store,
             subnets,
@@ -326,6 +329,17 @@ impl<'a> Pools<'a> {
         (!zones.is_empty()).then(|| Requirement::one_of(keys::ZONE, zones))
     }
 
+    /// The capacity reservations that a controller has found for a class, if it still selects the same.
+    fn published_reservations(
+        &self,
+        class: &'a SourcedObject,
+    ) -> Option<&'a [CapacityReservation]> {
+        const SELECTOR: &str = "/spec/capacityReservationSelectorTerms";
+        let live = self.store.live_version(class)?;
+        let published = self.prices?.capacity_reservations.get(&class.name)?;
+        (live.get(SELECTOR) == class.get(SELECTOR)).then_some(published)
+    }
+
     fn add(
         &mut self,
         mut pool: Pool,
@@ -356,7 +370,13 @@ impl<'a> Pools<'a> {
             .prices
             .and_then(|prices| prices.learned.get(&class_object.name))
         {
-            learned.apply_to(&mut pool, class);
+            learned.apply_to(&mut pool, &reduce::class_hash(class_object, class));
+        }
+        if !class.reservation_terms().is_empty() {
+            match self.published_reservations(class_object) {
+                Some(published) => pool.reservations = published.to_vec(),
+                None => drop(self.unknown_reservations.insert(class_object.id())),
+            }
         }
         let declared_by = [object, class_object]
             .into_iter()

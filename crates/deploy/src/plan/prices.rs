@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use davit_api::convert;
 use davit_api::inventory::Prices;
-use davit_capacity::{CapacityType, Catalogue, InstanceType, Overlay, PriceList, region_of};
-use serde_json::Value;
+use davit_capacity::{
+    CapacityType, Catalogue, Commitments, InstanceType, Overlays, PriceList, region_of,
+};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
 
 use super::caveats::Caveats;
-use super::kinds;
-use super::object::Origin;
+use super::kinds::{self, GroupKind};
 use super::store::ObjectStore;
 use crate::Error;
 use crate::words::some_of;
@@ -58,7 +60,8 @@ impl Pricing {
         };
         let catalogue = Arc::make_mut(&mut pricing.catalogue);
         // The types that a dearer region lacks would otherwise win every comparison.
-        if !list.regions.is_empty() && !list.regions.contains(&pricing.region) {
+        let is_other_region = !list.regions.is_empty() && !list.regions.contains(&pricing.region);
+        if is_other_region {
             catalogue.forget_prices();
         }
         let unknown = catalogue.apply_prices(list, name);
@@ -68,38 +71,67 @@ impl Pricing {
                 some_of(&unknown)
             ));
         }
+        if !list.empty.is_empty() {
+            let rows = list
+                .empty
+                .iter()
+                .map(|(line, name)| format!("{name} (line {line})"));
+            let instead = match is_other_region {
+                true => "have no price",
+                false => "keep the price that they have without the file",
+            };
+            warnings.push(format!(
+                "{name} has rows with an empty price, which {instead}: {}",
+                some_of(rows)
+            ));
+        }
         pricing.listed = list.on_demand.keys().cloned().collect();
         pricing.listed_regions.clone_from(&list.regions);
         pricing
     }
 
-    /// Applies the NodeOverlays that there will be. A faulty one in the cluster is only a warning.
+    /// Applies the NodeOverlays that there will be.
     pub(super) fn add_overlays(
         &mut self,
         store: &ObjectStore<'_>,
         warnings: &mut Vec<String>,
         caveats: &mut Caveats,
-    ) -> Result<Vec<Overlay>, Error> {
-        let mut overlays = Vec::new();
-        for object in store.after(kinds::NODE_OVERLAY) {
-            match convert::node_overlay(Value::clone(&object.body)) {
-                Ok(overlay) => match overlay.unsupported_label() {
-                    Some(label) => caveats.not_counted(
-                        &format!("NodeOverlays that select by {label}, which davit cannot apply"),
-                        [overlay.name.clone()],
-                    ),
-                    None => overlays.push(overlay),
-                },
-                Err(error) if matches!(object.origin, Origin::Cluster) => {
-                    warnings.push(format!("Left out: {error}"));
-                }
-                Err(error) => return Err(object.error(error)),
+    ) -> Result<(), Error> {
+        let overlays = read_each(store, kinds::NODE_OVERLAY, warnings, convert::node_overlay)?;
+        for overlay in &overlays {
+            if let Some(label) = overlay.unsupported_label() {
+                let what = format!(
+                    "NodeOverlays whose resources depend on {label}, which davit cannot apply"
+                );
+                caveats.not_counted(&what, [overlay.name.clone()]);
             }
         }
         if !overlays.is_empty() {
-            self.catalogue = Arc::new(self.catalogue.with_overlays(&overlays));
+            let catalogue = Catalogue::clone(&self.catalogue);
+            self.catalogue = Arc::new(catalogue.with_overlays(Overlays::new(overlays)));
         }
-        Ok(overlays)
+        Ok(())
+    }
+
+    /// The commitments that there will be, wholly unused.
+    pub(super) fn commitments(
+        &self,
+        store: &ObjectStore<'_>,
+        now: Timestamp,
+        warnings: &mut Vec<String>,
+    ) -> Result<Commitments, Error> {
+        let convert = |stated: &davit_api::Commitment| {
+            let in_force = convert::commitment(stated, &self.catalogue, now)?;
+            Ok(in_force.ok_or_else(|| stated.metadata.name.clone().unwrap_or_default()))
+        };
+        let mut in_force = Vec::new();
+        for read in read_each(store, kinds::COMMITMENT, warnings, convert)? {
+            match read {
+                Ok(commitment) => in_force.push(commitment),
+                Err(name) => warnings.push(format!("Left out: Commitment {name} has ended")),
+            }
+        }
+        Ok(Commitments::new(in_force))
     }
 
     /// A sentence for the headline, if some of these nodes are priced as in another region.
@@ -138,8 +170,23 @@ impl Pricing {
         })
     }
 
+    /// What a reader should know of the prices of these nodes, beyond the headline.
+    pub(super) fn warnings(&self, nodes: &[PricedNode<'_>]) -> impl Iterator<Item = String> {
+        let is_abroad = |node: &PricedNode<'_>| region_of(node.zone) != Catalogue::ESTIMATE_REGION;
+        let lacks_disks = self.catalogue.disk_rates().is_empty()
+            && nodes.iter().any(is_abroad)
+            && self.region_caveat(nodes).is_none();
+        let disks = lacks_disks.then(|| {
+            format!(
+                "Disks count at the prices of {}. `davit-controller --print-prices` writes the region's for --prices",
+                Catalogue::ESTIMATE_REGION
+            )
+        });
+        self.rough_warning(nodes).into_iter().chain(disks)
+    }
+
     /// A warning if the estimate is known to be poor for some of these nodes.
-    pub(super) fn rough_warning(&self, nodes: &[PricedNode<'_>]) -> Option<String> {
+    fn rough_warning(&self, nodes: &[PricedNode<'_>]) -> Option<String> {
         let rough = self.types_where(nodes, |_, instance| {
             self.is_estimate
                 && instance.has_rough_estimate()
@@ -164,4 +211,30 @@ impl Pricing {
         });
         matching.map(|node| node.instance_type.to_owned()).collect()
     }
+}
+
+/// Converts the objects of a kind. A faulty one in the user's files is an error. One in the cluster
+/// or its snapshot is left out with a warning, as the controller leaves it out.
+fn read_each<K: DeserializeOwned, T>(
+    store: &ObjectStore<'_>,
+    kind: GroupKind,
+    warnings: &mut Vec<String>,
+    convert: impl Fn(&K) -> Result<T, davit_api::Error>,
+) -> Result<Vec<T>, Error> {
+    let mut converted = Vec::new();
+    for object in store.after(kind) {
+        let stated = davit_api::decode(serde_json::Value::clone(&object.body));
+        match stated.and_then(|stated| convert(&stated)) {
+            Ok(own) => converted.push(own),
+            Err(error)
+                if store
+                    .live_version(object)
+                    .is_some_and(|live| std::ptr::eq(live, object)) =>
+            {
+                warnings.push(format!("Left out: {error}"));
+            }
+            Err(error) => return Err(object.error(error)),
+        }
+    }
+    Ok(converted)
 }

@@ -45,6 +45,13 @@ pub(super) fn is_reduced(object: &SourcedObject) -> bool {
     object.annotation(REDUCED).is_some()
 }
 
+/// The digest of a class. One from a snapshot lacks its user data, and states the digest of the whole.
+pub(super) fn class_hash(object: &SourcedObject, class: &EC2NodeClass) -> String {
+    let stated = object.annotation(annotation::CLASS_HASH);
+    let stated = stated.filter(|_| is_reduced(object));
+    stated.map_or_else(|| class.hash(), str::to_owned)
+}
+
 /// `None` for an object that nothing reads.
 pub(super) fn object(object: &SourcedObject) -> Option<Value> {
     let whole = &*object.body;
@@ -95,7 +102,7 @@ pub(super) fn object(object: &SourcedObject) -> Option<Value> {
         }
         kinds::VOLUME_CLAIM => keep("spec", &["accessModes", "storageClassName", "volumeName"]),
         kinds::NODE_CLASS => {
-            keep("status", &["conditions", "subnets"]);
+            keep("status", &["amis", "conditions", "subnets"]);
             let mut spec = whole["spec"].as_object()?.clone();
             spec.remove("userData");
             kept["spec"] = spec.into();

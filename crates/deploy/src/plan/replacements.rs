@@ -12,13 +12,6 @@ use super::reduce;
 use super::report::ReplacedNode;
 use super::store::ObjectStore;
 
-/// The digest of a class. One from a snapshot lacks its user data, and states the digest of the whole.
-fn digest(object: &SourcedObject, class: &EC2NodeClass) -> String {
-    let stated = object.annotation(annotation::CLASS_HASH);
-    let stated = stated.filter(|_| reduce::is_reduced(object));
-    stated.map_or_else(|| class.hash(), str::to_owned)
-}
-
 /// The rules of drift for one pool.
 ///
 /// davit's claims carry digests of what they were launched from. Karpenter's do not, and what a
@@ -28,7 +21,8 @@ pub(super) struct Replacements {
     check: DriftCheck,
     has_template_changed: bool,
     class: String,
-    class_hash: String,
+    /// Its digest, and the one that earlier releases gave the nodes that they took over.
+    class_hashes: [String; 2],
     /// How the deploy changes the class, as the end of a sentence.
     class_change: Option<&'static str>,
     /// The known subnets that the class does not select.
@@ -46,11 +40,14 @@ impl Replacements {
         let live_object = store.live_version(class_object);
         let live_class: Option<EC2NodeClass> = live_object.and_then(|live| live.decode().ok());
         let class = with_defaults_of(class, live_class.as_ref());
-        let class_hash = digest(class_object, &class);
+        let class_hash = reduce::class_hash(class_object, &class);
         let class_change = live_object.zip(live_class).and_then(|(object, live)| {
             let (old, new) = (&live.spec, &class.spec);
             let changes = [
-                (digest(object, &live) != class_hash, "has changed"),
+                (
+                    reduce::class_hash(object, &live) != class_hash,
+                    "has changed",
+                ),
                 (
                     old.ami_selector_terms != new.ami_selector_terms,
                     "selects its images by other terms",
@@ -80,7 +77,7 @@ impl Replacements {
             check: DriftCheck::of(pool),
             has_template_changed: live_pool.is_some_and(|live| live.hash() != pool.hash()),
             class: class.name_any(),
-            class_hash,
+            class_hashes: [class_hash, class.hash_with_reservation_terms()],
             class_change,
             unselected: unselected.map(|subnet| subnet.id.clone()).collect(),
         }
@@ -114,7 +111,8 @@ impl Replacements {
     fn by_class(&self, claim: &NodeClaim) -> Option<String> {
         claim.provider_id()?;
         let class = &self.class;
-        let has_other_digest = claim.has_other_digest(annotation::CLASS_HASH, &self.class_hash);
+        let has_other_digest = (self.class_hashes.iter())
+            .all(|own| claim.has_other_digest(annotation::CLASS_HASH, own));
         if let Some(how) = self
             .class_change
             .or(has_other_digest.then_some("has changed"))

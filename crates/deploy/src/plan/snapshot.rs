@@ -30,7 +30,8 @@ const IGNORED_KINDS: [&str; 9] = [
 ];
 
 /// The kinds without which a plan still counts as complete.
-const MINOR_KINDS: [GroupKind; 5] = [
+const MINOR_KINDS: [GroupKind; 6] = [
+    kinds::COMMITMENT,
     kinds::CSI_NODE,
     kinds::NODE_OVERLAY,
     kinds::POD_BUDGET,

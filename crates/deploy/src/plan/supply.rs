@@ -6,13 +6,13 @@ use std::sync::Arc;
 use davit_api::convert::{self, Networking, NodeFacts, PodNetwork, Storage};
 use davit_api::inventory::{Prices, SubnetRecord};
 use davit_api::{NodeClaim, NodePool};
-use davit_capacity::{Cni, Input, PodGroup};
+use davit_capacity::{Cni, Commitments, Input, NodePrice, PodGroup};
 use jiff::{SignedDuration, Timestamp};
 
 use super::aws_files::{AwsFiles, published};
 use super::caveats::Caveats;
 use super::object::SourcedObject;
-use super::pools::{LeftOutPool, Pools, has_karpenter};
+use super::pools::{LeftOutPool, Pools};
 use super::prices::Pricing;
 use super::report::ReplacedNode;
 use super::store::ObjectStore;
@@ -31,6 +31,8 @@ pub(super) struct Supply {
     pub(super) left_out: Vec<LeftOutPool>,
     pub(super) replaced: Vec<ReplacedNode>,
     pub(super) pricing: Pricing,
+    /// Wholly unused. The input has what the nodes leave of them.
+    pub(super) commitments: Commitments,
     pub(super) facts: Vec<NodeFacts>,
     pub(super) claims: Vec<NodeClaim>,
     pub(super) subnets: Vec<SubnetRecord>,
@@ -67,13 +69,8 @@ impl Supply {
             .iter()
             .filter(|claim| !from_file || !claim.is(davit_api::names::condition::INITIALIZED));
         let mut pricing = Pricing::new(prices.as_ref(), aws_files.prices.as_ref(), &mut warnings);
-        let overlays = pricing.add_overlays(store, &mut warnings, caveats)?;
-        if !has_karpenter(store) {
-            caveats.not_counted(
-                "That davit-controller ignores the NodeOverlays which are applied here, for the nodes that it chooses itself",
-                overlays.into_iter().map(|overlay| overlay.name),
-            );
-        }
+        pricing.add_overlays(store, &mut warnings, caveats)?;
+        let commitments = pricing.commitments(store, now, &mut warnings)?;
         let input = Input {
             catalogue: Arc::clone(&pricing.catalogue),
             subnets: subnets
@@ -93,6 +90,7 @@ impl Supply {
             left_out: Vec::new(),
             replaced: Vec::new(),
             pricing,
+            commitments,
             facts,
             claims,
             subnets: subnets.subnets,
@@ -102,7 +100,29 @@ impl Supply {
         (supply.input.pools, supply.declared_by) = (pools.converted, pools.declared_by);
         (supply.left_out, supply.replaced) = (pools.left_out, pools.replaced);
         supply.warnings.extend(pools.warnings);
+        caveats.not_counted(
+            "Room in capacity reservations, which only a running davit-controller knows",
+            pools.unknown_reservations,
+        );
+        for pool in &mut supply.input.pools {
+            pool.overlays = supply.pricing.catalogue.overlays().clone();
+        }
+        supply.input.commitments = supply.unused_commitments();
         Ok(supply)
+    }
+
+    fn unused_commitments(&self) -> Commitments {
+        let mut unused = self.commitments.clone();
+        if !unused.is_empty() {
+            let staying = self.facts.iter().filter(|node| !node.deleting);
+            let catalogue = &self.input.catalogue;
+            for node in
+                convert::planner_nodes(staying, &self.claims, |_| Vec::new(), catalogue, &[])
+            {
+                unused.charge(&NodePrice::of(catalogue, &node.labels, |_| Vec::new()));
+            }
+        }
+        unused
     }
 
     /// The nodes that exist or boot, with these pods on them.

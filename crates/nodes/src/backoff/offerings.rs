@@ -29,6 +29,8 @@ struct Failures {
     class: String,
     instance_type: String,
     spot: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    reserved: bool,
     zones: BTreeSet<String>,
     count: u32,
     latest: Timestamp,
@@ -41,7 +43,15 @@ impl Failures {
     fn is_of(&self, offering: Offering<'_>) -> bool {
         self.class == offering.class
             && self.instance_type == offering.instance_type
-            && self.spot == (offering.capacity_type == CapacityType::Spot)
+            && self.capacity_type() == offering.capacity_type
+    }
+
+    fn capacity_type(&self) -> CapacityType {
+        match (self.spot, self.reserved) {
+            (true, _) => CapacityType::Spot,
+            (_, true) => CapacityType::Reserved,
+            _ => CapacityType::OnDemand,
+        }
     }
 
     /// The zone that is set aside. A type that has failed in several is set aside in all.
@@ -63,6 +73,7 @@ impl FailingOfferings {
                 class: offering.class.to_owned(),
                 instance_type: offering.instance_type.to_owned(),
                 spot: offering.capacity_type == CapacityType::Spot,
+                reserved: offering.capacity_type == CapacityType::Reserved,
                 ..Failures::default()
             });
             self.0.len() - 1
@@ -116,11 +127,7 @@ impl FailingOfferings {
         own.map(|failures| Blocked {
             instance_type: Some(failures.instance_type.clone()),
             zone: failures.only_zone().cloned(),
-            capacity_type: Some(if failures.spot {
-                CapacityType::Spot
-            } else {
-                CapacityType::OnDemand
-            }),
+            capacity_type: Some(failures.capacity_type()),
         })
         .collect()
     }

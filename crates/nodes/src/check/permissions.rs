@@ -12,7 +12,7 @@ const TAKES_NOTICES: &str =
     "it has no dry run, and would take notices from whoever handles them now";
 
 /// Each permission, and why it may not have been tried.
-const PERMISSIONS: [(&str, &str); 27] = [
+const PERMISSIONS: [(&str, &str); 28] = [
     ("eks:DescribeCluster", NEEDS_ACCOUNT),
     ("ec2:DescribeInstanceTypes", NEEDS_ACCOUNT),
     ("ec2:DescribeInstanceTypeOfferings", NEEDS_ACCOUNT),
@@ -25,6 +25,10 @@ const PERMISSIONS: [(&str, &str); 27] = [
     ("ec2:GetSubnetCidrReservations", NEEDS_CLASS),
     ("ec2:DescribeSecurityGroups", NEEDS_CLASS),
     ("ec2:DescribeImages", NEEDS_CLASS),
+    (
+        "ec2:DescribeCapacityReservations",
+        "no class selects a capacity reservation",
+    ),
     (
         "ssm:GetParameter",
         "no class finds its image by alias or parameter",

@@ -126,6 +126,34 @@ fn change(kind: Kind, event: watcher::Event<DynamicObject>) -> Change {
     }
 }
 
+/// Follows a kind that need not be defined or readable. It counts as empty until it can be listed.
+fn watch_optional(
+    kind: Kind,
+    events: BoxStream<'static, Result<watcher::Event<DynamicObject>, davit_kube::Error>>,
+) -> BoxStream<'static, Change> {
+    let (mut is_listed, mut was_reported) = (false, false);
+    let changes = events.filter_map(move |event| {
+        let found = match event {
+            Ok(event) => Some(change(kind, event)),
+            Err(error) => {
+                let is_lasting = error.is_not_found() || error.is_forbidden();
+                if error.is_not_found() && !was_reported {
+                    tracing::info!(
+                        "the cluster does not define {kind:?} objects; `davit crds` does"
+                    );
+                } else if !(is_lasting && was_reported) {
+                    report(kind, &error);
+                }
+                was_reported |= is_lasting;
+                (!is_listed).then_some(Change::Listed(kind))
+            }
+        };
+        is_listed |= matches!(found, Some(Change::Listed(_)));
+        std::future::ready(found)
+    });
+    changes.boxed()
+}
+
 fn stored(kind: Kind, mut reply: Value) -> Result<Object, ClusterError> {
     if let Some(metadata) = reply["metadata"].as_object_mut() {
         metadata.remove("managedFields");
@@ -241,6 +269,9 @@ impl Cluster for ApiServer {
                 &kind.resource(),
                 watcher::Config::default().page_size(PAGE_SIZE),
             );
+            if kind.is_of_prices() {
+                return watch_optional(kind, events);
+            }
             let changes = events.filter_map(move |event| {
                 let event = event.inspect_err(|error| report(kind, error));
                 std::future::ready(event.ok().map(|event| change(kind, event)))
@@ -298,8 +329,12 @@ impl Cluster for ApiServer {
                 (old.target(), version, difference(&before, new.to_json().1))
             }
             Write::Node(target, version, edit) => {
+                let mut labels = json!(edit.labels);
+                for key in &edit.removed_labels {
+                    labels[key] = Value::Null;
+                }
                 let metadata = json!({
-                    "labels": edit.labels,
+                    "labels": labels,
                     "annotations": edit.annotations,
                     "finalizers": edit.finalizers,
                     "ownerReferences": edit.owners,

@@ -9,7 +9,8 @@ pub use api_server::ApiServer;
 use async_trait::async_trait;
 use davit_api::convert::PodNetwork;
 use davit_api::{
-    DavitMachine, DavitMachinePool, EC2NodeClass, Machine, MachinePool, NodeClaim, NodePool,
+    Commitment, DavitMachine, DavitMachinePool, EC2NodeClass, Machine, MachinePool, NodeClaim,
+    NodeOverlay, NodePool,
 };
 use futures::stream::BoxStream;
 use jiff::Timestamp;
@@ -76,6 +77,8 @@ watched! {
     NodeClaim(NodeClaim),
     NodePool(NodePool),
     EC2NodeClass(EC2NodeClass),
+    NodeOverlay(NodeOverlay),
+    Commitment(Commitment),
     DaemonSet(apps::DaemonSet),
     Deployment(apps::Deployment),
     Namespace(core::Namespace),
@@ -93,6 +96,11 @@ watched! {
 }
 
 impl Kind {
+    /// These only correct prices and sizes, so the controller works without them if it must.
+    pub(crate) fn is_of_prices(self) -> bool {
+        matches!(self, Self::NodeOverlay | Self::Commitment)
+    }
+
     /// A cluster that has no machine pools need not define these.
     pub(crate) fn is_of_machine_pools(self) -> bool {
         matches!(
@@ -173,11 +181,13 @@ pub enum Change {
     Deleted(Target),
 }
 
-/// A change to a Node. Labels and annotations are added; the lists replace the Node's own.
+/// A change to a Node. Labels and annotations are added, and `removed_labels` are taken off. The
+/// other lists replace the Node's own.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[allow(missing_docs, reason = "the fields are those of a Node")]
 pub struct NodeEdit {
     pub labels: BTreeMap<String, String>,
+    pub removed_labels: Vec<String>,
     pub annotations: BTreeMap<String, String>,
     pub taints: Vec<core::Taint>,
     pub finalizers: Vec<String>,
@@ -200,7 +210,7 @@ pub enum Write<'a> {
     ClassStatus(&'a EC2NodeClass, &'a EC2NodeClass),
     /// The metadata and the spec of one of a machine pool's objects.
     Body(&'a Object, &'a Object),
-    /// Its status.
+    /// The status of one of those, of an overlay or of a commitment.
     Status(&'a Object, &'a Object),
     /// A Node at this resource version.
     Node(&'a Target, &'a str, &'a NodeEdit),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use davit_capacity::{Catalogue, InstanceType, Usd};
+use davit_capacity::{Catalogue, Disk, InstanceType, Usd};
 use davit_cloud::CloudError;
 
 use crate::context::Context;
@@ -16,6 +16,25 @@ pub(super) async fn refresh(context: &Context, whole: bool) -> Result<(), CloudE
         Some(known) if !whole => (known.types().to_vec(), known.price_source().to_owned()),
         _ => read_types(context, known.as_deref()).await?,
     };
+    let mut disk_rates =
+        (known.as_ref().map(|known| known.disk_rates().clone())).unwrap_or_default();
+    // Without the instances' prices of the region, those of its disks would only be out of step.
+    if whole && context.aws.outcome("GetProducts") == Some(Ok(())) {
+        match context
+            .aws
+            .call("GetProducts", |cloud| cloud.disk_prices())
+            .await
+        {
+            Ok(rates) => {
+                disk_rates.extend(
+                    rates
+                        .into_iter()
+                        .map(|(kind, rate)| (kind, Disk::hourly_rate(rate))),
+                );
+            }
+            Err(error) => tracing::warn!("{error}; the prices of disks are not up to date"),
+        }
+    }
     match context
         .aws
         .call("DescribeSpotPriceHistory", |cloud| cloud.spot_prices())
@@ -40,7 +59,10 @@ pub(super) async fn refresh(context: &Context, whole: bool) -> Result<(), CloudE
         }
         Err(error) => tracing::warn!("{error}; spot prices are not up to date"),
     }
-    context.state().catalogue = Some(Arc::new(Catalogue::new(types, source)));
+    let catalogue = Catalogue::new(types, source).with_disk_rates(disk_rates);
+    let mut state = context.state();
+    state.set_catalogue(Arc::new(catalogue));
+    state.priced_at = context.now();
     context.signals.report.notify_one();
     Ok(())
 }

@@ -13,7 +13,7 @@ use davit_cloud::{CloudError, Filter};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::{Account, images, profile};
+use super::{Account, Reservations, images, profile};
 use crate::context::Context;
 use crate::error::RetryableError;
 use crate::launch::check_user_data;
@@ -104,11 +104,12 @@ pub(crate) struct Resolved {
     /// The reason and the message of each condition that is false.
     faults: BTreeMap<&'static str, (&'static str, String)>,
     pub(crate) launchable: Result<Arc<Launchable>, String>,
+    pub(crate) reservations: Reservations,
 }
 
 impl Resolved {
     /// What a controller has written into a class's status, for those who cannot ask AWS.
-    pub(crate) fn from_status(class: &EC2NodeClass) -> Self {
+    pub(crate) fn from_status(class: &EC2NodeClass, reservations: Reservations) -> Self {
         let status = class.status.clone().unwrap_or_default();
         let launchable = if status.conditions.is_true(condition::READY) {
             Launchable::of(class, &status)
@@ -123,6 +124,7 @@ impl Resolved {
             status,
             faults: BTreeMap::new(),
             launchable,
+            reservations,
         }
     }
 
@@ -167,10 +169,15 @@ impl Resolved {
             .as_ref()
             .map(|status| status.conditions.clone())
             .unwrap_or_default();
-        conditions
-            .0
-            .retain(|old| old.kind == condition::READY || CONDITIONS.contains(&old.kind.as_str()));
         let is_invalid = self.faults.contains_key(condition::VALIDATION_SUCCEEDED);
+        let has_reservations = !is_invalid && !class.reservation_terms().is_empty();
+        conditions.0.retain(|old| match old.kind.as_str() {
+            condition::CAPACITY_RESERVATIONS_READY => has_reservations,
+            kind => kind == condition::READY || CONDITIONS.contains(&kind),
+        });
+        if has_reservations {
+            self.reservations.set_condition(&mut conditions, now);
+        }
         for kind in CONDITIONS {
             match self.faults.get(kind) {
                 Some((reason, message)) => {
@@ -237,6 +244,7 @@ pub(super) async fn resolve(
         status: EC2NodeClassStatus::default(),
         faults: BTreeMap::new(),
         launchable: Err(String::new()),
+        reservations: Reservations::default(),
     };
     let problems = validate(class, &account);
     if !problems.is_empty() {
@@ -247,12 +255,14 @@ pub(super) async fn resolve(
         );
         return Ok(resolved);
     }
-    let (subnets, groups, images, profile) = tokio::join!(
+    let (subnets, groups, images, profile, reservations) = tokio::join!(
         subnets(context, &class.spec.subnet_selector_terms),
         security_groups(context, &class.spec.security_group_selector_terms),
         images::resolve(context, class, &account.cluster.version),
         profile::ensure(context, class, &account),
+        Reservations::read(context, class.reservation_terms()),
     );
+    resolved.reservations = reservations?;
     let profile = profile.map(|name| name.into_iter().collect());
     resolved.status = EC2NodeClassStatus {
         subnets: resolved.keep(
@@ -277,6 +287,7 @@ pub(super) async fn resolve(
                 "spec.instanceProfile names no instance profile",
             )?
             .pop(),
+        capacity_reservations: resolved.reservations.status(),
         ..EC2NodeClassStatus::default()
     };
     if resolved.faults.is_empty() {

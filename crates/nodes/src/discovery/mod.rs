@@ -6,6 +6,7 @@ mod class;
 mod images;
 mod network;
 pub(crate) mod profile;
+mod reservations;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use davit_api::EC2NodeClass;
 use davit_api::names::{condition, finalizer};
 use kube::ResourceExt;
 pub(crate) use network::Network;
+pub(crate) use reservations::Reservations;
 
 use crate::cluster::{ClusterError, Write};
 use crate::context::{Context, wait};

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use davit_capacity::{CPU, MEMORY, Plan};
+use davit_capacity::{CPU, MEMORY, NodePrice, Plan};
 use jiff::Timestamp;
 
 use super::blocker::Blocker;
@@ -427,7 +427,9 @@ fn without_unhelpful_sources(snapshot: &Snapshot, simulation: &Simulation) -> Ve
     for new in &simulation.plan.new_nodes {
         let is_same_type = |at: &usize| {
             let candidate = &snapshot.candidates[*at];
-            candidate.price == new.hourly_cost
+            candidate.price.as_ref().map(NodePrice::total) == new.price()
+                && candidate.claim.label(davit_capacity::keys::RESERVATION_ID)
+                    == new.capacity_reservation.as_deref()
                 && candidate.claim.label(davit_capacity::keys::INSTANCE_TYPE)
                     == Some(&new.instance_type)
         };

@@ -40,13 +40,20 @@ pub(crate) fn drift(
     drift_check.difference(claim).or_else(|| {
         claim.provider_id()?;
         let class = state.launchable(&claim.spec.node_class_ref.name).ok()?;
-        from_class(record, &class)
+        from_class(record, &class).or_else(|| from_reservations(state, record, &class))
     })
+}
+
+fn from_reservations(state: &State, record: &ClaimRecord, class: &Launchable) -> Option<String> {
+    let id = record.machine()?.setup.capacity_reservation.as_ref()?;
+    let is_excluded = state.resolved.get(&class.name)?.reservations.exclude(id);
+    is_excluded.then(|| format!("EC2NodeClass {} no longer selects {id}", class.name))
 }
 
 fn from_class(record: &ClaimRecord, class: &Launchable) -> Option<String> {
     let (claim, name) = (&record.claim, &class.name);
-    if claim.has_other_digest(annotation::CLASS_HASH, &class.hash) {
+    let differs_from = |hash: &str| claim.has_other_digest(annotation::CLASS_HASH, hash);
+    if differs_from(&class.hash) && differs_from(&class.object.hash_with_reservation_terms()) {
         return Some(format!("EC2NodeClass {name} has changed"));
     }
     if claim.has_other_digest(

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use davit_api::ConsolidationPolicy;
-use davit_capacity::{CapacityType, NewNode, Usd};
+use davit_api::{ClaimPlan, ConsolidationPolicy};
+use davit_capacity::{CapacityType, Commitments, NewNode, ReplacedCost, Usd};
 
 use super::blocker::Blocker;
 use super::simulate::Simulation;
@@ -16,12 +16,28 @@ const MIN_SPOT_TO_SPOT_SAVING: f64 = 0.15;
 const BALANCE: f64 = 0.5;
 
 impl Snapshot {
-    /// The known prices of these candidates, summed.
+    /// By how much the bill would fall without these candidates, as far as their prices are known.
     pub(super) fn price(&self, sources: &[usize]) -> Usd {
-        sources
-            .iter()
-            .filter_map(|at| self.candidates[*at].price)
-            .sum()
+        self.replaced_cost(sources).at_the_margin
+    }
+
+    /// What all machines but these candidates leave of the commitments.
+    pub(super) fn commitments_without(&self, sources: &[usize]) -> Commitments {
+        let mut commitments = self.commitments.clone();
+        if commitments.unused() > Usd(0) {
+            let others = (self.candidates.iter().enumerate())
+                .filter(|(at, candidate)| !candidate.is_terminating && !sources.contains(at));
+            commitments.charge(others.filter_map(|(_, candidate)| candidate.price.as_ref()));
+        }
+        commitments
+    }
+
+    fn replaced_cost(&self, sources: &[usize]) -> ReplacedCost {
+        let candidates = || sources.iter().map(|at| &self.candidates[*at]);
+        let prices: Vec<_> = candidates().filter_map(|own| own.price.as_ref()).collect();
+        // An upgrade of davit must replace no node, and earlier releases did not count disks.
+        let disks_count = candidates().all(|own| ClaimPlan::counted_disks(&own.claim));
+        ReplacedCost::of(&prices, &self.commitments_without(sources), disks_count)
     }
 
     /// By how many USD an hour the disruption beats the least that it must save. Replacements lose the
@@ -56,16 +72,24 @@ impl Snapshot {
         } else {
             self.min_saving
         };
-        let (before, after) = (self.price(&simulation.sources), plan.hourly_cost);
-        let ceiling = before.dollars() * (1.0 - share);
-        if !plan.new_nodes.is_empty() && (after >= before || after.dollars() > ceiling) {
+        let replaced = self.replaced_cost(&simulation.sources);
+        let (before, after) = (replaced.at_the_margin, plan.hourly_cost);
+        let ceiling = replaced.ceiling(plan, share);
+        if !plan.new_nodes.is_empty() && !replaced.is_beaten_by(plan, share) {
+            let of_what = if after.dollars() < before.dollars() * (1.0 - share) {
+                " of the instances' price"
+            } else {
+                ""
+            };
             return Err(Blocker::NoSaving(format!(
-                "other nodes for its pods would cost {after} an hour against {before}, and a move must save {}%",
+                "other nodes for its pods would cost {after} an hour against {before}, and a move must save {}%{of_what}",
                 (share * 1e4).round() / 100.0
             )));
         }
         self.check_balance(simulation, before.dollars() - after.dollars())?;
-        for node in &mut simulation.plan.new_nodes {
+        // A prepaid node is launched as its own type, unless EC2 has none.
+        let new_nodes = simulation.plan.new_nodes.iter_mut();
+        for node in new_nodes.filter(|node| node.covered_hourly_cost == Usd(0)) {
             self.narrow(node, ceiling / after.dollars())?;
         }
         Ok(ceiling - after.dollars())

@@ -146,6 +146,7 @@ impl Snapshot {
             .map(|candidate| self.cordon_and_empty(*candidate))
             .collect();
         self.count_against_limits(sources, -1);
+        self.input.commitments = self.commitments_without(sources);
         let plan = match scope {
             Scope::ExistingNodes => self.plan(&groups, scope),
             Scope::NewNodes | Scope::Allowance => self.plan_apart(&groups, scope),

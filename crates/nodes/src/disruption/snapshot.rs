@@ -1,12 +1,12 @@
 //! All that a decision needs, copied out of the state so that it can be made on another thread.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use davit_api::names::{condition, label, taint};
 use davit_api::{ConsolidationPolicy, DisruptionRules, NodeClaim, NodePool, convert};
-use davit_capacity::{CPU, CapacityType, Catalogue, Input, Labels, MEMORY, PodGroup, Usd};
+use davit_capacity::{CPU, CapacityType, Commitments, Input, MEMORY, NodePrice, PodGroup, Usd};
 use jiff::Timestamp;
 
 use super::blocker::{Blocker, own_blocker, pod_blocker};
@@ -29,6 +29,8 @@ pub(super) struct Snapshot {
     pub(super) settle_time: Duration,
     /// Every machine, the pods that have none, and the pools that may launch replacements.
     pub(super) input: Input,
+    /// What the machines that are no candidates leave of the commitments.
+    pub(super) commitments: Commitments,
     /// The objects of those pools.
     pub(super) pool_objects: Vec<Arc<NodePool>>,
     /// The nodes of `input` that cannot take pods yet.
@@ -59,7 +61,7 @@ pub(super) struct Candidate {
     /// An index into the input's nodes.
     pub(super) node: usize,
     pub(super) pool: String,
-    pub(super) price: Option<Usd>,
+    pub(super) price: Option<NodePrice>,
     pub(super) is_spot: bool,
     /// The pods that would need another node.
     pub(super) pods: Vec<(Key, PodGroup)>,
@@ -97,26 +99,6 @@ pub(super) fn load(state: &State) -> i64 {
                 .saturating_add((requests.get(MEMORY) >> 22) + 10)
         })
         .fold(0, i64::saturating_add)
-}
-
-/// What a machine with these labels costs now.
-pub(super) fn price(catalogue: &Catalogue, labels: &Labels) -> Option<Usd> {
-    let instance = catalogue.get(labels.get(label::INSTANCE_TYPE)?)?;
-    instance.price(labels.get(label::ZONE)?, capacity_type(labels))
-}
-
-pub(super) fn capacity_type(labels: &Labels) -> CapacityType {
-    let of_node_group = labels
-        .get("eks.amazonaws.com/capacityType")
-        .is_some_and(|value| value == "SPOT");
-    let stated = labels
-        .get(label::CAPACITY_TYPE)
-        .and_then(|value| CapacityType::from_label(value));
-    stated.unwrap_or(if of_node_group {
-        CapacityType::Spot
-    } else {
-        CapacityType::OnDemand
-    })
 }
 
 impl Snapshot {
@@ -157,7 +139,7 @@ impl Snapshot {
                     .push(Arc::clone(&record.claim));
             }
             if let Some((node, place)) = node.zip(place) {
-                let mut candidate = Candidate::of(state, record, node, &input.catalogue, now);
+                let mut candidate = Candidate::of(state, record, node, now);
                 candidate.drift =
                     (drift_checks.get(&candidate.pool)).and_then(|pool| drift(pool, state, record));
                 candidate.node = place;
@@ -178,7 +160,7 @@ impl Snapshot {
                     price: Usd(0),
                     pods: 0,
                 });
-            facts.price = facts.price + candidate.price.unwrap_or_default();
+            facts.price = facts.price + candidate.price.as_ref().map_or(Usd(0), NodePrice::total);
             facts.pods += candidate.pods.len();
         }
         // A replacement that is still empty is kept until the last node of its disruption has gone.
@@ -191,8 +173,12 @@ impl Snapshot {
             candidate.expects_pods = (candidate.disruption_state.launched_for.as_ref())
                 .is_some_and(|id| moving.iter().any(|leaving| leaving.id == *id));
         }
+        let claims: HashSet<_> = (candidates.iter().map(|own| &own.claim.metadata.name)).collect();
+        let commitments =
+            state.unused_commitments(now, |record| !claims.contains(&record.claim.metadata.name));
         Some(Self {
             now,
+            commitments,
             min_saving: options.min_saving,
             settle_time: options.settle_time,
             input,
@@ -285,13 +271,7 @@ impl Snapshot {
 }
 
 impl Candidate {
-    fn of(
-        state: &State,
-        record: &ClaimRecord,
-        node: &NodeRecord,
-        catalogue: &Catalogue,
-        now: Timestamp,
-    ) -> Self {
+    fn of(state: &State, record: &ClaimRecord, node: &NodeRecord, now: Timestamp) -> Self {
         let (claim, facts) = (&record.claim, &node.facts);
         let (movable, bound): (Vec<_>, Vec<_>) = state
             .pods
@@ -315,8 +295,8 @@ impl Candidate {
             disruption_state: record.disruption_state.clone(),
             node: 0,
             pool: claim.label(label::NODE_POOL).unwrap_or_default().to_owned(),
-            price: price(catalogue, &facts.labels),
-            is_spot: capacity_type(&facts.labels) == CapacityType::Spot,
+            price: state.node_price(Some(node), Some(record)),
+            is_spot: CapacityType::of_node(&facts.labels) == CapacityType::Spot,
             pods: pods.collect(),
             bound_pods: convert::group(bound.iter().map(|(_, pod)| pod.group.clone())),
             drift: None,

@@ -8,8 +8,9 @@ use davit_api::names::label;
 use davit_api::{ClaimPlan, NodeClaim, Reservation, Stored, convert};
 use davit_capacity::{
     CapacityType, Catalogue, DaemonSet, InstanceType, Labels, Operator, PODS, Pod, Pool,
-    Requirement, Resources, Taint, Usd,
+    Requirement, Resources, Taint, Usd, keys,
 };
+use davit_cloud::CapacityReservation;
 use kube::ResourceExt;
 
 use super::placement::place_labels;
@@ -22,12 +23,6 @@ use crate::unavailable::UnavailableOfferings;
 const MAX_TYPES: usize = 60;
 /// EC2's limit on the launch templates of one fleet.
 const MAX_SETUPS: usize = 50;
-const PLACE_LABELS: [&str; 4] = [
-    label::ZONE,
-    label::ZONE_ID,
-    label::REGION,
-    label::CAPACITY_TYPE,
-];
 
 /// What a claim asks for.
 pub(super) struct ClaimRequirements {
@@ -100,7 +95,7 @@ impl ClaimRequirements {
 
 fn follows_from_machine(key: &str) -> bool {
     key.starts_with("karpenter.k8s.aws/instance-")
-        || PLACE_LABELS.contains(&key)
+        || keys::PLACE.contains(&key)
         || [label::INSTANCE_TYPE, label::ARCH, label::OS].contains(&key)
 }
 
@@ -111,6 +106,8 @@ pub(super) struct LaunchOptions<'a> {
     pub(super) catalogue: &'a Catalogue,
     pub(super) network: &'a Network,
     pub(super) daemons: &'a [DaemonSet],
+    /// Those of the class that had room when they were last read.
+    pub(super) reservations: &'a [&'a CapacityReservation],
     pub(super) region: &'a str,
     pub(super) unavailable: &'a UnavailableOfferings,
     pub(super) room: &'a AvailableAddresses,
@@ -123,7 +120,10 @@ pub(super) struct Choice {
     pub(super) subnet: String,
     pub(super) setup: TemplateVariant,
     reservation: Reservation,
+    /// With overlays.
     price: Usd,
+    /// What EC2 ranks it by.
+    list_price: Usd,
 }
 
 #[derive(Debug)]
@@ -149,8 +149,8 @@ struct MatchingType<'a> {
     setup: TemplateVariant,
 }
 
-/// Spot is preferred where the claim names it. `maxPods` is lowered only if no subnet has room
-/// otherwise, and never below the pods that the claim is for.
+/// A capacity reservation comes first, and then spot where the claim names it. `maxPods` is lowered
+/// only if no subnet has room otherwise, and never below the pods that the claim is for.
 pub(super) fn choose(
     demand: &ClaimRequirements,
     options: &LaunchOptions<'_>,
@@ -161,28 +161,39 @@ pub(super) fn choose(
         .iter()
         .any(|rule| rule.key == label::CAPACITY_TYPE);
     let spot = names_capacity_type.then_some(CapacityType::Spot);
-    let bought = spot
-        .into_iter()
-        .chain([CapacityType::OnDemand])
-        .filter(|bought| demand.allows(label::CAPACITY_TYPE, bought.as_str()));
+    let reserved = options.reservations.iter();
+    let for_sale = spot.into_iter().chain([CapacityType::OnDemand]);
+    let ways = (reserved.map(|own| (CapacityType::Reserved, Some(*own))))
+        .chain(for_sale.map(|bought| (bought, None)))
+        .filter(|(bought, _)| demand.allows(label::CAPACITY_TYPE, bought.as_str()));
     let mut no_choice = NoChoice::NoMatch("no instance type that is offered in the class's zones meets the claim's requirements and requests".into());
-    for capacity_type in bought {
+    let planned = demand.plan.labels.get(keys::RESERVATION_ID);
+    if let Some(id) = planned.filter(|id| options.reservations.iter().all(|own| own.id != **id)) {
+        no_choice = NoChoice::Unavailable(format!(
+            "the capacity reservation {id} is used up, or has ended"
+        ));
+    }
+    for (capacity_type, capacity_reservation) in ways {
         for may_lower in [false, true] {
             let mut search = Search {
                 demand,
                 options,
                 capacity_type,
+                capacity_reservation,
                 may_lower,
                 no_choice: &mut no_choice,
             };
-            let found = cheapest(search.every_zone(&matching_types));
+            let mut found = cheapest(search.every_zone(&matching_types));
             if found.is_empty() {
                 continue;
             }
-            if let Some(problem) = too_few_values(demand, &matching_types, &found) {
+            if let Some(problem) = too_few_values(demand, &matching_types, &found)
+                && capacity_reservation.is_none()
+            {
                 no_choice = no_choice.max(NoChoice::Unavailable(problem));
                 continue;
             }
+            drop_false_bargains(&demand.plan, capacity_type, &mut found);
             let mut reservation = Reservation::default();
             for choice in &found {
                 reservation.cover(&choice.reservation);
@@ -213,7 +224,7 @@ fn matching_types<'a>(
             .requirements
             .iter()
             .chain(&options.sizing.requirements)
-            .filter(|rule| !PLACE_LABELS.contains(&rule.key.as_str()));
+            .filter(|rule| !keys::PLACE.contains(&rule.key.as_str()));
         let mut allocatable = options
             .sizing
             .node_size(instance, &options.network.cni)
@@ -251,6 +262,7 @@ fn matching_types<'a>(
             setup: TemplateVariant {
                 image: image.to_owned(),
                 max_pods,
+                capacity_reservation: None,
             },
             labels,
         })
@@ -278,6 +290,7 @@ struct Search<'a> {
     demand: &'a ClaimRequirements,
     options: &'a LaunchOptions<'a>,
     capacity_type: CapacityType,
+    capacity_reservation: Option<&'a CapacityReservation>,
     may_lower: bool,
     no_choice: &'a mut NoChoice,
 }
@@ -293,11 +306,11 @@ impl Search<'_> {
             .iter()
             .filter_map(|id| options.network.subnet(id))
         {
-            let place = place_labels(subnet, options.region, self.capacity_type);
+            let place = self.place(subnet);
             let mut rules = demand
                 .requirements
                 .iter()
-                .filter(|rule| PLACE_LABELS.contains(&rule.key.as_str()));
+                .filter(|rule| keys::PLACE.contains(&rule.key.as_str()));
             let contradicts = |(key, value): (&String, &String)| {
                 demand.labels.get(key).is_some_and(|own| own != value)
             };
@@ -315,10 +328,12 @@ impl Search<'_> {
             });
             for subnet in subnets {
                 let before = found.len();
+                let mut labels = demand.labels.clone();
+                labels.extend(self.place(subnet));
                 found.extend(
                     matching_types
                         .iter()
-                        .filter_map(|matching| self.choice(matching, subnet)),
+                        .filter_map(|matching| self.choice(matching, subnet, &labels)),
                 );
                 if found.len() > before {
                     break;
@@ -328,9 +343,22 @@ impl Search<'_> {
         found
     }
 
-    fn choice(&mut self, matching: &MatchingType<'_>, subnet: &SubnetRecord) -> Option<Choice> {
+    fn place(&self, subnet: &SubnetRecord) -> Labels {
+        let id = self.capacity_reservation.map(|own| own.id.as_str());
+        place_labels(subnet, self.options.region, self.capacity_type, id)
+    }
+
+    /// `labels` are those that the node would have there, whatever its type.
+    fn choice(
+        &mut self,
+        matching: &MatchingType<'_>,
+        subnet: &SubnetRecord,
+        labels: &Labels,
+    ) -> Option<Choice> {
         let (instance, zone) = (matching.instance, &subnet.zone);
-        if !instance.is_offered(zone, self.capacity_type) {
+        let is_held = (self.capacity_reservation)
+            .is_none_or(|own| own.instance_type == instance.name && own.zone == *zone);
+        if !is_held || !instance.is_offered(zone, self.capacity_type) {
             return None;
         }
         let offering = Offering {
@@ -351,10 +379,14 @@ impl Search<'_> {
             subnet: subnet.id.clone(),
             setup: TemplateVariant {
                 max_pods,
+                capacity_reservation: self.capacity_reservation.map(|own| own.id.clone()),
                 ..matching.setup.clone()
             },
             reservation,
-            price: instance
+            price: (self.options.catalogue)
+                .instance_price(instance, zone, self.capacity_type, labels)
+                .unwrap_or(Usd(u64::MAX)),
+            list_price: instance
                 .price(zone, self.capacity_type)
                 .unwrap_or(Usd(u64::MAX)),
         })
@@ -426,6 +458,27 @@ fn cheapest(mut found: Vec<Choice>) -> Vec<Choice> {
     found
 }
 
+/// A fleet goes by list prices, and knows nothing of overlays and commitments. So it is not offered
+/// what it would take in place of the best of `found`, which is ordered by price. If EC2 refuses
+/// that one, the next attempt has the others.
+fn drop_false_bargains(plan: &ClaimPlan, capacity_type: CapacityType, found: &mut Vec<Choice>) {
+    let covered = found.iter().find(|choice| {
+        plan.covered
+            && capacity_type == CapacityType::OnDemand
+            && choice.instance_type == plan.instance_type
+    });
+    let is_covered = covered.is_some();
+    let Some(best) = covered.or(found.first()).cloned() else {
+        return;
+    };
+    found.retain(|choice| {
+        let is_as_good = !is_covered && choice.price == best.price;
+        choice.list_price > best.list_price
+            || choice.instance_type == best.instance_type
+            || is_as_good
+    });
+}
+
 fn too_few_values(
     demand: &ClaimRequirements,
     matching_types: &[MatchingType<'_>],
@@ -441,7 +494,7 @@ fn too_few_values(
     let mut of_types = demand
         .min_values
         .iter()
-        .filter(|(key, _)| !PLACE_LABELS.contains(&key.as_str()));
+        .filter(|(key, _)| !keys::PLACE.contains(&key.as_str()));
     of_types.find_map(|(key, wanted)| {
         let values: BTreeSet<_> = kept()
             .filter_map(|matching| matching.labels.get(key))

@@ -76,6 +76,8 @@ fn trial_requests(
         catalogue,
         network,
         daemons: &[],
+        // A reservation that is refused must not keep its class from launching elsewhere.
+        reservations: &[],
         region: &account.region,
         unavailable: &UnavailableOfferings::default(),
         room: &AvailableAddresses(room.collect()),

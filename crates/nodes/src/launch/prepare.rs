@@ -132,9 +132,15 @@ fn admit(
     let (Some(network), Some(catalogue)) = (ledger::network(&state), &state.catalogue) else {
         return Admission::NotYet;
     };
+    // The claims' own count would include this claim, so EC2's is taken, and EC2 has the last word.
+    let reservations: Vec<_> = (state.resolved.get(&class.name).into_iter())
+        .flat_map(|resolved| resolved.reservations.usable())
+        .filter(|reservation| reservation.available > 0)
+        .collect();
     let options = LaunchOptions {
+        reservations: &reservations,
         class: &class,
-        sizing: &state.sizing(&class),
+        sizing: &state.sizing(&class, &demand.labels),
         catalogue,
         network,
         daemons: &if demand.plan.max_pods.is_empty() {

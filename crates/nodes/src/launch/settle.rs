@@ -79,7 +79,12 @@ pub(super) async fn settle(
             setup: setup.clone(),
         };
         let mut labels = instance.labels();
-        labels.extend(place_labels(subnet, &account.region, machine.capacity_type));
+        labels.extend(place_labels(
+            subnet,
+            &account.region,
+            machine.capacity_type,
+            setup.capacity_reservation.as_deref(),
+        ));
         let reserved = reservation_of(&state, &machine, launch.host_network_pods);
         (
             Launch {
@@ -146,7 +151,7 @@ pub(super) async fn write_status(
 fn size_of(state: &State, record: &ClaimRecord, machine: &LaunchedInstance) -> Option<NodeSize> {
     let name = &record.claim.spec.node_class_ref.name;
     let sizing = match state.launchable(name) {
-        Ok(class) => state.sizing(&class),
+        Ok(class) => state.sizing(&class, record.claim.labels()),
         Err(_) => state
             .classes
             .get(name)
@@ -218,6 +223,7 @@ async fn adopt(context: &Context, record: &ClaimRecord) -> Result<bool, Retryabl
         setup: TemplateVariant {
             image: instance.image_id,
             max_pods: stated.unwrap_or(u16::MAX.into()),
+            capacity_reservation: None,
         },
     };
     let mut launch = Launch {

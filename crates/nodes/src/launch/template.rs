@@ -63,6 +63,7 @@ pub(super) fn template(
         ipv6: account.cluster.service_cidr.contains(':'),
         spot: (labels.get(label::CAPACITY_TYPE))
             .is_some_and(|own| own == CapacityType::Spot.as_str()),
+        capacity_reservation: setup.capacity_reservation.clone(),
         tags: pool_tags(claim, class, account),
     };
     template.name = format!("davit.dev/{}", davit_api::digest(&template));

@@ -156,6 +156,7 @@ fn input(
     Some(Input {
         catalogue: state.catalogue.clone()?,
         daemon_sets: state.daemon_sets(),
+        commitments: state.unused_commitments(now, |_| true),
         blocked: state.unavailable.blocked(),
         subnets: subnets.iter().map(SubnetRecord::for_planner).collect(),
         cni: network.cni.clone(),

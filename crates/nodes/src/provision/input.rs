@@ -102,6 +102,7 @@ impl PlanningInput {
                 pods: Vec::new(),
                 daemon_sets: state.daemon_sets(),
                 pools: Vec::new(),
+                commitments: state.unused_commitments(state.priced_at, |_| true),
                 blocked: state.unavailable.blocked(),
                 subnets: watched.map(SubnetRecord::for_planner).collect(),
                 zones: Vec::new(),

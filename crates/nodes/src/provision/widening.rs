@@ -69,6 +69,8 @@ impl<'a> Widening<'a> {
         match node.capacity_type {
             CapacityType::OnDemand => add_dearer_types(claim, node),
             CapacityType::Spot => self.add_zones(claim, node),
+            // If the reservation is used up, a new plan finds the best of the rest.
+            CapacityType::Reserved => {}
         }
     }
 
@@ -95,11 +97,12 @@ impl<'a> Widening<'a> {
 
 /// An on-demand fleet takes the lowest price that it can get, so the planned type stays first.
 fn add_dearer_types(claim: &mut NodeClaim, node: &NewNode) {
-    let (Ok(Some(mut plan)), Some(planned)) = (ClaimPlan::of(claim), node.hourly_cost) else {
+    let (Ok(Some(mut plan)), Some(planned)) = (ClaimPlan::of(claim), node.price()) else {
         return;
     };
     let fallbacks = node.alternatives.iter().filter(|other| {
         (other.hourly_cost).is_some_and(|cost| {
+            let [cost, planned] = [cost, planned].map(|own| own.less(node.disk_hourly_cost));
             cost > planned && cost.dollars() <= planned.dollars() * FALLBACK_PRICE
         })
     });

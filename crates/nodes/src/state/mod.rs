@@ -8,6 +8,7 @@ mod machine_pools;
 mod nodes;
 mod objects;
 mod pods;
+mod prices;
 mod views;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,7 +18,7 @@ use activity::Activity;
 pub(crate) use claims::{ClaimRecord, Claims, Deletion, LocalState};
 use davit_api::convert::{ContainerDefaults, PodBudget, Storage};
 use davit_api::inventory::LearnedAllocatable;
-use davit_api::{EC2NodeClass, NodeClaim, NodePool};
+use davit_api::{Commitment, EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
 use davit_capacity::{Catalogue, Labels};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
@@ -52,6 +53,8 @@ pub(crate) struct State {
     pub(crate) claims: Claims,
     pub(crate) pools: BTreeMap<String, Arc<NodePool>>,
     pub(crate) classes: BTreeMap<String, Arc<EC2NodeClass>>,
+    pub(crate) overlays: BTreeMap<String, Arc<NodeOverlay>>,
+    pub(crate) commitments: BTreeMap<String, Arc<Commitment>>,
     pub(crate) machine_pools: MachinePools,
     pub(crate) storage: Storage,
     pub(crate) namespaces: BTreeMap<String, Labels>,
@@ -79,7 +82,10 @@ pub(crate) struct State {
     pub(crate) last_new_pod: Option<Timestamp>,
 
     pub(crate) account: Option<Arc<Account>>,
+    /// With the overlays.
     pub(crate) catalogue: Option<Arc<Catalogue>>,
+    /// When prices were last read. Launches count on the commitments that had not ended by then.
+    pub(crate) priced_at: Timestamp,
     pub(crate) network: Option<Arc<Network>>,
     /// Whether the subnets should be read again ahead of their time.
     pub(crate) recount: bool,
@@ -185,6 +191,8 @@ impl State {
             Kind::Node => self.nodes.get(name).is_some(),
             Kind::NodePool => self.pools.contains_key(name),
             Kind::EC2NodeClass => self.classes.contains_key(name),
+            Kind::NodeOverlay => self.overlays.contains_key(name),
+            Kind::Commitment => self.commitments.contains_key(name),
             kind if kind.is_of_machine_pools() => self.machine_pools.knows(&target),
             _ => true,
         };

@@ -99,6 +99,13 @@ impl State {
                 dirty.discovery = keep_later(&mut self.classes, &name, *class);
                 dirty.report = dirty.discovery;
             }
+            Object::NodeOverlay(overlay) => {
+                dirty.report = keep_later(&mut self.overlays, &name, *overlay);
+                self.apply_overlays();
+            }
+            Object::Commitment(commitment) => {
+                dirty.report = keep_later(&mut self.commitments, &name, *commitment);
+            }
             Object::DaemonSet(set) => {
                 let template = set.spec.template;
                 dirty.discovery = self.daemon_sets.get(key) != Some(&template);
@@ -197,6 +204,12 @@ impl State {
                 self.dry_run_refusals.remove(name);
                 dirty.report = true;
             }
+            Kind::NodeOverlay => {
+                self.overlays.remove(name);
+                self.apply_overlays();
+                dirty.report = true;
+            }
+            Kind::Commitment => dirty.report |= self.commitments.remove(name).is_some(),
             Kind::DaemonSet => dirty.discovery |= self.daemon_sets.remove(key).is_some(),
             Kind::Deployment => {
                 self.activity.observe_deployment(key, None);

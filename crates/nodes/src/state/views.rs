@@ -7,7 +7,7 @@ use davit_api::inventory::LearnedAllocatable;
 use davit_api::names::{annotation, label};
 use davit_api::{EC2NodeClass, NodePool};
 use davit_capacity::{
-    CPU, DaemonSet, EPHEMERAL_STORAGE, MEMORY, Operator, Pod, PodGroup, Pool, Requirement,
+    CPU, DaemonSet, EPHEMERAL_STORAGE, Labels, MEMORY, Operator, Pod, PodGroup, Pool, Requirement,
 };
 
 use super::{PodRecord, State};
@@ -134,18 +134,25 @@ impl State {
         })
     }
 
-    /// The class's settings for sizing a node, corrected by what its real nodes have shown.
-    pub(crate) fn sizing(&self, class: &Launchable) -> Pool {
+    /// The class's settings for sizing a node with these labels, corrected by overlays and by what
+    /// its real nodes have shown.
+    pub(crate) fn sizing(&self, class: &Launchable, labels: &Labels) -> Pool {
         let mut sizing = class.sizing.clone();
+        sizing.labels.clone_from(labels);
         self.apply_learned(&mut sizing, class);
         sizing
     }
 
-    /// Gives a pool what the launches of its class have shown: real sizes, and failing offerings.
+    /// Gives a pool what is known beyond its manifests: overlays, the room in reservations, and the
+    /// real sizes and failing offerings that the launches of its class have shown.
     pub(crate) fn apply_learned(&self, pool: &mut Pool, class: &Launchable) {
+        if let Some(catalogue) = &self.catalogue {
+            pool.overlays = catalogue.overlays().clone();
+        }
+        pool.reservations = self.capacity_reservations(&class.name);
         pool.blocked = self.unavailable.failing.blocked(&class.name);
         if let Some(learned) = self.learned.get(&class.name) {
-            learned.apply_to(pool, &class.object);
+            learned.apply_to(pool, &class.hash);
         }
     }
 

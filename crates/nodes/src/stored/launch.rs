@@ -40,6 +40,9 @@ impl Stored for Launch {
 pub(crate) struct TemplateVariant {
     pub(crate) image: String,
     pub(crate) max_pods: u32,
+    /// The id of the capacity reservation that it launches into.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) capacity_reservation: Option<String>,
 }
 
 /// The instance that a request launched.

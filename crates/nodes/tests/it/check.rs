@@ -56,6 +56,7 @@ async fn a_sound_account_passes_though_it_lags_and_is_left_as_it_was() {
     assert_eq!(
         named(&report, Outcome::Unchecked),
         [
+            "ec2:DescribeCapacityReservations",
             "ssm:GetParameter",
             "ec2:TerminateInstances",
             "sqs:ReceiveMessage",

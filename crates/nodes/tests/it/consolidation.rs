@@ -476,9 +476,11 @@ async fn the_report_tells_the_disruption_that_the_controller_then_makes() {
             disruption.new_nodes[0].instance_type
         )]
     );
-    assert!(
-        (report.hourly_cost.dollars() - report.hourly_saving.dollars() - world.cost()).abs() < 1e-6
+    let (after, disk) = (
+        report.hourly_cost.less(report.hourly_saving),
+        20.0 * 0.08 / 730.0,
     );
+    assert!((after.dollars() - world.cost() - disk).abs() < 1e-6);
 }
 
 /// Killed at the first step of a disruption, then at a later one, and so on.

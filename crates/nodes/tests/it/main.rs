@@ -14,6 +14,7 @@ mod ledger;
 mod lifecycle;
 mod metrics;
 mod pools;
+mod prices;
 mod provision;
 mod released;
 mod replacement;

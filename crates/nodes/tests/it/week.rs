@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use davit_api::NodeClaim;
-use davit_api::names::condition;
+use davit_api::names::{condition, label};
 use davit_cloud::sim::{Config, Faults};
 use jiff::{SignedDuration, Timestamp};
 use rand::seq::IndexedRandom;
@@ -14,6 +14,7 @@ use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
 use crate::world::disruption::{disruption_state, instance_id, pool_with, spot_warning};
+use crate::world::prices::{overlay, reservation, reserved_instances, reserving};
 use crate::world::store::{ApiFaults, Deletion, EPOCH};
 use crate::world::{Workload, World, account, class, with};
 
@@ -46,10 +47,12 @@ struct Week {
     warned: Vec<(Timestamp, String)>,
     interrupted: BTreeSet<String>,
     restarts_in_drains: usize,
+    /// For a week with overlays, commitments and reservations, how many reservations it has had.
+    reservations: Option<u32>,
 }
 
 impl Week {
-    fn new(seed: u64) -> Self {
+    fn new(seed: u64, has_prices: bool) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let faults = Faults {
             throttled: 0.01,
@@ -88,7 +91,12 @@ impl Week {
             warned: Vec::new(),
             interrupted: BTreeSet::new(),
             restarts_in_drains: 0,
+            reservations: has_prices.then_some(0),
         };
+        if has_prices {
+            week.world.apply(week.class());
+            (0..3).for_each(|kind| week.change_prices(kind));
+        }
         week.world.apply(week.pool("15h"));
         for (name, _, millicores, mib) in WORKLOADS {
             week.world.deploy(Workload::new(name, 0, millicores, mib));
@@ -106,6 +114,51 @@ impl Week {
         with(pool, "/spec/template/spec/expireAfter", json!(expire_after))
     }
 
+    fn class(&self) -> Value {
+        match self.reservations {
+            Some(_) => with(
+                reserving(class()),
+                "/spec/blockDeviceMappings",
+                json!([{"deviceName": "/dev/xvda", "ebs": {"volumeSize": "100Gi"}}]),
+            ),
+            None => class(),
+        }
+    }
+
+    /// Replaces the overlay, the commitment or the reservation. One overlay in five is faulty.
+    fn change_prices(&mut self, kind: u32) {
+        let instance_type = *TYPES.choose(&mut self.rng).unwrap();
+        let count = self.rng.random_range(1..4);
+        match (kind, &mut self.reservations) {
+            (_, None) => {}
+            (0, _) => {
+                let change = ["-40%", "-15%", "+30%", "+0.02", "cheap"].choose(&mut self.rng);
+                let spec = json!({"priceAdjustment": change});
+                self.world
+                    .apply(overlay("deal", label::INSTANCE_TYPE, instance_type, spec));
+            }
+            (1, _) if self.rng.random_bool(0.5) => {
+                self.world.apply(reserved_instances(instance_type, count))
+            }
+            (1, _) => {
+                let plan =
+                    json!({"hourlyCommitment": 0.1 * f64::from(count), "discountPercent": 28});
+                let stated = reserved_instances(instance_type, count);
+                self.world
+                    .apply(with(stated, "/spec", json!({"savingsPlan": plan})));
+            }
+            (_, Some(number)) => {
+                self.world.cloud.end_reservation(&format!("cr-{number}"));
+                *number += 1;
+                self.world.cloud.reserve(reservation(
+                    &format!("cr-{number}"),
+                    instance_type,
+                    count,
+                ));
+            }
+        }
+    }
+
     fn rescale(&mut self, name: &str) {
         let (_, most, ..) = WORKLOADS
             .iter()
@@ -119,11 +172,15 @@ impl Week {
     }
 
     fn inject_change(&mut self) {
+        if self.reservations.is_some() && self.rng.random_bool(0.5) {
+            let kind = self.rng.random_range(0..3);
+            self.change_prices(kind);
+        }
         match self.rng.random_range(0..10) {
             0 => {
                 let image = format!("ami-{}", self.rng.random::<u16>());
                 self.world.apply(with(
-                    class(),
+                    self.class(),
                     "/spec/amiSelectorTerms",
                     json!([{"id": image}]),
                 ));
@@ -236,8 +293,8 @@ impl Week {
 }
 
 #[expect(clippy::print_stdout, reason = "shown with --nocapture")]
-async fn play(seed: u64) {
-    let mut week = Week::new(seed);
+async fn play(seed: u64, has_prices: bool) {
+    let mut week = Week::new(seed, has_prices);
     week.until_hour(5 * 24, true).await;
     week.world.apply(week.pool("Never"));
     week.world.cloud.set_faults(Faults::default());
@@ -274,6 +331,10 @@ async fn play(seed: u64) {
         (replicas.sum(), world.claims().len()),
         "{label}"
     );
+    assert!(world.labels_match_ec2(), "{label}\n{}", world.describe());
+    let launches = world.events("Launched");
+    let reserved = launches.iter().filter(|own| own.contains(": reserved "));
+    assert_eq!(reserved.count() > 0, has_prices, "{label}");
     // Evictions respect PodDisruptionBudgets by themselves. These are the two ways around them.
     assert!(
         world.kubernetes.fatal.is_subset(&week.interrupted),
@@ -317,11 +378,20 @@ async fn play(seed: u64) {
 }
 
 /// `DAVIT_TEST_WEEKS=17..18` replays a week, and a wider range searches further.
-#[test]
-fn no_week_breaks_a_budget_leaves_a_taint_or_churns() {
+fn play_weeks(has_prices: bool) {
     for seed in crate::world::seeds("DAVIT_TEST_WEEKS", 1, 4) {
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_time().start_paused(true).build().unwrap();
-        runtime.block_on(play(seed));
+        runtime.block_on(play(seed, has_prices));
     }
+}
+
+#[test]
+fn no_week_breaks_a_budget_leaves_a_taint_or_churns() {
+    play_weeks(false);
+}
+
+#[test]
+fn nor_does_one_whose_overlays_commitments_and_reservations_change() {
+    play_weeks(true);
 }

@@ -93,9 +93,7 @@ fn might_meet(pool: &Pool, requirement: &Requirement) -> bool {
                     .any(|value| requirement.allows(Some(value)))
         }),
         None => {
-            InstanceType::decides(key)
-                || [keys::ZONE, keys::ZONE_ID, keys::REGION, keys::CAPACITY_TYPE].contains(&key)
-                || requirement.allows(None)
+            InstanceType::decides(key) || keys::PLACE.contains(&key) || requirement.allows(None)
         }
     }
 }

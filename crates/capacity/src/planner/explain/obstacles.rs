@@ -188,6 +188,32 @@ pub(super) fn available<'o, 'a>(
     )
 }
 
+/// The offerings but for those of reservations that are used up. It is an obstacle if none is left.
+fn with_room_reserved<'o, 'a>(
+    draft: &DraftPlan<'_>,
+    pool: &Pool,
+    mut offerings: Offerings<'o, 'a>,
+) -> Result<Offerings<'o, 'a>, Obstacle> {
+    let mut used_up = BTreeSet::new();
+    offerings.retain(|offering| {
+        let full = draft.budget.prepaid.full_reservation(draft.model, offering);
+        used_up.extend(full);
+        full.is_none()
+    });
+    if used_up.is_empty() || !offerings.is_empty() {
+        return Ok(offerings);
+    }
+    let name = &pool.name;
+    Err(obstacle(
+        Cause::Unavailable,
+        format!(
+            "the capacity reservations of pool {name} are used up ({})",
+            listed(used_up)
+        ),
+        format!("reserve more instances, or allow on-demand in pool {name}"),
+    ))
+}
+
 /// The limit or the subnets that keep all of these offerings from being launched.
 pub(super) fn out_of_budget(
     draft: &DraftPlan<'_>,
@@ -202,6 +228,10 @@ pub(super) fn out_of_budget(
             "deploy in several steps",
         );
     }
+    let offerings = match with_room_reserved(draft, pool, offerings) {
+        Ok(offerings) => offerings,
+        Err(obstacle) => return obstacle,
+    };
     let within_limits: Vec<_> = offerings
         .iter()
         .filter(|offering| budget.passed_limit(model, offering).is_none())

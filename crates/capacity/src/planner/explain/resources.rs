@@ -24,6 +24,10 @@ pub(super) fn how_to_get(input: &Input, pool: &Pool, resource: &str) -> String {
     let having = types.filter(|instance| instance.devices(&input.cni).get(resource) > 0);
     let families: BTreeSet<&str> = having.map(crate::InstanceType::family).collect();
     match &input.cni {
+        _ if pool.overlays.provide(resource) => format!(
+            "have the NodeOverlay that gives {resource} select an instance type of pool {}",
+            pool.name
+        ),
         _ if !families.is_empty() => format!(
             "allow an instance family that has it in pool {}, or add a pool for one: {}",
             pool.name,

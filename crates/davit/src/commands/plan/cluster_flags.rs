@@ -14,7 +14,7 @@ pub(crate) struct ClusterFlags {
     #[arg(long, value_name = "FILE")]
     cluster: Vec<PathBuf>,
 
-    /// A file or folder of NodePools, machine pools and EC2NodeClasses, on top of those in the cluster and the releases; `-` is standard input. Repeatable
+    /// A file or folder of NodePools, machine pools, EC2NodeClasses, NodeOverlays and Commitments, on top of those in the cluster and the releases; `-` is standard input. Repeatable
     #[arg(long, value_name = "PATH")]
     capacity: Vec<PathBuf>,
 

@@ -115,7 +115,7 @@ fn draw_table(table: &Table) -> Markup {
     let content = html! {
         @if !table.rows.is_empty() {
             table {
-                thead { tr { @for name in table.columns { th { (name) } } } }
+                thead { tr { @for name in &table.columns { th { (name) } } } }
                 @for row in &table.rows {
                     tbody {
                         tr { @for cell in &row.cells { td { (draw_cell(cell)) } } }

@@ -67,7 +67,7 @@ pub(crate) enum Status {
 
 pub(crate) struct Table {
     pub(crate) title: &'static str,
-    pub(crate) columns: &'static [&'static str],
+    pub(crate) columns: Vec<&'static str>,
     pub(crate) rows: Vec<Row>,
     /// How many rows were left out.
     pub(crate) more: usize,
@@ -137,15 +137,26 @@ impl Table {
     /// A table of the first [`MAX_ROWS`] rows.
     pub(crate) fn capped(
         title: &'static str,
-        columns: &'static [&'static str],
+        columns: &[&'static str],
         mut rows: impl Iterator<Item = Row>,
     ) -> Self {
         Self {
             title,
-            columns,
+            columns: columns.to_vec(),
             rows: rows.by_ref().take(MAX_ROWS).collect(),
             more: rows.count(),
         }
+    }
+
+    /// The table without the column of this name.
+    pub(super) fn without(mut self, column: &str) -> Self {
+        if let Some(at) = self.columns.iter().position(|own| *own == column) {
+            self.columns.remove(at);
+            self.rows
+                .iter_mut()
+                .for_each(|row| drop(row.cells.remove(at)));
+        }
+        self
     }
 }
 

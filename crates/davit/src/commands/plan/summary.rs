@@ -122,6 +122,18 @@ fn remarks(report: &Report) -> Vec<String> {
             monthly(plan.allowance_hourly_cost)
         ));
     }
+    if is_notable(plan.disk_hourly_cost, plan.hourly_cost) {
+        remarks.push(format!(
+            "{} a month is for the nodes' disks.",
+            monthly(plan.disk_hourly_cost)
+        ));
+    }
+    if plan.covered_hourly_cost > Usd(0) {
+        remarks.push(format!(
+            "Commitments and capacity reservations pay for a further {} a month.",
+            monthly(plan.covered_hourly_cost)
+        ));
+    }
     if plan.lower_bound_hourly_cost > Usd(0) {
         remarks.push(format!(
             "No packing costs less than {} a month.",

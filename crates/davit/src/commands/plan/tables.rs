@@ -190,6 +190,7 @@ pub(super) fn distinct(nodes: &[NewNode]) -> Vec<(&NewNode, usize)> {
             &node.zone,
             &node.subnet,
             node.capacity_type,
+            (&node.capacity_reservation, node.covered_hourly_cost),
         );
         let key = (machine, node.max_pods, node.allowance, &node.pods);
         let place = *places.entry(key).or_insert(groups.len());
@@ -238,6 +239,16 @@ pub(super) fn new_nodes(report: &Report) -> Table {
                     monthly(node.allowance_hourly_cost)
                 ));
             }
+            if node.covered_hourly_cost > Usd(0) {
+                let payer = node
+                    .capacity_reservation
+                    .as_deref()
+                    .unwrap_or("a commitment");
+                detail.push(format!(
+                    "{payer} pays {} a month of its price",
+                    monthly(node.covered_hourly_cost)
+                ));
+            }
             if node.capped {
                 detail.push(format!(
                     "maxPods is lowered to {}: the subnet cannot spare a full node",
@@ -247,56 +258,46 @@ pub(super) fn new_nodes(report: &Report) -> Table {
             let price = node
                 .hourly_cost
                 .map_or_else(|| "unknown".to_owned(), monthly);
-            let mut cells = vec![
+            let used = |name| {
+                format!(
+                    "{}/{}",
+                    node.requested.get(name),
+                    node.allocatable.get(name)
+                )
+            };
+            let cells = [
                 Cell::text(format!("{count} × {}", node.instance_type)),
                 Cell::text(format!("{}, {}", node.pool, node.capacity_type)),
                 Cell::text(&node.zone),
                 Cell::text(price),
                 Cell::usage(CPU, &node.requested, &node.allocatable),
                 Cell::usage(MEMORY, &node.requested, &node.allocatable),
+                Cell::text(accelerator(node).map_or_else(|| "-".to_owned(), used)),
                 Cell::text(format!("{}/{}", node.requested.get(PODS), node.max_pods)),
                 Cell::text(format!("{}/{}", node.addresses, node.reserved)),
             ];
-            if has_gpus {
-                let used = |name| {
-                    format!(
-                        "{}/{}",
-                        node.requested.get(name),
-                        node.allocatable.get(name)
-                    )
-                };
-                cells.insert(
-                    6,
-                    Cell::text(accelerator(node).map_or_else(|| "-".to_owned(), used)),
-                );
+            Row {
+                cells: cells.into(),
+                detail,
             }
-            Row { cells, detail }
         });
-    let columns: &[&str] = if has_gpus {
-        &[
-            "Nodes",
-            "Pool",
-            "Zone",
-            "Each a month",
-            "CPU",
-            "Memory",
-            "GPUs",
-            "Pods",
-            "Addresses",
-        ]
+    let columns = &[
+        "Nodes",
+        "Pool",
+        "Zone",
+        "Each a month",
+        "CPU",
+        "Memory",
+        "GPUs",
+        "Pods",
+        "Addresses",
+    ];
+    let table = Table::capped("New nodes", columns, rows);
+    if has_gpus {
+        table
     } else {
-        &[
-            "Nodes",
-            "Pool",
-            "Zone",
-            "Each a month",
-            "CPU",
-            "Memory",
-            "Pods",
-            "Addresses",
-        ]
-    };
-    Table::capped("New nodes", columns, rows)
+        table.without("GPUs")
+    }
 }
 
 pub(super) fn existing_nodes(report: &Report) -> Table {

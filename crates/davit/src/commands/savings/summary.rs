@@ -6,7 +6,11 @@ use davit_deploy::plan::savings::{BlockerCause, OptionName, SavingsReport};
 use crate::commands::plan::outline::{Cell, Outline, Row, Status, Table, counted, monthly, share};
 
 fn saving(report: &SavingsReport) -> Usd {
-    Usd((report.hourly_cost.0).saturating_sub(report.reachable_hourly_cost.0))
+    report.hourly_cost.less(report.reachable_hourly_cost)
+}
+
+fn has_prices(report: &SavingsReport) -> bool {
+    report.unpriced_nodes < report.nodes
 }
 
 fn percent(part: Usd, whole: Usd) -> String {
@@ -18,7 +22,13 @@ pub(super) fn outline(report: &SavingsReport) -> Outline {
         ("Warnings", report.warnings.clone()),
         ("Not known", report.assumptions.clone()),
     ];
-    let tables = [pools(report), options(report), blockers(report)];
+    let tables = [
+        pools(report),
+        commitments(report),
+        options(report),
+        blockers(report),
+    ];
+    let is_shown = |table: &Table| !table.rows.is_empty() && has_prices(report);
     Outline {
         status: match report.complete && report.price_caveat.is_none() {
             true => Status::Yes,
@@ -28,13 +38,20 @@ pub(super) fn outline(report: &SavingsReport) -> Outline {
         gaps: report.uncounted.iter().map(ToString::to_string).collect(),
         remarks: remarks(report),
         lists: (lists.into_iter().filter(|(_, points)| !points.is_empty())).collect(),
-        tables: (tables.into_iter().filter(|table| !table.rows.is_empty())).collect(),
+        tables: (tables.into_iter().filter(is_shown)).collect(),
         details: Vec::new(),
     }
 }
 
 fn verdict(report: &SavingsReport) -> String {
-    let today = format!("The nodes cost {} a month.", monthly(report.hourly_cost));
+    if !has_prices(report) {
+        return "The cost is not known, since no node has a known price.".to_owned();
+    }
+    let which = match report.unpriced_nodes {
+        0 => "The nodes",
+        _ => "The nodes with a known price",
+    };
+    let today = format!("{which} cost {} a month.", monthly(report.hourly_cost));
     let after = match saving(report) {
         Usd(0) => "Consolidation would save nothing.".to_owned(),
         saved => format!(
@@ -64,6 +81,18 @@ fn remarks(report: &SavingsReport) -> Vec<String> {
             report.reachable_addresses, report.addresses
         ));
     }
+    if has_prices(report) {
+        remarks.push(format!(
+            "The cost includes {} a month for the nodes' disks.",
+            monthly(report.disk_hourly_cost)
+        ));
+    }
+    if report.prepaid_hourly_cost > Usd(0) {
+        remarks.push(format!(
+            "Commitments and capacity reservations cost {} a month either way. The pools' costs are what those do not cover.",
+            monthly(report.prepaid_hourly_cost)
+        ));
+    }
     if !report.node_pools.is_empty() {
         remarks.push(
             "--output node-pools writes the NodePools that replace the node groups.".to_owned(),
@@ -75,6 +104,9 @@ fn remarks(report: &SavingsReport) -> Vec<String> {
 
 /// The few numbers that a page shows first, each with its meaning.
 pub(super) fn figures(report: &SavingsReport) -> Vec<(String, &'static str)> {
+    if !has_prices(report) {
+        return Vec::new();
+    }
     let freed = report.addresses.saturating_sub(report.reachable_addresses);
     vec![
         (monthly(report.hourly_cost), "a month today"),
@@ -113,6 +145,27 @@ fn pools(report: &SavingsReport) -> Table {
     });
     let columns = &["Pool", "Nodes", "A month today", "Under davit"];
     Table::capped("Cost by pool", columns, rows)
+}
+
+fn commitments(report: &SavingsReport) -> Table {
+    let used = |share: f64| Cell::Bar {
+        used: share,
+        possible: share,
+        label: format!("{:.0}%", 100.0 * share),
+    };
+    let rows = report.commitments.iter().map(|own| {
+        row(vec![
+            Cell::text(&own.name),
+            Cell::text(
+                own.hourly_cost
+                    .map_or_else(|| "unknown".to_owned(), monthly),
+            ),
+            used(own.utilization),
+            used(own.reachable_utilization),
+        ])
+    });
+    let columns = &["Commitment", "A month", "Used today", "Under davit"];
+    Table::capped("Commitments", columns, rows)
 }
 
 fn options(report: &SavingsReport) -> Table {

@@ -71,15 +71,16 @@ impl Cluster {
             .unwrap();
     }
 
-    /// What the account is charged for its instances, in USD an hour.
+    /// What the account is charged for its instances and their 20 GiB disks, in USD an hour.
     pub(super) fn hourly_cost(&self) -> f64 {
         let machines = self.sandbox.cloud().machines();
         let costs = machines.iter().map(|machine| {
             let hardware = self.catalogue.get(&machine.instance.instance_type).unwrap();
             let listed = hardware.on_demand.unwrap().dollars();
+            let disk = 20.0 * 0.08 / 730.0;
             match machine.instance.capacity_type {
-                CapacityType::OnDemand => listed,
-                CapacityType::Spot => listed * 0.4,
+                CapacityType::OnDemand | CapacityType::Reserved => listed + disk,
+                CapacityType::Spot => listed * 0.4 + disk,
             }
         });
         costs.sum()

@@ -195,7 +195,7 @@ fn a_price_list_beats_the_estimate_and_is_named() {
     assert_eq!(
         (
             &plan.list("newNodes")[0]["instanceType"],
-            &plan.0["hourlyCost"]
+            &json!(plan.instance_cost())
         ),
         (&json!("c6a.4xlarge"), &json!(0.01))
     );

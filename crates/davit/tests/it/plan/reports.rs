@@ -24,7 +24,7 @@ fn every_format_gives_the_verdict_the_nodes_and_the_obstacle() {
             "1 × c6a.large",
             "default/Deployment/huge",
             "fix: ",
-            "0.0765",
+            "0.0787",
         ] {
             assert!(
                 report.contains(text),

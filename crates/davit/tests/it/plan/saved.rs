@@ -80,7 +80,7 @@ impl Inputs {
             ),
             (5, 1)
         );
-        assert_eq!(plan.0["hourlyCost"], 0.0125);
+        assert_eq!(plan.instance_cost(), 0.0125);
         plan.mentions("subnets", "freePrefixes");
         inputs
     }

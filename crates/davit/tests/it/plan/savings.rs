@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
+use super::prices::{DISK, commitment, published_reservation};
 use super::{apart_from, capacity, object, running, stream, with, workload, yaml};
 use crate::support::{Folder, Ran};
 
 const GROUP: &str = "eks.amazonaws.com/nodegroup";
-/// The estimate for an m5.2xlarge.
-const NODE_PRICE: f64 = 0.384;
+/// The estimate for an m5.2xlarge with its disk.
+const NODE_PRICE: f64 = 0.384 + DISK;
 
 fn ec2_node(index: usize, labels: &Value) -> Value {
     let name = format!("n{index}");
@@ -87,8 +88,8 @@ fn option<'a>(report: &'a Value, name: &str) -> Option<&'a Value> {
 fn a_node_group_is_priced_as_it_is_and_on_the_pool_that_would_replace_it() {
     let report = report(&idle_group(), &[]);
     assert_dollars(&report["hourlyCost"], 6.0 * NODE_PRICE);
-    // Three cores fit one c5.xlarge, or two c5.large at the same price.
-    assert_dollars(&report["reachableHourlyCost"], 0.17);
+    // Three cores fit one c5.xlarge.
+    assert_dollars(&report["reachableHourlyCost"], 0.17 + DISK);
     assert_eq!(report["complete"], true);
     assert_eq!(report["pools"][0]["name"], "main-group");
     assert!(report["reachableAddresses"].as_u64() < report["addresses"].as_u64());
@@ -122,7 +123,7 @@ fn the_written_pools_take_the_pods_that_select_their_group_and_keep_its_taint() 
         "--capacity=pools.yaml",
         "--manifests=web.json",
     ];
-    assert!(folder.davit(&args).exits(0).stdout.contains("$124 a month"));
+    assert!(folder.davit(&args).exits(0).stdout.contains("$126 a month"));
 }
 
 #[test]
@@ -134,13 +135,13 @@ fn pods_keep_their_architecture_and_capacity_type_unless_an_option_is_taken() {
     let found = report(&cluster, &[]);
     let mut pools = found["pools"].as_array().unwrap().iter();
     let main = pools.find(|pool| pool["name"] == "main-group").unwrap();
-    assert_dollars(&main["reachableHourlyCost"], 0.17);
+    assert_dollars(&main["reachableHourlyCost"], 0.17 + DISK);
     assert!(option(&found, "arm").unwrap()["hourlySaving"].as_f64() > Some(0.02));
     assert!(option(&found, "spot").is_none());
 
     let found = report(&idle_group(), &["--prices=spot.csv"]);
-    assert_dollars(&found["reachableHourlyCost"], 0.17);
-    assert_dollars(&option(&found, "spot").unwrap()["hourlyCost"], 0.06);
+    assert_dollars(&found["reachableHourlyCost"], 0.17 + DISK);
+    assert_dollars(&option(&found, "spot").unwrap()["hourlyCost"], 0.06 + DISK);
     assert!(option(&found, "newerFamilies").unwrap()["hourlyCost"].as_f64() < Some(0.16));
 }
 
@@ -172,7 +173,7 @@ fn a_spread_is_kept_and_priced_as_a_blocker() {
         (&blocker["cause"], &blocker["object"]),
         (&json!("spread"), &json!("default/Deployment/web"))
     );
-    assert_dollars(&blocker["hourlyCost"], 6.0 * 0.085 - 0.17);
+    assert_dollars(&blocker["hourlyCost"], 6.0 * 0.085 - 0.17 + 5.0 * DISK);
 }
 
 #[test]
@@ -224,7 +225,7 @@ fn a_node_pool_keeps_its_own_types_and_only_a_lasting_rule_blocks_it() {
         let report = report(&cluster, &[]);
         assert_eq!(report["blockers"][0]["cause"].as_str(), cause);
         assert_eq!(report["nodePools"], json!([]));
-        let expected = cause.map_or(0.192, |_| 6.0 * NODE_PRICE);
+        let expected = cause.map_or(0.192 + DISK, |_| 6.0 * NODE_PRICE);
         assert_dollars(&report["reachableHourlyCost"], expected);
     }
 }
@@ -275,4 +276,55 @@ fn a_cluster_in_another_region_says_so_in_its_headline() {
 #[test]
 fn a_file_without_nodes_is_no_cluster_that_costs_nothing() {
     run(&[web()], &[]).exits(1).says("the cluster has no node");
+}
+
+#[test]
+fn a_cluster_without_a_priced_node_is_given_no_cost() {
+    let cluster = idle(
+        &json!({"node.kubernetes.io/instance-type": "z9.huge"}),
+        &web(),
+    );
+    for format in ["text", "markdown", "html"] {
+        let report = run(&cluster, &["--output", format]).exits(0).stdout;
+        assert!(
+            report.contains("The cost is not known") && !report.contains("$0"),
+            "{report}"
+        );
+    }
+}
+
+#[test]
+fn a_commitment_is_paid_either_way_so_only_the_nodes_beyond_it_are_a_saving() {
+    let instances = json!({"instanceType": "m5.2xlarge", "count": 4, "hourlyPrice": 0.25});
+    let mut cluster = idle_group();
+    cluster.push(commitment(json!({"reservedInstances": instances})));
+    let report = report(&cluster, &[]);
+    assert_dollars(&report["hourlyCost"], 1.0 + 2.0 * 0.384 + 6.0 * DISK);
+    assert_dollars(&report["reachableHourlyCost"], 1.0 + DISK);
+    assert_dollars(&report["prepaidHourlyCost"], 1.0);
+    let bought = &report["commitments"][0];
+    assert_eq!(bought["utilization"], 1.0);
+    assert!(
+        bought["reachableUtilization"].as_f64() <= Some(0.25),
+        "{report:#}"
+    );
+}
+
+#[test]
+fn a_reserved_node_stays_on_the_bill_and_free_room_in_its_reservation_is_a_saving() {
+    let large = workload("Deployment", "web", 6, "6");
+    let mut cluster = idle(&json!({"karpenter.sh/nodepool": "general"}), &large);
+    let labels = &mut cluster[0]["metadata"]["labels"];
+    labels["karpenter.sh/capacity-type"] = "reserved".into();
+    labels["karpenter.k8s.aws/capacity-reservation-id"] = "cr-1".into();
+    cluster.extend(capacity("m5"));
+    cluster.last_mut().unwrap()["spec"]["capacityReservationSelectorTerms"] =
+        json!([{"id": "cr-1"}]);
+    cluster.push(published_reservation("m5.2xlarge", 0.384, 2));
+    let report = report(&cluster, &[]);
+    assert_dollars(&report["hourlyCost"], 6.0 * NODE_PRICE);
+    assert_dollars(
+        &report["reachableHourlyCost"],
+        6.0 * NODE_PRICE - 2.0 * 0.384,
+    );
 }

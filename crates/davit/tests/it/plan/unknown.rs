@@ -23,10 +23,10 @@ fn refused_pools() -> [(Vec<Value>, &'static str); 4] {
         (
             pool_with(
                 "odd",
-                "/spec/capacityReservationSelectorTerms",
-                json!([{"id": "cr-1"}]),
+                "/spec/placementGroupSelector",
+                json!({"name": "close"}),
             ),
-            "capacityReservationSelectorTerms",
+            "placementGroupSelector",
         ),
         (
             pool_with(
@@ -88,7 +88,7 @@ fn any_resource_that_describes_pods_and_is_not_counted_makes_the_plan_incomplete
             "karpenter.sh/v1alpha1",
             "NodeOverlay",
             json!({"priceAdjustment": "-40%", "requirements": [{"key": "team", "operator": "Exists"}]}),
-            true,
+            false,
         ),
         (
             "monitoring.coreos.com/v1",

@@ -174,5 +174,5 @@ fn cost_of(blocked: &Cluster, blocker: &Blocker, budget: &mut Budget) -> Usd {
     if without < with && blocker.cause == BlockerCause::Spread {
         with = cost_after_a_move(blocked.clone());
     }
-    Usd(with.0.saturating_sub(without.0))
+    with.less(without)
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use davit_capacity::{
-    CPU, CapacityType, Input, MEMORY, Node, PODS, PodGroup, Resources, Share, Usd, keys,
+    CPU, CapacityType, Commitments, Input, MEMORY, Node, NodePrice, PODS, PodGroup, Resources,
+    Share, Usd, keys,
 };
 
 use super::super::prices::PricedNode;
@@ -12,12 +13,15 @@ use super::report::BlockerCause;
 
 #[derive(Clone)]
 pub(super) struct Cluster {
-    /// The planner's input without nodes and pods. Its subnets count the machines' addresses as free.
+    /// The planner's input without nodes and pods. Its subnets, capacity reservations and
+    /// commitments count what the machines take as free.
     pub(super) input: Input,
     pub(super) machines: Vec<Machine>,
     /// What the machines' shares refer to.
     pub(super) groups: Vec<MovablePods>,
     pub(super) min_saving: f64,
+    /// What the instances of today cost in capacity reservations. That is due without them too.
+    pub(super) reserved_cost: Usd,
 }
 
 /// Equal pods that a controller makes again on another node.
@@ -38,7 +42,9 @@ pub(super) struct Machine {
     pub(super) node: Arc<Node>,
     pub(super) movable: Vec<Share>,
     pub(super) pool: String,
-    pub(super) price: Option<Usd>,
+    pub(super) price: Option<Arc<NodePrice>>,
+    /// Whether the controller would replace it for the price of its disks.
+    pub(super) disks_count: bool,
     /// What it counts against its pool's limits.
     pub(super) capacity: Resources,
     pub(super) subnet: Option<String>,
@@ -71,24 +77,48 @@ impl Machine {
     }
 
     pub(super) fn priced(&self) -> Option<PricedNode<'_>> {
-        self.price.map(|_| PricedNode {
-            instance_type: self.label(keys::INSTANCE_TYPE),
-            zone: self.label(keys::ZONE),
-            capacity_type: CapacityType::from_label(self.label(keys::CAPACITY_TYPE))
-                .unwrap_or_default(),
+        self.price.as_ref().map(|price| PricedNode {
+            instance_type: &price.instance_type,
+            zone: &price.zone,
+            capacity_type: price.capacity_type,
         })
     }
 }
 
 impl Cluster {
+    /// The bill: what is paid in advance, and what the machines add to it.
     pub(super) fn hourly_cost(&self) -> Usd {
-        let machines = self.machines.iter();
-        machines.filter_map(|machine| machine.price).sum()
+        self.prepaid_cost() + self.input.commitments.clone().charge(self.prices())
+    }
+
+    /// What is due whichever machines run.
+    pub(super) fn prepaid_cost(&self) -> Usd {
+        self.input.commitments.fees() + self.reserved_cost
+    }
+
+    pub(super) fn prices(&self) -> impl Iterator<Item = &NodePrice> {
+        (self.machines.iter()).filter_map(|machine| machine.price.as_deref())
+    }
+
+    /// What the machines leave of the commitments, but for those at the ascending indices `without`.
+    pub(super) fn unused_commitments(&self, without: &[usize]) -> Commitments {
+        let mut unused = self.input.commitments.clone();
+        if !unused.is_empty() {
+            let others = (self.machines.iter().enumerate())
+                .filter(|(at, _)| without.binary_search(at).is_err());
+            unused.charge(others.filter_map(|(_, machine)| machine.price.as_deref()));
+        }
+        unused
     }
 
     /// The part of a machine's price that pays for CPU and memory which no pod requests.
     pub(super) fn idle_dollars(&self, machine: &Machine) -> f64 {
-        machine.price.unwrap_or_default().dollars() * (1.0 - self.usage(machine))
+        machine
+            .price
+            .as_deref()
+            .map_or(Usd(0), NodePrice::total)
+            .dollars()
+            * (1.0 - self.usage(machine))
     }
 
     /// The share of its CPU or of its memory that a machine's movable pods request, whichever is more.

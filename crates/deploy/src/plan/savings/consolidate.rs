@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use davit_capacity::{
-    CapacityType, Cause, Input, NODES, NewNode, Node, Plan, Pod, PodGroup, Requirement, Selector,
-    Share, Usd, keys,
+    CapacityType, Cause, Input, NODES, NewNode, Node, NodePrice, Plan, Pod, PodGroup, ReplacedCost,
+    Requirement, Selector, Share, Usd, keys,
 };
 
 use super::cluster::{Cluster, Machine, MovablePods};
@@ -125,12 +125,8 @@ impl<'a> Search<'a> {
         let mut all = self.batches().concat();
         all.sort_unstable();
         let found = self.simulate(all, false)?;
-        let prices = found
-            .sources
-            .iter()
-            .map(|at| self.cluster.machines[*at].price);
-        let today: Option<Usd> = prices.sum();
-        today.zip((found.plan.unpriced_nodes == 0).then_some(found.plan.hourly_cost))
+        let today = self.replaced_cost(&found.sources)?.at_the_margin;
+        (found.plan.unpriced_nodes == 0).then_some((today, found.plan.hourly_cost))
     }
 
     /// Tries the batches one by one, and makes every move that saves.
@@ -174,9 +170,16 @@ impl<'a> Search<'a> {
         batches.into_iter().map(|(_, set)| set).collect()
     }
 
-    /// All machines that may go, and then those of each pool.
+    /// All machines that may go, and then those of each pool. A machine in a capacity reservation is
+    /// left out, since no replacement can have its place there.
     fn whole_and_pools(&self) -> Vec<Set> {
-        let all = self.batches().concat();
+        let is_reserved = |at: &usize| {
+            !self.cluster.machines[*at]
+                .label(keys::RESERVATION_ID)
+                .is_empty()
+        };
+        let mut all = self.batches().concat();
+        all.retain(|at| !is_reserved(at));
         let mut by_pool = BTreeMap::<_, Set>::new();
         for at in &all {
             let pool = &self.cluster.machines[*at].pool;
@@ -270,6 +273,7 @@ impl<'a> Search<'a> {
     fn input_without(&self, sources: &Set) -> (Input, Vec<usize>) {
         let cluster = &*self.cluster;
         let mut input = cluster.input.clone();
+        input.commitments = cluster.unused_commitments(sources);
         let mut moved = BTreeMap::<usize, u32>::new();
         let group = |at: usize, count, pod: &Arc<Pod>| {
             PodGroup::new(&cluster.groups[at].group.workload, count, Arc::clone(pod))
@@ -287,6 +291,14 @@ impl<'a> Search<'a> {
                 let pods = shares.map(|own| group(own.group, own.count, &self.pods[own.group]));
                 node.pods.extend(pods);
                 self.count_against_pool_and_subnet(machine, &mut input);
+            }
+            // A machine has its place in a reservation until its replacements are Ready.
+            let reservations = input
+                .pools
+                .iter_mut()
+                .flat_map(|pool| &mut pool.reservations);
+            for own in reservations.filter(|own| own.id == machine.label(keys::RESERVATION_ID)) {
+                own.available = own.available.saturating_sub(1);
             }
             input.nodes.push(node);
         }
@@ -313,22 +325,35 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// `None` if the price of one of these machines is not known.
+    fn replaced_cost(&self, sources: &Set) -> Option<ReplacedCost> {
+        let machines = || sources.iter().map(|at| &self.cluster.machines[*at]);
+        let prices: Option<Vec<_>> = machines().map(|own| own.price.as_deref()).collect();
+        let unused = self.cluster.unused_commitments(sources);
+        Some(ReplacedCost::of(
+            &prices?,
+            &unused,
+            machines().all(|own| own.disks_count),
+        ))
+    }
+
     /// The dollars an hour that a move saves, if the controller would make it.
     fn saving(&self, sources: &Set, plan: &Plan) -> Option<f64> {
+        let replaced = self.replaced_cost(sources)?;
         let mut new_nodes = plan.new_nodes.iter();
         let launches_spot = new_nodes.any(|node| node.capacity_type == CapacityType::Spot);
-        let (mut before, mut least) = (0.0, 0.0);
+        let (mut total, mut least) = (0.0, 0.0);
         for machine in sources.iter().map(|at| &self.cluster.machines[*at]) {
-            let price = machine.price?.dollars();
+            let price = machine.price.as_ref()?.total().dollars();
             let share = match launches_spot && machine.is_spot() {
                 true => self.cluster.min_saving.max(MIN_SPOT_TO_SPOT_SAVING),
                 false => self.cluster.min_saving,
             };
-            (before, least) = (before + price, least + price * share);
+            (total, least) = (total + price, least + price * share);
         }
-        let saving = before - plan.hourly_cost.dollars();
         let is_sure = plan.may_stay_pending == 0 && plan.unpriced_nodes == 0;
-        (is_sure && Usd::from_dollars(saving) > Usd(0) && saving >= least).then_some(saving)
+        let pays = plan.new_nodes.is_empty() || replaced.is_beaten_by(plan, least / total);
+        (is_sure && pays).then(|| replaced.at_the_margin.less(plan.hourly_cost).dollars())
     }
 
     fn make(&mut self, chosen: Move) {
@@ -372,6 +397,8 @@ fn launched(input: &Input, planned: &NewNode, batch: usize, number: usize) -> Ma
     let pool = input.pools.iter().find(|pool| pool.name == planned.pool);
     let size = (pool.zip(input.catalogue.get(&planned.instance_type)))
         .map(|(pool, instance)| pool.node_size(instance, &input.cni).capacity);
+    let disks = pool.map(|pool| pool.disks.clone()).unwrap_or_default();
+    let price = NodePrice::of(&input.catalogue, &labels, |_| disks);
     Machine {
         node: Arc::new(Node {
             name: format!("new/{batch}/{number}"),
@@ -385,7 +412,8 @@ fn launched(input: &Input, planned: &NewNode, batch: usize, number: usize) -> Ma
         }),
         movable: Vec::new(),
         pool: planned.pool.clone(),
-        price: planned.hourly_cost,
+        price: price.map(Arc::new),
+        disks_count: true,
         capacity: size.unwrap_or_default().with(NODES, 1),
         subnet: planned.subnet.clone(),
         batch,

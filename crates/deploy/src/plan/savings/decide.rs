@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use davit_capacity::{Input, Usd};
+use davit_capacity::{Commitment, Input, Usd};
 use serde_json::Value;
 
 use super::super::caveats::Caveats;
@@ -13,7 +13,7 @@ use super::super::prices::{PricedNode, Pricing};
 use super::cluster::{Cluster, Machine};
 use super::consolidate::{Budget, Search};
 use super::read::Reader;
-use super::report::{OptionName, OptionRow, PoolRow, SavingsReport};
+use super::report::{CommitmentRow, OptionName, OptionRow, PoolRow, SavingsReport};
 use super::{blockers, options};
 use crate::Error;
 
@@ -40,12 +40,14 @@ pub(super) fn decide(inputs: &PlanInput, min_saving: f64) -> Result<SavingsRepor
         caveats: &mut caveats,
         cluster: Cluster {
             input: Input {
+                commitments: supply.commitments.clone(),
                 daemon_sets: demand.daemon_sets.clone(),
                 ..supply.input.clone()
             },
             machines: Vec::new(),
             groups: Vec::new(),
             min_saving,
+            reserved_cost: Usd(0),
         },
     };
     reader.add_nodes();
@@ -54,6 +56,7 @@ pub(super) fn decide(inputs: &PlanInput, min_saving: f64) -> Result<SavingsRepor
     reader.add_pool_rules(inputs.now);
     let node_groups = reader.add_node_groups()?;
     reader.free_addresses();
+    reader.free_reservations();
     let today = reader.cluster;
     drop(demand);
 
@@ -80,7 +83,8 @@ pub(super) fn decide(inputs: &PlanInput, min_saving: f64) -> Result<SavingsRepor
             "The nodes that waiting pods will need ({waiting} in the cluster)"
         ));
     }
-    caveats.note("Disks, traffic, Savings Plans and Reserved Instances".to_owned());
+    let commitments = commitment_rows(&today, &reached);
+    qualify_commitments(&commitments, &mut caveats);
     let machines = today.machines.iter().chain(&reached.machines);
     let priced: Vec<_> = machines.filter_map(Machine::priced).collect();
     let mut warnings = supply.warnings;
@@ -89,8 +93,13 @@ pub(super) fn decide(inputs: &PlanInput, min_saving: f64) -> Result<SavingsRepor
         schema_version: SavingsReport::SCHEMA_VERSION,
         hourly_cost: today.hourly_cost(),
         reachable_hourly_cost: reached.hourly_cost(),
+        prepaid_hourly_cost: today.prepaid_cost(),
+        disk_hourly_cost: today.prices().map(|price| price.disks).sum(),
+        reachable_disk_hourly_cost: reached.prices().map(|price| price.disks).sum(),
+        unpriced_nodes: today.machines.len() - today.prices().count(),
+        commitments,
         complete: caveats.uncounted.is_empty(),
-        price_source: today.input.catalogue.price_source().to_owned(),
+        price_source: today.input.catalogue.describe_prices(),
         price_caveat,
         nodes: today.machines.len(),
         reachable_nodes: reached.machines.len(),
@@ -106,13 +115,25 @@ pub(super) fn decide(inputs: &PlanInput, min_saving: f64) -> Result<SavingsRepor
     })
 }
 
+fn qualify_commitments(commitments: &[CommitmentRow], caveats: &mut Caveats) {
+    let without_fee = commitments.iter().filter(|row| row.hourly_cost.is_none());
+    caveats.not_counted(
+        "The price of Reserved Instances that state no hourlyPrice",
+        without_fee.map(|row| format!("Commitment/{}", row.name)),
+    );
+    caveats.note("Traffic and persistent volumes".to_owned());
+    if commitments.is_empty() {
+        caveats.note("Savings Plans and Reserved Instances: no Commitment declares any".to_owned());
+    }
+}
+
 fn qualify_prices(
     pricing: &Pricing,
     nodes: &[PricedNode<'_>],
     warnings: &mut Vec<String>,
     caveats: &mut Caveats,
 ) -> Option<String> {
-    warnings.extend(pricing.rough_warning(nodes));
+    warnings.extend(pricing.warnings(nodes));
     caveats.not_counted(
         "The discount on spot nodes, which count at the on-demand price without --prices for",
         pricing.without_spot_price(nodes),
@@ -143,7 +164,7 @@ fn price_options(reached: &Cluster, caveats: &mut Caveats) -> Vec<OptionRow> {
         OptionRow {
             name,
             hourly_cost,
-            hourly_saving: Usd(reached.hourly_cost().0.saturating_sub(hourly_cost.0)),
+            hourly_saving: reached.hourly_cost().less(hourly_cost),
         }
     };
     let mut rows: Vec<_> = names.into_iter().map(price).collect();
@@ -174,21 +195,38 @@ fn cost_with_option(mut cluster: Cluster, before: Option<(Usd, Usd)>) -> Usd {
     }
 }
 
+fn commitment_rows(today: &Cluster, reached: &Cluster) -> Vec<CommitmentRow> {
+    let [today, reached] = [today, reached].map(|cluster| cluster.unused_commitments(&[]));
+    let both = today.utilization().zip(reached.utilization());
+    let row = |((own, utilization), (_, reachable_utilization)): ((&Commitment, _), (_, _))| {
+        CommitmentRow {
+            name: own.name.clone(),
+            hourly_cost: own.fee,
+            utilization,
+            reachable_utilization,
+        }
+    };
+    both.map(row).collect()
+}
+
 fn pool_rows(
     today: &Cluster,
     reached: &Cluster,
     node_groups: &BTreeMap<String, [Value; 2]>,
 ) -> Vec<PoolRow> {
     let mut rows = BTreeMap::<_, PoolRow>::new();
+    let mut unused = today.input.commitments.clone();
     for machine in &today.machines {
         let row = rows.entry(&machine.pool).or_default();
         row.nodes += 1;
-        row.hourly_cost = row.hourly_cost + machine.price.unwrap_or_default();
+        row.hourly_cost = row.hourly_cost + unused.charge(machine.price.as_deref());
     }
+    let mut unused = reached.input.commitments.clone();
     for machine in &reached.machines {
         let row = rows.entry(&machine.pool).or_default();
         row.reachable_nodes += 1;
-        row.reachable_hourly_cost = row.reachable_hourly_cost + machine.price.unwrap_or_default();
+        row.reachable_hourly_cost =
+            row.reachable_hourly_cost + unused.charge(machine.price.as_deref());
     }
     let named = rows.into_iter().map(|(name, row)| PoolRow {
         name: name.clone(),

@@ -13,7 +13,9 @@ mod options;
 mod read;
 mod report;
 
-pub use report::{BlockerCause, BlockerRow, OptionName, OptionRow, PoolRow, SavingsReport};
+pub use report::{
+    BlockerCause, BlockerRow, CommitmentRow, OptionName, OptionRow, PoolRow, SavingsReport,
+};
 
 use super::{ClusterOptions, listing};
 use crate::{Error, Project};

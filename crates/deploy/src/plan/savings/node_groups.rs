@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use davit_capacity::{Catalogue, Cni, EPHEMERAL_STORAGE, Labels, PODS, Taint, keys};
+use davit_capacity::{Catalogue, Cni, Disk, Labels, PODS, Taint, keys};
 use serde_json::{Value, json};
 
 use super::cluster::Machine;
@@ -163,11 +163,11 @@ impl NodeGroup<'_> {
         if let Some(pods) = raised.min() {
             spec["kubelet"] = json!({"maxPods": pods});
         }
-        // The kubelet keeps a tenth of the disk and 1 GiB from pods.
-        let disks = self.machines.iter();
-        let disk = disks.map(|own| own.node.allocatable.get(EPHEMERAL_STORAGE));
-        let gib = ((disk.max().unwrap_or(0) as f64 / f64::from(1 << 30) + 1.0) / 0.9).round();
-        if gib > 20.0 {
+        let disks = self.machines.iter().filter_map(|machine| {
+            let instance = catalogue.get(machine.label(keys::INSTANCE_TYPE))?;
+            Some(Disk::of_node(instance, &machine.node.allocatable).gib)
+        });
+        if let Some(gib) = disks.max().filter(|gib| *gib > Disk::DEFAULT_GIB) {
             let ebs =
                 json!({"volumeSize": format!("{gib}Gi"), "volumeType": "gp3", "encrypted": true});
             spec["blockDeviceMappings"] = json!([{"deviceName": "/dev/xvda", "ebs": ebs}]);

@@ -41,13 +41,17 @@ pub(super) fn with(option: OptionName, cluster: &Cluster) -> Option<Cluster> {
 /// Pods with persistent volumes stay where an interruption cannot take them.
 fn allow_spot(cluster: &mut Cluster) -> bool {
     let spot = CapacityType::Spot.as_str();
-    let both = [spot, CapacityType::OnDemand.as_str()];
+    let all = [
+        spot,
+        CapacityType::OnDemand.as_str(),
+        CapacityType::Reserved.as_str(),
+    ];
     for pool in &mut cluster.input.pools {
         pool.labels.remove(keys::CAPACITY_TYPE);
         pool.requirements
             .retain(|rule| rule.key != keys::CAPACITY_TYPE);
         pool.requirements
-            .push(Requirement::one_of(keys::CAPACITY_TYPE, both));
+            .push(Requirement::one_of(keys::CAPACITY_TYPE, all));
     }
     let mut is_changed = false;
     for pods in cluster.groups.iter_mut().filter(|pods| !pods.has_volumes) {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use davit_api::convert::{self, NodeFacts, Storage};
 use davit_api::names::label;
-use davit_api::{ConsolidationPolicy, NodePool};
+use davit_api::{ClaimPlan, ConsolidationPolicy, EC2NodeClass, NodeClaim, NodePool};
 use davit_capacity::{
-    CPU, CapacityType, DaemonSet, MEMORY, NODES, Node, Pod, PodGroup, Requirement, Resources,
-    Share, keys,
+    CPU, CapacityType, Commitments, DaemonSet, Disk, MEMORY, NODES, Node, NodePrice, Pod, PodGroup,
+    Requirement, Resources, Share, keys,
 };
 use jiff::Timestamp;
 use serde_json::Value;
@@ -25,8 +25,6 @@ use super::report::BlockerCause;
 use crate::Error;
 
 const COMPUTE_TYPE: &str = "eks.amazonaws.com/compute-type";
-const NODE_GROUP_CAPACITY_TYPE: &str = "eks.amazonaws.com/capacityType";
-const LIFECYCLE_LABELS: [&str; 2] = ["node.kubernetes.io/lifecycle", "node-lifecycle"];
 
 /// Builds the model step by step.
 pub(super) struct Reader<'a, 'w> {
@@ -41,10 +39,22 @@ impl Reader<'_, '_> {
     pub(super) fn add_nodes(&mut self) {
         let nodes = self.supply.nodes(HashMap::new(), self.storage);
         let mut names = GroupNames::default();
+        let claims: HashMap<_, _> = (self.supply.claims.iter())
+            .filter_map(|claim| Some((claim.provider_id()?, claim)))
+            .collect();
+        let class_disks: HashMap<_, _> = (self.store.live(kinds::NODE_CLASS))
+            .filter_map(|own| {
+                Some((
+                    own.name.as_str(),
+                    own.decode::<EC2NodeClass>().ok()?.disks(),
+                ))
+            })
+            .collect();
         // The claims that have no Node yet come after the Nodes, and are left out.
         for (node, facts) in nodes.into_iter().zip(&self.supply.facts) {
             if !facts.deleting {
-                let mut machine = self.machine(node, facts, &mut names);
+                let claim = (facts.provider_id.as_deref()).and_then(|id| claims.get(id).copied());
+                let mut machine = self.machine(node, facts, claim, &class_disks, &mut names);
                 if let Some(why) = self.why_kept(&machine) {
                     machine.is_kept = true;
                     self.caveats.not_counted(&why, [facts.name.clone()]);
@@ -58,22 +68,23 @@ impl Reader<'_, '_> {
         }
     }
 
-    fn machine(&self, mut node: Node, facts: &NodeFacts, names: &mut GroupNames) -> Machine {
+    fn machine(
+        &self,
+        mut node: Node,
+        facts: &NodeFacts,
+        claim: Option<&NodeClaim>,
+        class_disks: &HashMap<&str, Vec<Disk>>,
+        names: &mut GroupNames,
+    ) -> Machine {
         let labels = &mut node.labels;
-        let is_spot = (LIFECYCLE_LABELS.iter().chain([&NODE_GROUP_CAPACITY_TYPE]))
-            .filter_map(|key| labels.get(*key))
-            .any(|value| value.to_lowercase().ends_with("spot"));
-        let bought = if is_spot {
-            CapacityType::Spot
-        } else {
-            CapacityType::OnDemand
-        };
         let pool = match labels.get(label::MACHINE_POOL) {
             Some(name) => name.clone(),
             None => names.of(labels, &node.taints),
         };
-        let stated = labels.entry(keys::CAPACITY_TYPE.to_owned());
-        let bought = CapacityType::from_label(stated.or_insert_with(|| bought.to_string()));
+        let bought = CapacityType::of_node(labels).to_string();
+        labels
+            .entry(keys::CAPACITY_TYPE.to_owned())
+            .or_insert(bought);
         let catalogue = &self.cluster.input.catalogue;
         let instance = labels
             .get(keys::INSTANCE_TYPE)
@@ -81,8 +92,14 @@ impl Reader<'_, '_> {
         let is_ec2 = labels
             .get(COMPUTE_TYPE)
             .is_none_or(|own| !matches!(&**own, "fargate" | "hybrid"));
-        let price = (instance.zip(labels.get(keys::ZONE)).filter(|_| is_ec2))
-            .and_then(|(instance, zone)| instance.price(zone, bought.unwrap_or_default()));
+        let class = claim.map(|claim| &claim.spec.node_class_ref.name);
+        let class = class.or(labels.get(label::NODE_CLASS));
+        let price = NodePrice::of(catalogue, labels, |instance| {
+            let stated = class
+                .and_then(|name| class_disks.get(name.as_str()))
+                .cloned();
+            stated.unwrap_or_else(|| vec![Disk::of_node(instance, &node.allocatable)])
+        });
         let mut capacity = Resources::default().with(NODES, 1);
         if let Some(instance) = instance {
             for (key, value) in instance.labels() {
@@ -98,7 +115,8 @@ impl Reader<'_, '_> {
             node: Arc::new(node),
             movable: Vec::new(),
             pool,
-            price,
+            price: price.filter(|_| is_ec2).map(Arc::new),
+            disks_count: claim.is_none_or(ClaimPlan::counted_disks),
             capacity,
             subnet: subnet.map(|subnet| subnet.id.clone()),
             batch: self.cluster.machines.len(),
@@ -121,10 +139,6 @@ impl Reader<'_, '_> {
             _ if machine.label(keys::OS) != "linux" => {
                 "The licences of Windows nodes, and any saving on them".to_owned()
             }
-            _ if machine.label(keys::CAPACITY_TYPE) == "reserved" => {
-                "Any saving on nodes in capacity reservations, which count at the on-demand price"
-                    .to_owned()
-            }
             _ => format!(
                 "Any saving on the nodes of {id}, since {}",
                 left_out?.reason
@@ -135,8 +149,7 @@ impl Reader<'_, '_> {
     /// Puts each pod on its machine. Returns how many pods wait for a node.
     pub(super) fn add_pods(&mut self, pods: &LivePods) -> Result<usize, Error> {
         let budgets = PodBudgets::of(self.store)?;
-        let (architectures, capacity_types) =
-            (self.by_pool(keys::ARCH), self.by_pool(keys::CAPACITY_TYPE));
+        let (architectures, capacity_types) = (self.by_pool(keys::ARCH), self.capacity_types());
         let machines = self.cluster.machines.iter().enumerate();
         let places: HashMap<_, _> = machines
             .map(|(at, own)| (own.node.name.clone(), at))
@@ -191,6 +204,18 @@ impl Reader<'_, '_> {
             Arc::make_mut(of_pool).insert(machine.label(key).to_owned());
         }
         values
+    }
+
+    /// The capacity types of each pool's nodes. To a pod, on-demand and reserved ones are the same.
+    fn capacity_types(&self) -> HashMap<String, Arc<BTreeSet<String>>> {
+        let steady = [CapacityType::OnDemand, CapacityType::Reserved].map(|own| own.to_string());
+        let mut by_pool = self.by_pool(keys::CAPACITY_TYPE);
+        for own in by_pool.values_mut() {
+            if steady.iter().any(|value| own.contains(value)) {
+                Arc::make_mut(own).extend(steady.clone());
+            }
+        }
+        by_pool
     }
 
     /// Stands a DaemonSet's pod in for the DaemonSet, where only the pods were seen.
@@ -253,7 +278,7 @@ impl Reader<'_, '_> {
             machine.blockers.sort();
             machine.blockers.dedup();
         }
-        let capacity_types = self.by_pool(keys::CAPACITY_TYPE);
+        let capacity_types = self.capacity_types();
         let pools = &mut self.cluster.input.pools;
         pools.retain(|pool| pool.replicas.is_none());
         for pool in pools {
@@ -307,10 +332,27 @@ impl Reader<'_, '_> {
             if converted.subnets.is_empty() {
                 converted.subnets = input.subnets.iter().map(|own| own.id.clone()).collect();
             }
+            converted.overlays = input.catalogue.overlays().clone();
             input.pools.push(converted);
             manifests.insert((*name).clone(), [pool, class]);
         }
         Ok(manifests)
+    }
+
+    /// Counts the machines' places in capacity reservations as free, and their price as paid.
+    pub(super) fn free_reservations(&mut self) {
+        let cluster = &mut self.cluster;
+        let reserved =
+            (cluster.prices()).filter(|price| price.capacity_type == CapacityType::Reserved);
+        cluster.reserved_cost = reserved
+            .map(|price| Commitments::default().cover(price))
+            .sum();
+        let pools = cluster.input.pools.iter_mut();
+        for own in pools.flat_map(|pool| &mut pool.reservations) {
+            let inside = (cluster.machines.iter())
+                .filter(|machine| machine.label(keys::RESERVATION_ID) == own.id);
+            own.available = own.available.saturating_add(inside.count() as u32);
+        }
     }
 
     /// Counts the addresses that the machines hold as free, since each search takes off those that stay.
@@ -319,9 +361,15 @@ impl Reader<'_, '_> {
         for machine in &self.cluster.machines {
             *held.entry(machine.subnet.clone()).or_default() += self.cluster.addresses(machine);
         }
+        // The planner breaks ties by the subnets' room, which changes by the minute. Room that no move
+        // could need is left out, so that the same nodes and pods always give the same report.
+        let all = held
+            .values()
+            .fold(0_u32, |all, own| all.saturating_add(*own));
+        let enough = all.saturating_mul(4).max(2048);
         for subnet in &mut self.cluster.input.subnets {
             let held = held.get(&Some(subnet.id.clone())).copied().unwrap_or(0);
-            subnet.free = subnet.free.saturating_add(held);
+            subnet.free = subnet.free.saturating_add(held).min(enough);
         }
     }
 }

@@ -12,10 +12,20 @@ use super::super::report::Uncounted;
 pub struct SavingsReport {
     /// The version of this format.
     pub schema_version: u32,
-    /// What the nodes with a known price cost now.
+    /// What the nodes with a known price cost now, with their disks and all that is prepaid.
     pub hourly_cost: Usd,
     /// What they would cost, with the same capacity types and architectures and every constraint kept.
     pub reachable_hourly_cost: Usd,
+    /// The part of both that is due in any case: commitments, and today's reserved instances.
+    pub prepaid_hourly_cost: Usd,
+    /// The part of today's cost that is for disks.
+    pub disk_hourly_cost: Usd,
+    /// The same part of the reachable cost.
+    pub reachable_disk_hourly_cost: Usd,
+    /// The nodes that are missing from the costs, since their price is not known.
+    pub unpriced_nodes: usize,
+    /// The Savings Plans and Reserved Instances that are declared.
+    pub commitments: Vec<CommitmentRow>,
     /// Whether every node could be priced and judged.
     pub complete: bool,
     /// Where the prices come from, and when.
@@ -56,12 +66,26 @@ pub struct PoolRow {
     pub node_group: bool,
     /// How many nodes it has.
     pub nodes: usize,
-    /// What they cost.
+    /// What they cost, beyond what is prepaid.
     pub hourly_cost: Usd,
     /// How many it would have.
     pub reachable_nodes: usize,
     /// What those would cost.
     pub reachable_hourly_cost: Usd,
+}
+
+/// One commitment.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CommitmentRow {
+    /// Its name.
+    pub name: String,
+    /// Its fee, if that is declared.
+    pub hourly_cost: Option<Usd>,
+    /// The share of it that the nodes use, from 0 to 1.
+    pub utilization: f64,
+    /// The share that they would use.
+    pub reachable_utilization: f64,
 }
 
 /// A change that takes a decision.

@@ -6,7 +6,7 @@ mod reports;
 use std::collections::BTreeMap;
 
 use davit_api::names::{condition, label};
-use davit_capacity::{Labels, PODS, Resources, Usd};
+use davit_capacity::{CapacityType, Labels, NodePrice, PODS, Resources, Usd};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
@@ -16,7 +16,7 @@ pub use self::reports::{
 use super::blocker::Blocker;
 use super::decide::{self, Decision, Search};
 use super::simulate::{Scope, Simulation};
-use super::snapshot::{Snapshot, capacity_type, price};
+use super::snapshot::Snapshot;
 use crate::Options;
 use crate::cluster::ClusterError;
 use crate::state::{ClaimRecord, NodeRecord, State};
@@ -101,11 +101,19 @@ impl Inspector {
         let mut snapshot = self.snapshot(min_saving, now)?;
         let decision = decide::decide(&mut snapshot, &mut Search::default());
         let nodes = self.nodes(&snapshot, &decision);
+        let mut commitments = self.state.declared_commitments(now);
+        let prices =
+            (self.machines()).filter_map(|(node, record)| self.state.node_price(node, record));
+        // A node in a capacity reservation is on the bill, though its removal would save nothing.
+        let (reserved, others): (Vec<_>, Vec<_>) =
+            prices.partition(|price| price.capacity_type == CapacityType::Reserved);
+        let reserved: Usd = reserved.iter().map(NodePrice::total).sum();
         Ok(NodesReport {
             schema_version: SCHEMA_VERSION,
-            hourly_cost: nodes.iter().filter_map(|node| node.hourly_cost).sum(),
+            hourly_cost: reserved + commitments.charge(&others) + commitments.fees(),
+            commitment_hourly_cost: commitments.fees(),
             hourly_saving,
-            price_source: snapshot.input.catalogue.price_source().to_owned(),
+            price_source: snapshot.input.catalogue.describe_prices(),
             nodes,
             disruptions: reports(&snapshot, &decision),
             warnings: self.warnings.clone(),
@@ -151,8 +159,15 @@ impl Inspector {
         })
     }
 
-    fn nodes(&self, snapshot: &Snapshot, decision: &Decision) -> Vec<NodeReport> {
+    /// The Nodes, and the claims that have none yet.
+    fn machines(&self) -> impl Iterator<Item = (Option<&NodeRecord>, Option<&ClaimRecord>)> {
         let state = &self.state;
+        let joined = (state.nodes.iter()).map(|node| (Some(node), state.owner_of(node)));
+        let coming = (state.claims.iter()).filter(|record| state.nodes_of(record).next().is_none());
+        joined.chain(coming.map(|record| (None, Some(record))))
+    }
+
+    fn nodes(&self, snapshot: &Snapshot, decision: &Decision) -> Vec<NodeReport> {
         let due: BTreeMap<_, _> = (decision.disruptions.iter())
             .flat_map(|found| {
                 found
@@ -165,33 +180,22 @@ impl Inspector {
         let candidates: BTreeMap<_, _> = (0..snapshot.candidates.len())
             .map(|at| (snapshot.name(at), at))
             .collect();
-        let joined = state
-            .nodes
-            .iter()
-            .map(|node| (Some(node), state.owner_of(node)));
-        let coming = state
-            .claims
-            .iter()
-            .filter(|record| state.nodes_of(record).next().is_none());
-        let reports =
-            joined
-                .chain(coming.map(|record| (None, Some(record))))
-                .map(|(node, record)| {
-                    let mut report = self.describe(snapshot, node, record);
-                    let candidate = candidates.get(report.name.as_str()).copied();
-                    report.drift = candidate.and_then(|at| snapshot.candidates[at].drift.clone());
-                    let blocker = match (record, candidate) {
-                        (None, _) => Some(&Blocker::Unmanaged),
-                        (Some(_), None) => Some(&Blocker::Starting),
-                        (Some(_), Some(at)) => decision.blocked.get(&at),
-                    };
-                    (report.outcome, report.cause, report.message) = outcome(
-                        record,
-                        candidate.and_then(|at| due.get(&at).copied()),
-                        blocker,
-                    );
-                    report
-                });
+        let reports = self.machines().map(|(node, record)| {
+            let mut report = self.describe(snapshot, node, record);
+            let candidate = candidates.get(report.name.as_str()).copied();
+            report.drift = candidate.and_then(|at| snapshot.candidates[at].drift.clone());
+            let blocker = match (record, candidate) {
+                (None, _) => Some(&Blocker::Unmanaged),
+                (Some(_), None) => Some(&Blocker::Starting),
+                (Some(_), Some(at)) => decision.blocked.get(&at),
+            };
+            (report.outcome, report.cause, report.message) = outcome(
+                record,
+                candidate.and_then(|at| due.get(&at).copied()),
+                blocker,
+            );
+            report
+        });
         reports.collect()
     }
 
@@ -238,8 +242,11 @@ impl Inspector {
                 .cloned(),
             instance_type: labels.get(label::INSTANCE_TYPE).cloned(),
             zone: labels.get(label::ZONE).cloned(),
-            capacity_type: capacity_type(labels),
-            hourly_cost: price(&snapshot.input.catalogue, labels),
+            capacity_type: CapacityType::of_node(labels),
+            hourly_cost: self
+                .state
+                .node_price(node, record)
+                .map(|price| price.total()),
             addresses: instance.zip(max_pods).map(|(instance, most)| {
                 snapshot
                     .input

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::{InspectError, Inspector};
 use crate::cluster::{ApiServer, Change, Cluster, ClusterError, Kind};
-use crate::discovery::{Network, Resolved};
+use crate::discovery::{Network, Reservations, Resolved};
 
 impl Inspector {
     /// Reads a cluster. It needs the right to list what the controller watches, and no AWS credentials.
@@ -20,6 +20,9 @@ impl Inspector {
                 Ok(()) | Err(ClusterError::NotFound) => {}
                 Err(cause) if *kind == Kind::CSINode => inspector.warnings.push(format!(
                     "Volume limits are estimated from instance types: {cause}"
+                )),
+                Err(cause) if kind.is_of_prices() => inspector.warnings.push(format!(
+                    "{kind:?} objects are not taken into account: {cause}"
                 )),
                 Err(cause) => return Err(InspectError::Read(format!("{kind:?} objects"), cause)),
             }
@@ -79,12 +82,21 @@ impl Inspector {
             );
         }
         let embedded = Catalogue::embedded();
-        state.catalogue = Some(prices.as_ref().map_or(embedded.clone(), |prices| {
+        state.set_catalogue(prices.as_ref().map_or(embedded.clone(), |prices| {
             Arc::new(prices.catalogue(&embedded))
         }));
-        state.learned = prices.map(|prices| prices.learned).unwrap_or_default();
+        let mut prices = prices.unwrap_or_default();
+        state.learned = prices.learned;
         state.resolved = (state.classes.iter())
-            .map(|(name, class)| (name.clone(), Arc::new(Resolved::from_status(class))))
+            .map(|(name, class)| {
+                let published = prices
+                    .capacity_reservations
+                    .remove(name)
+                    .unwrap_or_default();
+                let resolved =
+                    Resolved::from_status(class, Reservations::from_published(published));
+                (name.clone(), Arc::new(resolved))
+            })
             .collect();
         state.network = Some(Arc::new(Network::from_published(
             state,

@@ -11,8 +11,11 @@ use crate::stored::Reason;
 pub struct NodesReport {
     /// The version of this form.
     pub schema_version: u32,
-    /// What the nodes with a known price cost.
+    /// What the nodes with a known price cost with their disks: the commitments, and what they do
+    /// not cover.
     pub hourly_cost: Usd,
+    /// The part of that which is the fees of commitments.
+    pub commitment_hourly_cost: Usd,
     /// What removing the empty nodes and the best consolidation would save, once timers, budgets
     /// and rollouts allow.
     pub hourly_saving: Usd,
@@ -56,9 +59,9 @@ pub struct NodeReport {
     pub instance_type: Option<String>,
     /// Its zone.
     pub zone: Option<String>,
-    /// `on-demand` or `spot`.
+    /// `on-demand`, `spot` or `reserved`.
     pub capacity_type: davit_capacity::CapacityType,
-    /// Its price, if known.
+    /// Its price with its disks, before any commitment, if known.
     pub hourly_cost: Option<Usd>,
     /// What its pods request, and their number.
     pub requested: Resources,
@@ -101,7 +104,7 @@ pub struct DisruptionReport {
     pub reason: Reason,
     /// The nodes that go.
     pub nodes: Vec<String>,
-    /// What they cost.
+    /// By how much the bill falls without them.
     pub hourly_cost_before: Usd,
     /// What the new nodes cost.
     pub hourly_cost_after: Usd,

@@ -2,6 +2,7 @@
 
 pub(crate) mod disruption;
 pub(crate) mod kubernetes;
+pub(crate) mod prices;
 pub(crate) mod store;
 
 use std::collections::BTreeSet;
@@ -222,6 +223,8 @@ impl World {
         let mut object = match manifest["kind"].as_str().unwrap() {
             "NodePool" => Object::NodePool(decode(manifest).unwrap()),
             "EC2NodeClass" => Object::EC2NodeClass(decode(manifest).unwrap()),
+            "NodeOverlay" => Object::NodeOverlay(decode(manifest).unwrap()),
+            "Commitment" => Object::Commitment(decode(manifest).unwrap()),
             "NodeClaim" => Object::NodeClaim(decode(manifest).unwrap()),
             "MachinePool" => Object::MachinePool(decode(manifest).unwrap()),
             "DavitMachinePool" => Object::DavitMachinePool(decode(manifest).unwrap()),

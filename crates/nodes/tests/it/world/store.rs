@@ -81,6 +81,8 @@ pub(crate) fn metadata(object: &mut Object) -> &mut ObjectMeta {
         Object::NodeClaim(object) => &mut object.metadata,
         Object::NodePool(object) => &mut object.metadata,
         Object::EC2NodeClass(object) => &mut object.metadata,
+        Object::NodeOverlay(object) => &mut object.metadata,
+        Object::Commitment(object) => &mut object.metadata,
         Object::DaemonSet(object) => &mut object.metadata,
         Object::Deployment(object) => &mut object.metadata,
         Object::Namespace(object) => &mut object.metadata,
@@ -287,6 +289,8 @@ impl Objects {
                     .labels
                     .get_or_insert_default()
                     .extend(edit.labels.clone());
+                node.labels_mut()
+                    .retain(|key, _| !edit.removed_labels.contains(key));
                 node.metadata
                     .annotations
                     .get_or_insert_default()

@@ -39,13 +39,13 @@ fn what_is_plainly_wrong_is_refused_at_once() {
 fn an_unsupported_field_is_kept_and_reported_until_it_is_taken_out() {
     let _controller = shared_controller();
     let mut rare = class("rare", &["roomy"]);
-    rare["spec"]["capacityReservationSelectorTerms"] = json!([{"id": "cr-1"}]);
+    rare["spec"]["placementGroupSelector"] = json!({"name": "close"});
     SANDBOX.apply(&[rare, pool("rare")]).unwrap();
     eventually("the pool names the field", || {
         let pool = get(&format!("{POOLS}/rare"));
         condition(&pool, "Ready")["message"]
             .as_str()?
-            .contains("spec.capacityReservationSelectorTerms: is not supported")
+            .contains("spec.placementGroupSelector: is not supported")
             .then_some(())
     });
     SANDBOX.apply(&[class("rare", &["roomy"])]).unwrap();
