@@ -118,5 +118,6 @@ fn the_hold_of_a_run_that_died_ends_by_itself_and_a_live_one_does_not() {
     eventually("the Lease is gone", || get(&lease).is_null().then_some(()));
     assert_eq!(protection("dead"), [Value::Null, Value::Null]);
     assert_eq!(protection("live"), ["true", "true"]);
-    drop(live);
+    // Left to run out, it would have a later test's controller list the Nodes to end it.
+    SANDBOX.block_on(live.release()).unwrap();
 }

@@ -182,11 +182,9 @@ fn references_follow_a_node_that_is_created_again_or_doubled_and_then_cause_no_r
     let is_about_the_pool =
         |request: &&AuditedRequest| own.iter().any(|name| request.uri.contains(name));
     assert_eq!(requests.iter().find(is_about_the_pool), None);
-    let lists_nodes =
-        |request: &&AuditedRequest| request.verb == "list" && request.uri.contains("/nodes");
-    // The watch lists the Nodes at its start, and again if it is cut. A list in each pass would give five.
-    let lists = requests.iter().filter(lists_nodes).count();
-    assert!((1..=2).contains(&lists), "{lists} lists of Nodes");
+    let of_nodes = requests.iter().filter(|one| one.uri.contains("/nodes"));
+    let lists = of_nodes.clone().filter(|one| one.verb == "list");
+    assert_eq!(lists.count(), 1, "{:#?}", Vec::from_iter(of_nodes));
     request("DELETE", &pool.path(), &Value::Null).unwrap();
     pool.await_end();
 }
