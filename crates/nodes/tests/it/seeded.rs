@@ -162,6 +162,26 @@ fn is_settled(world: &World) -> bool {
             == claimed
 }
 
+/// What a subnet has left, beyond what the CNI may still take for its full nodes.
+///
+/// The CNI stops once a node has an address for each of its pods. How much of `WARM_IP_TARGET` it has
+/// taken on top by then, perhaps on one more interface, depends on how fast the pods came. One
+/// filling shows only one such outcome, and the ledger must allow for all.
+fn spare_addresses(world: &World, cni: &Cni, subnet: &str) -> u32 {
+    let per_node = match cni {
+        Cni::Vpc(vpc) if vpc.warm_ips > 0 => vpc.warm_ips + 1,
+        _ => 0,
+    };
+    let nodes = world.instances().into_iter();
+    let open = nodes
+        .filter(|node| node.ends_with(subnet))
+        .map(|_| per_node);
+    world
+        .cloud
+        .free_addresses(subnet)
+        .saturating_sub(open.sum())
+}
+
 /// With every node full, no subnet that a waiting pod may use has room for the least node that holds it.
 fn assert_none_could_be_served(world: &World, cni: &Cni) {
     let waiting: Vec<_> = pods(&world.store.lock())
@@ -197,7 +217,7 @@ fn assert_none_could_be_served(world: &World, cni: &Cni) {
             .next()
             .map_or("", |(_, zone)| &zone[zone.len() - 1..]);
         for subnet in SUBNETS.iter().filter(|name| name.starts_with(zone)) {
-            let free = world.cloud.free_addresses(&format!("subnet-{subnet}"));
+            let free = spare_addresses(world, cni, &format!("subnet-{subnet}"));
             let lacks_prefixes = world
                 .ledger(subnet)
                 .usable_prefixes
