@@ -58,9 +58,12 @@ def instance_type(
     }
 
 
-def ready_condition() -> Json:
+def healthy_conditions() -> list[Json]:
     times = {"lastHeartbeatTime": now(), "lastTransitionTime": now()}
-    return {"type": "Ready", "status": "True", "reason": "KubeletReady", **times}
+    unpressed = [
+        {"type": f"{what}Pressure", "status": "False", **times} for what in ("Memory", "Disk", "PID")
+    ]
+    return [*unpressed, {"type": "Ready", "status": "True", "reason": "KubeletReady", **times}]
 
 
 def stand_in(name: str, replicas: int) -> Json:
@@ -102,7 +105,7 @@ class Karpenter:
             is_fake = node["metadata"].get("annotations", {}).get("kwok.x-k8s.io/node") == "fake"
             if is_fake and event != "DELETED" and not holds(node, "Ready"):
                 # The provider gives the claim's requests as the capacity, which pools' limits would count.
-                status = {"conditions": [ready_condition()], "capacity": node["status"]["allocatable"]}
+                status = {"conditions": healthy_conditions(), "capacity": node["status"]["allocatable"]}
                 api.call("PATCH", f"{NODES}/{node['metadata']['name']}/status", {"status": status})
 
         kubeconfig = Path(api.kubeconfig)

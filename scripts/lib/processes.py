@@ -42,8 +42,8 @@ class Process:
         return self.log_file.read_text()
 
     def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.child.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        # This is the clock that clock_getcpuclockid(3) returns, which Python does not offer.
+        return time.clock_gettime(~self.child.pid << 3 | 2)
 
     def until(self, what: str, ask: Callable[[], T | None], seconds: float = 300, pause: float = 0.5) -> T:
         """Polls until the answer is true, and returns it. It fails if the process ends first."""

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import moto_account
 from bench import sandbox
-from karpenter import ready_condition
+from karpenter import healthy_conditions
 from kube_api import CLAIMS, NODES, Api, Json
 from moto_account import CLUSTER, REGION, ZONE, Account
 from processes import Process, background, isolate
@@ -119,7 +119,7 @@ def kubelets(api: Api) -> Iterator[None]:
             labels = {"kubernetes.io/hostname": name, "topology.kubernetes.io/zone": ZONE}
             taint = {"key": "karpenter.sh/unregistered", "effect": "NoExecute"}
             status = {key: claim["status"][key] for key in ("capacity", "allocatable")}
-            status |= {"conditions": [ready_condition()], "nodeInfo": {"kubeletVersion": "v1.34.3"}}
+            status |= {"conditions": healthy_conditions(), "nodeInfo": {"kubeletVersion": "v1.34.3"}}
             spec = {"providerID": machine, "taints": [taint]}
             api.call(
                 "POST", NODES, {"metadata": {"name": name, "labels": labels}, "spec": spec, "status": status}

@@ -1,34 +1,26 @@
-//! What it costs to find a pool's Nodes, three ways, and what the controller's whole pass costs.
+//! What the controller's pass over a machine pool costs, in clusters of any size.
 //!
 //! `cargo bench -p davit-nodes --bench references` exits 1 if the pass grows with the cluster, or a
-//! steady pool causes a request. The scan and the indexed lookups are our rendition of what Cluster
-//! API does and once considered: both read a cache that hands out copies of whole Nodes.
+//! steady pool causes a request. `scripts/compare-peers` times Cluster API's own pass.
 #![allow(clippy::unwrap_used, clippy::print_stdout, reason = "a benchmark")]
 
 #[path = "../tests/it/pools/fixture.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod fixture;
-#[path = "../src/state/nodes.rs"]
-#[expect(dead_code, reason = "the controller uses the rest")]
-mod index;
 #[path = "../tests/it/world/mod.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod world;
 
-use std::collections::HashMap;
-use std::hint::black_box;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use davit_nodes::cluster::{self, Object};
+use davit_nodes::cluster::Object;
 use k8s_openapi::api::core::v1::Node;
-use kube::ResourceExt;
 use serde_json::{Map, Value, json};
 use world::World;
 
 const POOLS: [usize; 3] = [10, 100, 1000];
 const CLUSTERS: [usize; 3] = [100, 1000, 10_000];
-const SAMPLES: usize = 7;
 const PASSES: usize = 10;
 const ROUNDS: usize = 8;
 /// What deeper trees and the machine's noise may add, in a cluster up to 100 times as large.
@@ -63,55 +55,9 @@ fn node(at: usize, provider_id: &str) -> Node {
     serde_json::from_value(node).unwrap()
 }
 
-fn provider_id(node: &Node) -> &str {
-    node.spec.as_ref().unwrap().provider_id.as_deref().unwrap()
-}
-
 /// Noise only ever adds time.
 fn least(seconds: Vec<f64>) -> f64 {
     seconds.into_iter().fold(f64::INFINITY, f64::min)
-}
-
-fn time(pool: usize, find: impl Fn() -> Vec<(String, String)>) -> f64 {
-    let sample = |_| {
-        let started = Instant::now();
-        assert_eq!(black_box(find()).len(), pool);
-        started.elapsed().as_secs_f64()
-    };
-    least((0..SAMPLES).map(sample).collect())
-}
-
-/// Seconds for a scan, for indexed lookups and for the controller's index.
-fn lookups(pool: usize, cluster: usize) -> [f64; 3] {
-    let numbered = |at| node(at, &format!("aws:///us-east-1a/i-{at:017x}"));
-    let cache: Vec<_> = (0..cluster).map(numbered).collect();
-    let wanted: Vec<_> = cache
-        .iter()
-        .step_by(cluster / pool)
-        .map(provider_id)
-        .collect();
-    let reference = |node: &Node| (node.name_any(), node.uid().unwrap());
-    let scan = time(pool, || {
-        let listed = black_box(cache.clone());
-        let by_id: HashMap<_, _> = listed.iter().map(|one| (provider_id(one), one)).collect();
-        wanted.iter().map(|id| reference(by_id[id])).collect()
-    });
-    let by_id: HashMap<_, _> = cache.iter().map(|one| (provider_id(one), one)).collect();
-    let indexed = time(pool, || {
-        let copies = wanted.iter().map(|id| black_box(by_id[id].clone()));
-        copies.map(|node| reference(&node)).collect()
-    });
-    let mut nodes = index::Nodes::default();
-    for node in &cache {
-        nodes.insert(index::NodeRecord::of(node.clone()).unwrap());
-    }
-    let ours = time(pool, || {
-        let found = wanted.iter().flat_map(|id| nodes.of_machine(id));
-        found
-            .map(|node| (node.facts.name.clone(), node.facts.uid.clone()))
-            .collect()
-    });
-    [scan, indexed, ours]
 }
 
 /// Adds Nodes of another provider, each with a NodeClaim, so that both indexes grow.
@@ -179,11 +125,9 @@ async fn measure(world: &World, own: &Object) -> (f64, f64, usize) {
 
 #[tokio::main(flavor = "current_thread", start_paused = true)]
 async fn main() -> ExitCode {
-    println!(
-        "| Pool | Cluster | Full scan | Indexed lookups | davit's index | Whole pass | After a Node changes | Requests |"
-    );
-    println!("| --- | --- | --- | --- | --- | --- | --- | --- |");
-    let (mut is_met, mut rows) = (true, Vec::new());
+    println!("| Pool | Cluster | Whole pass | After a Node changes | Requests |");
+    println!("| --- | --- | --- | --- | --- |");
+    let mut is_met = true;
     for pool in POOLS {
         let zones = ["a1", "a2", "a3", "b1", "b2", "b3", "c1", "c2", "c3"];
         let mut world = fixture::standalone(&zones.map(|name| (name, 4000)))
@@ -196,19 +140,10 @@ async fn main() -> ExitCode {
             size = cluster;
             let (seconds, cold, requests) = measure(&world, &own).await;
             is_met &= requests == 0 && seconds <= *first.get_or_insert(seconds) * MOST_GROWTH;
-            rows.push((pool, cluster, seconds, cold, requests));
+            let [alone, cold] = [seconds, cold].map(|time| time * 1e6);
+            println!("| {pool} | {cluster} | {alone:.1} µs | {cold:.1} µs | {requests} |");
         }
         world.kill();
-    }
-    // Last, since the copies of a scan leave the heap in pieces.
-    for (pool, cluster, seconds, cold, requests) in rows {
-        let [scan, indexed, ours] = lookups(pool, cluster);
-        let cells =
-            [scan, indexed, ours, seconds, cold].map(|time| format!("{:.1} µs", time * 1e6));
-        println!(
-            "| {pool} | {cluster} | {} | {requests} |",
-            cells.join(" | ")
-        );
     }
     let verdict = if is_met { "met" } else { "MISSED" };
     println!(
