@@ -63,6 +63,8 @@ impl Default for Input {
 pub struct Options {
     /// Add the nodes that a simulation of kube-scheduler's own placement needs. On by default.
     pub allowance: bool,
+    /// With the allowance, also find out what unlucky orders of arrival would add to the cost.
+    pub highest_cost: bool,
     /// How kube-scheduler scores nodes, which decides how much allowance is needed.
     pub scoring: Scoring,
 }
@@ -71,6 +73,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             allowance: true,
+            highest_cost: false,
             scoring: Scoring::default(),
         }
     }

@@ -15,6 +15,9 @@ pub struct Plan {
     pub fits: bool,
     /// What the new nodes with a known price add to the bill, with their disks and the allowance.
     pub hourly_cost: Usd,
+    /// `hourly_cost` with the further nodes that the dearest simulated order of arrival needs, if
+    /// [`Options::highest_cost`](crate::Options::highest_cost) asks for that.
+    pub highest_hourly_cost: Usd,
     /// The part of `hourly_cost` that is for disks.
     pub disk_hourly_cost: Usd,
     /// What commitments and capacity reservations pay of their price. It is not in `hourly_cost`.

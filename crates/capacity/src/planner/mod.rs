@@ -65,12 +65,12 @@ fn plan_for<'m>(model: &'m Model<'m>) -> Plan {
     let mut draft = solve::solve(model);
     let unplaced = explain::unplaced(&draft);
     let lower_bound = bound::lower_bound(&draft);
-    let may_stay_pending = if input.options.allowance {
+    let risk = if input.options.allowance {
         allowance::add(&mut draft)
     } else {
-        0
+        allowance::Risk::default()
     };
-    let mut plan = report::report(&draft, unplaced, lower_bound, may_stay_pending);
+    let mut plan = report::report(&draft, unplaced, lower_bound, risk);
     prepaid::price_at_the_margin(input, &mut plan);
     plan
 }

@@ -111,6 +111,7 @@ pub(super) fn price_at_the_margin(input: &Input, plan: &mut Plan) {
     plan.covered_hourly_cost = nodes().map(|node| node.covered_hourly_cost).sum();
     plan.allowance_hourly_cost = nodes().map(|node| node.allowance_hourly_cost).sum();
     plan.hourly_cost = plan.hourly_cost.less(plan.covered_hourly_cost);
+    plan.highest_hourly_cost = plan.highest_hourly_cost.less(plan.covered_hourly_cost);
     // Other nodes could use more of what is prepaid, and the bound must hold for them too.
     let slots = reserved.values().filter_map(|own| {
         let price = input.catalogue.get(&own.instance_type)?.on_demand?;

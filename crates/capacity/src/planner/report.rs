@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use typed_index_collections::TiVec;
 
+use super::allowance::Risk;
 use super::alternatives::Alternatives;
 use super::budget::AddressDemand;
 use super::caps::PodCap;
@@ -17,12 +18,11 @@ use crate::{
     EFA, Labels, NewNode, PODS, Placement, Plan, Resources, Share, SubnetUse, Unplaced, Usd,
 };
 
-/// `may_stay_pending` is how many pods kube-scheduler may leave waiting in spite of the allowance.
 pub(super) fn report(
     draft: &DraftPlan<'_>,
     unplaced: Vec<Unplaced>,
     lower_bound: Usd,
-    may_stay_pending: u32,
+    risk: Risk,
 ) -> Plan {
     let input = draft.model.input;
     let subnets = input.subnets.iter().map(|subnet| SubnetUse {
@@ -71,6 +71,7 @@ pub(super) fn report(
     let mut plan = Plan {
         fits: unplaced.is_empty(),
         hourly_cost: draft.cost(),
+        highest_hourly_cost: draft.cost() + risk.further_cost,
         disk_hourly_cost: new_nodes.iter().map(|node| node.disk_hourly_cost).sum(),
         covered_hourly_cost: Usd(0),
         allowance_hourly_cost: new_nodes
@@ -87,7 +88,7 @@ pub(super) fn report(
         existing_nodes,
         subnets: writer.subnets.raw,
         unplaced,
-        may_stay_pending,
+        may_stay_pending: risk.pending_pods,
         zones: draft.model.zones.clone(),
         narrowed_spreads: spread::report(draft),
         warnings: Vec::new(),

@@ -146,6 +146,32 @@ fn pods_that_fit_on_the_present_nodes_only_if_packed_get_a_warning_and_no_node()
 }
 
 #[test]
+fn the_highest_cost_has_the_node_that_an_unlucky_order_needs() {
+    // Two web pods on each node leave none with room for a database.
+    let pods = vec![
+        group(8, pod("web", 1000, 4096)),
+        group(2, pod("db", 4000, 16384)),
+    ];
+    let mut input = input(types(&["m6a.2xlarge"]), pods);
+    input.options.highest_cost = true;
+    input.nodes = ["a", "b", "c", "d"].map(|name| node(name, 'a', 4)).into();
+    let plan = padded(input.clone());
+    // An m6a.2xlarge has room for one database only, so both need one.
+    let price = input
+        .catalogue
+        .get("m6a.2xlarge")
+        .unwrap()
+        .on_demand
+        .unwrap();
+    assert_eq!(
+        (plan.hourly_cost, plan.highest_hourly_cost),
+        (Usd(0), price + price)
+    );
+    input.nodes = ["a", "b", "c", "d"].map(|name| node(name, 'a', 8)).into();
+    assert_eq!(padded(input).highest_hourly_cost, Usd(0));
+}
+
+#[test]
 fn a_scheduler_that_fills_the_fullest_node_first_leaves_room_for_the_large_pods() {
     let pods = vec![
         group(8, pod("web", 1000, 4096)),

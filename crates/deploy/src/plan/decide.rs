@@ -194,6 +194,7 @@ fn place(
         nodes: supply.nodes(pods.staying, &demand.storage),
         ..supply.input.clone()
     };
+    input.options.highest_cost = matches!(phase, DeployPhase::Peak);
     let evictions = davit_capacity::preempt_for_daemon_sets(&mut input);
     let mut plan =
         davit_capacity::checked_plan(&input).map_err(|error| Error::new(error.to_string()))?;

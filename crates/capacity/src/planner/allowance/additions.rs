@@ -87,7 +87,7 @@ fn full_profiles(model: &Model<'_>, outcome: &SimulationResult<'_>) -> ProfileSe
 }
 
 /// The nodes that would take the pending pods, as far as they can be afforded together.
-fn nodes_for<'m>(planned: &DraftPlan<'m>, outcome: SimulationResult<'m>) -> Vec<Launch> {
+pub(super) fn nodes_for<'m>(planned: &DraftPlan<'m>, outcome: SimulationResult<'m>) -> Vec<Launch> {
     let model = planned.model;
     // Only the counts matter, since no pod found room on the nodes that there are.
     let mut draft = DraftPlan {

@@ -9,6 +9,7 @@
 mod additions;
 mod cost_function;
 mod evaluator;
+mod highest_cost;
 mod reshape;
 
 use std::cmp::Reverse;
@@ -19,9 +20,17 @@ use crate::index::GroupId;
 use cost_function::TOLERATED;
 use evaluator::Evaluator;
 
-/// Adds the allowance. Returns how many pods may still be left waiting, where that is more than is
-/// tolerated.
-pub(super) fn add(draft: &mut DraftPlan<'_>) -> u32 {
+/// What kube-scheduler may still do to a plan that has its allowance.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Risk {
+    /// How many pods it is likely to leave waiting, where that is more than is tolerated.
+    pub(super) pending_pods: u32,
+    /// The most that the nodes for waiting pods may cost, if the input asks for that.
+    pub(super) further_cost: Usd,
+}
+
+/// Adds the allowance.
+pub(super) fn add(draft: &mut DraftPlan<'_>) -> Risk {
     let model = draft.model;
     let counts = model.pods.iter_enumerated().zip(&draft.waiting);
     let placed = counts.map(|((id, group), waiting)| (id, group.count - waiting));
@@ -29,10 +38,10 @@ pub(super) fn add(draft: &mut DraftPlan<'_>) -> u32 {
     // Equal pods with no constraint between them fill the nodes in any order.
     let uniform = placed.len() == 1 && !model.depends_on_other_pods(placed[0].0);
     if placed.is_empty() || uniform || draft.nodes.len() < 2 {
-        return 0;
+        return Risk::default();
     }
     let pods: u32 = placed.iter().map(|(_, count)| count).sum();
-    let mut evaluator = Evaluator::new(draft, placed);
+    let mut evaluator = Evaluator::new(draft, placed.clone());
     // Pods that fit on the existing nodes get no allowance, or every plan made while nodes boot
     // would add to the last one's.
     if draft.scale_up_launches().next().is_some() {
@@ -41,9 +50,15 @@ pub(super) fn add(draft: &mut DraftPlan<'_>) -> u32 {
         reshape::improve(draft, &mut evaluator);
         attribute_cost(draft, tight_cost);
     }
-    match evaluator.pending() {
-        pending if pending > TOLERATED * f64::from(pods) => pending.ceil() as u32,
-        _ => 0,
+    Risk {
+        pending_pods: match evaluator.pending() {
+            pending if pending > TOLERATED * f64::from(pods) => pending.ceil() as u32,
+            _ => 0,
+        },
+        further_cost: match model.input.options.highest_cost {
+            true => highest_cost::of_further_nodes(draft, &placed),
+            false => Usd(0),
+        },
     }
 }
 

@@ -17,6 +17,8 @@ pub(in crate::planner) struct ArrivalOrder {
     pub(super) batches: Vec<(GroupId, u32)>,
     /// The seed that breaks ties between nodes.
     pub(super) seed: u64,
+    /// Whether nodes with nearly the same score count as tied.
+    pub(super) has_inexact_scores: bool,
 }
 
 impl ArrivalOrder {
@@ -44,10 +46,39 @@ impl ArrivalOrder {
             batches.swap(last, groups.len() - 1);
             rng.shuffle(&mut batches[..groups.len() - 1]);
         }
+        Self::by_priority(model, batches, number)
+    }
+
+    /// An order in which single pods of all groups are mixed, as when their controllers create
+    /// them at the same time.
+    pub(in crate::planner) fn pod_by_pod(
+        model: &Model<'_>,
+        groups: &[(GroupId, u32)],
+        number: u64,
+    ) -> Self {
+        let pods = groups
+            .iter()
+            .flat_map(|(group, count)| (0..*count).map(|_| (*group, 1)));
+        let mut batches: Vec<_> = pods.collect();
+        Rng(number).shuffle(&mut batches);
+        Self::by_priority(model, batches, number)
+    }
+
+    /// Lets a node win that is a few points behind. A new node's memory is an estimate, so its
+    /// real score can be off by that much.
+    pub(in crate::planner) fn with_inexact_scores(self) -> Self {
+        Self {
+            has_inexact_scores: true,
+            ..self
+        }
+    }
+
+    fn by_priority(model: &Model<'_>, mut batches: Vec<(GroupId, u32)>, seed: u64) -> Self {
         batches.sort_by_key(|(group, _)| Reverse(model.pods[*group].pod.priority));
         Self {
             batches,
-            seed: number,
+            seed,
+            has_inexact_scores: false,
         }
     }
 }

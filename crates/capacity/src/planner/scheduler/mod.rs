@@ -130,7 +130,8 @@ impl<'m> Scheduler<'m> {
     pub(super) fn run(&mut self, arrivals: &ArrivalOrder) -> u32 {
         self.work += self.empty.len();
         self.cluster.reset_to(&self.empty);
-        self.scoring.reset(self.cluster.nodes.len());
+        self.scoring
+            .reset(self.cluster.nodes.len(), arrivals.has_inexact_scores);
         self.rng = Rng(arrivals.seed);
         self.next = self.rng.below(self.cluster.nodes.len().max(1));
         self.recent_nodes.fill(self.next);

@@ -34,6 +34,8 @@ pub(super) struct Scorer<'m> {
     /// The number of each profile's zone.
     zones: TiVec<ProfileId, usize>,
     any_prefer_no_schedule: bool,
+    /// The most points that chance adds to a score.
+    most_error: u32,
     /// By the number of domains: how much one pod weighs in a spread.
     weights: Vec<f32>,
     /// By group: the nodes that its pods are bound to, where they are spread by default.
@@ -61,6 +63,7 @@ impl<'m> Scorer<'m> {
                 .profiles
                 .iter()
                 .any(NodeProfile::has_prefer_no_schedule),
+            most_error: 0,
             weights: (0..=WIDEST_WINDOW)
                 .map(|domains| (domains as f32 + 2.0).ln())
                 .collect(),
@@ -73,7 +76,8 @@ impl<'m> Scorer<'m> {
     }
 
     /// Starts a run on this many nodes.
-    pub(super) fn reset(&mut self, nodes: usize) {
+    pub(super) fn reset(&mut self, nodes: usize, has_inexact_scores: bool) {
+        self.most_error = if has_inexact_scores { 3 } else { 0 };
         self.bound.iter_mut().for_each(Vec::clear);
         self.on_node.resize(nodes, 0);
     }
@@ -126,12 +130,13 @@ impl<'m> Scorer<'m> {
         let tie = ((usize::from(node.draft_node) as u32 + (siblings << 20)) ^ tie_seed)
             .wrapping_mul(0x9e37_79b1)
             >> (32 - TIE_BITS);
+        let error = ((tie * (self.most_error + 1)) >> TIE_BITS) as i32;
+        let points = (allocation(MILLICORES) + allocation(MEMORY_BYTES)) / 2 + balance + error;
         ScoredNode {
             node: index,
             profile: node.profile,
             zone: self.zones[node.profile],
-            score: ((allocation(MILLICORES) + allocation(MEMORY_BYTES)) / 2 + balance) << TIE_BITS
-                | tie as i32 & !POSITION,
+            score: points << TIE_BITS | tie as i32 & !POSITION,
             siblings: siblings as f32,
         }
     }

@@ -80,9 +80,17 @@ fn verdict(report: &Report) -> String {
     } else {
         " The plan is also incomplete."
     };
+    let risk = if plan.highest_hourly_cost > plan.hourly_cost {
+        format!(
+            " If kube-scheduler leaves a pod without room, further nodes make that up to {} a month.",
+            monthly(plan.highest_hourly_cost)
+        )
+    } else {
+        String::new()
+    };
     match (plan.fits, plan.new_nodes.is_empty()) {
-        (true, true) => format!("{subject} fits, with no new node."),
-        (true, false) => format!("{subject} fits on {nodes}, {cost}."),
+        (true, true) => format!("{subject} fits, with no new node.{risk}"),
+        (true, false) => format!("{subject} fits on {nodes}, {cost}.{risk}"),
         (false, true) => format!("It does not fit: no place for {unplaced}.{incomplete}"),
         (false, false) => format!(
             "It does not fit: no place for {unplaced}. The rest takes {nodes}, {cost}.{incomplete}"

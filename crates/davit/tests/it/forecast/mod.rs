@@ -2,6 +2,11 @@
 //!
 //! `DAVIT_SOAK=1` runs 200, and `DAVIT_TEST_FORECASTS=17..18` those seeds.
 
+#![expect(
+    clippy::print_stderr,
+    reason = "a long run shows how each seed has ended"
+)]
+
 mod cluster;
 mod draw;
 
@@ -16,12 +21,9 @@ use crate::support::{DAVIT, Folder, Ran};
 const QUICK: u64 = 6;
 const SOAK: u64 = 200;
 
-fn is_soak() -> bool {
-    std::env::var("DAVIT_SOAK").is_ok_and(|value| value == "1")
-}
-
 fn seeds() -> std::ops::Range<u64> {
-    let usual = 0..if is_soak() { SOAK } else { QUICK };
+    let is_soak = std::env::var("DAVIT_SOAK").is_ok_and(|value| value == "1");
+    let usual = 0..if is_soak { SOAK } else { QUICK };
     std::env::var("DAVIT_TEST_FORECASTS").map_or(usual, |stated| {
         let (first, end) = stated.split_once("..").expect("a range such as 0..200");
         first.parse().unwrap()..end.parse().unwrap()
@@ -117,12 +119,11 @@ impl Deployed<'_> {
                 return Err(format!("{} runs only in {zones:?}", workload.name));
             }
         }
-        let (planned, real) = (
-            plan["hourlyCost"].as_f64().unwrap(),
-            self.cluster.hourly_cost(),
-        );
-        // Whether a further node is needed rests on how kube-scheduler breaks ties, so only the long run asks.
-        if is_soak() && real > planned + 1e-4 {
+        let [planned, highest] =
+            ["hourlyCost", "highestHourlyCost"].map(|field| plan[field].as_f64().unwrap());
+        let real = self.cluster.hourly_cost();
+        eprintln!("planned {planned:.4}, at most {highest:.4}, real {real:.4}");
+        if real > highest + 1e-4 {
             return Err(format!("its {} nodes cost {real:.4} an hour", nodes.len()));
         }
         Ok(())
