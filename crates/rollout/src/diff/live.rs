@@ -309,7 +309,7 @@ fn is_canonical_form(amount: f64, written: &Value, live: &Value) -> bool {
         && quantity(live).is_some_and(|other| (amount - other).abs() <= amount.abs() * 1e-12)
 }
 
-fn quantity(value: &Value) -> Option<f64> {
+pub(crate) fn quantity(value: &Value) -> Option<f64> {
     let Some(text) = value.as_str() else {
         return value.as_f64();
     };

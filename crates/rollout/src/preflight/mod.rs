@@ -13,6 +13,7 @@ mod outlook;
 mod patch;
 mod pod;
 mod problem;
+mod quota;
 mod record;
 mod request;
 mod trial;

@@ -1,6 +1,6 @@
 //! The dry runs for one write of a release.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use davit_kube::{Client, Discovery, DryRun, Error, Patch, Resource, Write as Request, path};
@@ -8,6 +8,7 @@ use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::problem::{Cause, Problem};
+use super::quota::Remaining;
 use super::{pod, request};
 use crate::cluster_objects::{Live, LiveObjects};
 use crate::diff::{Method, ObjectChange, ObjectDiff, Operation, Write, crds, is_by_hand, live};
@@ -90,8 +91,7 @@ impl Trial<'_> {
             .collect();
         let objects = stream::iter(tries)
             .buffered(PARALLEL_REQUESTS)
-            .map(Result::err)
-            .collect();
+            .collect::<Vec<_>>();
         let repairs: Vec<_> = self
             .repairs
             .iter()
@@ -108,19 +108,51 @@ impl Trial<'_> {
             .filter_map(Result::err)
             .chain(session.unserved_old_kind())
             .collect();
+        let objects = session.within_quotas(objects).await;
         Ok(Findings { objects, release })
     }
 }
 
+/// What an accepted request would do.
+enum Effect {
+    /// It adds a lasting object, which quotas count.
+    Adds,
+    Other,
+}
+
 impl Session<'_> {
-    async fn try_entry(&self, entry: &ObjectDiff) -> Result<(), Problem> {
+    /// The problem of each entry, once the new objects of each namespace are counted together.
+    async fn within_quotas(&self, tried: Vec<Result<Effect, Problem>>) -> Vec<Option<Problem>> {
+        let mut added: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        for (at, entry) in self.trial.entries.iter().enumerate() {
+            if let (Ok(Effect::Adds), Ok(resource)) = (&tried[at], self.resource(&entry.object))
+                && resource.is_namespaced
+            {
+                let alike = added.entry(&entry.object.id.namespace).or_default();
+                alike.push((at, &entry.object, &resource.plural));
+            }
+        }
+        let mut problems: Vec<_> = tried.into_iter().map(Result::err).collect();
+        for (namespace, objects) in added.into_iter().filter(|(_, objects)| objects.len() > 1) {
+            let path = path::collection("v1", "resourcequotas", namespace);
+            // Who may not list quotas still has the server's verdict on each single object.
+            let quotas = self.client.list(&path, &[]).await.unwrap_or_default();
+            let mut remaining = Remaining::of(&quotas);
+            for (at, object, plural) in objects {
+                problems[at] = remaining.charge(object, plural).err();
+            }
+        }
+        problems
+    }
+
+    async fn try_entry(&self, entry: &ObjectDiff) -> Result<Effect, Problem> {
         let object = &*entry.object;
         let resource = self.resource(object)?;
         let path = resource.object(&object.id.namespace, &object.id.name);
         if entry.change == ObjectChange::Removed {
             return match self.client.dry_run(&path, &[], &Request::Delete).await {
                 Err(error) if !error.is_not_found() => Err(self.problem(&error, object).await),
-                _ => Ok(()),
+                _ => Ok(Effect::Other),
             };
         }
         let read;
@@ -154,7 +186,11 @@ impl Session<'_> {
                 })?
             }
         };
-        self.try_pod(object, &stored, live).await
+        self.try_pod(object, &stored, live).await?;
+        Ok(match live {
+            None if !object.is_hook() => Effect::Adds,
+            _ => Effect::Other,
+        })
     }
 
     async fn try_repair(&self, object: &Object) -> Result<(), Problem> {

@@ -307,3 +307,25 @@ impl Revision {
         inputs
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_unfinished_revision_dates_from_its_own_start_and_not_from_the_install() {
+        let since = |status: &str| {
+            let info = json!({
+                "status": status, "first_deployed": "2020-01-01T00:00:00Z",
+                "last_deployed": "2024-05-01T10:00:00.5+02:00", "deleted": "2025-06-01T00:00:00Z",
+            });
+            let record = json!({"name": "web", "namespace": "shop", "version": 2, "info": info});
+            let revision = Revision::from_json(record.to_string().as_bytes()).unwrap();
+            revision.written.unwrap().to_string()
+        };
+        assert_eq!(since("pending-upgrade"), "2024-05-01T08:00:00Z");
+        assert_eq!(since("uninstalling"), "2025-06-01T00:00:00Z");
+    }
+}

@@ -132,6 +132,23 @@ fn what_helm_would_stumble_over_is_refused() {
 }
 
 #[test]
+fn new_objects_that_exceed_a_quota_only_together_are_refused() {
+    let bed = Bed::new("quota-sum");
+    let hard = json!({"requests.storage": "2Gi", "count/deployments.apps": "1"});
+    bed.put(json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": hard}}));
+    let claims = ["a", "b", "c"].map(claim);
+    until_refused(&bed, &claims);
+    assert_refused(&bed, &claims, "q has too little requests.storage");
+    let mut deployments = [workload("Deployment", "one"), workload("Deployment", "two")];
+    deployments[1]["metadata"]["name"] = "second".into();
+    assert_refused(&bed, &deployments, "too little count/deployments.apps");
+    let fitting = [claim("a"), claim("b"), workload("Deployment", "one")];
+    bed.releases(json!([holding("web", &fitting)]))
+        .davit(&["apply"])
+        .exits(0);
+}
+
+#[test]
 fn pod_security_quotas_and_policies_judge_a_pod_of_each_template() {
     let bed = Bed::new("admission");
     let mut deployment = workload("Deployment", "one");
