@@ -171,9 +171,10 @@ pub(crate) fn read(path: &Path) -> Result<Kubeconfig, Error> {
         // The parser's own message can quote the file, which holds credentials.
         kube::config::KubeconfigError::Parse(cause) => match cause.location() {
             Some(place) => unreadable(&format!(
-                "line {}, column {}: this is not valid in a kubeconfig",
+                "line {}, column {}: {}",
                 place.line(),
-                place.column()
+                place.column(),
+                likely_fault(&text, place.line())
             )),
             None => unreadable("it is not a kubeconfig"),
         },
@@ -181,7 +182,40 @@ pub(crate) fn read(path: &Path) -> Result<Kubeconfig, Error> {
     })
 }
 
+/// Names what an editor hides, without quoting the line.
+fn likely_fault(text: &str, number: u64) -> &'static str {
+    let line = (1..).zip(text.lines()).find(|(at, _)| *at == number);
+    match line.unwrap_or_default().1.trim_start_matches(' ') {
+        line if line.starts_with('\t') => "YAML allows no tab for indentation",
+        line if line.contains('\u{a0}') => "this line has a no-break space",
+        line if line.starts_with("```") => "this is a Markdown fence, and not YAML",
+        _ => "this is not valid in a kubeconfig",
+    }
+}
+
 /// Go does not tell an empty string from an absent one.
 pub(crate) fn non_empty(text: Option<&str>) -> Option<&str> {
     text.filter(|text| !text.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fault_that_an_editor_hides_is_named() {
+        for (text, cause) in [
+            ("users:\n- name: a\n  user:\n\ttoken: hunter2\n", "no tab"),
+            ("apiVersion:\u{a0}v1\nkind: Config\n", "no-break space"),
+            ("```yaml\nkind: Config\n```\n", "Markdown fence"),
+        ] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, text).unwrap();
+            let error = read(file.path()).unwrap_err().to_string();
+            assert!(
+                error.contains(cause) && !error.contains("hunter2"),
+                "{error}"
+            );
+        }
+    }
 }

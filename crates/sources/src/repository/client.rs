@@ -162,7 +162,7 @@ fn choose(index: &Index, wanted: &PublishedChart, url: &Url) -> Result<Entry> {
     if entries.is_empty() {
         let near = index
             .names()
-            .filter(|other| strsim::jaro_winkler(other, name) > 0.9)
+            .filter(|other| other != name && strsim::jaro_winkler(other, name) > 0.9)
             .min();
         let advice = near
             .map(|near| format!("; did you mean `{near}`?"))

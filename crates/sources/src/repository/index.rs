@@ -128,6 +128,9 @@ fn cut_yaml(text: &str) -> Option<HashMap<String, Range<usize>>> {
         if content.starts_with(['#', '\r', '\n']) || content.is_empty() {
             continue;
         }
+        if indent == 0 && content.starts_with('\t') {
+            return None;
+        }
         if indent == 0 {
             break;
         }
@@ -215,6 +218,12 @@ mod tests {
         let index = Index::new(BLOCK.replace("urls: [a.tgz]", "urls: [{{{"));
         assert_eq!(index.entries("b").unwrap().len(), 1);
         assert!(index.entries("a").is_err());
+    }
+
+    #[test]
+    fn a_tab_for_indentation_is_an_error_and_does_not_end_the_entries() {
+        let text = "entries:\n  a:\n\t- name: a\n    version: 1.0.0\n    urls: [a.tgz]\n";
+        assert!(Index::new(text.to_owned()).entries("a").is_err());
     }
 
     #[test]
