@@ -251,10 +251,11 @@ impl Loader {
 
 /// Reads a file of a known size. Like helm, it drops a UTF-8 byte-order mark.
 fn read_content(mut reader: impl Read, size: u64) -> io::Result<Arc<[u8]>> {
-    let mut content = vec![0; size as usize];
-    reader.read_exact(&mut content)?;
-    Ok(content
-        .strip_prefix(b"\xEF\xBB\xBF")
-        .unwrap_or(&content)
-        .into())
+    // Reading straight into the shared buffer saves a copy of every file, and the pages for it.
+    let mut content: Arc<[u8]> = std::iter::repeat_n(0, size as usize).collect();
+    reader.read_exact(Arc::make_mut(&mut content))?;
+    Ok(match content.strip_prefix(b"\xEF\xBB\xBF") {
+        Some(rest) => rest.into(),
+        None => content,
+    })
 }
