@@ -1,4 +1,4 @@
-# The EKS cluster's name, and its AWS region. Both are required.
+# The EKS cluster's name, and its AWS region. Both are required, except under surgeOnly.
 clusterName: ""
 region: ""
 
@@ -19,6 +19,9 @@ serviceAccount:
   # With IAM roles for service accounts: eks.amazonaws.com/role-arn.
   annotations: {}
 
+# Only start successors for opted-in pods on nodes that others drain. It needs no AWS role and no CRD,
+# and gets only the rights for that.
+surgeOnly: false
 # Act while Karpenter runs, and only on the NodePools whose nodeClassRef has the group davit.dev.
 besideKarpenter: false
 # Addresses of every subnet to leave to load balancers and other users.

@@ -1,3 +1,6 @@
+{{- if and .Values.surgeOnly (or .Values.besideKarpenter .Values.interruptionQueue .Values.machinePools.mode) }}
+{{- fail "surgeOnly keeps no nodes, so it rules out besideKarpenter, interruptionQueue and machinePools.mode" }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -28,12 +31,14 @@ spec:
       tolerations: {{ toJson .Values.tolerations }}
       affinity:
         {{- with .Values.affinity }}{{ toYaml . | nindent 8 }}{{ else }}
+        {{- if not .Values.surgeOnly }}
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
               - matchExpressions:
                   - {key: karpenter.sh/nodepool, operator: DoesNotExist}
                   - {key: davit.dev/machine-pool, operator: DoesNotExist}
+        {{- end }}
         podAntiAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             - topologyKey: kubernetes.io/hostname
@@ -51,13 +56,17 @@ spec:
           image: {{ printf "%s:%s" (required "image.repository is required" .Values.image.repository) (.Values.image.tag | default .Chart.AppVersion) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
+            {{- if .Values.surgeOnly }}
+            - --surge-only
+            {{- else }}
             - {{ printf "--cluster-name=%s" (required "clusterName is required" .Values.clusterName) | quote }}
             - {{ printf "--region=%s" (required "region is required" .Values.region) | quote }}
+            - --address-margin={{ int .Values.addressMargin }}
+            - --min-saving={{ .Values.minSaving }}
+            {{- end }}
             - --identity=$(POD_NAME)
             - --metrics-address=[::]:8080
             - --health-address=[::]:8081
-            - --address-margin={{ int .Values.addressMargin }}
-            - --min-saving={{ .Values.minSaving }}
             {{- if .Values.besideKarpenter }}
             - --beside-karpenter
             {{- end }}

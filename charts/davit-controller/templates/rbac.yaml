@@ -14,6 +14,27 @@ metadata:
   name: {{ include "davit.name" . }}
   labels: {{- include "davit.labels" . | nindent 4 }}
 rules:
+  # Starting a successor changes the old pod's owner, and then evicts it.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events, pods/eviction]
+    verbs: [create]
+  {{- if .Values.surgeOnly }}
+  - apiGroups: [""]
+    resources: [namespaces, nodes, persistentvolumeclaims, pods]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list, watch]
+  {{- else }}
   # What decides where a pod can run.
   - apiGroups: [""]
     resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
@@ -67,6 +88,19 @@ rules:
   - apiGroups: [davit.dev]
     resources: [commitments/status]
     verbs: [patch]
+  # Spare room, and the objects whose pods it is for.
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers]
+    verbs: [list]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets]
+    verbs: [get]
   # Machine pools. Without a mode, they are only told that one must be chosen.
   - apiGroups: [cluster.x-k8s.io]
     resources: [machinepools]
@@ -102,9 +136,7 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
-  - apiGroups: [""]
-    resources: [events, pods/eviction]
-    verbs: [create]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -126,6 +158,15 @@ metadata:
   namespace: kube-system
   labels: {{- include "davit.labels" . | nindent 4 }}
 rules:
+  {{- if .Values.surgeOnly }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [davit-surge]
+    verbs: [get, update]
+  {{- else }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list, create, delete]
@@ -145,6 +186,7 @@ rules:
     resources: [configmaps]
     resourceNames: [aws-auth]
     verbs: [get]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -24,6 +24,7 @@ struct ParsedBudget {
     nodes: Nodes,
     reasons: Vec<DisruptionReason>,
     window: Option<(Cron, SignedDuration)>,
+    description: String,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -36,14 +37,34 @@ impl DisruptionRules {
     /// The most nodes of a pool of `size` that may be disrupted at once, by the tightest budget that
     /// is active. Percentages round up.
     pub fn most_at_once(&self, reason: DisruptionReason, size: usize, now: Timestamp) -> usize {
+        self.tightest(reason, size, now)
+            .map_or(usize::MAX, |(most, _)| most)
+    }
+
+    /// That budget, in the words of the NodePool.
+    pub fn tightest_budget(
+        &self,
+        reason: DisruptionReason,
+        size: usize,
+        now: Timestamp,
+    ) -> Option<String> {
+        Some(self.tightest(reason, size, now)?.1.description.clone())
+    }
+
+    fn tightest(
+        &self,
+        reason: DisruptionReason,
+        size: usize,
+        now: Timestamp,
+    ) -> Option<(usize, &ParsedBudget)> {
         let active = self.budgets.iter().filter(|budget| {
             (budget.reasons.is_empty() || budget.reasons.contains(&reason)) && budget.is_active(now)
         });
         let most = active.map(|budget| match budget.nodes {
-            Nodes::Count(count) => count,
-            Nodes::Percent(percent) => (size * percent).div_ceil(100),
+            Nodes::Count(count) => (count, budget),
+            Nodes::Percent(percent) => ((size * percent).div_ceil(100), budget),
         });
-        most.min().unwrap_or(usize::MAX)
+        most.min_by_key(|(most, _)| *most)
     }
 }
 
@@ -67,7 +88,10 @@ impl ParsedBudget {
                 return Err(FieldError::new("schedule", "is needed with a duration"));
             }
         };
+        let when = (budget.schedule.as_ref().zip(budget.duration.as_ref()))
+            .map(|(line, length)| format!(", schedule: {line:?}, duration: {length}"));
         Ok(Self {
+            description: format!("{{nodes: {:?}{}}}", budget.nodes, when.unwrap_or_default()),
             nodes,
             reasons: budget.reasons.clone(),
             window,
@@ -149,6 +173,7 @@ impl NodePool {
                 nodes: Nodes::Percent(10),
                 reasons: Vec::new(),
                 window: None,
+                description: "the default of 10%".into(),
             }],
         };
         Ok(DisruptionRules {

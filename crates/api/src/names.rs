@@ -75,6 +75,11 @@ pub mod annotation {
         FAILURE_DOMAINS = "davit.dev/failure-domains";
         /// On a NodeClaim: the rollout on whose behalf it has [`DO_NOT_DISRUPT`].
         HELD_BY = "davit.dev/held-by";
+        /// On a pod, a Namespace or a NodePool: `true` has a pod's successor started before the pod
+        /// is evicted. It also counts as a label, of these and of a Node.
+        SURGE = "davit.dev/surge";
+        /// On a pod: its wait for a successor, as JSON.
+        SURGE_STATE = "davit.dev/surge-state";
     }
 }
 
@@ -213,3 +218,6 @@ pub const NAMESPACE: &str = "kube-system";
 
 /// The Lease that the leading controller renews.
 pub const CONTROLLER_LEASE: &str = "davit-controller";
+
+/// The Lease that the leader renews among controllers that only start successors.
+pub const SURGE_LEASE: &str = "davit-surge";

@@ -36,10 +36,20 @@ pub(crate) fn read<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     }
 }
 
-/// A record kept as versioned JSON in an annotation of a NodeClaim.
+/// A record kept as versioned JSON in an annotation, most often of a NodeClaim.
 pub trait Stored: Serialize + DeserializeOwned {
     /// The annotation.
     const ANNOTATION: &'static str;
+
+    /// Reads the annotation's value.
+    fn from_text(text: &str) -> Result<Self, String> {
+        read(text)
+    }
+
+    /// The annotation's value.
+    fn to_text(&self) -> String {
+        write(self)
+    }
 
     /// The claim's record, if it has one.
     fn of(claim: &NodeClaim) -> Result<Option<Self>, Error> {

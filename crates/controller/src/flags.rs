@@ -10,6 +10,28 @@ use davit_nodes::{MachinePoolMode, Options};
 use jiff::SignedDuration;
 use tracing::level_filters::LevelFilter;
 
+/// The flags that mean nothing to a controller that has no nodes of its own.
+const NODE_FLAGS: [&str; 18] = [
+    "cluster_name",
+    "region",
+    "only_run",
+    "check",
+    "beside_karpenter",
+    "no_dry_run",
+    "batch_idle",
+    "batch_max",
+    "address_margin",
+    "no_reserve_for_adopted_nodes",
+    "registration_timeout",
+    "interruption_queue",
+    "min_saving",
+    "move_cooldown",
+    "repair_after",
+    "no_repair",
+    "machine_pools",
+    "print_prices",
+];
+
 /// Launches EC2 instances for pods that wait, from Karpenter's NodePools and EC2NodeClasses.
 ///
 /// AWS credentials come from the usual places: the environment, a profile, EKS Pod Identity or a
@@ -55,6 +77,10 @@ pub(crate) struct Flags {
     /// Act while Karpenter runs, and only on the NodePools whose nodeClassRef has the group davit.dev
     #[arg(long, conflicts_with_all = ["only_run", "machine_pools"])]
     beside_karpenter: bool,
+
+    /// Only start successors for opted-in pods on nodes that others drain. It needs no AWS account, and acts while Karpenter runs
+    #[arg(long, conflicts_with_all = NODE_FLAGS)]
+    pub(crate) surge_only: bool,
 
     /// Do not try each EC2NodeClass by a dry run
     #[arg(long, conflicts_with = "check")]

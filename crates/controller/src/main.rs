@@ -53,6 +53,10 @@ async fn run(flags: &Flags) -> Result<(), Failure> {
         flags.kube_context.as_deref(),
         flags.only_run.is_some(),
     )?;
+    if flags.surge_only {
+        let options = flags.options(String::new());
+        return Ok(davit_nodes::run_surge_only(connection.client, options, stop).await?);
+    }
     let eks = connection.eks;
     let name = (flags.cluster_name.clone().or(eks.name))
         .ok_or("cannot tell the EKS cluster's name: set --cluster-name or DAVIT_CLUSTER_NAME")?;

@@ -17,6 +17,7 @@ use crate::cluster::{Change, Cluster, ClusterError, Kind, NodeEdit, Target, Writ
 use crate::events::Events;
 use crate::requeue::Backoff;
 use crate::state::{Deletion, Dirty, LaunchProgress, LocalState, NodeRecord, State};
+use crate::surge::{Drains, Surge};
 use crate::{Metrics, Options};
 
 /// Wakes each loop.
@@ -29,6 +30,7 @@ pub(crate) struct Signals {
     pub(crate) pools: Notify,
     pub(crate) presence: Notify,
     pub(crate) disruption: Notify,
+    pub(crate) surge: Notify,
     pub(crate) validation: Notify,
 }
 
@@ -70,6 +72,19 @@ impl Context {
     /// What is decided under one guard is atomic. A guard cannot be held across an `await`.
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
+    }
+
+    /// The loop that starts successors, on this controller's state.
+    pub(crate) fn surge(&self, drains: Drains) -> Surge<'_> {
+        Surge {
+            cluster: &*self.cluster,
+            state: &self.state,
+            changed: &self.signals.surge,
+            events: &self.events,
+            metrics: &self.metrics,
+            options: &self.options,
+            drains,
+        }
     }
 
     pub(crate) fn now(&self) -> Timestamp {
@@ -119,6 +134,7 @@ impl Context {
             (!dirty.claims.is_empty(), &signals.claims),
             (dirty.provision, &signals.provision),
             (dirty.provision, &signals.disruption),
+            (dirty.provision, &signals.surge),
             (dirty.discovery, &signals.discovery),
             (dirty.report, &signals.report),
             (dirty.report || dirty.pools, &signals.pools),

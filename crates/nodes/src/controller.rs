@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use crate::cluster::Cluster;
 use crate::context::Context;
 use crate::metrics::usage;
+use crate::surge::Drains;
 use crate::{
     Error, Metrics, Options, discovery, disruption, lifecycle, pools, provision, report, sweep,
     validation,
@@ -90,12 +91,12 @@ async fn act_unless_karpenter_runs(
             "Karpenter is running (Deployment {deployment}); doing nothing until it has no replicas"
         );
         context.metrics.set_acting(false);
-        if stop
-            .run_until_cancelled(karpenter(context, false))
-            .await
-            .is_none()
-        {
-            return Ok(());
+        tokio::select! {
+            biased;
+            () = stop.cancelled() => return Ok(()),
+            _ = karpenter(context, false) => {}
+            // A pod that was detached just before Karpenter started would otherwise stay so.
+            () = Box::pin(context.surge(Drains::None).run()) => {}
         }
     }
 }
@@ -121,8 +122,10 @@ async fn act(context: &Context, stop: &CancellationToken) -> Result<(), Error> {
         error = Box::pin(discovery::follow_account(context)) => Err(error),
         () = Box::pin(discovery::follow_classes(context)) => Ok(()),
         () = Box::pin(report::run(context)) => Ok(()),
+        () = Box::pin(provision::follow_buffers(context)), if whole_cluster => Ok(()),
         () = Box::pin(provision::run(context, stop)), if whole_cluster => Ok(()),
         () = Box::pin(disruption::run(context)), if whole_cluster => Ok(()),
+        () = Box::pin(context.surge(Drains::Own).run()), if whole_cluster => Ok(()),
         () = Box::pin(disruption::follow_queue(context)), if whole_cluster => Ok(()),
         () = Box::pin(pools::run(context, stop)), if whole_cluster => Ok(()),
         () = Box::pin(validation::run(context)), if whole_cluster && context.options.dry_runs => Ok(()),

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use davit_api::names::{CONTROLLER_LEASE, NAMESPACE};
+use davit_api::names::NAMESPACE;
 use davit_kube::Client;
 use davit_kube::lease::{self, Attempt, Candidate, Held, Lease, LeaseSpec, Loss, Policy, Terms};
 use tokio::sync::oneshot;
@@ -22,7 +22,10 @@ const TERMS: Terms = Terms {
 const CANDIDATE_PAUSE: Duration = Duration::from_secs(1);
 
 /// One replica's part in the election.
-pub(crate) struct Election(Candidate<Replica>);
+pub(crate) struct Election {
+    candidate: Candidate<Replica>,
+    lease: &'static str,
+}
 
 /// A time as the leader. Dropping it ends the renewals.
 pub(crate) struct Term {
@@ -65,20 +68,18 @@ impl Policy for Replica {
 }
 
 impl Election {
-    pub(crate) fn new(client: Client, identity: String) -> Self {
+    pub(crate) fn new(client: Client, lease: &'static str, identity: String) -> Self {
         let client = client.once(TERMS.request_deadline);
-        Self(Candidate::new(
-            &client,
-            NAMESPACE,
-            CONTROLLER_LEASE,
-            Replica { identity },
-        ))
+        Self {
+            candidate: Candidate::new(&client, NAMESPACE, lease, Replica { identity }),
+            lease,
+        }
     }
 
     pub(crate) async fn win(mut self) -> Term {
         let mut reported = None;
         loop {
-            let obstacle = match self.0.try_acquire().await {
+            let obstacle = match self.candidate.try_acquire().await {
                 Ok(Attempt::Won(held)) => {
                     let ((resignation, resigned), mut renewals) =
                         (oneshot::channel(), JoinSet::new());
@@ -95,7 +96,7 @@ impl Election {
                 _ if reported.as_ref() == Some(&obstacle) => {}
                 Ok(leader) => tracing::info!("standing by: {leader} leads"),
                 Err(error) => {
-                    tracing::warn!("cannot take the Lease {NAMESPACE}/{CONTROLLER_LEASE}: {error}")
+                    tracing::warn!("cannot take the Lease {NAMESPACE}/{}: {error}", self.lease)
                 }
             }
             reported = Some(obstacle);
@@ -113,7 +114,7 @@ impl Election {
             // A Lease that someone has deleted is made again, unless another replica is quicker.
             held = match loss {
                 Loss::Deleted => {
-                    match timeout(TERMS.request_deadline, self.0.try_acquire()).await {
+                    match timeout(TERMS.request_deadline, self.candidate.try_acquire()).await {
                         Ok(Ok(Attempt::Won(held))) => held,
                         _ => return "it was deleted".to_owned(),
                     }

@@ -6,7 +6,7 @@
 //!              ^                                    |
 //!          discovery <------------ Cloud <----------+
 //!
-//! state -> disruption -> replacements, then deleted NodeClaims
+//! state -> disruption -> replacements, then successors (surge), then deleted NodeClaims
 //! ```
 //!
 //! [`run`] connects it to an API server. [`control`] is the same controller on any
@@ -16,6 +16,7 @@
 
 mod aws;
 mod backoff;
+mod buffers;
 pub mod check;
 pub mod cluster;
 mod context;
@@ -39,6 +40,8 @@ mod run;
 mod server;
 mod state;
 mod stored;
+mod surge;
+mod surge_only;
 mod sweep;
 mod unavailable;
 mod validation;
@@ -48,4 +51,5 @@ pub use disruption::inspect;
 pub use error::Error;
 pub use metrics::Metrics;
 pub use options::{MachinePoolMode, Options};
-pub use run::run;
+pub use run::{run, run_surge_only};
+pub use surge_only::control_surges;

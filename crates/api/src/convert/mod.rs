@@ -1,6 +1,7 @@
 //! Kubernetes objects as the planner's types. Errors name the object and the field.
 
 mod binding;
+mod buffer;
 mod class;
 mod cni;
 mod commitment;
@@ -14,6 +15,7 @@ mod selector;
 mod storage;
 
 pub use binding::{Access, Binding, VolumeProblem};
+pub use buffer::{BufferSource, buffer_pods};
 pub use class::{class_pool, ebs_size_gib};
 pub use cni::{Networking, PodNetwork};
 pub use commitment::commitment;

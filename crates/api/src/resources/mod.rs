@@ -1,5 +1,6 @@
 //! The custom resources. Doc comments of their fields become the descriptions in the CRDs.
 
+mod capacity_buffer;
 mod commitment;
 mod common;
 mod davit_machine_pool;
@@ -9,6 +10,7 @@ mod node_class;
 mod node_overlay;
 mod node_pool;
 
+pub use capacity_buffer::*;
 pub use commitment::*;
 pub use common::*;
 pub use davit_machine_pool::*;
@@ -31,5 +33,6 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         DavitMachinePool::crd(),
         DavitMachine::crd(),
         MachinePool::crd(),
+        CapacityBuffer::crd(),
     ]
 }

@@ -18,4 +18,5 @@ mod savings;
 mod sources;
 mod state;
 mod support;
+mod surge;
 mod template;

@@ -1,11 +1,12 @@
 //! [`Cluster`] on a real API server.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use davit_api::convert::PodNetwork;
+use davit_api::convert::{BufferSource, PodNetwork};
 use davit_api::names::NAMESPACE;
-use davit_api::{DavitMachine, NodeClaim};
+use davit_api::{CapacityBuffer, DavitMachine, NodeClaim};
 use davit_kube::{Client, ErrorKind, path};
 use futures::stream::{self, BoxStream, StreamExt};
 use jiff::Timestamp;
@@ -30,12 +31,13 @@ const CONCURRENT_REQUESTS: usize = 32;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// The API server refuses a longer message in an event.
 const EVENT_MESSAGE_CHARACTERS: usize = 1000;
+const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 /// A cluster behind a [`Client`].
 pub struct ApiServer {
     client: Client,
-    /// The kinds of machine pools that the chosen mode does not need. They are reported as empty.
-    unwatched: &'static [Kind],
+    /// The kinds that the chosen mode does not need. They are reported as empty.
+    unwatched: Vec<Kind>,
 }
 
 impl From<davit_kube::Error> for ClusterError {
@@ -172,7 +174,7 @@ impl ApiServer {
     pub(crate) fn with_retries(client: Client) -> Self {
         Self {
             client: client.limited_to(CONCURRENT_REQUESTS),
-            unwatched: &[
+            unwatched: vec![
                 Kind::MachinePool,
                 Kind::DavitMachinePool,
                 Kind::DavitMachine,
@@ -187,11 +189,11 @@ impl ApiServer {
         let mode = options.machine_pools.as_ref();
         match mode {
             _ if options.only_run.is_some() => {}
-            Some(MachinePoolMode::Provider { .. }) => self.unwatched = &[],
+            Some(MachinePoolMode::Provider { .. }) => self.unwatched.clear(),
             // Without a mode, pools are still told why nothing happens, where that is possible.
             None if self.check_definitions(&pools).await.is_err() => {}
             None | Some(MachinePoolMode::Standalone) => {
-                self.unwatched = &[Kind::DavitMachine, Kind::Machine];
+                self.unwatched = vec![Kind::DavitMachine, Kind::Machine];
             }
         }
         let optional = Kind::ALL.iter().copied();
@@ -208,6 +210,27 @@ impl ApiServer {
             }
             checked => checked,
         }
+    }
+
+    /// The same for a controller that only starts successors. NodePools are read where there are any.
+    pub(crate) async fn prepare_for_surges(&mut self) -> Result<(), Error> {
+        let mut needed = vec![
+            Kind::Pod,
+            Kind::Node,
+            Kind::Deployment,
+            Kind::Namespace,
+            Kind::PersistentVolumeClaim,
+            Kind::PodDisruptionBudget,
+        ];
+        self.check_definitions(&needed).await?;
+        match self.check_definitions(&[Kind::NodePool]).await {
+            Ok(()) => needed.push(Kind::NodePool),
+            Err(Error::MissingDefinition(_)) => {}
+            Err(error) => return Err(error),
+        }
+        self.unwatched = Kind::ALL.to_vec();
+        self.unwatched.retain(|kind| !needed.contains(kind));
+        Ok(())
     }
 
     async fn check_definitions(&self, kinds: &[Kind]) -> Result<(), Error> {
@@ -395,11 +418,58 @@ impl Cluster for ApiServer {
     }
 
     async fn pods_on(&self, node: &str) -> Result<Vec<Pod>, ClusterError> {
-        let fields = format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed");
+        let fields = format!("spec.nodeName={node},{UNFINISHED}");
         Ok(self
             .client
             .list(&path::all::<Pod>(""), &[("fieldSelector", &fields)])
             .await?)
+    }
+
+    async fn pods_labelled(
+        &self,
+        namespace: &str,
+        labels: &BTreeMap<String, String>,
+    ) -> Result<Vec<Pod>, ClusterError> {
+        let pairs: Vec<_> = (labels.iter().map(|(key, value)| format!("{key}={value}"))).collect();
+        let selector = pairs.join(",");
+        let query = [("labelSelector", &*selector), ("fieldSelector", UNFINISHED)];
+        Ok(self
+            .client
+            .list(&path::all::<Pod>(namespace), &query)
+            .await?)
+    }
+
+    async fn capacity_buffers(&self) -> Result<Option<Vec<CapacityBuffer>>, ClusterError> {
+        let buffers = CapacityBuffer::url_path(&(), None);
+        match davit_kube::unless_not_found(self.client.list(&buffers, &[]).await) {
+            Err(error) if error.is_forbidden() => Ok(None),
+            listed => Ok(Some(listed?.unwrap_or_default())),
+        }
+    }
+
+    async fn buffer_source(&self, source: &BufferSource) -> Result<Value, ClusterError> {
+        let resource =
+            ApiResource::from_gvk(&GroupVersionKind::gvk(source.group, "v1", source.kind));
+        let objects = collection(&resource, &source.namespace);
+        self.send(objects.get(&source.name, &GetParams::default()))
+            .await
+    }
+
+    async fn write_buffer_status(
+        &self,
+        old: &CapacityBuffer,
+        new: &CapacityBuffer,
+    ) -> Result<(), ClusterError> {
+        let mut patch = difference(&to_json(old), to_json(new));
+        patch["metadata"]["resourceVersion"] = to_json(&old.metadata.resource_version);
+        let params = PatchParams {
+            field_manager: Some(COMPONENT.into()),
+            ..PatchParams::default()
+        };
+        let key = Key::of(&old.metadata);
+        let buffers = Request::new(CapacityBuffer::url_path(&(), Some(&key.namespace)));
+        let request = buffers.patch_subresource("status", &key.name, &params, &Patch::Merge(patch));
+        self.send(request).await.map(drop)
     }
 
     async fn pod_networks(&self) -> Result<Vec<PodNetwork>, ClusterError> {

@@ -7,10 +7,10 @@ use std::fmt;
 
 pub use api_server::ApiServer;
 use async_trait::async_trait;
-use davit_api::convert::PodNetwork;
+use davit_api::convert::{BufferSource, PodNetwork};
 use davit_api::{
-    Commitment, DavitMachine, DavitMachinePool, EC2NodeClass, Machine, MachinePool, NodeClaim,
-    NodeOverlay, NodePool,
+    CapacityBuffer, Commitment, DavitMachine, DavitMachinePool, EC2NodeClass, Machine, MachinePool,
+    NodeClaim, NodeOverlay, NodePool,
 };
 use futures::stream::BoxStream;
 use jiff::Timestamp;
@@ -208,9 +208,9 @@ pub enum Write<'a> {
     Class(&'a EC2NodeClass, &'a EC2NodeClass),
     /// A class's status.
     ClassStatus(&'a EC2NodeClass, &'a EC2NodeClass),
-    /// The metadata and the spec of one of a machine pool's objects.
+    /// The metadata and the spec of a pod, or of one of a machine pool's objects.
     Body(&'a Object, &'a Object),
-    /// The status of one of those, of an overlay or of a commitment.
+    /// The status of one of a machine pool's objects, of an overlay or of a commitment.
     Status(&'a Object, &'a Object),
     /// A Node at this resource version.
     Node(&'a Target, &'a str, &'a NodeEdit),
@@ -278,6 +278,27 @@ pub trait Cluster: Send + Sync {
 
     /// The unfinished pods of a Node at this very moment, whatever the watch has shown.
     async fn pods_on(&self, node: &str) -> Result<Vec<core::Pod>, ClusterError>;
+
+    /// The unfinished pods of a namespace that have these labels, at this very moment.
+    async fn pods_labelled(
+        &self,
+        namespace: &str,
+        labels: &BTreeMap<String, String>,
+    ) -> Result<Vec<core::Pod>, ClusterError>;
+
+    /// The CapacityBuffers, or `None` without the right to list them.
+    async fn capacity_buffers(&self) -> Result<Option<Vec<CapacityBuffer>>, ClusterError>;
+
+    /// The object whose pods a CapacityBuffer keeps room for.
+    async fn buffer_source(&self, source: &BufferSource)
+    -> Result<serde_json::Value, ClusterError>;
+
+    /// Changes a CapacityBuffer's status, unless the buffer has changed since it was `old`.
+    async fn write_buffer_status(
+        &self,
+        old: &CapacityBuffer,
+        new: &CapacityBuffer,
+    ) -> Result<(), ClusterError>;
 
     /// The ENIConfigs.
     async fn pod_networks(&self) -> Result<Vec<PodNetwork>, ClusterError>;

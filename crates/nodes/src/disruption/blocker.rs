@@ -5,6 +5,7 @@ use jiff::Timestamp;
 
 use crate::cluster::Key;
 use crate::state::{ClaimRecord, PodRecord, State};
+use crate::surge::{needs_successor, paused_until};
 
 /// Why a node stays.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -35,6 +36,12 @@ pub(crate) enum Blocker {
         "pod {0} tolerates the taint of a draining node, so it would end outside its PodDisruptionBudget"
     )]
     Unevictable(Key),
+    #[error("pod {0} waits for its successor")]
+    Surging(Key),
+    #[error(
+        "the last successor of pod {pod} was given up, and the next is not tried before {until:.0}"
+    )]
+    SurgeFailed { pod: Key, until: Timestamp },
     #[error("pod {0} has no controller, so nothing would make it again")]
     BarePod(Key),
     #[error("the needs of pod {0} cannot be read")]
@@ -45,16 +52,19 @@ pub(crate) enum Blocker {
     Policy(&'static str),
     #[error("its pods changed lately, and consolidateAfter ends at {0:.0}")]
     ConsolidateAfter(Timestamp),
+    #[error("its pods would be moved twice, so it waits for nodes that can go with it at {0:.0}")]
+    LargerMove(Timestamp),
     #[error("it took part in a move, and rests until {0:.0}")]
     Cooldown(Timestamp),
     #[error(
-        "the budgets of NodePool {pool} allow {most} nodes to be disrupted as {reason} now, and {disrupted} are"
+        "the budgets of NodePool {pool} allow {most} nodes to be disrupted as {reason} now, and {disrupted} are; the tightest is {tightest}"
     )]
     Budget {
         pool: String,
         reason: &'static str,
         most: usize,
         disrupted: usize,
+        tightest: String,
     },
     #[error("another move is under way")]
     OtherDisruption,
@@ -83,11 +93,13 @@ impl Blocker {
             Self::PodBudget { .. } | Self::SeveralPodBudgets(_) | Self::Unevictable(_) => {
                 "podDisruptionBudget"
             }
+            Self::Surging(_) => "surging",
+            Self::SurgeFailed { .. } => "surgeFailed",
             Self::BarePod(_) => "barePod",
             Self::UnreadablePod(_) => "unreadablePod",
             Self::ExpectsPods => "expectsPods",
             Self::Policy(_) => "policy",
-            Self::ConsolidateAfter(_) => "consolidateAfter",
+            Self::ConsolidateAfter(_) | Self::LargerMove(_) => "consolidateAfter",
             Self::Cooldown(_) => "resting",
             Self::Budget { .. } => "budget",
             Self::OtherDisruption => "anotherMove",
@@ -105,9 +117,11 @@ impl Blocker {
             Self::RolloutHold(_)
                 | Self::DeploymentRollout(_)
                 | Self::ConsolidateAfter(_)
+                | Self::LargerMove(_)
                 | Self::Cooldown(_)
                 | Self::Budget { .. }
                 | Self::OtherDisruption
+                | Self::Surging(_)
         )
     }
 }
@@ -145,18 +159,24 @@ pub(super) fn pod_blocker(state: &State, record: &ClaimRecord, now: Timestamp) -
                 Some(Blocker::BarePod(key.clone()))
             } else if pod.is_movable() && (pod.is_unreadable || pod.has_resource_claims) {
                 Some(Blocker::UnreadablePod(key.clone()))
+            } else if pod.awaits_successor() {
+                Some(Blocker::Surging(key.clone()))
             } else {
-                pod_budget(state, key, pod)
+                let surges = needs_successor(state, key, pod, now);
+                match paused_until(pod, now).filter(|_| surges) {
+                    Some(until) => Some(Blocker::SurgeFailed {
+                        pod: key.clone(),
+                        until,
+                    }),
+                    None => pod_budget(state, key, pod, surges),
+                }
             }
         })
 }
 
-fn pod_budget(state: &State, key: &Key, pod: &PodRecord) -> Option<Blocker> {
-    let mut guards = state
-        .pod_budgets
-        .get(&key.namespace)?
-        .iter()
-        .filter(|(_, budget)| budget.selector.matches(&pod.group.pod.labels));
+/// A pod that `surges` gets its successor first, which counts as one more healthy pod.
+fn pod_budget(state: &State, key: &Key, pod: &PodRecord, surges: bool) -> Option<Blocker> {
+    let mut guards = state.budgets_of(key, pod);
     let (name, budget) = guards.next()?;
     if pod.stays_during_drain() {
         return pod.is_movable().then(|| Blocker::Unevictable(key.clone()));
@@ -164,7 +184,9 @@ fn pod_budget(state: &State, key: &Key, pod: &PodRecord) -> Option<Blocker> {
     if guards.next().is_some() {
         return Some(Blocker::SeveralPodBudgets(key.clone()));
     }
-    let may_go = budget.allows_eviction || (pod.is_unready && budget.lets_unready_pods_go);
+    let may_go = budget.allows_eviction
+        || (surges && budget.is_met)
+        || (pod.is_unready && budget.lets_unready_pods_go);
     (!may_go).then(|| Blocker::PodBudget {
         budget: Key {
             namespace: key.namespace.clone(),

@@ -15,6 +15,8 @@ pub(super) struct PoolCounts {
     pub(super) disrupted: usize,
     /// Those that are being deleted.
     pub(super) terminating: usize,
+    /// Those that are not yet disrupted, and whose pods are leaving through their successors.
+    pub(super) surging: usize,
 }
 
 impl PoolCounts {
@@ -38,6 +40,8 @@ impl PoolCounts {
             size: counts.size + 1,
             disrupted: counts.disrupted + usize::from(!is_healthy(record)),
             terminating: counts.terminating + usize::from(record.is_terminating()),
+            surging: counts.surging
+                + usize::from(is_healthy(record) && record.disruption_state.is_surging()),
         })
     }
 }

@@ -9,8 +9,11 @@ use std::time::Duration;
 
 use davit_capacity::{CPU, MEMORY, NodePrice, Plan};
 use jiff::Timestamp;
+use kube::ResourceExt;
 
 use super::blocker::Blocker;
+use super::look_ahead;
+use super::saving::Merit;
 use super::simulate::{Scope, Simulation};
 use super::snapshot::{Candidate, Snapshot};
 use crate::stored::Reason;
@@ -25,6 +28,10 @@ const MAX_BATCHES: usize = 10;
 const WINDOW: usize = 8;
 /// So many of the best sets are planned again with the allowance.
 const FINALISTS: usize = 4;
+/// A disruption is extended at most so many times, and each time so many single nodes are tried.
+const LOOK_AHEAD: usize = 4;
+/// In thousandths, the steps of usage within which nodes without a service's last pod go first.
+const SIMILAR_USAGE: i64 = 100;
 /// A search that found nothing is repeated after this long, since prices and offerings change.
 const SEARCH_LIFETIME: Duration = Duration::from_mins(10);
 
@@ -54,10 +61,15 @@ pub(super) struct Search {
     ignores_temporary_blockers: bool,
     window_index: usize,
     windows_left: usize,
-    /// When the search began, with the names of its nodes and the time of the last pod event. A
-    /// change to either of these starts a new search.
-    basis: Option<(Timestamp, Vec<String>, Option<Timestamp>)>,
+    /// Since when a consolidation has been put off for a larger one.
+    waiting_since: Option<Timestamp>,
+    /// When the search began, with its nodes and pools and the time of the last pod event. A change
+    /// to either of these starts a new search.
+    basis: Option<(Timestamp, Versions, Option<Timestamp>)>,
 }
+
+/// The names of nodes with their numbers of pods, and those of pools with their generations.
+type Versions = Vec<(String, i64)>;
 
 impl Search {
     pub(super) fn ignoring_temporary_blockers() -> Self {
@@ -100,6 +112,7 @@ pub(super) fn prepare(snapshot: &mut Snapshot) -> bool {
         .filter_map(|at| snapshot.candidates[*at].disruption_state.leaving.as_ref());
     let is_busy = disruptions.any(|leaving| leaving.reason != Reason::Empty);
     snapshot.assume_drained(&marked);
+    snapshot.place_buffers();
     is_busy
 }
 
@@ -154,7 +167,7 @@ impl Pass<'_> {
         let budgets: BTreeMap<_, _> = snapshot
             .pools
             .keys()
-            .map(|pool| (pool, snapshot.budget(pool, reason)))
+            .map(|pool| (pool, snapshot.budget_blocker(pool, reason)))
             .collect();
         let mut eligible = Vec::new();
         for (at, candidate) in snapshot.candidates.iter().enumerate() {
@@ -164,15 +177,9 @@ impl Pass<'_> {
             {
                 continue;
             }
-            let (most, disrupted) = budgets[&candidate.pool];
             let mut blockers = snapshot.blockers(candidate, reason);
             *self.decision.eligible.entry(reason).or_default() += usize::from(blockers.is_empty());
-            blockers.extend((most <= disrupted).then(|| Blocker::Budget {
-                pool: candidate.pool.clone(),
-                reason: reason.as_str(),
-                most,
-                disrupted,
-            }));
+            blockers.extend(budgets[&candidate.pool].clone());
             blockers.extend(
                 (self.is_busy && reason != Reason::Empty).then_some(Blocker::OtherDisruption),
             );
@@ -252,55 +259,172 @@ impl Pass<'_> {
                         .map_or(Ok(simulation), Err)
                 });
             match (outcome, &sources[..]) {
-                (Ok(simulation), _) => return self.start(reason, simulation),
+                (Ok(simulation), _) => {
+                    let simulation = self.with_outdated_receivers(simulation, &eligible, reason);
+                    return self.start(reason, simulation);
+                }
                 (Err(blocker), [candidate]) => self.decision.block(*candidate, blocker),
                 (Err(_), _) => {}
             }
         }
     }
 
+    /// Adds the nodes that would take the disruption's pods, and are to be replaced themselves.
+    fn with_outdated_receivers(
+        &mut self,
+        mut simulation: Simulation,
+        outdated: &[usize],
+        reason: Reason,
+    ) -> Simulation {
+        for _ in 0..LOOK_AHEAD {
+            let receivers = look_ahead::receivers(self.snapshot, &simulation, outdated);
+            let Some(sources) = self.extended(&simulation, &receivers, reason) else {
+                break;
+            };
+            match self.snapshot.simulate_without(&sources, Scope::Allowance) {
+                Ok(larger) if larger.unplaced_pods().is_none() => simulation = larger,
+                _ => break,
+            }
+        }
+        simulation
+    }
+
+    /// The sources of a disruption and `more`. `None` if the budgets leave room for none of these.
+    fn extended(
+        &self,
+        simulation: &Simulation,
+        more: &[usize],
+        reason: Reason,
+    ) -> Option<Vec<usize>> {
+        let all = [&simulation.sources[..], more].concat();
+        let sources = self.within_budgets(&all, reason, MAX_BATCHES);
+        (sources.len() > simulation.sources.len()).then_some(sources)
+    }
+
+    /// A better consolidation that also takes some of `others`, which come least used first. It tries
+    /// those that the plan gives pods, and the emptiest, which kube-scheduler would give some anyway.
+    fn larger_than(
+        &mut self,
+        (merit, simulation): &(Merit, Simulation),
+        others: &[usize],
+    ) -> Option<(Merit, Simulation)> {
+        let others: Vec<_> = (others.iter().copied())
+            .filter(|at| !simulation.sources.contains(at))
+            .collect();
+        let receivers = look_ahead::receivers(self.snapshot, simulation, &others);
+        let mut additions: Vec<_> = (others.iter().take(LOOK_AHEAD).map(|at| vec![*at])).collect();
+        if !additions.contains(&receivers) {
+            additions.insert(0, receivers);
+        }
+        additions.into_iter().find_map(|more| {
+            let sources = self.extended(simulation, &more, Reason::Underutilized)?;
+            let found = self
+                .evaluate_or_fewer(&sources)
+                .ok()
+                .filter(|found| found.0.beats(*merit))?;
+            self.best_of(vec![found])
+                .filter(|best| best.0.beats(*merit))
+        })
+    }
+
+    fn evaluate_or_fewer(&mut self, sources: &[usize]) -> Result<(Merit, Simulation), Blocker> {
+        match self.evaluate(sources, Scope::NewNodes) {
+            Err((_, rest)) if rest.len() > 1 => self.evaluate(&rest, Scope::NewNodes),
+            outcome => outcome,
+        }
+        .map_err(|(blocker, _)| blocker)
+    }
+
     fn consolidate(&mut self) {
         let mut eligible = self.eligible(Reason::Underutilized);
         eligible.sort_by_cached_key(|at| {
-            (
+            let (used, pods) = (
                 usage(self.snapshot, *at),
-                self.snapshot.candidates[*at].pods.len(),
+                &self.snapshot.candidates[*at].pods,
+            );
+            (
+                used / SIMILAR_USAGE,
+                self.snapshot.last_pods(&[*at]),
+                used,
+                pods.len(),
             )
         });
         let mut found = Vec::new();
         for sources in self.sets(&eligible) {
-            let mut outcome = self.evaluate(&sources, Scope::NewNodes);
-            if let Err((_, rest)) = &outcome
-                && rest.len() > 1
-            {
-                outcome = self.evaluate(&rest.clone(), Scope::NewNodes);
-            }
-            match (outcome, &sources[..]) {
+            match (self.evaluate_or_fewer(&sources), &sources[..]) {
                 (Ok(evaluated), _) => found.push(evaluated),
-                (Err((blocker, _)), [candidate]) => self.decision.block(*candidate, blocker),
+                (Err(blocker), [candidate]) => self.decision.block(*candidate, blocker),
                 (Err(_), _) => {}
             }
         }
-        found.sort_by(|a, b| b.0.total_cmp(&a.0));
+        Merit::rank(&mut found);
         for candidate in found.iter().flat_map(|(_, simulation)| &simulation.sources) {
             self.decision.blocked.remove(candidate);
         }
-        if let Some(simulation) = self.best_of(found) {
-            self.search.basis = None;
-            for candidate in eligible {
-                self.decision.block(candidate, Blocker::OtherDisruption);
+        let Some(mut best) = self.best_of(found) else {
+            self.search
+                .waiting_since
+                .take_if(|_| self.search.windows_left == 0);
+            return;
+        };
+        self.search.basis = None;
+        // Pods would be moved twice if the next consolidation took the nodes that this one fills.
+        for _ in 0..LOOK_AHEAD {
+            match self.larger_than(&best, &eligible) {
+                Some(larger) => best = larger,
+                None => break,
             }
-            self.start(Reason::Underutilized, simulation);
         }
+        let since = self.search.waiting_since.unwrap_or(self.snapshot.now);
+        let wait = self.wait_for_larger_move(&best, since);
+        self.search.waiting_since = wait.map(|_| since);
+        for candidate in eligible {
+            let blocker = wait.map_or(Blocker::OtherDisruption, Blocker::LargerMove);
+            self.decision.block(candidate, blocker);
+        }
+        match wait {
+            Some(until) => self.decision.look_again(until),
+            None => self.start(Reason::Underutilized, best.1),
+        }
+    }
+
+    /// When a better consolidation becomes possible, which also takes nodes that this one would fill.
+    fn wait_for_larger_move(
+        &mut self,
+        best: &(Merit, Simulation),
+        since: Timestamp,
+    ) -> Option<Timestamp> {
+        if self.search.ignores_temporary_blockers {
+            return None;
+        }
+        let soon = look_ahead::eligible_soon(self.snapshot, since);
+        let mut others: Vec<_> = soon.keys().copied().collect();
+        others.sort_by_cached_key(|at| usage(self.snapshot, *at));
+        let (_, larger) = self.larger_than(best, &others)?;
+        larger
+            .sources
+            .iter()
+            .filter_map(|at| soon.get(at))
+            .max()
+            .copied()
     }
 
     /// The sets of nodes to try in this pass.
     fn sets(&mut self, eligible: &[usize]) -> Vec<Vec<usize>> {
         let snapshot = &*self.snapshot;
-        let names: Vec<_> = eligible
-            .iter()
-            .map(|at| snapshot.name(*at).to_owned())
-            .collect();
+        let nodes = (eligible.iter()).map(|at| {
+            (
+                snapshot.name(*at).to_owned(),
+                snapshot.candidates[*at].pods.len() as i64,
+            )
+        });
+        let pools = (snapshot.pool_objects.iter()).map(|pool| {
+            (
+                pool.name_any(),
+                pool.metadata.generation.unwrap_or_default(),
+            )
+        });
+        let names: Versions = nodes.chain(pools).collect();
         let is_same = self
             .search
             .basis
@@ -315,6 +439,8 @@ impl Pass<'_> {
             self.search.windows_left = eligible.len().div_ceil(WINDOW);
             let most = self.within_budgets(eligible, Reason::Underutilized, MAX_BATCHES);
             sets.extend(SET_SIZES.map(|size| most[..size.min(most.len())].to_vec()));
+            let is_harmless = |at: &usize| snapshot.last_pods(&[*at]) == 0;
+            sets.push(most.iter().copied().filter(is_harmless).collect());
             // Nodes that have been part of a failed disruption would make every larger set uncertain.
             sets.push(
                 most.into_iter()
@@ -337,13 +463,13 @@ impl Pass<'_> {
         sets
     }
 
-    /// Simulates removing `sources`, and returns by how much that beats the minimum saving. The
+    /// Simulates removing `sources`, and returns what that is worth. The
     /// error has the blocker, and the sources that did not cause it and so are worth another try.
     fn evaluate(
         &mut self,
         sources: &[usize],
         scope: Scope,
-    ) -> Result<(f64, Simulation), (Blocker, Vec<usize>)> {
+    ) -> Result<(Merit, Simulation), (Blocker, Vec<usize>)> {
         let mut simulation = self
             .snapshot
             .simulate_without(sources, scope)
@@ -353,12 +479,15 @@ impl Pass<'_> {
         let is_fewer = !rest.is_empty() && rest.len() < sources.len();
         match saving_above_minimum {
             Err(blocker) => Err((blocker, if is_fewer { rest } else { Vec::new() })),
-            Ok(saving_above_minimum) => Ok((saving_above_minimum, simulation)),
+            Ok(saving) => {
+                let last_pods = self.snapshot.last_pods(sources);
+                Ok((Merit { saving, last_pods }, simulation))
+            }
         }
     }
 
     /// The best of the disruptions that were `found`, best first, once the allowance is paid for.
-    fn best_of(&mut self, found: Vec<(f64, Simulation)>) -> Option<Simulation> {
+    fn best_of(&mut self, found: Vec<(Merit, Simulation)>) -> Option<(Merit, Simulation)> {
         let mut finalists: Vec<_> = found.iter().take(FINALISTS).collect();
         // The allowance may rule out all of those, so one whose pods fit under any placement is
         // tried too.
@@ -368,12 +497,13 @@ impl Pass<'_> {
                 .skip(FINALISTS)
                 .find(|(_, simulation)| simulation.is_certain()),
         );
-        let mut best: Option<(f64, Simulation)> = None;
-        for (saving_without_allowance, tight_simulation) in finalists {
-            if best.as_ref().is_some_and(|(saving_above_minimum, _)| {
-                saving_above_minimum >= saving_without_allowance
-            }) {
-                break;
+        let mut best: Option<(Merit, Simulation)> = None;
+        for (without_allowance, tight_simulation) in finalists {
+            if best
+                .as_ref()
+                .is_some_and(|best| !without_allowance.beats(best.0))
+            {
+                continue;
             }
             let fewer = without_unhelpful_sources(self.snapshot, tight_simulation);
             let is_fewer = !fewer.is_empty() && fewer.len() < tight_simulation.sources.len();
@@ -383,7 +513,9 @@ impl Pass<'_> {
                 .chain([&tight_simulation.sources])
             {
                 match (self.evaluate(sources, Scope::Allowance), &sources[..]) {
-                    (Ok(evaluated), _) if best.as_ref().is_none_or(|best| evaluated.0 > best.0) => {
+                    (Ok(evaluated), _)
+                        if best.as_ref().is_none_or(|best| evaluated.0.beats(best.0)) =>
+                    {
                         best = Some(evaluated)
                     }
                     (Err((blocker, _)), [candidate]) => {
@@ -393,7 +525,7 @@ impl Pass<'_> {
                 }
             }
         }
-        best.map(|(_, simulation)| simulation)
+        best
     }
 }
 

@@ -11,7 +11,7 @@ use super::blocker::drain_blocker;
 use super::budget::allowed;
 use super::decide::Disruption;
 use super::drift::node_pool;
-use super::snapshot::Snapshot;
+use super::snapshot::{Candidate, Snapshot};
 use super::validate::{Cancellation, Step};
 use crate::cluster::ClusterError;
 use crate::context::{Context, target};
@@ -150,40 +150,53 @@ pub(super) async fn step(
     step: &Step,
 ) -> Result<(), ClusterError> {
     match step {
-        Step::Drain(candidate, reason) => drain(context, snapshot, *candidate, *reason).await,
+        Step::Surge(at, reason) => surge(context, &snapshot.candidates[*at], *reason).await,
+        Step::Drain(at, reason) => drain(context, &snapshot.candidates[*at], *reason).await,
         Step::Cancel(cancellation) => cancel(context, snapshot, cancellation).await,
     }
 }
 
-async fn drain(
+/// The snapshot is as old as the validation took, so budgets and blockers are checked once more.
+fn may_still_go(context: &Context, candidate: &Candidate, reason: Reason) -> bool {
+    let (state, now) = (context.state(), context.now());
+    let record = state.claims.get(&candidate.claim.name_any());
+    record.is_some_and(|record| {
+        let budget = node_pool(&state, &record.claim).zip(reason.budgeted());
+        !record.is_terminating()
+            && budget.is_none_or(|(pool, reason)| allowed(&state, pool, reason, now) > 0)
+            && (candidate.is_forced(reason) || drain_blocker(&state, record, now).is_none())
+    })
+}
+
+async fn surge(
     context: &Context,
-    snapshot: &Snapshot,
-    candidate: usize,
+    candidate: &Candidate,
     reason: Reason,
 ) -> Result<(), ClusterError> {
-    let candidate = &snapshot.candidates[candidate];
-    {
-        // The snapshot is as old as the validation took, so budgets and blockers are checked once
-        // more.
-        let (mut state, now) = (context.state(), context.now());
-        let Some(record) = state
-            .claims
-            .get(&candidate.claim.name_any())
-            .filter(|record| !record.is_terminating())
-        else {
-            return Ok(());
-        };
-        let budget = node_pool(&state, &record.claim).zip(reason.budgeted());
-        if budget.is_some_and(|(pool, reason)| allowed(&state, pool, reason, now) == 0)
-            || (!candidate.is_forced(reason) && drain_blocker(&state, record, now).is_some())
-        {
-            return Ok(());
-        }
-        state.activity.expect_replacements(
-            candidate.pods.iter().map(|(_, pod)| pod.workload.as_str()),
-            now,
-        );
+    if !may_still_go(context, candidate, reason) {
+        return Ok(());
     }
+    let now = context.now();
+    edit_disruption_state(context, &candidate.claim, |disruption_state| {
+        disruption_state.surging_since = Some(now)
+    })
+    .await?;
+    let workloads = candidate.successors.overlapping.iter();
+    let workloads = workloads.map(|pod| pod.workload.as_str());
+    context.state().activity.expect_replacements(workloads, now);
+    Ok(())
+}
+
+async fn drain(
+    context: &Context,
+    candidate: &Candidate,
+    reason: Reason,
+) -> Result<(), ClusterError> {
+    if !may_still_go(context, candidate, reason) {
+        return Ok(());
+    }
+    let workloads = candidate.pods.iter().map(|(_, pod)| pod.workload.as_str());
+    (context.state().activity).expect_replacements(workloads, context.now());
     let drift = candidate
         .drift
         .as_deref()
@@ -231,6 +244,7 @@ async fn cancel(
             .normal(target(claim), "DisruptionCalledOff", why);
         edit_disruption_state(context, claim, |disruption_state| {
             disruption_state.leaving = None;
+            disruption_state.surging_since = None;
             disruption_state.mispredicted_at_load =
                 mispredicted_at_load.or(disruption_state.mispredicted_at_load);
             if *is_failure {

@@ -20,7 +20,7 @@ use crate::state::{ClaimRecord, NodeRecord, State};
 
 /// A stored `lastPodEventTime` is set this far ahead, so that a busy node's claim is not written
 /// for every pod.
-const EVENT_LEAD: SignedDuration = SignedDuration::from_secs(10);
+pub(super) const EVENT_LEAD: SignedDuration = SignedDuration::from_secs(10);
 
 fn active(state: &State) -> impl Iterator<Item = (&ClaimRecord, &NodeRecord)> {
     let records = state.claims.iter().filter(|record| {
@@ -31,23 +31,29 @@ fn active(state: &State) -> impl Iterator<Item = (&ClaimRecord, &NodeRecord)> {
     records.filter_map(|record| Some((record, state.nodes_of(record).next()?)))
 }
 
-/// A Node has the leaving taint exactly while its claim is part of a disruption. The taint of a
-/// drain is taken off a Node that is not being drained, as Karpenter may leave it.
+/// A Node has the leaving taint exactly while its claim is part of a disruption. It has the taint
+/// of a drain exactly while its pods' successors start, though Karpenter may have left it one.
 pub(super) async fn taints(context: &Context) -> Result<(), ClusterError> {
     let edit = |(record, node): (&ClaimRecord, &NodeRecord)| -> Option<(NodeRecord, NodeEdit)> {
         let has = |key| node.facts.taints.iter().any(|own| own.key == key);
         let is_leaving = record.disruption_state.leaving.is_some();
-        if has(taint::LEAVING) == is_leaving && !has(taint::DISRUPTED) {
+        let is_surging = record.disruption_state.is_surging();
+        if has(taint::LEAVING) == is_leaving && has(taint::DISRUPTED) == is_surging {
             return None;
         }
         let mut edit = node.edit();
         edit.taints
             .retain(|own| own.key != taint::LEAVING && own.key != taint::DISRUPTED);
-        edit.taints.extend(is_leaving.then(|| Taint {
-            key: taint::LEAVING.into(),
-            effect: "PreferNoSchedule".into(),
-            ..Taint::default()
-        }));
+        for (is_wanted, key, effect) in [
+            (is_leaving, taint::LEAVING, "PreferNoSchedule"),
+            (is_surging, taint::DISRUPTED, "NoSchedule"),
+        ] {
+            edit.taints.extend(is_wanted.then(|| Taint {
+                key: key.into(),
+                effect: effect.into(),
+                ..Taint::default()
+            }));
+        }
         Some((node.clone(), edit))
     };
     let edits: Vec<_> = active(&context.state()).filter_map(edit).collect();

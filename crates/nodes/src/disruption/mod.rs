@@ -6,22 +6,27 @@
 //!
 //! A disruption is stored only on its claims, as their
 //! [`DisruptionState`](crate::stored::DisruptionState), so any process can carry it on. Until a
-//! claim is deleted its Node has only a `PreferNoSchedule` taint, and the disruption can be
-//! cancelled.
+//! claim is deleted, the disruption can be cancelled. Its Node has only a `PreferNoSchedule` taint
+//! until then, unless pods on it need successors first. It is then closed, which has
+//! [`surge`](crate::surge) move those pods, and the claim is deleted once they have gone.
 
 mod blocker;
 mod budget;
+mod buffers;
 mod decide;
 mod drift;
 mod execute;
 mod interruption;
 
 pub mod inspect;
+mod last_pods;
+mod look_ahead;
 mod maintenance;
 mod repair;
 mod saving;
 mod simulate;
 mod snapshot;
+mod successors;
 mod validate;
 
 use std::collections::BTreeMap;

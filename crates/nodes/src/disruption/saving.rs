@@ -14,6 +14,41 @@ use super::snapshot::Snapshot;
 const MIN_SPOT_TO_SPOT_SAVING: f64 = 0.15;
 /// Under `Balanced`, the least share of a pool's price to be saved for each share of its pods moved.
 const BALANCE: f64 = 0.5;
+/// Two savings are about the same if the smaller is at least this share of the larger.
+const ABOUT_THE_SAME: f64 = 0.9;
+
+/// What a consolidation is worth.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Merit {
+    /// By how many USD an hour it beats the least that it must save.
+    pub(super) saving: f64,
+    /// How many workloads it leaves without a pod that serves.
+    pub(super) last_pods: usize,
+}
+
+impl Merit {
+    fn saves_about_as_much_as(self, other: Self) -> bool {
+        self.saving.min(other.saving) >= ABOUT_THE_SAME * self.saving.max(other.saving)
+    }
+
+    /// Of two that save about the same, the one that takes fewer last pods is the better.
+    pub(super) fn beats(self, other: Self) -> bool {
+        if self.last_pods != other.last_pods && self.saves_about_as_much_as(other) {
+            self.last_pods < other.last_pods
+        } else {
+            self.saving > other.saving
+        }
+    }
+
+    /// Puts the best first.
+    pub(super) fn rank(found: &mut [(Self, Simulation)]) {
+        found.sort_by(|a, b| b.0.saving.total_cmp(&a.0.saving));
+        if let Some(&(most, _)) = found.first() {
+            let close = found.partition_point(|(own, _)| own.saves_about_as_much_as(most));
+            found[..close].sort_by_key(|(own, _)| own.last_pods);
+        }
+    }
+}
 
 impl Snapshot {
     /// By how much the bill would fall without these candidates, as far as their prices are known.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use davit_api::convert::pool_usage;
-use davit_capacity::{self as capacity, Plan, Pod, PodGroup};
+use davit_capacity::{self as capacity, Plan, PodGroup};
 
 use super::blocker::Blocker;
 use super::snapshot::Snapshot;
@@ -61,23 +61,6 @@ impl Simulation {
         self.groups.len() <= 1
             || (self.plan.new_nodes.len() == 1 && self.plan.existing_nodes.is_empty())
     }
-}
-
-/// The pod with its preferred anti-affinity and spreads made required, or `None` if it has neither.
-/// The planner would otherwise drop them to use an existing node, and so gather all replicas on
-/// one.
-fn with_spread_required(pod: &Pod) -> Option<Pod> {
-    if pod.preferred_anti_affinity.is_empty() && pod.spread.iter().all(|spread| spread.required) {
-        return None;
-    }
-    let mut pod = pod.clone();
-    let preferred = std::mem::take(&mut pod.preferred_anti_affinity);
-    pod.anti_affinity
-        .extend(preferred.into_iter().map(|preference| preference.term));
-    pod.spread
-        .iter_mut()
-        .for_each(|spread| spread.required = true);
-    Some(pod)
 }
 
 impl Snapshot {
@@ -169,7 +152,7 @@ impl Snapshot {
     fn plan_apart(&mut self, groups: &[PodGroup], scope: Scope) -> Result<Plan, Blocker> {
         let mut strict = groups.to_vec();
         for group in &mut strict {
-            if let Some(pod) = with_spread_required(&group.pod) {
+            if let Some(pod) = group.pod.with_spread_required() {
                 group.pod = Arc::new(pod);
             }
         }
@@ -186,7 +169,7 @@ impl Snapshot {
         }
     }
 
-    fn plan(&mut self, groups: &[PodGroup], scope: Scope) -> Result<Plan, Blocker> {
+    pub(super) fn plan(&mut self, groups: &[PodGroup], scope: Scope) -> Result<Plan, Blocker> {
         if groups.is_empty() {
             return Ok(Plan::default());
         }
@@ -229,13 +212,14 @@ impl Snapshot {
     }
 
     /// Makes a node what it is during its drain: closed, but still a domain for topology spread.
-    /// Returns what it was.
+    /// The pods that get successors first are still on it when those are placed. Returns what it was.
     fn cordon_and_empty(&mut self, candidate: usize) -> (bool, Vec<PodGroup>) {
         let candidate = &self.candidates[candidate];
         let node = &mut self.input.nodes[candidate.node];
+        let staying = [&candidate.bound_pods[..], &candidate.successors.overlapping].concat();
         (
             std::mem::replace(&mut node.unschedulable, true),
-            std::mem::replace(&mut node.pods, candidate.bound_pods.clone()),
+            std::mem::replace(&mut node.pods, staying),
         )
     }
 

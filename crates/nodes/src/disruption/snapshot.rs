@@ -12,6 +12,8 @@ use jiff::Timestamp;
 use super::blocker::{Blocker, own_blocker, pod_blocker};
 use super::budget::PoolCounts;
 use super::drift::{drift, drift_checks, is_expired, is_fixed, node_pool};
+use super::last_pods;
+use super::successors::{self, Successors};
 use crate::Options;
 use crate::cluster::Key;
 use crate::provision::PlanningInput;
@@ -36,6 +38,10 @@ pub(super) struct Snapshot {
     /// The nodes of `input` that cannot take pods yet.
     pub(super) starting: Vec<usize>,
     pub(super) candidates: Vec<Candidate>,
+    /// The pods of CapacityBuffers, until they are given nodes.
+    pub(super) buffers: Vec<PodGroup>,
+    /// By workload, how many of its pods serve.
+    pub(super) serving: HashMap<String, usize>,
     /// By name. Claims without a pool are under the empty one.
     pub(super) pools: BTreeMap<String, PoolFacts>,
     /// By the id of a disruption, the claims that were launched for it and still stand.
@@ -67,6 +73,9 @@ pub(super) struct Candidate {
     pub(super) pods: Vec<(Key, PodGroup)>,
     /// The pods that end with the node, such as those of DaemonSets.
     pub(super) bound_pods: Vec<PodGroup>,
+    pub(super) successors: Successors,
+    /// The workload of each pod that serves, and that a drain would evict without waiting.
+    pub(super) exposed: Vec<String>,
     pub(super) drift: Option<String>,
     pub(super) is_expired: bool,
     /// Whether its deletion is decided, and not yet seen.
@@ -79,7 +88,7 @@ pub(super) struct Candidate {
     own_blocker: Option<Blocker>,
     pod_blocker: Option<Blocker>,
     rolling: Option<Blocker>,
-    last_pod_event: Timestamp,
+    pub(super) last_pod_event: Timestamp,
 }
 
 /// One figure for what all pods request, which rises and falls with the demand for nodes.
@@ -109,8 +118,9 @@ impl Snapshot {
         holds: &[String],
         now: Timestamp,
     ) -> Option<Self> {
-        let planning = PlanningInput::of(state, options)
-            .filter(|planning| state.is_complete() && !planning.is_provisional)?;
+        let planning = PlanningInput::of(state, options).filter(|planning| {
+            state.is_complete() && !state.awaits_buffers && !planning.is_provisional
+        })?;
         let mut input = planning.input;
         input.pools.retain(|pool| pool.replicas.is_none());
         let places: HashMap<_, _> = (input.nodes.iter().enumerate())
@@ -185,6 +195,8 @@ impl Snapshot {
             pool_objects: planning.pools,
             starting,
             candidates,
+            buffers: state.buffers.clone(),
+            serving: last_pods::serving(state),
             pools,
             replacements,
             held_by: holds.first().cloned(),
@@ -198,6 +210,12 @@ impl Snapshot {
         &self.input.nodes[self.candidates[candidate].node].name
     }
 
+    /// How many workloads would be left without a pod that serves, if these nodes were drained.
+    pub(super) fn last_pods(&self, sources: &[usize]) -> usize {
+        let exposed = sources.iter().flat_map(|at| &self.candidates[*at].exposed);
+        last_pods::count(exposed, &self.serving)
+    }
+
     /// The most nodes of a pool that may be disrupted at once, and how many are.
     pub(super) fn budget(&self, pool: &str, reason: Reason) -> (usize, usize) {
         let PoolFacts { rules, counts, .. } = &self.pools[pool];
@@ -207,7 +225,25 @@ impl Snapshot {
                 .map_or(0, |rules| rules.most_at_once(reason, counts.size, self.now)),
             None => counts.size.div_ceil(EXPIRY_BATCHES),
         };
-        (most, counts.disrupted)
+        (most, counts.disrupted + counts.surging)
+    }
+
+    /// The budget that leaves no room for one more disruption of a pool, if one does.
+    pub(super) fn budget_blocker(&self, pool: &str, reason: Reason) -> Option<Blocker> {
+        let (most, disrupted) = self.budget(pool, reason);
+        let PoolFacts { rules, counts, .. } = &self.pools[pool];
+        (most <= disrupted).then(|| Blocker::Budget {
+            pool: pool.to_owned(),
+            reason: reason.as_str(),
+            most,
+            disrupted,
+            tightest: match reason.budgeted() {
+                Some(reason) => (rules.as_ref())
+                    .and_then(|rules| rules.tightest_budget(reason, counts.size, self.now))
+                    .unwrap_or_else(|| "one that cannot be read".into()),
+                None => "the limit on expiry, a tenth of the pool".into(),
+            },
+        })
     }
 
     /// Everything but budgets that blocks the node's disruption for this reason. Temporary blockers
@@ -277,8 +313,12 @@ impl Candidate {
             .pods
             .on(&facts.name)
             .partition(|(_, pod)| pod.is_movable());
-        let pods =
-            (movable.iter()).map(|(key, pod)| ((*key).clone(), state.pod_to_place(key, pod)));
+        let pods = (movable.iter()).map(|(key, pod)| {
+            (
+                (*key).clone(),
+                successors::to_place(state, key, pod, facts, now),
+            )
+        });
         let events = [
             claim
                 .status
@@ -299,6 +339,8 @@ impl Candidate {
             is_spot: CapacityType::of_node(&facts.labels) == CapacityType::Spot,
             pods: pods.collect(),
             bound_pods: convert::group(bound.iter().map(|(_, pod)| pod.group.clone())),
+            successors: Successors::on(state, &facts.name, now),
+            exposed: last_pods::exposed(state, &facts.name, now),
             drift: None,
             is_expired: is_expired(claim, pool, now),
             is_terminating: record.is_terminating(),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use davit_api::names::condition;
+use jiff::Timestamp;
 
 use super::blocker::Blocker;
 use super::simulate::Scope;
@@ -12,9 +13,13 @@ use crate::stored::{PlannedDisruption, Reason};
 
 /// A disruption that has drained no node for this long is cancelled.
 const PROGRESS_TIMEOUT: Duration = Duration::from_mins(30);
+/// A node with a `terminationGracePeriod` waits so long for successors before its drain begins.
+const FORCED_SURGE_TIMEOUT: Duration = Duration::from_mins(20);
 
 /// What to do next about a disruption that is under way.
 pub(super) enum Step {
+    /// Closes the node, so that the successors of its pods start.
+    Surge(usize, Reason),
     Drain(usize, Reason),
     Cancel(Cancellation),
 }
@@ -62,11 +67,13 @@ pub(super) fn validate(snapshot: &mut Snapshot) -> Vec<Step> {
     let mut steps = Vec::new();
     for ((reason, leaving), sources) in disruptions {
         match drainable(snapshot, &leaving, &sources) {
-            Ok(candidates) => steps.extend(
-                candidates
-                    .into_iter()
-                    .map(|candidate| Step::Drain(candidate, reason)),
-            ),
+            Ok(candidates) => steps.extend(candidates.into_iter().map(|at| {
+                if awaits_successors(snapshot, at, reason) {
+                    Step::Surge(at, reason)
+                } else {
+                    Step::Drain(at, reason)
+                }
+            })),
             Err((why, is_failure)) => steps.push(Step::Cancel(Cancellation {
                 leaving,
                 sources,
@@ -85,7 +92,8 @@ fn drainable(
     sources: &[usize],
 ) -> Result<Vec<usize>, (String, bool)> {
     let reason = leaving.reason;
-    let has_begun = sources.len() < leaving.nodes;
+    let is_surging = |at: &usize| snapshot.candidates[*at].disruption_state.is_surging();
+    let has_begun = sources.len() < leaving.nodes || sources.iter().any(is_surging);
     let replacements = snapshot
         .replacements
         .get(&leaving.id)
@@ -99,17 +107,18 @@ fn drainable(
 
     let (mut free, mut waits_for) = (Vec::new(), None);
     for at in sources {
-        match awaited_blocker(snapshot, *at, reason, has_begun).map_err(|why| (why, false))? {
+        match awaited_blocker(snapshot, *at, reason, has_begun)? {
+            None if is_surging(at) && awaits_successors(snapshot, *at, reason) => {
+                waits_for = Some(format!(
+                    "the pods of {} got no successors",
+                    snapshot.name(*at)
+                ))
+            }
             None => free.push(*at),
             Some(blocker) => waits_for = Some(blocker.to_string()),
         }
     }
-    if snapshot.now
-        > leaving
-            .since
-            .max(snapshot.last_drain.unwrap_or(leaving.since))
-            + PROGRESS_TIMEOUT
-    {
+    if snapshot.now > last_progress(snapshot, leaving, sources) + PROGRESS_TIMEOUT {
         return Err((
             waits_for.unwrap_or_else(|| "it has waited too long".into()),
             true,
@@ -121,11 +130,10 @@ fn drainable(
     if !are_ready || !are_marked || snapshot.now < leaving.since + snapshot.settle_time {
         return Ok(Vec::new());
     }
-    let is_within_budget = |snapshot: &Snapshot, at: usize| {
-        let (most, disrupted) = snapshot.budget(&snapshot.candidates[at].pool, reason);
-        most > disrupted
-    };
-    if !free.iter().any(|at| is_within_budget(snapshot, *at)) {
+    if !free
+        .iter()
+        .any(|at| is_within_budget(snapshot, *at, reason))
+    {
         return Ok(Vec::new());
     }
 
@@ -151,26 +159,60 @@ fn drainable(
         };
     }
     free.retain(|at| {
-        let goes = is_within_budget(snapshot, *at);
-        if let Some(pool) = snapshot
-            .pools
-            .get_mut(&snapshot.candidates[*at].pool)
-            .filter(|_| goes)
-        {
+        let goes = is_within_budget(snapshot, *at, reason);
+        let candidate = &snapshot.candidates[*at];
+        if let Some(pool) = snapshot.pools.get_mut(&candidate.pool).filter(|_| goes) {
+            let was_counted = candidate.disruption_state.is_surging();
             pool.counts.disrupted += 1;
+            pool.counts.surging = pool.counts.surging.saturating_sub(was_counted.into());
         }
         goes
     });
     Ok(free)
 }
 
-/// What one node of a disruption waits for. An error if the disruption has lost its reason or its permission.
+/// A surging node holds its place in the budget against those that have not begun. Surging nodes do
+/// not count against each other, or a budget that has shrunk would let none of them finish.
+fn is_within_budget(snapshot: &Snapshot, at: usize, reason: Reason) -> bool {
+    let candidate = &snapshot.candidates[at];
+    let (most, disrupted) = snapshot.budget(&candidate.pool, reason);
+    if candidate.disruption_state.is_surging() {
+        most > snapshot.pools[&candidate.pool].counts.disrupted
+    } else {
+        most > disrupted
+    }
+}
+
+/// Whether pods must leave the node through their successors before its claim is deleted.
+fn awaits_successors(snapshot: &Snapshot, at: usize, reason: Reason) -> bool {
+    let candidate = &snapshot.candidates[at];
+    let is_late = (candidate.disruption_state.surging_since)
+        .is_some_and(|since| snapshot.now > since + FORCED_SURGE_TIMEOUT);
+    candidate.successors.are_awaited && !(is_late && candidate.is_forced(reason))
+}
+
+/// A detached pod has a deadline of its own, so the wait for its successor counts as progress.
+fn last_progress(snapshot: &Snapshot, leaving: &PlannedDisruption, sources: &[usize]) -> Timestamp {
+    let surges = sources.iter().filter_map(|at| {
+        let candidate = &snapshot.candidates[*at];
+        let since = candidate.disruption_state.surging_since?;
+        Some(if candidate.successors.are_starting {
+            snapshot.now
+        } else {
+            since.max(candidate.last_pod_event)
+        })
+    });
+    (surges.chain(snapshot.last_drain)).fold(leaving.since, Timestamp::max)
+}
+
+/// What one node of a disruption waits for. An error if the disruption has lost its reason or its
+/// permission, with whether that is a failure.
 fn awaited_blocker(
     snapshot: &Snapshot,
     at: usize,
     reason: Reason,
     has_begun: bool,
-) -> Result<Option<Blocker>, String> {
+) -> Result<Option<Blocker>, (String, bool)> {
     let (candidate, name) = (&snapshot.candidates[at], snapshot.name(at));
     let still_applies = match reason {
         Reason::Empty => candidate.pods.is_empty(),
@@ -179,15 +221,14 @@ fn awaited_blocker(
         Reason::Underutilized => true,
     };
     if !still_applies {
-        return Err(format!(
-            "{name} is no longer {}",
-            reason.as_str().to_lowercase()
-        ));
+        let reason = reason.as_str().to_lowercase();
+        return Err((format!("{name} is no longer {reason}"), false));
     }
     if snapshot.budget(&candidate.pool, reason).0 == 0 {
-        return Err(format!(
-            "the budgets of NodePool {} allow no disruption now",
-            candidate.pool
+        let pool = &candidate.pool;
+        return Err((
+            format!("the budgets of NodePool {pool} allow no disruption now"),
+            false,
         ));
     }
     let mut waits_for = None;
@@ -196,13 +237,18 @@ fn awaited_blocker(
             // The disruption itself causes these.
             Blocker::Cooldown(_) => {}
             Blocker::ConsolidateAfter(_) | Blocker::ExpectsPods if has_begun => {}
-            Blocker::PodBudget { .. } | Blocker::ExpectsPods if reason != Reason::Empty => {
+            Blocker::PodBudget { .. } | Blocker::Surging(_) | Blocker::ExpectsPods
+                if reason != Reason::Empty =>
+            {
                 waits_for = Some(blocker)
             }
             Blocker::RolloutHold(_) | Blocker::DeploymentRollout(_) if has_begun => {
                 waits_for = Some(blocker)
             }
-            _ => return Err(format!("{name} is kept: {blocker}")),
+            _ => {
+                let is_failure = matches!(blocker, Blocker::SurgeFailed { .. });
+                return Err((format!("{name} is kept: {blocker}"), is_failure));
+            }
         }
     }
     Ok(waits_for)

@@ -5,7 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::cluster::{Key, Target};
-use crate::state::{Owner, PodRecord};
+use crate::state::{Owner, PodRecord, State};
+use crate::surge::{needs_successor, terms};
 
 /// A pod that is this far past its grace period has no kubelet to end it.
 const STUCK: Duration = Duration::from_mins(1);
@@ -19,6 +20,10 @@ pub(super) struct Drain {
     pub(super) remaining: usize,
     /// One of them that asks not to be disrupted.
     pub(super) protected: Option<Key>,
+    /// One of them that goes only once its successor is available.
+    pub(super) surging: Option<Key>,
+    /// Whether a pod to evict would get a successor first if it were Ready.
+    pub(super) relies_on_unreadiness: bool,
     /// The volumes of the pods that stay until the machine ends.
     pub(super) volumes_staying: usize,
 }
@@ -26,6 +31,7 @@ pub(super) struct Drain {
 /// Ordinary pods go first, then ordinary daemons, then critical pods and critical daemons: so what
 /// a pod needs in order to shut down outlives it.
 pub(super) fn decide<'a>(
+    state: &State,
     pods: impl Iterator<Item = (&'a Key, &'a PodRecord)>,
     deadline: Option<Timestamp>,
     now: Timestamp,
@@ -46,8 +52,11 @@ pub(super) fn decide<'a>(
             drain.delete.push(pod.target(key));
         } else if pod.protected_until.is_some_and(|until| until > now) {
             drain.protected = Some(key.clone());
+        } else if needs_successor(state, key, pod, now) {
+            drain.surging = Some(key.clone());
         } else if Some(wave(pod)) == first_wave {
             drain.evict.push(pod.target(key));
+            drain.relies_on_unreadiness |= matches!(terms(state, key, pod, now), Some(Ok(_)));
         }
     }
     drain

@@ -215,12 +215,14 @@ async fn drain_nodes(
         return Ok(None);
     }
     if let Some(node) = nodes.iter().find(|node| {
-        node.facts
-            .taints
-            .iter()
-            .all(|own| own.key != taint::DISRUPTED)
+        let facts = &node.facts;
+        facts.taints.iter().all(|own| own.key != taint::DISRUPTED)
+            || !facts
+                .labels
+                .contains_key(label::EXCLUDE_FROM_LOAD_BALANCERS)
     }) {
         let mut edit = node.edit();
+        edit.taints.retain(|own| own.key != taint::DISRUPTED);
         edit.taints.push(Taint {
             key: taint::DISRUPTED.into(),
             effect: "NoSchedule".into(),
@@ -240,9 +242,9 @@ async fn drain_nodes(
             .attachments
             .values()
             .filter(|name| nodes.iter().any(|node| node.facts.name == **name));
-        (drain::decide(pods, deadline, now), attached.count())
+        (drain::decide(&state, pods, deadline, now), attached.count())
     };
-    if drain.remaining == 0 && !claim.is(condition::DRAINED) {
+    if drain.relies_on_unreadiness || (drain.remaining == 0 && !claim.is(condition::DRAINED)) {
         drain = drain_from_live_pods(context, nodes, deadline).await?;
     }
     let poll = Requeue::At(
@@ -266,7 +268,10 @@ async fn drain_nodes(
                 .events
                 .warn(target(claim), "FailedDraining", obstacle);
         }
-        let message = obstacle.unwrap_or_else(|| "pods are shutting down".into());
+        let message = obstacle.unwrap_or_else(|| match &drain.surging {
+            Some(pod) => format!("pod {pod} waits for its successor"),
+            None => "pods are shutting down".into(),
+        });
         context
             .edit_status(claim, |status, now| {
                 status.conditions.set(
@@ -301,7 +306,8 @@ async fn drain_nodes(
 }
 
 /// Asks the API server, since the watch of pods may lag behind those of claims and Nodes. A pod that
-/// it has yet to show would end with its machine, whatever its disruption budget says.
+/// it has yet to show would end with its machine, whatever its disruption budget says, and one
+/// that has just become Ready would get no successor.
 async fn drain_from_live_pods(
     context: &Context,
     nodes: &[NodeRecord],
@@ -314,7 +320,12 @@ async fn drain_from_live_pods(
         pods.extend(bound.iter().map(record));
     }
     let pods = pods.iter().map(|(key, pod)| (key, pod));
-    Ok(drain::decide(pods, deadline, context.now()))
+    Ok(drain::decide(
+        &context.state(),
+        pods,
+        deadline,
+        context.now(),
+    ))
 }
 
 /// Returns what keeps a pod from going, if anything does.

@@ -48,6 +48,7 @@ pub struct Metrics {
     claims_disrupted: Counters,
     disruptions_started: Counters,
     disruptions_cancelled: Counters,
+    surges: Counters,
     notices: Counters,
     nodes_created: Counters,
     nodes_terminated: Counters,
@@ -117,6 +118,11 @@ impl Default for Metrics {
                 "Moves that were started",
             ),
             disruptions_cancelled: new(r, "davit_moves_called_off", "Moves that were called off"),
+            surges: new(
+                r,
+                "davit_surges",
+                "Successors that were started, and how each ended",
+            ),
             notices: new(
                 r,
                 "karpenter_interruption_received_messages",
@@ -322,6 +328,10 @@ impl Metrics {
         self.disruptions_cancelled
             .get_or_create(&labels([("reason", reason)]))
             .inc();
+    }
+
+    pub(crate) fn surge_step(&self, step: &str) {
+        self.surges.get_or_create(&labels([("step", step)])).inc();
     }
 
     pub(crate) fn notice_received(&self, kind: &str) {

@@ -17,7 +17,7 @@ use crate::{Options, ledger};
 /// The planner's input, and what is needed to act on its answer.
 pub(crate) struct PlanningInput {
     pub(crate) input: Input,
-    /// The pods of each of the input's groups.
+    /// The pods of each of the input's groups. That of a CapacityBuffer has none.
     pub(super) members: Vec<Vec<Target>>,
     pub(crate) pools: Vec<Arc<NodePool>>,
     /// Why pools were left out.
@@ -143,6 +143,11 @@ impl PlanningInput {
             self.input.pods[at].count += 1;
             self.members[at].push(pod.target(key));
         }
+    }
+
+    pub(super) fn add_buffers(&mut self, state: &State) {
+        self.input.pods.extend(state.buffers.iter().cloned());
+        self.members.resize(self.input.pods.len(), Vec::new());
     }
 
     fn add_pools(&mut self, state: &State) {

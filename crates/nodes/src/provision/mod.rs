@@ -1,6 +1,7 @@
 //! Turns pods that have no node into NodeClaims.
 
 mod backoff_store;
+mod buffers;
 mod input;
 mod refusals;
 mod round;
@@ -16,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::backoff_store::BackoffStore;
 pub(crate) use self::backoff_store::restore_backoff;
+pub(crate) use self::buffers::follow_buffers;
 pub(crate) use self::input::PlanningInput;
 use self::input::{Selection, obstacle, pods_needing_nodes};
 use self::round::Round;
@@ -67,7 +69,8 @@ fn until_next_timer(context: &Context) -> Duration {
     next.map_or(interval, |at| context.until(at).min(interval))
 }
 
-/// Tells the pods that no node would help why not. Returns whether any other pod needs one.
+/// Tells the pods that no node would help why not. Returns whether any other pod needs one, or a
+/// CapacityBuffer may.
 fn review(context: &Context) -> bool {
     let (mut state, now) = (context.state(), context.now());
     state.unavailable.expire(now);
@@ -76,7 +79,7 @@ fn review(context: &Context) -> bool {
         state.end_pauses_if_settings_changed(now);
     }
     refusals::forget_served(&mut state);
-    let mut is_wanted = false;
+    let mut is_wanted = !state.buffers.is_empty();
     for (key, pod) in pods_needing_nodes(&state) {
         match obstacle(&state, key, pod) {
             None => is_wanted = true,
@@ -113,10 +116,11 @@ async fn provision(context: &Context, selection: Selection, store: &mut BackoffS
         state.pods.drop_unused_shapes();
         state.end_pauses_if_settings_changed(now);
         let starting = state.review_launches(now);
-        (
-            PlanningInput::select(&state, &context.options, selection),
-            starting,
-        )
+        let mut planning = PlanningInput::select(&state, &context.options, selection);
+        if let Some(planning) = planning.as_mut().filter(|_| selection == Selection::Usual) {
+            planning.add_buffers(&state);
+        }
+        (planning, starting)
     };
     let Some(mut planning) = planning.filter(|planning| !planning.members.is_empty()) else {
         return;
@@ -125,9 +129,13 @@ async fn provision(context: &Context, selection: Selection, store: &mut BackoffS
         return;
     };
     if selection == Selection::Usual {
-        let waiting = planning.input.pods.iter().map(|group| group.count).sum();
-        let unplaced = plan.unplaced.iter().map(|unplaced| unplaced.count).sum();
-        context.metrics.set_pods(waiting, unplaced);
+        let waiting = planning.members.iter().map(|pods| pods.len() as u32).sum();
+        let unplaced = (plan.unplaced.iter())
+            .filter(|pods| pods.group.is_none_or(|at| !planning.members[at].is_empty()));
+        context
+            .metrics
+            .set_pods(waiting, unplaced.map(|pods| pods.count).sum());
+        buffers::observe(&mut context.state(), &planning, &plan);
     }
     if !planning.is_provisional {
         explain_unplaced(context, &planning, &plan);

@@ -29,6 +29,11 @@ pub(crate) struct Activity {
     evicted: BTreeMap<String, (u32, Timestamp)>,
 }
 
+/// The workload of a Deployment's pods.
+pub(super) fn deployment_workload(key: &Key) -> String {
+    format!("{}/Deployment/{}", key.namespace, key.name)
+}
+
 impl Activity {
     pub(super) fn observe_pod(&mut self, pod: &PodChange, now: Timestamp) {
         let Some(node) = pod
@@ -63,7 +68,7 @@ impl Activity {
                 })
                 && deployment.spec.paused != Some(true)
         });
-        let workload = format!("{}/Deployment/{}", key.namespace, key.name);
+        let workload = deployment_workload(key);
         if is_rolling {
             self.rolling.insert(workload);
         } else {

@@ -9,6 +9,7 @@ mod nodes;
 mod objects;
 mod pods;
 mod prices;
+mod surge;
 mod views;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,7 +20,7 @@ pub(crate) use claims::{ClaimRecord, Claims, Deletion, LocalState};
 use davit_api::convert::{ContainerDefaults, PodBudget, Storage};
 use davit_api::inventory::LearnedAllocatable;
 use davit_api::{Commitment, EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
-use davit_capacity::{Catalogue, Labels};
+use davit_capacity::{Catalogue, Labels, PodGroup};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::ResourceExt;
@@ -27,6 +28,7 @@ pub(crate) use launch_progress::LaunchProgress;
 pub(crate) use machine_pools::{MachinePools, PoolRef, pool_of};
 pub(crate) use nodes::{NodeRecord, Nodes, instance_id};
 pub(crate) use pods::{Owner, PodRecord, Pods, has_started};
+pub(crate) use surge::{DeploymentRecord, SurgeSetting};
 pub(crate) use views::Unready;
 
 use crate::backoff::WorkloadBackoff;
@@ -45,6 +47,15 @@ pub(crate) struct Dirty {
     pub(crate) presence: bool,
 }
 
+/// Whether the room of a CapacityBuffer is there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum BufferFit {
+    OnReadyNodes,
+    OnNewNodes,
+    /// With the reason.
+    Nowhere(String),
+}
+
 /// The watched objects, what was read from AWS, and what the controller has learned from both.
 #[derive(Default)]
 pub(crate) struct State {
@@ -58,6 +69,10 @@ pub(crate) struct State {
     pub(crate) machine_pools: MachinePools,
     pub(crate) storage: Storage,
     pub(crate) namespaces: BTreeMap<String, Labels>,
+    /// The namespaces that say whether their pods get successors first.
+    pub(crate) surge_namespaces: BTreeMap<String, SurgeSetting>,
+    /// By the name of the workload, as `namespace/Deployment/name`.
+    pub(crate) deployments: BTreeMap<String, DeploymentRecord>,
     /// The node of each VolumeAttachment.
     pub(crate) attachments: BTreeMap<String, String>,
     /// Whether Karpenter keeps its own pools. They are then left out of `pools`, and their claims out
@@ -80,6 +95,13 @@ pub(crate) struct State {
     /// Claims and Nodes that exist, but are in no index.
     unreadable: BTreeSet<(Kind, Key)>,
     pub(crate) last_new_pod: Option<Timestamp>,
+
+    /// The pods that CapacityBuffers keep room for.
+    pub(crate) buffers: Vec<PodGroup>,
+    /// Whether those have yet to be read, so that a node which seems empty may be kept for them.
+    pub(crate) awaits_buffers: bool,
+    /// By a buffer's workload, what the last plan found for it.
+    pub(crate) buffer_fits: BTreeMap<String, BufferFit>,
 
     pub(crate) account: Option<Arc<Account>>,
     /// With the overlays.

@@ -6,7 +6,11 @@ use davit_api::presence::{is_running_cluster_api, is_running_karpenter};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::{ClaimRecord, Dirty, NodeRecord, State, is_later, keep_later, pool_of, unlink};
+use super::activity::deployment_workload;
+use super::{
+    ClaimRecord, DeploymentRecord, Dirty, NodeRecord, State, SurgeSetting, is_later, keep_later,
+    pool_of, unlink,
+};
 use crate::cluster::{Key, Kind, Object};
 
 impl State {
@@ -47,6 +51,8 @@ impl State {
                     .or_default()
                     .insert(key.clone());
                 self.activity.observe_deployment(key, Some(&deployment));
+                self.deployments
+                    .insert(deployment_workload(key), DeploymentRecord::of(&deployment));
                 let runs = is_running_cluster_api(&deployment);
                 self.observe_cluster_api(key, runs, dirty);
                 dirty.presence = if is_running_karpenter(&deployment) {
@@ -111,10 +117,14 @@ impl State {
                 dirty.discovery = self.daemon_sets.get(key) != Some(&template);
                 self.daemon_sets.insert(key.clone(), template);
             }
-            Object::Namespace(namespace) => drop(
+            Object::Namespace(namespace) => {
+                match SurgeSetting::of(&namespace.metadata) {
+                    Some(setting) => self.surge_namespaces.insert(name.clone(), setting),
+                    None => self.surge_namespaces.remove(&name),
+                };
                 self.namespaces
-                    .insert(name, namespace.metadata.labels.unwrap_or_default()),
-            ),
+                    .insert(name, namespace.metadata.labels.unwrap_or_default());
+            }
             Object::LimitRange(range) => drop(
                 self.container_defaults
                     .insert(key.clone(), ContainerDefaults::of(&range)),
@@ -213,6 +223,7 @@ impl State {
             Kind::DaemonSet => dirty.discovery |= self.daemon_sets.remove(key).is_some(),
             Kind::Deployment => {
                 self.activity.observe_deployment(key, None);
+                self.deployments.remove(&deployment_workload(key));
                 self.observe_cluster_api(key, false, dirty);
                 dirty.presence |= self.karpenter_deployments.remove(key);
             }
@@ -225,7 +236,10 @@ impl State {
                     budgets.remove(name);
                 }
             }
-            Kind::Namespace => drop(self.namespaces.remove(name)),
+            Kind::Namespace => {
+                self.namespaces.remove(name);
+                self.surge_namespaces.remove(name);
+            }
             Kind::LimitRange => drop(self.container_defaults.remove(key)),
             Kind::PersistentVolume => self.storage.remove_volume(name),
             Kind::PersistentVolumeClaim => self.storage.remove_claim(&key.namespace, name),

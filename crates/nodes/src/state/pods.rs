@@ -10,6 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
+use super::surge::PodSurge;
 use crate::backoff::revision_key;
 use crate::cluster::{Key, Kind, Target};
 
@@ -44,6 +45,8 @@ pub(crate) struct PodRecord {
     pub(crate) is_unreadable: bool,
     /// Whether its kubelet says that it is not Ready.
     pub(crate) is_unready: bool,
+    /// Since when it has been Ready, if it is.
+    pub(crate) ready_since: Option<Timestamp>,
     /// Whether a kubelet has started it.
     pub(crate) has_started: bool,
     /// Whether it asks for devices through dynamic resource allocation, which plans do not cover.
@@ -54,6 +57,7 @@ pub(crate) struct PodRecord {
     pub(crate) gone_by: Option<Timestamp>,
     /// Until when it asks not to be disrupted.
     pub(crate) protected_until: Option<Timestamp>,
+    pub(crate) surge: PodSurge,
 }
 
 /// A pod that its kubelet refuses goes from `Pending` straight to `Failed`.
@@ -110,6 +114,13 @@ impl PodRecord {
             is_unready: conditions
                 .clone()
                 .any(|c| c.type_ == "Ready" && c.status == "False"),
+            ready_since: (conditions.clone())
+                .find(|c| c.type_ == "Ready" && c.status == "True")
+                .map(|c| {
+                    c.last_transition_time
+                        .as_ref()
+                        .map_or(Timestamp::UNIX_EPOCH, |time| time.0)
+                }),
             has_started: has_started(pod),
             has_resource_claims: spec
                 .and_then(|spec| spec.resource_claims.as_ref())
@@ -140,6 +151,7 @@ impl PodRecord {
             ),
             gone_by: pod.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             protected_until,
+            surge: PodSurge::of(pod),
         }
     }
 
@@ -159,9 +171,15 @@ impl PodRecord {
         self.group.pod.priority >= CRITICAL
     }
 
-    /// Whether it, or one like it, could run on another node.
+    /// Whether it, or one like it, could run on another node. A detached pod has its successor for
+    /// that already.
     pub(crate) fn is_movable(&self) -> bool {
-        self.owner == Owner::Other && self.gone_by.is_none()
+        self.owner == Owner::Other && self.gone_by.is_none() && !self.surge.is_detached
+    }
+
+    /// Whether it is detached from its ReplicaSet, and serves until its successor does.
+    pub(crate) fn awaits_successor(&self) -> bool {
+        self.surge.is_detached && self.gone_by.is_none()
     }
 
     /// Whether a drain leaves it alone: it is static, or tolerates the taint of a draining node and
@@ -206,6 +224,7 @@ pub(crate) struct Pods {
     records: BTreeMap<Key, PodRecord>,
     by_node: BTreeMap<String, BTreeSet<Key>>,
     waiting: BTreeSet<Key>,
+    detached: BTreeSet<Key>,
     shapes: HashSet<Arc<capacity::Pod>>,
 }
 
@@ -233,6 +252,9 @@ impl Pods {
         if record.is_waiting() {
             self.waiting.insert(key.clone());
         }
+        if record.awaits_successor() {
+            self.detached.insert(key.clone());
+        }
         let change = PodChange {
             changed: true,
             began_waiting: record.is_waiting() && !was_waiting,
@@ -250,6 +272,7 @@ impl Pods {
             return PodChange::default();
         };
         self.waiting.remove(key);
+        self.detached.remove(key);
         if let Some(node) = record.assigned_node() {
             super::unlink(&mut self.by_node, node, key);
         }
@@ -277,6 +300,11 @@ impl Pods {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&Key, &PodRecord)> {
         self.records.iter()
+    }
+
+    /// The pods that await their successors.
+    pub(crate) fn detached(&self) -> impl Iterator<Item = (&Key, &PodRecord)> {
+        (self.detached.iter()).filter_map(|key| self.records.get_key_value(key))
     }
 
     pub(crate) fn in_namespace<'a>(

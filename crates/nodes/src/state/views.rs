@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use davit_api::convert::{self, Networking};
+use davit_api::convert::{self, Networking, PodBudget};
 use davit_api::inventory::LearnedAllocatable;
 use davit_api::names::{annotation, label};
 use davit_api::{EC2NodeClass, NodePool};
@@ -62,6 +62,16 @@ impl State {
             Arc::make_mut(&mut group.pod).volume_affinity = affinity;
         }
         group
+    }
+
+    /// The PodDisruptionBudgets that select a pod, each with its name.
+    pub(crate) fn budgets_of<'a>(
+        &'a self,
+        key: &Key,
+        pod: &'a PodRecord,
+    ) -> impl Iterator<Item = (&'a String, &'a PodBudget)> + use<'a> {
+        let budgets = self.pod_budgets.get(&key.namespace).into_iter().flatten();
+        budgets.filter(|(_, budget)| budget.selector.matches(&pod.group.pod.labels))
     }
 
     pub(crate) fn networking(&self) -> (Networking, Vec<davit_api::Error>) {

@@ -56,6 +56,10 @@ pub(crate) struct DisruptionState {
     /// The disruption that takes this node away.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) leaving: Option<PlannedDisruption>,
+    /// Since when the node is closed to new pods, so that its pods' successors start elsewhere.
+    /// Its disruption can still be cancelled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) surging_since: Option<Timestamp>,
     /// The id of the disruption that this node was launched for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) launched_for: Option<String>,
@@ -72,6 +76,12 @@ pub(crate) struct DisruptionState {
     /// When EC2 ends the instance, drained or not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) deadline: Option<Timestamp>,
+}
+
+impl DisruptionState {
+    pub(crate) fn is_surging(&self) -> bool {
+        self.leaving.is_some() && self.surging_since.is_some()
+    }
 }
 
 impl Stored for DisruptionState {

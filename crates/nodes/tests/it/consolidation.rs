@@ -81,9 +81,10 @@ async fn a_large_node_is_split_into_cheaper_ones() {
     };
     let mut world = World::selling(&C6A, only(&["c6a.4xlarge"]));
     world.deploy(Workload::new("web", 8, 1000, 500));
-    world.until_running(8).await;
+    world.pass_minutes(3).await;
+    // A search that found nothing does not outlast a change to the pool.
     world.apply(only(&C6A));
-    world.pass_minutes(10).await;
+    world.pass_minutes(3).await;
     assert_eq!(
         world.instances(),
         ["c6a.2xlarge subnet-a", "c6a.large subnet-a"]

@@ -4,10 +4,12 @@
 
 mod backoff;
 mod beside_karpenter;
+mod buffers;
 mod call_rates;
 mod check;
 mod classes;
 mod consolidation;
+mod disturbance;
 mod interruptions;
 mod launch;
 mod ledger;
@@ -20,5 +22,6 @@ mod released;
 mod replacement;
 mod safety;
 mod seeded;
+mod surge;
 mod week;
 mod world;

@@ -1,4 +1,5 @@
-//! A week in the life of a cluster: five days of changing load, interruptions, drift and restarts,
+//! A week in the life of a cluster: five days of changing load, interruptions, drift, restarts and
+//! successors that never start,
 //! then a day to converge and a day in which nothing may move.
 
 use std::collections::BTreeSet;
@@ -33,6 +34,13 @@ const WORKLOADS: [(&str, usize, i64, i64); 4] = [
     ("cache", 4, 300, 5000),
     ("batch", 3, 2600, 2000),
 ];
+/// Deployments whose pods get their successors first: name, most replicas, and the `minAvailable` of
+/// their PodDisruptionBudget if they have one. Their autoscaler never goes below one replica.
+const SERVICES: [(&str, usize, Option<usize>); 3] = [
+    ("login", 1, Some(1)),
+    ("search", 1, None),
+    ("cart", 3, None),
+];
 /// How long the controller may take to hear of what it must count.
 const LAG: SignedDuration = SignedDuration::from_secs(3);
 
@@ -49,6 +57,7 @@ struct Week {
     restarts_in_drains: usize,
     /// For a week with overlays, commitments and reservations, how many reservations it has had.
     reservations: Option<u32>,
+    restarts_in_surges: usize,
 }
 
 impl Week {
@@ -92,6 +101,7 @@ impl Week {
             interrupted: BTreeSet::new(),
             restarts_in_drains: 0,
             reservations: has_prices.then_some(0),
+            restarts_in_surges: 0,
         };
         if has_prices {
             week.world.apply(week.class());
@@ -101,6 +111,13 @@ impl Week {
         for (name, _, millicores, mib) in WORKLOADS {
             week.world.deploy(Workload::new(name, 0, millicores, mib));
             week.rescale(name);
+        }
+        for (name, _, min_available) in SERVICES {
+            week.world
+                .deploy(Workload::service(name, 1, 200).with_min_ready(10));
+            if let Some(least) = min_available {
+                week.world.guard(name, least);
+            }
         }
         week.world.restart();
         week
@@ -205,6 +222,13 @@ impl Week {
         }
     }
 
+    /// An autoscaler acts, or the new pods of a service begin or cease to fail.
+    fn change_a_service(&mut self) {
+        let (name, most, _) = *SERVICES.choose(&mut self.rng).unwrap();
+        self.world.scale(name, self.rng.random_range(1..=most));
+        self.world.break_new_pods(name, self.rng.random_bool(0.15));
+    }
+
     async fn until_hour(&mut self, hour: u64, is_rough: bool) {
         let mut next_change = self.world.now();
         while self.world.now() < EPOCH + Duration::from_hours(hour) {
@@ -215,6 +239,7 @@ impl Week {
             }
             if is_rough && now >= next_change {
                 self.inject_change();
+                self.change_a_service();
                 // Often enough, the next change falls into the disruptions that this one causes.
                 let most = if self.rng.random_bool(0.4) {
                     300
@@ -223,7 +248,12 @@ impl Week {
                 };
                 next_change = now + Duration::from_secs(self.rng.random_range(0..most));
             }
+            if is_rough && self.rng.random_bool(0.01) && !self.world.detached_pods().is_empty() {
+                let (name, most, _) = SERVICES[2];
+                self.world.scale(name, self.rng.random_range(1..=most));
+            }
             if is_rough && self.rng.random_bool(0.02) && self.world.is_busy() {
+                self.restarts_in_surges += usize::from(!self.world.detached_pods().is_empty());
                 let is_draining = self
                     .world
                     .claims()
@@ -238,6 +268,26 @@ impl Week {
                 self.world.label
             );
         }
+    }
+
+    /// Only an interruption took a service's last pod, and no pod is left detached.
+    #[expect(clippy::print_stdout, reason = "shown with --nocapture")]
+    fn judge_services(&self) {
+        let (world, label) = (&self.world, &self.world.label);
+        let mut outages = world.outages();
+        outages.retain(|outage| !self.interrupted.contains(&outage.instance));
+        assert!(outages.is_empty(), "{label}: {outages:?}");
+        assert_eq!(world.detached_pods(), [""; 0], "{label}");
+        let [completed, failed] =
+            ["SurgeCompleted", "SurgeFailed"].map(|reason| world.events(reason).len());
+        println!(
+            "{label}: {completed} successors took over, {failed} failed; {} restarts in surges",
+            self.restarts_in_surges
+        );
+        assert!(
+            completed >= 10 && self.restarts_in_surges > 0,
+            "{label}: the week has too few successors"
+        );
     }
 
     /// A claim that a disruption deleted was within the budgets, and its replacements were Ready.
@@ -298,6 +348,9 @@ async fn play(seed: u64, has_prices: bool) {
     week.until_hour(5 * 24, true).await;
     week.world.apply(week.pool("Never"));
     week.world.cloud.set_faults(Faults::default());
+    for (name, ..) in SERVICES {
+        week.world.break_new_pods(name, false);
+    }
     week.until_hour(6 * 24, false).await;
     let activity = |world: &World| {
         (
@@ -356,6 +409,8 @@ async fn play(seed: u64, has_prices: bool) {
         .iter()
         .for_each(|deletion| week.judge(deletion));
 
+    week.judge_services();
+
     let disruption_reasons = world.disruption_reasons();
     let count = |reason| {
         disruption_reasons
@@ -387,7 +442,7 @@ fn play_weeks(has_prices: bool) {
 }
 
 #[test]
-fn no_week_breaks_a_budget_leaves_a_taint_or_churns() {
+fn no_week_breaks_a_budget_takes_a_last_pod_leaves_a_taint_or_churns() {
     play_weeks(false);
 }
 

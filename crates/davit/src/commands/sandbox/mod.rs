@@ -23,7 +23,7 @@ pub(crate) enum Command {
         /// Leave out MachinePool, which Cluster API defines itself
         #[arg(long)]
         beside_cluster_api: bool,
-        /// Leave out NodePool, NodeClaim and EC2NodeClass, which Karpenter defines itself
+        /// Leave out NodePool, NodeClaim, EC2NodeClass and CapacityBuffer, which Karpenter defines itself
         #[arg(long)]
         beside_karpenter: bool,
     },
@@ -45,7 +45,9 @@ impl Command {
 fn print_definitions(beside_cluster_api: bool, beside_karpenter: bool) -> Outcome {
     let mut definitions = davit_api::crds();
     definitions.retain(|crd| !(beside_cluster_api && crd.spec.group == "cluster.x-k8s.io"));
-    definitions.retain(|crd| !(beside_karpenter && crd.spec.group.starts_with("karpenter.")));
+    let is_karpenters =
+        |group: &str| group.starts_with("karpenter.") || group == "autoscaling.x-k8s.io";
+    definitions.retain(|crd| !(beside_karpenter && is_karpenters(&crd.spec.group)));
     for definition in definitions {
         let document: Data = serde_json::from_value(serde_json::to_value(definition)?)?;
         ui::print(format!(

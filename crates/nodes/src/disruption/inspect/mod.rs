@@ -11,7 +11,8 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 
 pub use self::reports::{
-    DisruptionReport, Explanation, NodeOutcome, NodeReport, NodesReport, PodReport,
+    DisruptionReport, Explanation, NodeOutcome, NodeReport, NodesReport, PodReport, PoolReport,
+    SurgeReport,
 };
 use super::blocker::Blocker;
 use super::decide::{self, Decision, Search};
@@ -21,6 +22,7 @@ use crate::Options;
 use crate::cluster::ClusterError;
 use crate::state::{ClaimRecord, NodeRecord, State};
 pub use crate::stored::Reason;
+use crate::surge::{paused_until, terms};
 
 const SCHEMA_VERSION: u32 = 1;
 
@@ -114,6 +116,7 @@ impl Inspector {
             commitment_hourly_cost: commitments.fees(),
             hourly_saving,
             price_source: snapshot.input.catalogue.describe_prices(),
+            pools: PoolReport::all(&nodes),
             nodes,
             disruptions: reports(&snapshot, &decision),
             warnings: self.warnings.clone(),
@@ -127,6 +130,7 @@ impl Inspector {
         min_saving: f64,
         now: Timestamp,
     ) -> Result<Explanation, InspectError> {
+        let name = self.full_name(name);
         let mut snapshot = self.snapshot(min_saving, now)?;
         let mut decision = decide::decide(&mut snapshot, &mut Search::default());
         let candidate = (0..snapshot.candidates.len()).find(|at| {
@@ -151,12 +155,45 @@ impl Inspector {
         }
         let mut nodes = self.nodes(&snapshot, &decision).into_iter();
         let node = nodes.find(|node| node.name == name || node.claim.as_deref() == Some(name));
+        let node = node.ok_or_else(|| InspectError::NoSuchNode(name.to_owned()))?;
         Ok(Explanation {
             schema_version: SCHEMA_VERSION,
-            node: node.ok_or_else(|| InspectError::NoSuchNode(name.to_owned()))?,
+            surges: self.surges(&node.name, now),
+            node,
             disruption,
             warnings: self.warnings.clone(),
         })
+    }
+
+    /// The name of the one Node whose name starts with `name` and a dot, or else `name`.
+    fn full_name<'a>(&'a self, name: &'a str) -> &'a str {
+        let names = self.state.nodes.iter().map(|node| node.facts.name.as_str());
+        let mut longer = names.filter(|own| own.split('.').next() == Some(name));
+        match (longer.next(), longer.next()) {
+            (Some(only), None) => only,
+            _ => name,
+        }
+    }
+
+    fn surges(&self, node: &str, now: Timestamp) -> Vec<SurgeReport> {
+        let reports = self.state.pods.on(node).filter_map(|(key, pod)| {
+            let (state, message) = match (terms(&self.state, key, pod, now)?, paused_until(pod, now)) {
+                (Err(exclusion), _) => ("excluded", format!("no successor first: {exclusion}")),
+                _ if pod.awaits_successor() => ("starting", "its successor is starting".into()),
+                _ if pod.ready_since.is_none() => ("notReady", "no successor first: it is not Ready".into()),
+                (_, Some(until)) => (
+                    "failed",
+                    format!("its last successor was given up, and the next is not tried before {until:.0}"),
+                ),
+                (_, None) => ("applies", "its successor is started first".into()),
+            };
+            Some(SurgeReport {
+                pod: key.to_string(),
+                state,
+                message,
+            })
+        });
+        reports.collect()
     }
 
     /// The Nodes, and the claims that have none yet.

@@ -33,6 +33,15 @@ impl Inspector {
                 "Running rollouts are not taken into account: {cause}"
             )),
         }
+        match crate::buffers::read(&cluster).await {
+            Ok(Some(buffers)) => inspector.state.buffers = crate::buffers::pods(&buffers),
+            Ok(None) => inspector.warnings.push(
+                "CapacityBuffers are not taken into account, since you may not list them".into(),
+            ),
+            Err(cause) => inspector.warnings.push(format!(
+                "CapacityBuffers are not taken into account: {cause}"
+            )),
+        }
         let mut pod_networks = Vec::new();
         if inspector.state.networking().0.is_custom() {
             let listed = cluster.pod_networks().await;

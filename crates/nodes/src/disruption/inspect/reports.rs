@@ -1,5 +1,7 @@
 //! The answers. Their JSON form is a contract: fields are only ever added.
 
+use std::collections::BTreeMap;
+
 use davit_capacity::{NewNode, Resources, Usd};
 use serde::Serialize;
 
@@ -21,6 +23,8 @@ pub struct NodesReport {
     pub hourly_saving: Usd,
     /// Where the prices come from.
     pub price_source: String,
+    /// The totals of each pool, and first those of the nodes that are in none.
+    pub pools: Vec<PoolReport>,
     /// The Nodes, and the claims that have none yet.
     pub nodes: Vec<NodeReport>,
     /// The disruptions that would be started now.
@@ -28,6 +32,37 @@ pub struct NodesReport {
     pub disruptions: Vec<DisruptionReport>,
     /// What qualifies the answer.
     pub warnings: Vec<String>,
+}
+
+/// The nodes of one pool, summed.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolReport {
+    /// The NodePool or machine pool.
+    pub name: Option<String>,
+    /// How many nodes it has.
+    pub nodes: usize,
+    /// What those with a known price cost.
+    pub hourly_cost: Usd,
+    /// What their pods request, and the number of those.
+    pub requested: Resources,
+    /// What pods may use.
+    pub allocatable: Resources,
+}
+
+impl PoolReport {
+    pub(super) fn all(nodes: &[NodeReport]) -> Vec<Self> {
+        let mut pools = BTreeMap::<_, Self>::new();
+        for node in nodes {
+            let pool = pools.entry(&node.pool).or_default();
+            pool.name.clone_from(&node.pool);
+            pool.nodes += 1;
+            pool.hourly_cost = pool.hourly_cost + node.hourly_cost.unwrap_or_default();
+            pool.requested.add(&node.requested, 1);
+            pool.allocatable.add(&node.allocatable, 1);
+        }
+        pools.into_values().collect()
+    }
 }
 
 /// One node, and where its pods would go.
@@ -41,8 +76,22 @@ pub struct Explanation {
     /// The disruption that takes it away, now or once it may, or else what would happen if it alone went.
     #[serde(rename = "move")]
     pub disruption: Option<DisruptionReport>,
+    /// Its pods that are opted in to getting a successor before they are evicted.
+    pub surges: Vec<SurgeReport>,
     /// What qualifies the answer.
     pub warnings: Vec<String>,
+}
+
+/// Whether a pod gets its successor first.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SurgeReport {
+    /// `namespace/name`.
+    pub pod: String,
+    /// `applies`, `starting`, `failed`, `notReady` or `excluded`.
+    pub state: &'static str,
+    /// The same for people, with the cause.
+    pub message: String,
 }
 
 /// A node.

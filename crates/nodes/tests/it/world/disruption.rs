@@ -66,6 +66,9 @@ impl World {
     pub(crate) fn scale(&mut self, workload: &str, replicas: usize) {
         self.kubernetes
             .scale(&mut self.store.lock(), workload, replicas);
+        if let Some(deployment) = self.kubernetes.workloads[workload].deployment() {
+            self.apply(deployment);
+        }
         self.at_rest = None;
     }
 

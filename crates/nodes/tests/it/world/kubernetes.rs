@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use davit_capacity::{CPU, MEMORY, PODS, Resources, format_quantity};
 use davit_cloud::sim::{Machine, Simulator};
 use davit_nodes::cluster::{Key, Kind, Object, Target};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{
     Node, NodeCondition, NodeSpec, NodeStatus, Pod, PodCondition, PodStatus, Taint,
 };
@@ -14,6 +15,7 @@ use kube::ResourceExt;
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
+use super::deployments::{Deployed, is_detached};
 use super::store::Objects;
 
 const MIB: i64 = 1 << 20;
@@ -24,6 +26,8 @@ pub(crate) struct Workload {
     pub(crate) replicas: usize,
     pub(crate) template: Pod,
     pub(crate) requests: Resources,
+    /// Set for the pods of a Deployment, which alone report whether they are Ready.
+    pub(crate) deployed: Option<Deployed>,
     is_daemon: bool,
 }
 
@@ -45,6 +49,7 @@ impl Workload {
             replicas,
             template: serde_json::from_value(template).unwrap(),
             requests,
+            deployed: None,
             is_daemon: false,
         }
     }
@@ -103,6 +108,8 @@ pub(crate) struct Kubernetes {
     pub(crate) fatal: BTreeSet<String>,
     /// The pods that have an address or need none, each with its instance.
     pub(crate) running: BTreeMap<String, String>,
+    /// The pods of Deployments that run, each with when it will be Ready.
+    pub(super) starting: BTreeMap<String, Timestamp>,
     /// What is allocatable on each instance that has registered.
     registered: BTreeMap<String, Resources>,
     pods_made: usize,
@@ -167,6 +174,10 @@ fn admits(node: &Node, pod: &Pod) -> bool {
     is_ready(node)
         && node
             .spec
+            .as_ref()
+            .is_none_or(|spec| spec.unschedulable != Some(true))
+        && node
+            .spec
             .iter()
             .flat_map(|spec| spec.taints.iter().flatten())
             .all(is_tolerated)
@@ -181,9 +192,11 @@ impl Kubernetes {
     pub(super) fn play(&mut self, objects: &mut Objects, cloud: &Simulator, machines: &[Machine]) {
         self.follow_machines(objects, machines);
         self.end_pods(objects, cloud);
+        self.remove_surplus_pods(objects);
         self.make_pods(objects);
         self.schedule(objects);
         self.start_pods(objects, cloud);
+        self.report_readiness(objects);
         objects.update_pod_budgets();
     }
 
@@ -305,6 +318,9 @@ impl Kubernetes {
     /// Deletes pods of a workload, here and there, until it has so many.
     pub(super) fn scale(&mut self, objects: &mut Objects, name: &str, replicas: usize) {
         self.workloads.get_mut(name).unwrap().replicas = replicas;
+        if self.workloads[name].deployed.is_some() {
+            return;
+        }
         let own = pods(objects)
             .filter(|pod| pod.labels()["app"] == name && pod.metadata.deletion_timestamp.is_none());
         let mut own: Vec<_> = own
@@ -319,7 +335,7 @@ impl Kubernetes {
     fn make_pods(&mut self, objects: &mut Objects) {
         for (name, workload) in &self.workloads {
             let own: Vec<_> = pods(objects)
-                .filter(|pod| pod.labels()["app"] == *name)
+                .filter(|pod| pod.labels()["app"] == *name && !is_detached(pod))
                 .collect();
             let wanted: Vec<_> = if workload.is_daemon {
                 let served: BTreeSet<_> = own.iter().map(|pod| node_of(pod)).collect();

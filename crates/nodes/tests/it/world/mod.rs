@@ -1,5 +1,6 @@
 //! A cluster, an account and a controller that can be killed at any `await`.
 
+pub(crate) mod deployments;
 pub(crate) mod disruption;
 pub(crate) mod kubernetes;
 pub(crate) mod prices;
@@ -231,6 +232,7 @@ impl World {
             "Node" => Object::Node(decode(manifest).unwrap()),
             "DaemonSet" => Object::DaemonSet(decode(manifest).unwrap()),
             "Deployment" => Object::Deployment(decode(manifest).unwrap()),
+            "Namespace" => Object::Namespace(decode(manifest).unwrap()),
             "LimitRange" => Object::LimitRange(decode(manifest).unwrap()),
             "PersistentVolume" => Object::PersistentVolume(decode(manifest).unwrap()),
             "PersistentVolumeClaim" => Object::PersistentVolumeClaim(decode(manifest).unwrap()),
@@ -254,6 +256,9 @@ impl World {
     }
 
     pub(crate) fn deploy(&mut self, workload: Workload) {
+        if let Some(deployment) = workload.deployment() {
+            self.apply(deployment);
+        }
         if let Some(daemon_set) = workload.daemon_set() {
             self.apply(daemon_set);
         }
@@ -295,6 +300,11 @@ impl World {
 
     pub(crate) async fn tick(&mut self) {
         tokio::time::sleep(TICK).await;
+        self.play();
+    }
+
+    /// Has the rest of Kubernetes act, without any time passing.
+    pub(crate) fn play(&mut self) {
         let machines = self.cloud.machines();
         let mut claims = BTreeSet::new();
         for uid in machines
@@ -317,7 +327,9 @@ impl World {
             self.kubernetes.play(objects, &self.cloud, &machines);
             let bound = kubernetes::pods(objects)
                 .filter(|pod| pod.spec.as_ref().unwrap().node_name.is_some());
-            self.at_rest = (bound.count() == self.kubernetes.running.len()).then_some(before);
+            let is_still = bound.count() == self.kubernetes.running.len()
+                && self.kubernetes.starting.is_empty();
+            self.at_rest = is_still.then_some(before);
         }
     }
 

@@ -5,8 +5,8 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use davit_api::convert::{PodNetwork, is_finished};
-use davit_api::{DavitMachine, NodeClaim};
+use davit_api::convert::{BufferSource, PodNetwork, is_finished};
+use davit_api::{CapacityBuffer, DavitMachine, NodeClaim};
 use davit_nodes::cluster::{
     Change, Cluster, ClusterError, Event, Key, Kind, Object, Target, Write,
 };
@@ -21,8 +21,10 @@ use kube::ResourceExt;
 use kube::core::ObjectMeta;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
+
+use super::deployments::{Outage, is_serving, outage};
 
 pub(crate) const EPOCH: Timestamp = Timestamp::constant(1_800_000_000, 0);
 pub(crate) const CLUSTER_UID: &str = "uid-of-kube-system";
@@ -43,6 +45,9 @@ pub(crate) struct Objects {
     pub(crate) published: BTreeMap<String, ConfigMap>,
     pub(crate) secrets: BTreeMap<Key, Vec<u8>>,
     pub(crate) pod_networks: Vec<PodNetwork>,
+    pub(crate) buffers: Vec<CapacityBuffer>,
+    /// By name.
+    pub(crate) pod_templates: BTreeMap<String, Value>,
     /// Pods whose eviction a budget forbids.
     pub(crate) budgeted: BTreeSet<String>,
     pub(crate) evicted: Vec<String>,
@@ -52,6 +57,8 @@ pub(crate) struct Objects {
     pub(crate) deletions: Vec<Deletion>,
     /// The instances of the pods that it deleted instead of evicting them.
     pub(crate) forced: Vec<String>,
+    /// Each deletion of a Deployment's last available pod, whoever asked for it.
+    pub(crate) outages: Vec<Outage>,
     /// The rollouts that are running.
     pub(crate) holds: Vec<String>,
     pub(crate) api_faults: ApiFaults,
@@ -147,6 +154,10 @@ impl Objects {
     pub(crate) fn delete(&mut self, target: &Target) -> Result<(), ClusterError> {
         let mut object = self.get(target)?;
         if metadata(&mut object).deletion_timestamp.is_none() {
+            if let Object::Pod(pod) = &object {
+                let outage = outage(self, pod);
+                self.outages.extend(outage);
+            }
             metadata(&mut object).deletion_timestamp = Some(Time(self.now()));
             self.put(object);
         }
@@ -178,23 +189,27 @@ impl Objects {
             .collect()
     }
 
-    /// How many pods of a workload its PodDisruptionBudget lets go, if it has one.
-    fn spare_pods(&self, workload: &str) -> Option<usize> {
-        let least = self.pod_budgets.get(workload)?;
-        let available = super::kubernetes::pods(self).filter(|pod| {
-            pod.labels()["app"] == workload
-                && pod.metadata.deletion_timestamp.is_none()
-                && pod.spec.as_ref().unwrap().node_name.is_some()
-        });
-        Some(available.count().saturating_sub(*least))
+    fn healthy_pods(&self, workload: &str) -> usize {
+        let pods = super::kubernetes::pods(self);
+        pods.filter(|pod| pod.labels()["app"] == workload && is_serving(pod))
+            .count()
+    }
+
+    /// Whether a pod's PodDisruptionBudget, if it has one, would still be met without it.
+    fn can_spare(&self, pod: &Target) -> bool {
+        let workload = pod.key.name.rsplit_once('-').unwrap().0;
+        let counts = !matches!(self.get(pod), Ok(Object::Pod(pod)) if !is_serving(&pod));
+        (self.pod_budgets.get(workload))
+            .is_none_or(|least| self.healthy_pods(workload) >= least + usize::from(counts))
     }
 
     pub(super) fn update_pod_budgets(&mut self) {
-        for name in self.pod_budgets.keys().cloned().collect::<Vec<_>>() {
+        for (name, least) in self.pod_budgets.clone() {
+            let healthy = self.healthy_pods(&name);
             let budget: PodDisruptionBudget = serde_json::from_value(json!({
                 "metadata": {"name": name, "namespace": "shop"},
                 "spec": {"selector": {"matchLabels": {"app": name}}},
-                "status": {"observedGeneration": 1, "disruptionsAllowed": self.spare_pods(&name)},
+                "status": {"observedGeneration": 1, "disruptionsAllowed": healthy.saturating_sub(least), "currentHealthy": healthy, "desiredHealthy": least, "expectedPods": healthy},
             }))
             .unwrap();
             let target = Target::of(Kind::PodDisruptionBudget, &budget.metadata);
@@ -317,11 +332,14 @@ impl Store {
             published: BTreeMap::new(),
             secrets: BTreeMap::new(),
             pod_networks: Vec::new(),
+            buffers: Vec::new(),
+            pod_templates: BTreeMap::new(),
             budgeted: BTreeSet::new(),
             evicted: Vec::new(),
             pod_budgets: BTreeMap::new(),
             deletions: Vec::new(),
             forced: Vec::new(),
+            outages: Vec::new(),
             holds: Vec::new(),
             api_faults: ApiFaults::default(),
             loses_next_reply: false,
@@ -442,8 +460,7 @@ impl Cluster for Store {
 
     async fn evict(&self, pod: &Target) -> Result<(), ClusterError> {
         self.change(|objects| {
-            let workload = pod.key.name.rsplit_once('-').unwrap().0;
-            if objects.budgeted.contains(&pod.key.name) || objects.spare_pods(workload) == Some(0) {
+            if objects.budgeted.contains(&pod.key.name) || !objects.can_spare(pod) {
                 return Err(ClusterError::Later(
                     "it would violate the pod's disruption budget".into(),
                 ));
@@ -463,6 +480,50 @@ impl Cluster for Store {
                 .filter(is_bound)
                 .cloned()
                 .collect())
+        })
+        .await
+    }
+
+    async fn pods_labelled(
+        &self,
+        namespace: &str,
+        labels: &BTreeMap<String, String>,
+    ) -> Result<Vec<Pod>, ClusterError> {
+        let is_selected = |pod: &&Pod| {
+            pod.namespace().as_deref() == Some(namespace)
+                && (labels.iter()).all(|(key, value)| pod.labels().get(key) == Some(value))
+        };
+        self.request(|objects| {
+            Ok(super::kubernetes::pods(objects)
+                .filter(is_selected)
+                .cloned()
+                .collect())
+        })
+        .await
+    }
+
+    async fn capacity_buffers(&self) -> Result<Option<Vec<CapacityBuffer>>, ClusterError> {
+        Ok(Some(self.lock().buffers.clone()))
+    }
+
+    async fn buffer_source(&self, source: &BufferSource) -> Result<Value, ClusterError> {
+        let key = (Kind::Deployment, Key::new(&source.namespace, &source.name));
+        self.request(|objects| match (source.kind, objects.all.get(&key)) {
+            ("Deployment", Some(Object::Deployment(found))) => Ok(json!(found)),
+            _ => (objects.pod_templates.get(&source.name).cloned()).ok_or(ClusterError::NotFound),
+        })
+        .await
+    }
+
+    async fn write_buffer_status(
+        &self,
+        old: &CapacityBuffer,
+        new: &CapacityBuffer,
+    ) -> Result<(), ClusterError> {
+        self.change(|objects| {
+            let stored = objects.buffers.iter_mut().find(|stored| *stored == old);
+            stored.ok_or(ClusterError::Conflict)?.clone_from(new);
+            Ok(())
         })
         .await
     }
