@@ -199,6 +199,10 @@ fn place(
     let mut plan =
         davit_capacity::checked_plan(&input).map_err(|error| Error::new(error.to_string()))?;
     plan.warnings.extend(evictions);
+    demote_to_warnings(&mut plan, |id, _| {
+        let is_buffer = demand.buffers.iter().any(|own| own.pods.workload == id);
+        is_buffer.then_some("It is spare room, which no pod waits for")
+    });
     blame_left_out_pools(&mut plan, &supply.left_out);
     plan.unplaced.extend(pods.refused);
     let refused = demand.refused_daemon_pods(&plan, pods.quotas);

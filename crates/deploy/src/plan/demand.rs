@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::admission::{Admission, AdmissionDenial};
+use super::buffers::{self, Buffer};
 use super::caveats::Caveats;
 use super::dry_run::DryRuns;
 use super::kinds;
@@ -56,6 +57,7 @@ pub(super) struct Demand<'a, 'w> {
     live: BTreeMap<String, Vec<NamedPod<'a>>>,
     pub(super) workloads: Vec<Workload<'a>>,
     pub(super) daemon_sets: Vec<DaemonSet>,
+    pub(super) buffers: Vec<Buffer<'a>>,
     /// The DaemonSets whose pods change size or place.
     changed_daemon_sets: BTreeSet<String>,
     /// The DaemonSets of the deploy whose pods the API server would refuse.
@@ -84,6 +86,7 @@ impl<'a, 'w> Demand<'a, 'w> {
             live: by_workload(store, pods),
             workloads: Vec::new(),
             daemon_sets: Vec::new(),
+            buffers: Vec::new(),
             changed_daemon_sets: BTreeSet::new(),
             refused_daemon_sets: Vec::new(),
             daemon_quota_usage: Vec::new(),
@@ -109,6 +112,7 @@ impl<'a, 'w> Demand<'a, 'w> {
             )
         }))?;
         demand.workloads = workloads.into_iter().flatten().collect();
+        demand.buffers = buffers::of(store, &demand.workloads, caveats)?;
         for object in store.after(kinds::DAEMON_SET) {
             demand.add_daemon_set(object, &admitter, caveats)?;
         }
@@ -277,6 +281,8 @@ impl<'a, 'w> Demand<'a, 'w> {
                 .extend(admitted.filter(|group| group.count > 0));
         }
         pods.waiting = convert::group(pods.waiting);
+        pods.waiting
+            .extend(self.buffers.iter().map(|buffer| buffer.pods.clone()));
         pods.refused.extend(ledger.refused);
         pods.refused
             .extend(self.refused_daemon_sets.iter().cloned());
@@ -354,7 +360,15 @@ impl<'a, 'w> Demand<'a, 'w> {
                 .find(|set| set.workload == object.id())?;
             Some(row(object, &set.pod))
         });
-        replicated.chain(daemons).collect()
+        let buffers = self
+            .buffers
+            .iter()
+            .filter(|buffer| self.store.is_desired(buffer.object));
+        let buffers = buffers.map(|buffer| WorkloadRow {
+            pods: Some(buffer.pods.count),
+            ..row(buffer.object, &buffer.pods.pod)
+        });
+        replicated.chain(daemons).chain(buffers).collect()
     }
 }
 

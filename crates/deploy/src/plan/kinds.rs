@@ -3,6 +3,7 @@
 pub(super) type GroupKind = (&'static str, &'static str);
 
 pub(super) const COMMITMENT: GroupKind = ("davit.dev", "Commitment");
+pub(super) const CAPACITY_BUFFER: GroupKind = ("autoscaling.x-k8s.io", "CapacityBuffer");
 pub(super) const CONFIG_MAP: GroupKind = ("", "ConfigMap");
 pub(super) const CRON_JOB: GroupKind = ("batch", "CronJob");
 pub(super) const CSI_NODE: GroupKind = ("storage.k8s.io", "CSINode");
@@ -23,6 +24,7 @@ pub(super) const NODE_OVERLAY: GroupKind = ("karpenter.sh", "NodeOverlay");
 pub(super) const NODE_POOL: GroupKind = ("karpenter.sh", "NodePool");
 pub(super) const POD: GroupKind = ("", "Pod");
 pub(super) const POD_BUDGET: GroupKind = ("policy", "PodDisruptionBudget");
+pub(super) const POD_TEMPLATE: GroupKind = ("", "PodTemplate");
 pub(super) const PRIORITY_CLASS: GroupKind = ("scheduling.k8s.io", "PriorityClass");
 pub(super) const QUOTA: GroupKind = ("", "ResourceQuota");
 pub(super) const REPLICATION_CONTROLLER: GroupKind = ("", "ReplicationController");

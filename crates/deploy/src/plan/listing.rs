@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind};
 pub(super) type Resource = (GroupKind, &'static str, &'static str);
 
 /// What a plan reads.
-pub(super) const LISTS: [Resource; 29] = [
+pub(super) const LISTS: [Resource; 31] = [
     (kinds::NODE, "v1", "nodes"),
     (kinds::POD, "v1", "pods"),
     (kinds::DAEMON_SET, "v1", "daemonsets"),
@@ -30,6 +30,8 @@ pub(super) const LISTS: [Resource; 29] = [
     (kinds::JOB, "v1", "jobs"),
     (kinds::HPA, "v2", "horizontalpodautoscalers"),
     (kinds::SCALED_OBJECT, "v1alpha1", "scaledobjects"),
+    (kinds::CAPACITY_BUFFER, "v1beta1", "capacitybuffers"),
+    (kinds::POD_TEMPLATE, "v1", "podtemplates"),
     (kinds::NAMESPACE, "v1", "namespaces"),
     (kinds::LIMIT_RANGE, "v1", "limitranges"),
     (kinds::QUOTA, "v1", "resourcequotas"),

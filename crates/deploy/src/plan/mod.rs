@@ -10,6 +10,7 @@
 
 mod admission;
 mod aws_files;
+mod buffers;
 mod caveats;
 mod chunks;
 mod cost_change;

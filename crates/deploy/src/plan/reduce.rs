@@ -69,6 +69,7 @@ pub(super) fn object(object: &SourcedObject) -> Option<Value> {
             kept["spec"] = pod_spec(&whole["spec"]);
             kept["metadata"]["annotations"][REDUCED] = "true".into();
         }
+        kinds::POD_TEMPLATE => kept["template"] = pod_template(&whole["template"]),
         _ if object.makes_pods() => {
             keep("spec", &["ordinals", "replicas", "selector"]);
             kept["spec"]["template"] = pod_template(&whole["spec"]["template"]);

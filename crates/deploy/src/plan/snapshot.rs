@@ -30,11 +30,13 @@ const IGNORED_KINDS: [&str; 9] = [
 ];
 
 /// The kinds without which a plan still counts as complete.
-const MINOR_KINDS: [GroupKind; 6] = [
+const MINOR_KINDS: [GroupKind; 8] = [
+    kinds::CAPACITY_BUFFER,
     kinds::COMMITMENT,
     kinds::CSI_NODE,
     kinds::NODE_OVERLAY,
     kinds::POD_BUDGET,
+    kinds::POD_TEMPLATE,
     kinds::SECURITY_GROUP_POLICY,
     kinds::SERVICE_ACCOUNT,
 ];

@@ -29,6 +29,8 @@ const VOLUME_FIELDS: [&str; 3] = ["ephemeral", "name", "persistentVolumeClaim"];
 pub(super) fn pointer(workload: &SourcedObject) -> &'static str {
     if workload.is(kinds::POD) {
         ""
+    } else if workload.is(kinds::POD_TEMPLATE) {
+        "/template"
     } else if workload.is(kinds::CRON_JOB) {
         "/spec/jobTemplate/spec/template"
     } else {

@@ -168,6 +168,7 @@ pub(super) fn may_make_pods(object: &SourcedObject) -> bool {
     let is_read = object.makes_pods()
         || object.group.is_empty()
         || [
+            kinds::CAPACITY_BUFFER,
             kinds::SCALED_OBJECT,
             kinds::MACHINE_POOL,
             kinds::MACHINE_POOL_INFRASTRUCTURE,

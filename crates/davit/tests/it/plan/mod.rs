@@ -1,6 +1,7 @@
 //! `davit plan` and `--provision`.
 
 mod admission;
+mod buffers;
 mod demand;
 mod input;
 mod nodes;

@@ -33,6 +33,8 @@ pub(super) fn decide(inputs: &PlanInput, min_saving: f64) -> Result<SavingsRepor
     if !store.has_all(kinds::POD_BUDGET) {
         caveats.note("Whether a PodDisruptionBudget keeps a node: none was seen".to_owned());
     }
+    let buffers = demand.buffers.iter().map(|buffer| buffer.object.id());
+    caveats.not_counted("The spare room that CapacityBuffers keep", buffers);
     let mut reader = Reader {
         store: &store,
         supply: &supply,
