@@ -1,18 +1,23 @@
 //! `davit nodes`.
 
+mod tables;
+
 use clap::{Args, Subcommand, ValueEnum};
-use davit_capacity::{CPU, MEMORY, PODS};
 use davit_nodes::Options;
 use davit_nodes::inspect::{
     DisruptionReport, Explanation, Inspector, NodeOutcome, NodeReport, NodesReport,
 };
 use jiff::Timestamp;
 
+use self::tables::{host, or_dash};
 use super::plan::outline::{Cell, Outline, Row, Table, counted, per_hour_and_month};
 use super::plan::text;
 use crate::cli::Globals;
 use crate::exit::{Exit, Outcome};
 use crate::ui;
+
+/// A move of more nodes gives only their number. The table shows which they are.
+const NAMED_NODES: usize = 2;
 
 #[derive(Args)]
 pub(crate) struct Flags {
@@ -104,14 +109,15 @@ fn listing(report: &NodesReport) -> Outline {
             per_hour_and_month(report.hourly_cost)
         ),
         remarks,
-        tables: (!report.nodes.is_empty())
-            .then(|| nodes(&report.nodes))
-            .into_iter()
-            .collect(),
-        lists: lists
-            .into_iter()
-            .filter(|(_, points): &(_, Vec<_>)| !points.is_empty())
-            .collect(),
+        tables: if report.nodes.is_empty() {
+            Vec::new()
+        } else {
+            vec![
+                tables::pools(&report.pools),
+                tables::nodes(&report.nodes, true),
+            ]
+        },
+        lists: with_points(lists),
         ..Outline::default()
     }
 }
@@ -120,6 +126,7 @@ fn answer(
     Explanation {
         node,
         disruption,
+        surges,
         warnings,
         ..
     }: &Explanation,
@@ -130,7 +137,7 @@ fn answer(
         NodeOutcome::Leaving => "is leaving",
         NodeOutcome::Draining => "is being drained",
     };
-    let mut tables = vec![nodes(std::slice::from_ref(node))];
+    let mut tables = vec![tables::nodes(std::slice::from_ref(node), false)];
     tables.extend(
         disruption
             .iter()
@@ -144,67 +151,29 @@ fn answer(
     let decided = disruption
         .iter()
         .filter(|_| node.outcome == NodeOutcome::Due);
+    let surges = surges
+        .iter()
+        .map(|own| format!("{}: {}", own.pod, own.message));
+    let lists = [
+        ("Successors", surges.collect()),
+        ("Warnings", warnings.clone()),
+    ];
     Outline {
         verdict: ui::one_line(&format!("{} {outcome}: {}.", node.name, node.message)),
         remarks: drift
             .chain(decided.map(|found| summary(found) + "."))
             .collect(),
         tables,
-        lists: (!warnings.is_empty())
-            .then(|| ("Warnings", warnings.clone()))
-            .into_iter()
-            .collect(),
+        lists: with_points(lists),
         ..Outline::default()
     }
 }
 
-fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or_else(|| "-".into(), |value| value.to_string())
-}
+type List = (&'static str, Vec<String>);
 
-fn nodes(nodes: &[NodeReport]) -> Table {
-    let row = |node: &NodeReport| Row {
-        cells: vec![
-            Cell::text(&node.name),
-            Cell::text(or_dash(node.pool.as_ref())),
-            Cell::text(or_dash(node.instance_type.as_ref())),
-            Cell::text(or_dash(node.zone.as_ref())),
-            Cell::text(node.capacity_type),
-            Cell::text(or_dash(node.hourly_cost)),
-            Cell::usage(CPU, &node.requested, &node.allocatable),
-            Cell::usage(MEMORY, &node.requested, &node.allocatable),
-            Cell::text(format!(
-                "{}/{}",
-                node.requested.get(PODS),
-                node.allocatable.get(PODS)
-            )),
-            Cell::text(format!(
-                "{}/{}",
-                or_dash(node.addresses),
-                or_dash(node.reserved)
-            )),
-            Cell::text(format!("{:?}", node.outcome).to_lowercase() + ": " + node.cause),
-        ],
-        detail: Vec::new(),
-    };
-    Table {
-        title: "Nodes",
-        columns: vec![
-            "node",
-            "pool",
-            "type",
-            "zone",
-            "capacity",
-            "per hour",
-            "cpu",
-            "memory",
-            "pods",
-            "addresses",
-            "state",
-        ],
-        rows: nodes.iter().map(row).collect(),
-        more: 0,
-    }
+fn with_points(lists: impl IntoIterator<Item = List>) -> Vec<List> {
+    let lists = lists.into_iter();
+    lists.filter(|(_, points)| !points.is_empty()).collect()
 }
 
 fn pods(node: &NodeReport, disruption: &DisruptionReport) -> Table {
@@ -257,7 +226,14 @@ fn summary(found: &DisruptionReport) -> String {
     format!(
         "{}: {replacement} for {}, at {} an hour in place of {}",
         found.reason.as_str(),
-        found.nodes.join(", "),
+        match &found.nodes[..] {
+            few if few.len() <= NAMED_NODES => few
+                .iter()
+                .map(|name| host(name))
+                .collect::<Vec<_>>()
+                .join(", "),
+            many => counted(many.len(), "node"),
+        },
         found.hourly_cost_after,
         found.hourly_cost_before
     )
