@@ -40,7 +40,7 @@ OWN_POOLS, OWN_MACHINES = (
 )
 CLUSTER, POOL = "home", "workers"
 PEER_METRICS, OWN_METRICS = "127.0.0.1:8443", "127.0.0.1:8080"
-TIMED_POOL, TIMED_CLUSTERS, SAMPLES = 100, (1000, 5000), 15
+SAMPLES = 11
 
 
 def secret(name: str, value: str) -> Json:
@@ -142,8 +142,12 @@ def disagreements(place: Trial, replicas: int) -> list[str]:
 
 
 def agree(place: Trial, davit: Process, replicas: int, what: str) -> None:
+    def is_counted() -> bool:
+        status = place.api.call("GET", f"{POOLS}/{POOL}").get("status", {})
+        return bool(status.get("readyReplicas", 0) == replicas)
+
     with contextlib.suppress(TimeoutError):
-        davit.until(what, lambda: not disagreements(place, replicas), pause=2 + replicas / 20)
+        davit.until(what, lambda: is_counted() and not disagreements(place, replicas), pause=2)
     found = disagreements(place, replicas)
     check(not found, f"{what}: references, counts, Machines, Nodes and instances agree", "\n".join(found))
 
@@ -230,15 +234,17 @@ class Passes:
         self.process.until("its passes to end", is_resting)
 
 
-def time_passes(place: Trial, peer: Process, davit: Process) -> None:
+def time_passes(place: Trial, peer: Process, davit: Process, pool: int, clusters: list[int]) -> None:
     theirs = Passes(
         peer, PEER_METRICS, "controller_runtime_reconcile_time_seconds", '{controller="machinepool"}'
     )
     ours = Passes(davit, OWN_METRICS, "davit_pool_pass_duration_seconds")
-    scale(place, davit, TIMED_POOL)
+    # Cluster API gives up a pass after a minute, which a busy machine needs for many new Machines.
+    for replicas in [*range(20, pool, 20), pool]:
+        scale(place, davit, replicas)
     print("| Nodes | Controller | Its pass | Its CPU time for each change |\n| --- | --- | --- | --- |")
-    sides, size = {"Cluster API": theirs, "davit": ours}, TIMED_POOL
-    for nodes in TIMED_CLUSTERS:
+    sides, size = {"Cluster API": theirs, "davit": ours}, pool
+    for nodes in clusters:
         place.api.create_all(NODES, map(other_node, range(size, nodes)))
         size = nodes
         theirs.await_rest()
@@ -266,6 +272,8 @@ def time_passes(place: Trial, peer: Process, davit: Process) -> None:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--time", action="store_true", help="time both controllers' passes instead")
+    parser.add_argument("--pool", type=int, default=100, help="the timed pool's size")
+    parser.add_argument("--nodes", type=int, nargs="+", default=[1000, 5000], help="the clusters' sizes")
     args = parser.parse_args()
     with trial(args.logs) as place:
         place.api.define("-f", str(args.crds))
@@ -277,7 +285,7 @@ def main() -> None:
             create_pool(place)
             agree(place, davit, 0, "at 0")
             if args.time:
-                time_passes(place, peer, davit)
+                time_passes(place, peer, davit, args.pool, sorted(args.nodes))
             else:
                 live_through(place, davit)
 
