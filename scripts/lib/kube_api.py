@@ -12,6 +12,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -99,41 +100,59 @@ class Api:
         self.kubectl("apply", "--server-side", "--force-conflicts", *args, stdin=stdin)
         self.kubectl("wait", "--for=condition=Established", "crd", "--all", "--timeout=2m")
 
-    @contextlib.contextmanager
-    def watching(self, path: str, handle: Callable[[str, Json], None]) -> Iterator[None]:
-        """Calls `handle`, on a thread, with each event's type and object. Present objects come first.
-
-        A write of `handle` that finds its object gone or changed is dropped, since another event follows.
-        """
+    def open_watch(self, path: str, version: str) -> tuple[http.client.HTTPResponse, socket.socket]:
         connection = self.connect()
         while True:
-            connection.request("GET", f"{path}?watch=1&resourceVersion=0&timeoutSeconds=86400")
+            connection.request("GET", f"{path}?watch=1&resourceVersion={version}&timeoutSeconds=86400")
             events, link = connection.getresponse(), connection.sock
             if events.status == 200:
-                break
+                return events, link
             refusal = Refused(events.status, events.read().decode())
             # The API server answers so until it has filled its cache for a new CRD.
             if refusal.status != 429:
                 raise refusal
             time.sleep(0.5)
 
-        def follow() -> None:
-            with contextlib.suppress(OSError, http.client.IncompleteRead):
-                for event in map(json.loads, events):
-                    if event["type"] == "ERROR":
-                        raise Refused(event["object"]["code"], event["object"]["message"])
-                    try:
-                        handle(event["type"], event["object"])
-                    except Refused as refusal:
-                        if refusal.status not in (404, 409):
-                            raise
+    @contextlib.contextmanager
+    def watching(self, path: str, handle: Callable[[str, Json], None]) -> Iterator[None]:
+        """Calls `handle`, on a thread, with each event's type and object. Present objects come first.
 
-        thread = threading.Thread(target=follow)
-        thread.start()
-        try:
-            yield
-        finally:
-            # The TLS socket's own method would take its state away from under the reading thread.
-            socket.socket.shutdown(link, socket.SHUT_RDWR)
-            thread.join()
-            connection.close()
+        A write of `handle` that finds its object gone or changed is dropped, since another event follows.
+        If an event was missed or `handle` failed, leaving the block raises that error.
+        """
+        events, link = self.open_watch(path, "0")
+        reopening, is_over = threading.Lock(), False
+
+        def deliver(event: Json) -> None:
+            if event["type"] == "ERROR":
+                raise Refused(event["object"]["code"], event["object"]["message"])
+            try:
+                handle(event["type"], event["object"])
+            except Refused as refusal:
+                if refusal.status not in (404, 409):
+                    raise
+
+        def follow() -> None:
+            nonlocal events, link
+            version = 0
+            while True:
+                with contextlib.suppress(OSError, http.client.IncompleteRead), link, events:
+                    for event in (json.loads(line) for line in events if line.endswith(b"\n")):
+                        deliver(event)
+                        version = max(version, int(event["object"]["metadata"]["resourceVersion"]))
+                # The API server ends a watch whose reader falls behind.
+                with reopening:
+                    if is_over:
+                        return
+                    events, link = self.open_watch(path, str(version))
+
+        with ThreadPoolExecutor(1) as thread:
+            following = thread.submit(follow)
+            try:
+                yield
+            finally:
+                with reopening, contextlib.suppress(OSError):
+                    is_over = True
+                    # The TLS socket's own method would take its state away from under the reading thread.
+                    socket.socket.shutdown(link, socket.SHUT_RDWR)
+                following.result()
