@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from html import escape
@@ -102,6 +103,11 @@ def main(folder: Path) -> None:
     (folder / "plan.svg").write_text(svg(plan[-1:]), "utf-8")
     rollout = record("davit -e production apply --provision --suppress-diff".split(), COLUMNS, rows=40)
     (folder / "rollout.svg").write_text(animated(rollout), "utf-8")
+    # The shop after a peak: the nodes are still there, and most of the pods have gone.
+    for words in ["scale deployments --all --replicas=2", "rollout status deployments"]:
+        subprocess.run(["kubectl", "--namespace=shop", *words.split()], check=True, stdout=subprocess.DEVNULL)
+    savings = record("davit savings".split(), COLUMNS, rows=100)
+    (folder / "savings.svg").write_text(svg(savings[-1:]), "utf-8")
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ fn class() -> Value {
 }
 
 /// A Deployment with a secret wherever people put them.
-fn deployment(name: &str, random: &mut ChaCha8Rng) -> Value {
+fn deployment(name: &str, scale: u32, random: &mut ChaCha8Rng) -> Value {
     let labels = json!({"app": name});
     let cpu = [250, 500, 1000, 1500][random.random_range(0..4)];
     let memory = [256, 1024, 2048, 4096][random.random_range(0..4)];
@@ -57,7 +57,7 @@ fn deployment(name: &str, random: &mut ChaCha8Rng) -> Value {
         json!({"metadata": {"labels": labels, "annotations": {"note": CANARY}}, "spec": pod});
     json!({
         "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": "default"},
-        "spec": {"replicas": random.random_range(2..8), "selector": {"matchLabels": labels}, "template": template},
+        "spec": {"replicas": scale * random.random_range(2..8), "selector": {"matchLabels": labels}, "template": template},
     })
 }
 
@@ -157,17 +157,18 @@ impl Cluster {
     }
 }
 
-/// kube-scheduler breaks ties by chance, and a cluster this small moves in steps of a node. So the
-/// quick run only holds that both save, and the long one holds the cost to the forecast.
+/// kube-scheduler breaks ties by chance, and in the quick run's cluster the smallest node is 8% of the
+/// cost. So that run only holds that both save. The long one holds larger clusters to the forecast.
 #[test]
 fn the_controller_reaches_the_cost_that_was_forecast() {
     let is_soak = std::env::var_os("DAVIT_SOAK").is_some();
     let cluster = Cluster::start();
     let mut outcomes = Vec::new();
-    for seed in 0..if is_soak { 10 } else { 1 } {
+    let (seeds, scale) = if is_soak { (10, 3) } else { (1, 1) };
+    for seed in 0..seeds {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let names = ["api", "cache", "queue", "web", "worker"];
-        let deployments = names.map(|name| deployment(name, &mut random));
+        let deployments = names.map(|name| deployment(name, scale, &mut random));
         cluster.shrink_after_a_peak(&deployments);
         let report = cluster.json("savings --capacity=pool.json");
         cluster.check_snapshot(&deployments, &report);
@@ -179,7 +180,9 @@ fn the_controller_reaches_the_cost_that_was_forecast() {
             &report["reachableHourlyCost"],
             &end["hourlyCost"],
         ];
-        outcomes.push((seed, costs.map(|cost| cost.as_f64().unwrap())));
+        let costs = costs.map(|cost| cost.as_f64().unwrap());
+        println!("seed {seed}: before, forecast and reached: {costs:?}");
+        outcomes.push((seed, costs));
 
         cluster.run("kubectl", "delete deployments --all");
         cluster.until(&[], |nodes| nodes["nodes"] == json!([]));

@@ -192,7 +192,13 @@ impl Pass<'_> {
                     if let Blocker::ConsolidateAfter(until) | Blocker::Cooldown(until) = blocker {
                         self.decision.look_again(until);
                     }
-                    self.decision.block(at, blocker);
+                    // An empty node that is outdated goes for that reason, whatever keeps empty nodes.
+                    let goes_anyway = reason == Reason::Empty
+                        && !self.search.ignores_temporary_blockers
+                        && (candidate.is_expired || candidate.drift.is_some());
+                    if !goes_anyway {
+                        self.decision.block(at, blocker);
+                    }
                 }
             }
         }

@@ -40,6 +40,12 @@ fn deploy_unannounced_daemon(world: &mut World) {
     world.kubernetes.workloads.insert("agent".into(), daemon);
 }
 
+/// A node that is ending has no daemon, so the daemon's pods are not as many as the nodes.
+fn running_besides_the_daemon(world: &World) -> usize {
+    let pods = world.kubernetes.running.keys();
+    pods.filter(|name| !name.starts_with("agent")).count()
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_pod_that_no_node_can_run_gets_an_event_and_no_node() {
     let mut world = quick(&["m5.large"]);
@@ -124,12 +130,12 @@ async fn a_workload_in_back_off_tries_one_node_holds_up_no_other_and_goes_on_onc
 
     world.deploy(Workload::new("small", 10, 900, 100));
     world.run(15).await;
-    assert_eq!(world.running() - world.nodes().len(), 10);
+    assert_eq!(running_besides_the_daemon(&world), 10);
 
     world.apply(only("m5.xlarge"));
     world.run(60).await;
     assert_eq!(
-        world.running() - world.nodes().len(),
+        running_besides_the_daemon(&world),
         13,
         "{}",
         world.describe()

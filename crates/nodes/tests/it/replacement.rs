@@ -233,3 +233,13 @@ async fn the_nodes_of_a_machine_pool_are_left_to_it() {
         (0, vec!["fixedPool"])
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_empty_node_that_has_drifted_is_kept_by_what_keeps_drifted_nodes() {
+    let mut world = World::one_pod_each(1).await;
+    let frozen = pool_with(json!({"consolidateAfter": "Never", "budgets": [{"nodes": "0"}]}));
+    world.apply(relabelled(frozen));
+    world.scale("web", 0);
+    world.pass_minutes(5).await;
+    assert_eq!(world.causes(), ["budget"]);
+}

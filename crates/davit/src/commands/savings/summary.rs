@@ -72,7 +72,7 @@ fn remarks(report: &SavingsReport) -> Vec<String> {
     let mut remarks = Vec::new();
     if saving(report) > Usd(0) {
         remarks.push(format!(
-            "{} would become {}, with the same capacity types and architectures, every constraint kept, and room for kube-scheduler's own placement.",
+            "{} would become {}, with the same capacity types, architectures and constraints, and room for kube-scheduler.",
             counted(report.nodes, "node"),
             report.reachable_nodes
         ));
