@@ -124,9 +124,10 @@ pub(crate) struct Flags {
     /// The share of the moved nodes' price that a consolidation must save
     #[arg(long, value_name = "PERCENT", default_value = "4", value_parser = Options::parse_min_saving)]
     min_saving: f64,
-    /// How long a node that has received moved pods is not consolidated
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
-    move_cooldown: Duration,
+    /// How long a node that has received moved pods is not consolidated. Without this flag it is 5m,
+    /// or until the cluster's requests have fallen by a quarter
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    move_cooldown: Option<Duration>,
     /// How long a node may stay not Ready before its machine is replaced
     #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = duration)]
     repair_after: Duration,
@@ -216,7 +217,9 @@ impl Flags {
             .clone_from(&self.interruption_queue);
         options.max_poll_interval = self.max_poll_interval.unwrap_or(options.max_poll_interval);
         options.min_saving = self.min_saving;
-        options.move_cooldown = self.move_cooldown;
+        if let Some(cooldown) = self.move_cooldown {
+            options.fix_move_cooldown(cooldown);
+        }
         options.repair_after = if self.no_repair {
             Duration::MAX
         } else {

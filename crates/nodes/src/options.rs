@@ -63,6 +63,8 @@ pub struct Options {
     pub min_saving: f64,
     /// How long a node that has received moved pods is left alone.
     pub move_cooldown: Duration,
+    /// Whether that ends early once the cluster's requests have fallen by a quarter.
+    pub scale_down_ends_cooldown: bool,
     /// How long the pods must have been still before disruptions are decided, and how long a node is
     /// marked before it is drained.
     pub settle_time: Duration,
@@ -87,6 +89,12 @@ impl Options {
             .filter(|percent| (0.0..100.0).contains(percent))
             .map(|percent| percent / 100.0)
             .ok_or("expected a percentage from 0 to below 100, such as 4")
+    }
+
+    /// Sets a cooldown that always runs its whole length.
+    pub fn fix_move_cooldown(&mut self, cooldown: Duration) {
+        self.move_cooldown = cooldown;
+        self.scale_down_ends_cooldown = false;
     }
 
     pub(crate) fn is_provider(&self) -> bool {
@@ -116,6 +124,7 @@ impl Options {
             max_poll_interval: Duration::from_secs(5),
             min_saving: Self::MIN_SAVING,
             move_cooldown: Duration::from_mins(5),
+            scale_down_ends_cooldown: true,
             settle_time: Duration::from_secs(15),
             repair_after: Duration::from_mins(30),
             interruption_queue: None,

@@ -27,7 +27,9 @@ impl Controller {
         let ended = Arc::clone(&self.0);
         let mut options = davit_nodes::Options::new(&sandbox.cloud.cluster.name);
         options.settle_time = sandbox.settle_time.unwrap_or(options.settle_time);
-        options.move_cooldown = sandbox.move_cooldown.unwrap_or(options.move_cooldown);
+        if let Some(cooldown) = sandbox.move_cooldown {
+            options.fix_move_cooldown(cooldown);
+        }
         options.machine_pools = Some(davit_nodes::MachinePoolMode::Standalone);
         // Calls to the simulated cloud cost nothing, and a rehearsal should not wait.
         options.max_poll_interval = std::time::Duration::from_millis(500);

@@ -76,6 +76,8 @@ pub(crate) enum Blocker {
     Unpriced,
     #[error("{0}")]
     NoSaving(String),
+    #[error("it was launched lately, so a move must save {0}% for now")]
+    Young(u8),
 }
 
 impl Blocker {
@@ -106,7 +108,7 @@ impl Blocker {
             Self::NoRoom(_) => "noRoom",
             Self::Uncertain => "uncertain",
             Self::Unpriced => "unpriced",
-            Self::NoSaving(_) => "noSaving",
+            Self::NoSaving(_) | Self::Young(_) => "noSaving",
         }
     }
 
@@ -122,6 +124,7 @@ impl Blocker {
                 | Self::Budget { .. }
                 | Self::OtherDisruption
                 | Self::Surging(_)
+                | Self::Young(_)
         )
     }
 }

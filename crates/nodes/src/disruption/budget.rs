@@ -7,13 +7,14 @@ use jiff::Timestamp;
 use crate::cluster::Key;
 use crate::state::{ClaimRecord, State, pool_of};
 
-/// A pool's nodes that have ever been able to take pods.
+/// A pool's nodes that have ever been able to take pods. As in Karpenter, a drained node whose
+/// instance is ending is left out, since EC2 can take minutes over that.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct PoolCounts {
     pub(super) size: usize,
     /// Those that are being deleted or are not Ready, for whatever reason.
     pub(super) disrupted: usize,
-    /// Those that are being deleted.
+    /// Those that are being deleted, the ones whose instance is ending included.
     pub(super) terminating: usize,
     /// Those that are not yet disrupted, and whose pods are leaving through their successors.
     pub(super) surging: usize,
@@ -32,11 +33,17 @@ impl PoolCounts {
             .of_pool(&Key::new("", pool))
             .chain(without_pool))
         .filter(|record| record.claim.is(condition::INITIALIZED));
+        let (ending, own): (Vec<_>, Vec<_>) =
+            own.partition(|record| record.claim.is(condition::INSTANCE_TERMINATING));
+        let start = Self {
+            terminating: ending.len(),
+            ..Self::default()
+        };
         let is_healthy = |record: &ClaimRecord| {
             let id = record.claim.provider_id().unwrap_or_default();
             !record.is_terminating() && state.nodes.is_ready(id)
         };
-        own.fold(Self::default(), |counts, record| Self {
+        own.into_iter().fold(start, |counts, record| Self {
             size: counts.size + 1,
             disrupted: counts.disrupted + usize::from(!is_healthy(record)),
             terminating: counts.terminating + usize::from(record.is_terminating()),

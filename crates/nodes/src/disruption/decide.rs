@@ -118,6 +118,9 @@ pub(super) fn prepare(snapshot: &mut Snapshot) -> bool {
 
 pub(super) fn decide(snapshot: &mut Snapshot, search: &mut Search) -> Decision {
     let is_busy = prepare(snapshot);
+    if search.ignores_temporary_blockers {
+        snapshot.overlap = Duration::ZERO;
+    }
     search.window_index = search
         .window_index
         .wrapping_add(usize::from(search.basis.is_some()));

@@ -251,6 +251,7 @@ async fn cancel(
                 let cooldown =
                     context.options.move_cooldown * (1 << disruption_state.failures.min(16));
                 disruption_state.cooldown_until = Some(context.now() + cooldown.min(MAX_COOLDOWN));
+                disruption_state.cooldown_above_load = None;
                 disruption_state.failures = disruption_state.failures.saturating_add(1);
             }
         })

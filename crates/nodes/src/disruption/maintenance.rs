@@ -75,18 +75,19 @@ pub(super) async fn cooldowns(context: &Context) -> Result<(), ClusterError> {
                 let created = record.claim.metadata.creation_timestamp.as_ref();
                 let is_unplanned = record.disruption_state.launched_for.is_none()
                     && created.is_some_and(|time| time.0.as_second() >= drained_at.as_second());
-                (
-                    Arc::clone(&record.claim),
-                    is_unplanned.then(|| load(&state)),
-                )
+                (Arc::clone(&record.claim), is_unplanned, load(&state))
             })
         };
-        if let Some((claim, mispredicted_at_load)) = found {
+        if let Some((claim, is_unplanned, load)) = found {
             let until = context.now() + context.options.move_cooldown;
             edit_disruption_state(context, &claim, |disruption_state| {
                 disruption_state.cooldown_until = disruption_state.cooldown_until.max(Some(until));
-                disruption_state.mispredicted_at_load =
-                    mispredicted_at_load.or(disruption_state.mispredicted_at_load);
+                let may_end_early =
+                    context.options.scale_down_ends_cooldown && disruption_state.failures == 0;
+                disruption_state.cooldown_above_load = may_end_early.then_some(load - load / 4);
+                if is_unplanned {
+                    disruption_state.mispredicted_at_load = Some(load);
+                }
             })
             .await?;
         }

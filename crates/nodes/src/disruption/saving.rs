@@ -12,6 +12,8 @@ use super::snapshot::Snapshot;
 
 /// Spot prices wander, and the cheapest types are the likeliest to be taken back.
 const MIN_SPOT_TO_SPOT_SAVING: f64 = 0.15;
+/// The most that a consolidation must save because its nodes are young.
+const MOST_FOR_YOUNG_NODES: f64 = 0.20;
 /// Under `Balanced`, the least share of a pool's price to be saved for each share of its pods moved.
 const BALANCE: f64 = 0.5;
 /// Two savings are about the same if the smaller is at least this share of the larger.
@@ -109,7 +111,6 @@ impl Snapshot {
         };
         let replaced = self.replaced_cost(&simulation.sources);
         let (before, after) = (replaced.at_the_margin, plan.hourly_cost);
-        let ceiling = replaced.ceiling(plan, share);
         if !plan.new_nodes.is_empty() && !replaced.is_beaten_by(plan, share) {
             let of_what = if after.dollars() < before.dollars() * (1.0 - share) {
                 " of the instances' price"
@@ -122,12 +123,35 @@ impl Snapshot {
             )));
         }
         self.check_balance(simulation, before.dollars() - after.dollars())?;
+        let share = share.max(self.share_that_repays_overlap(&simulation.sources));
+        if !plan.new_nodes.is_empty() && !replaced.is_beaten_by(plan, share) {
+            return Err(Blocker::Young((share * 100.0).round() as u8));
+        }
+        let ceiling = replaced.ceiling(plan, share);
         // A prepaid node is launched as its own type, unless EC2 has none.
         let new_nodes = simulation.plan.new_nodes.iter_mut();
         for node in new_nodes.filter(|node| node.covered_hourly_cost == Usd(0)) {
             self.narrow(node, ceiling / after.dollars())?;
         }
         Ok(ceiling - after.dollars())
+    }
+
+    /// The share of their price that replacing these nodes must save, to repay the time in which old
+    /// and new nodes both run. The best guess of how long a saving will last is how long the nodes
+    /// have, so a cluster whose load keeps changing is not repacked for a few percent.
+    fn share_that_repays_overlap(&self, sources: &[usize]) -> f64 {
+        let (mut required, mut total) = (0.0, 0.0);
+        for candidate in sources.iter().map(|at| &self.candidates[*at]) {
+            let created = candidate.claim.metadata.creation_timestamp.as_ref();
+            let Some((created, price)) = created.zip(candidate.price.as_ref()) else {
+                continue;
+            };
+            let age = self.now.duration_since(created.0).as_secs_f64().max(1.0);
+            let share = (self.overlap.as_secs_f64() / age).min(MOST_FOR_YOUNG_NODES);
+            required += share * price.total().dollars();
+            total += price.total().dollars();
+        }
+        if total > 0.0 { required / total } else { 0.0 }
     }
 
     fn check_balance(&self, simulation: &Simulation, saving: f64) -> Result<(), Blocker> {

@@ -22,6 +22,8 @@ use crate::stored::{DisruptionState, Reason};
 
 /// Expired nodes are replaced in so many batches, so that nodes of one age do not all go at once.
 const EXPIRY_BATCHES: usize = 10;
+/// A boot and a drain take about a minute, which is four default settle times.
+const OVERLAP_IN_SETTLE_TIMES: u32 = 4;
 
 /// The cluster at one moment. Deciding changes it, as if the disruptions that are under way were
 /// done.
@@ -29,6 +31,8 @@ pub(super) struct Snapshot {
     pub(super) now: Timestamp,
     pub(super) min_saving: f64,
     pub(super) settle_time: Duration,
+    /// For about how long a consolidation pays for its old and its new nodes together.
+    pub(super) overlap: Duration,
     /// Every machine, the pods that have none, and the pools that may launch replacements.
     pub(super) input: Input,
     /// What the machines that are no candidates leave of the commitments.
@@ -155,6 +159,7 @@ impl Snapshot {
                 candidate.node = place;
                 if state.activity.arrivals.contains_key(&node.facts.name) {
                     candidate.disruption_state.cooldown_until = Some(now + options.move_cooldown);
+                    candidate.disruption_state.cooldown_above_load = None;
                 }
                 candidates.push(candidate);
             }
@@ -191,6 +196,7 @@ impl Snapshot {
             commitments,
             min_saving: options.min_saving,
             settle_time: options.settle_time,
+            overlap: options.settle_time * OVERLAP_IN_SETTLE_TIMES,
             input,
             pool_objects: planning.pools,
             starting,
@@ -256,10 +262,12 @@ impl Snapshot {
         });
         let has_cooldown = reason == Reason::Underutilized
             || (!saves_money && candidate.disruption_state.failures > 0);
+        let has_scaled_down =
+            (candidate.disruption_state.cooldown_above_load).is_some_and(|least| self.load < least);
         let cooldown = candidate
             .disruption_state
             .cooldown_until
-            .filter(|until| has_cooldown && *until > self.now);
+            .filter(|until| has_cooldown && !has_scaled_down && *until > self.now);
         let mut all: Vec<_> = [
             candidate.permanent_blocker.clone(),
             own,

@@ -59,10 +59,10 @@ async fn nodes_are_merged_though_the_budget_lets_only_one_go_at_a_time() {
     world.pass_minutes(20).await;
     assert_eq!(world.instances(), ["c6a.2xlarge subnet-a"]);
     for deletion in &world.store.lock().deletions {
-        let claims = &deletion.claims;
+        let claims = deletion.claims.iter();
         assert!(
             claims
-                .iter()
+                .filter(|claim| !claim.is(condition::INSTANCE_TERMINATING))
                 .all(|claim| claim.is(condition::READY)
                     && claim.metadata.deletion_timestamp.is_none())
         );
@@ -117,7 +117,7 @@ async fn a_disruption_that_saves_less_than_the_minimum_is_not_made() {
 #[tokio::test(start_paused = true)]
 async fn a_node_that_took_evicted_pods_has_a_cooldown_even_across_a_restart() {
     let mut world = World::one_pod_each(3).await;
-    world.options.move_cooldown = std::time::Duration::from_hours(1);
+    (world.options).fix_move_cooldown(std::time::Duration::from_hours(1));
     world.restart();
     world.apply(thrifty());
     world.pass_minutes(5).await;
@@ -128,6 +128,60 @@ async fn a_node_that_took_evicted_pods_has_a_cooldown_even_across_a_restart() {
     assert_eq!(world.causes(), ["resting"]);
     world.pass_minutes(20).await;
     assert_eq!(world.instances(), ["c6a.large subnet-a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_scale_down_by_a_quarter_ends_the_default_cooldown() {
+    let mut world = World::one_pod_each(7).await;
+    world.apply(thrifty());
+    world.pass_minutes(3).await;
+    assert_eq!(world.instances(), ["c6a.2xlarge subnet-a"]);
+    world.scale("web", 6);
+    world.run(20).await;
+    let report = world.inspector().report(Options::MIN_SAVING, world.now());
+    assert_eq!(report.unwrap().nodes[0].cause, "resting");
+    world.scale("web", 1);
+    world.pass_minutes(2).await;
+    assert_eq!(world.instances(), ["c6a.large subnet-a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_young_node_is_not_replaced_for_a_small_saving_until_it_has_lasted() {
+    // A c6a costs a tenth less than a c5.
+    let only = |types| {
+        let requirement = one_of("node.kubernetes.io/instance-type", types);
+        with(
+            thrifty(),
+            "/spec/template/spec/requirements",
+            json!([requirement]),
+        )
+    };
+    let types = ["c5.large", "c6a.large"];
+    let mut world = World::selling(&types, only(&types[..1]));
+    world.deploy(Workload::new("web", 1, 1000, 500));
+    world.until_running(1).await;
+    world.apply(only(&types));
+    world.pass_minutes(8).await;
+    assert_eq!(world.instances(), ["c5.large subnet-a"]);
+    let why = world.why(&world.nodes()[0].name_any());
+    assert!(why.node.message.contains("launched lately"), "{why:?}");
+    assert!(why.disruption.is_some());
+    world.pass_minutes(15).await;
+    assert_eq!(world.instances(), ["c6a.large subnet-a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drained_node_whose_instance_is_ending_takes_nothing_from_the_budget() {
+    let mut slow_to_end = account(&["c6a.large"], &[("a", 100)]);
+    slow_to_end.shutdown_time = std::time::Duration::from_mins(10);
+    let mut world = World::new(slow_to_end);
+    world.apply(pool_with(json!({"budgets": [{"nodes": "1"}]})));
+    world.restart();
+    world.deploy(Workload::new("web", 3, 1000, 500));
+    world.until_running(3).await;
+    world.scale("web", 0);
+    world.pass_minutes(5).await;
+    assert_eq!(world.deleted_claims(), 3);
 }
 
 #[tokio::test(start_paused = true)]

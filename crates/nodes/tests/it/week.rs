@@ -319,6 +319,7 @@ impl Week {
         let nodes: Vec<_> = claims
             .iter()
             .filter(|other| other.is(condition::INITIALIZED))
+            .filter(|other| !other.is(condition::INSTANCE_TERMINATING))
             .collect();
         let counts = |other: &&&NodeClaim| {
             let is_by_choice = !self.interrupted.contains(instance_id(other));
