@@ -20,6 +20,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import karpenter
+from bill_floor import Offer, floor
 from bill_mixes import END, MIXES, Load, draw
 from kube_api import NODES, PODS, Api, Json, holds
 from processes import Process, background, isolate
@@ -32,6 +33,7 @@ EC2_CLASS = {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "defa
 BOOT_TIME = "5s"
 # Mixes start this many seconds apart, so that they do not all go up at once.
 STAGGER = 25
+AGENT_MILLICORES, AGENT_MEBIBYTES = 200, 300
 SIDES = ["karpenter", "davit"]
 
 
@@ -73,7 +75,7 @@ def node_pool(name: str, node_class: dict[str, str], types: list[str], **spec: i
 def daemon_set() -> Json:
     """It stands for the agents that every real node has."""
     labels = {"agent": "true"}
-    requests = {"cpu": "200m", "memory": "300Mi"}
+    requests = {"cpu": f"{AGENT_MILLICORES}m", "memory": f"{AGENT_MEBIBYTES}Mi"}
     container = {"name": "agent", "image": "agent:1", "resources": {"requests": requests}}
     pod = {"hostNetwork": True, "tolerations": [{"operator": "Exists"}], "containers": [container]}
     return {
@@ -131,6 +133,13 @@ def measure_types(folder: Path) -> list[Json]:
         )
         for name, room in rooms.items()
     ]
+
+
+def offer(entry: Json) -> Offer:
+    """Reads one of the provider's instance types."""
+    millicores = 1000 * amount(entry["resources"]["cpu"]) - karpenter.RESERVED_MILLICORES
+    mebibytes = (amount(entry["resources"]["memory"]) - karpenter.RESERVED_BYTES) / (1 << 20)
+    return Offer(millicores - AGENT_MILLICORES, mebibytes - AGENT_MEBIBYTES, entry["offerings"][0]["Price"])
 
 
 class Meter:
@@ -226,10 +235,10 @@ def run_side(
     return result
 
 
-def report(results: dict[str, list[Result]]) -> bool:
+def report(results: dict[str, list[Result]], floors: dict[str, float]) -> bool:
     """Prints the table, with Karpenter's figure first in each cell. Returns whether the targets hold."""
-    print("| Mix | Bill | Final $/h | Evictions | All pods run, s | CPU, s | Peak MiB | davit's bill |")
-    print("| --- " * 8 + "|")
+    print("| Mix | Floor | Bill | Final $/h | Evictions | All run, s | CPU, s | Peak MiB | davit's bill |")
+    print("| --- " * 9 + "|")
     changes = []
     for mix, (theirs, ours) in results.items():
         changes.append(ours.dollars / theirs.dollars - 1)
@@ -244,7 +253,8 @@ def report(results: dict[str, list[Result]]) -> bool:
             ]
             for side in (theirs, ours)
         ]
-        print("|", " | ".join([mix, *map(" / ".join, zip(*cells, strict=True)), f"{changes[-1]:+.0%}"]), "|")
+        pairs = map(" / ".join, zip(*cells, strict=True))
+        print("|", " | ".join([mix, f"${floors[mix]:.3f}", *pairs, f"{changes[-1]:+.0%}"]), "|")
     for mix, sides in results.items():
         for name, side in zip(SIDES, sides, strict=True):
             if side.pods_left_waiting:
@@ -274,7 +284,8 @@ def main() -> int:
         root.mkdir(exist_ok=True)
         types = measure_types(Path(scratch) / "types")
         (root / "types.json").write_text(json.dumps(types))
-        prices = {entry["name"]: entry["offerings"][0]["Price"] for entry in types}
+        prices = {entry["name"]: offer(entry).hourly_cost for entry in types}
+        floors = {mix: floor(draw(mix, args.seed), list(map(offer, types))) for mix in mixes}
         peer = karpenter.Karpenter(args.karpenter.resolve(), args.crds, root / "types.json")
 
         def result(mix: str, side: str) -> Result:
@@ -285,7 +296,8 @@ def main() -> int:
             return run_side(side, draw(mix, args.seed), peer, prices, folder)
 
         started = {mix: [threads.submit(result, mix, side) for side in SIDES] for mix in mixes}
-        return int(not report({mix: [side.result() for side in sides] for mix, sides in started.items()}))
+        results = {mix: [side.result() for side in sides] for mix, sides in started.items()}
+        return int(not report(results, floors))
 
 
 if __name__ == "__main__":

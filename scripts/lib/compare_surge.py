@@ -22,7 +22,10 @@ def service(name: str) -> list[Json]:
     labels = {"app": name}
     annotations = {"davit.dev/surge": str(name == OPTED_IN).lower(), "sandbox.davit.dev/ready-after": "3"}
     container = {"name": "app", "image": "app", "resources": {"requests": {"cpu": "100m"}}}
-    template = {"metadata": {"labels": labels, "annotations": annotations}, "spec": {"containers": [container]}}
+    template = {
+        "metadata": {"labels": labels, "annotations": annotations},
+        "spec": {"containers": [container]},
+    }
     return [
         resource("apps/v1", "Deployment", name, {"selector": {"matchLabels": labels}, "template": template}),
         resource("v1", "Service", name, {"selector": labels, "ports": [{"port": 80}]}),
@@ -69,7 +72,8 @@ class Drains:
             pods, nodes = self.api.items(PODS), [node["metadata"]["name"] for node in self.api.items(NODES)]
             is_seen = all(
                 holds(pod, "Ready")
-                and self.endpoints.history[pod["metadata"]["labels"]["app"]][-1:] == [{pod["metadata"]["name"]}]
+                and self.endpoints.history[pod["metadata"]["labels"]["app"]][-1:]
+                == [{pod["metadata"]["name"]}]
                 for pod in pods
             )
             is_settled = is_seen and len(pods) == 2 and len(nodes) == 1 and nodes != [old_node]

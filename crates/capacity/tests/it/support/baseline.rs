@@ -1,5 +1,5 @@
-//! Our rendition of the method that Karpenter documents, to compare cost and speed with. It is not
-//! Karpenter's code, and its timings are not Karpenter's.
+//! Our rendition of the method that Karpenter documents, to compare cost with. It is not Karpenter's
+//! code.
 //!
 //! Pods are taken one by one, the largest first. Each tries the open claims, those with the fewest
 //! pods first, and then a new claim. A claim keeps the zones and instance types that are still
