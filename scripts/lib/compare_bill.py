@@ -30,9 +30,9 @@ TYPES = [f"{family}.{size}" for family in ("c6a", "m6a", "r6a") for size in SIZE
 ZONES = ["us-east-1a", "us-east-1b", "us-east-1c"]
 TYPE_LABEL = "node.kubernetes.io/instance-type"
 EC2_CLASS = {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"}
-BOOT_TIME = "5s"
-# Mixes start this many seconds apart, so that they do not all go up at once.
-STAGGER = 25
+BOOT_TIME = "30s"
+# Mixes start this many seconds apart, the last one first, so that two cores keep up with all control planes.
+STAGGER = 120
 AGENT_MILLICORES, AGENT_MEBIBYTES = 200, 300
 SIDES = ["karpenter", "davit"]
 
@@ -292,7 +292,7 @@ def main() -> int:
             folder = root / f"{mix}-{args.seed}-{side}"
             if (folder / "result.json").exists():
                 return Result(**json.loads((folder / "result.json").read_text()))
-            time.sleep(STAGGER * mixes.index(mix))
+            time.sleep(STAGGER * mixes[::-1].index(mix))
             return run_side(side, draw(mix, args.seed), peer, prices, folder)
 
         started = {mix: [threads.submit(result, mix, side) for side in SIDES] for mix in mixes}

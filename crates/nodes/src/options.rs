@@ -63,7 +63,8 @@ pub struct Options {
     pub min_saving: f64,
     /// How long a node that has received moved pods is left alone.
     pub move_cooldown: Duration,
-    /// Whether that ends early once the cluster's requests have fallen by a quarter.
+    /// Whether that ends early once the cluster's requests have fallen by a quarter, from what they
+    /// were when the move was decided.
     pub scale_down_ends_cooldown: bool,
     /// How long the pods must have been still before disruptions are decided, and how long a node is
     /// marked before it is drained.
@@ -95,6 +96,11 @@ impl Options {
     pub fn fix_move_cooldown(&mut self, cooldown: Duration) {
         self.move_cooldown = cooldown;
         self.scale_down_ends_cooldown = false;
+    }
+
+    /// The load below which the cooldown after a move that was decided at `load` does not hold.
+    pub(crate) fn cooldown_above_load(&self, load: i64) -> Option<i64> {
+        self.scale_down_ends_cooldown.then_some(load - load / 4)
     }
 
     pub(crate) fn is_provider(&self) -> bool {

@@ -83,6 +83,9 @@ pub(super) async fn start(
         return Err(error);
     }
 
+    if reason != Reason::Empty {
+        context.state().activity.decided_at_load = Some(snapshot.load);
+    }
     let disruption_state = DisruptionState {
         launched_for: Some(leaving.id.clone()),
         mispredicted_at_load: sources()
@@ -251,7 +254,8 @@ async fn cancel(
                 let cooldown =
                     context.options.move_cooldown * (1 << disruption_state.failures.min(16));
                 disruption_state.cooldown_until = Some(context.now() + cooldown.min(MAX_COOLDOWN));
-                disruption_state.cooldown_above_load = None;
+                disruption_state.cooldown_above_load =
+                    context.options.cooldown_above_load(snapshot.load);
                 disruption_state.failures = disruption_state.failures.saturating_add(1);
             }
         })

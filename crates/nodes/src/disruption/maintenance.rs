@@ -80,11 +80,11 @@ pub(super) async fn cooldowns(context: &Context) -> Result<(), ClusterError> {
         };
         if let Some((claim, is_unplanned, load)) = found {
             let until = context.now() + context.options.move_cooldown;
+            let decided_at_load = context.state().activity.decided_at_load.unwrap_or(load);
             edit_disruption_state(context, &claim, |disruption_state| {
                 disruption_state.cooldown_until = disruption_state.cooldown_until.max(Some(until));
-                let may_end_early =
-                    context.options.scale_down_ends_cooldown && disruption_state.failures == 0;
-                disruption_state.cooldown_above_load = may_end_early.then_some(load - load / 4);
+                disruption_state.cooldown_above_load =
+                    context.options.cooldown_above_load(decided_at_load);
                 if is_unplanned {
                     disruption_state.mispredicted_at_load = Some(load);
                 }

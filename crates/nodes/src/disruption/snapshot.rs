@@ -262,8 +262,8 @@ impl Snapshot {
         });
         let has_cooldown = reason == Reason::Underutilized
             || (!saves_money && candidate.disruption_state.failures > 0);
-        let has_scaled_down =
-            (candidate.disruption_state.cooldown_above_load).is_some_and(|least| self.load < least);
+        let has_scaled_down = (candidate.disruption_state.cooldown_above_load)
+            .is_some_and(|least| saves_money && self.load < least);
         let cooldown = candidate
             .disruption_state
             .cooldown_until

@@ -21,6 +21,8 @@ pub(crate) struct Activity {
     pub(crate) by_node: BTreeMap<String, Timestamp>,
     /// When the drain of a disruption last began.
     pub(crate) last_drain: Option<Timestamp>,
+    /// The cluster's load when the last disruption that evicts pods was decided.
+    pub(crate) decided_at_load: Option<i64>,
     /// By node, when the drain began whose pod has come to it. Not yet on the claims.
     pub(crate) arrivals: BTreeMap<String, Timestamp>,
     /// The workloads of Deployments that are replacing their pods.

@@ -66,7 +66,7 @@ pub(crate) struct DisruptionState {
     /// Its pods are not moved to save money before this.
     #[serde(rename = "restUntil", skip_serializing_if = "Option::is_none")]
     pub(crate) cooldown_until: Option<Timestamp>,
-    /// The cooldown does not hold while the cluster's load is below this.
+    /// The cooldown holds back no consolidation while the cluster's load is below this.
     #[serde(rename = "restAboveLoad", skip_serializing_if = "Option::is_none")]
     pub(crate) cooldown_above_load: Option<i64>,
     /// How many of its disruptions were cancelled.

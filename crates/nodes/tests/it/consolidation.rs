@@ -146,6 +146,17 @@ async fn a_scale_down_by_a_quarter_ends_the_default_cooldown() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_move_that_was_decided_before_a_scale_down_does_not_hold_up_the_next() {
+    let mut world = World::one_pod_each(7).await;
+    world.apply(thrifty());
+    world.run(30).await;
+    assert_eq!((world.claims().len(), world.evictions()), (8, 0));
+    world.scale("web", 1);
+    world.pass_minutes(3).await;
+    assert_eq!(world.instances(), ["c6a.large subnet-a"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_young_node_is_not_replaced_for_a_small_saving_until_it_has_lasted() {
     // A c6a costs a tenth less than a c5.
     let only = |types| {
