@@ -21,7 +21,7 @@ from pathlib import Path
 
 import karpenter
 from bill_floor import Offer, floor
-from bill_mixes import END, MIXES, Load, draw
+from bill_mixes import DOWN, END, MIXES, Load, draw
 from kube_api import NODES, PODS, Api, Json, holds
 from processes import Process, background, isolate
 
@@ -31,8 +31,8 @@ ZONES = ["us-east-1a", "us-east-1b", "us-east-1c"]
 TYPE_LABEL = "node.kubernetes.io/instance-type"
 EC2_CLASS = {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"}
 BOOT_TIME = "30s"
-# Mixes start this many seconds apart, the last one first, so that two cores keep up with all control planes.
-STAGGER = 120
+# A machine that is busier than this holds back the pods, and both bills then measure the machine.
+MOST_BUSY = 0.85
 AGENT_MILLICORES, AGENT_MEBIBYTES = 200, 300
 SIDES = ["karpenter", "davit"]
 
@@ -47,6 +47,8 @@ class Result:
     pods_left_waiting: int
     cpu_seconds: float
     peak_mib: int
+    # The share of the machine's CPU time that was in use, until a minute after the fall.
+    busy: float
 
 
 def ec2_class() -> Json:
@@ -180,11 +182,18 @@ class Meter:
         return self.billed + sum(price * (now - since) / 3600 for price, since in list(self.nodes.values()))
 
 
+def cpu_ticks() -> tuple[int, int]:
+    """All the machine's CPU time so far, and the idle part of it."""
+    ticks = list(map(int, Path("/proc/stat").read_text().split()[1:9]))
+    return sum(ticks), ticks[3] + ticks[4]
+
+
 def play(load: Load, api: Api, controller: Process, meter: Meter, timeline: Path) -> Result:
     replicas = {name: workload.replicas for name, workload in load.workloads.items()}
     changes, seconds_to_run = list(load.changes), None
     with api.watching(NODES, meter.on_node), api.watching(PODS, meter.on_pod), timeline.open("w") as rows:
         start, cpu_before = time.monotonic(), controller.cpu_seconds()
+        first_ticks = last_ticks = cpu_ticks()
         for name, workload in load.workloads.items():
             api.call("POST", "/apis/apps/v1/namespaces/default/deployments", workload.deployment(name))
         while (second := time.monotonic() - start) < END:
@@ -196,6 +205,8 @@ def play(load: Load, api: Api, controller: Process, meter: Meter, timeline: Path
                     path = f"/apis/apps/v1/namespaces/default/deployments/{name}/scale"
                     api.call("PATCH", path, {"spec": {"replicas": count}})
                     replicas[name] = count
+            if second < DOWN + 60:
+                last_ticks = cpu_ticks()
             figures = [
                 round(second),
                 len(meter.nodes),
@@ -214,6 +225,7 @@ def play(load: Load, api: Api, controller: Process, meter: Meter, timeline: Path
             pods_left_waiting=sum(replicas.values()) - len(meter.running),
             cpu_seconds=controller.cpu_seconds() - cpu_before,
             peak_mib=int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) >> 10,
+            busy=1 - (last_ticks[1] - first_ticks[1]) / (last_ticks[0] - first_ticks[0]),
         )
 
 
@@ -259,10 +271,13 @@ def report(results: dict[str, list[Result]], floors: dict[str, float]) -> bool:
         for name, side in zip(SIDES, sides, strict=True):
             if side.pods_left_waiting:
                 print(f"{mix}: {side.pods_left_waiting} pods did not run at the end under {name}")
+    overloaded = [mix for mix, sides in results.items() if max(side.busy for side in sides) > MOST_BUSY]
+    if overloaded:
+        print(f"These figures do not count, since the machine was too busy: {', '.join(overloaded)}")
     evictions = [sum(sides[at].evictions for sides in results.values()) for at in (0, 1)]
     median = statistics.median(changes)
     print(f"median {median:+.1%}, worst {max(changes):+.1%}; evictions {evictions[0]} / {evictions[1]}")
-    return median <= -0.10 and max(changes) <= 0.02 and evictions[1] <= evictions[0]
+    return not overloaded and median <= -0.10 and max(changes) <= 0.02 and evictions[1] <= evictions[0]
 
 
 def main() -> int:
@@ -270,6 +285,7 @@ def main() -> int:
     parser.add_argument("karpenter", type=Path, help="Karpenter, built with its kwok provider")
     parser.add_argument("crds", type=Path, help="the folder with its CRDs, that of KWOKNodeClass included")
     parser.add_argument("mixes", nargs="*", metavar="MIX", help=f"of {', '.join(MIXES)}; all by default")
+    parser.add_argument("--together", type=int, default=1, help="how many mixes run at once")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
         "--keep", type=Path, help="a folder for logs and timelines; a side that it has is not run again"
@@ -279,7 +295,7 @@ def main() -> int:
         parser.error(f"there is no mix {', '.join(unknown)}")
     isolate()
     mixes = args.mixes or list(MIXES)
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(2 * len(mixes)) as threads:
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(2 * args.together) as threads:
         root = (args.keep or Path(scratch)).resolve()
         root.mkdir(exist_ok=True)
         types = measure_types(Path(scratch) / "types")
@@ -292,7 +308,6 @@ def main() -> int:
             folder = root / f"{mix}-{args.seed}-{side}"
             if (folder / "result.json").exists():
                 return Result(**json.loads((folder / "result.json").read_text()))
-            time.sleep(STAGGER * mixes[::-1].index(mix))
             return run_side(side, draw(mix, args.seed), peer, prices, folder)
 
         started = {mix: [threads.submit(result, mix, side) for side in SIDES] for mix in mixes}
