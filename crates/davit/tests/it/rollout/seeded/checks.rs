@@ -81,13 +81,17 @@ pub(super) fn assert_nothing_is_lost(before: &Snapshot, after: &Snapshot, is_unp
 #[track_caller]
 pub(super) fn assert_is_restored(declared: &[String], before: &Snapshot, now: &Snapshot) {
     for name in declared {
-        let content = |snapshot: &Snapshot| {
-            snapshot
-                .objects
-                .get(name)
-                .map(|(_, content)| content.clone())
-        };
-        assert_eq!(content(now), content(before), "{name}");
+        let (old, new) = (before.objects.get(name), now.objects.get(name));
+        let mut expected = old.map(|(_, content)| content.clone());
+        // An object that the run deleted comes back from helm's record, which has no label added by hand.
+        if old.zip(new).is_some_and(|(old, new)| old.0 != new.0)
+            && let Some(labels) = expected
+                .as_mut()
+                .and_then(|own| own["labels"].as_object_mut())
+        {
+            labels.remove("added");
+        }
+        assert_eq!(new.map(|(_, content)| content), expected.as_ref(), "{name}");
     }
     for (name, (_, content)) in now
         .objects
