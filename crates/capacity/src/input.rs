@@ -65,6 +65,8 @@ pub struct Options {
     pub allowance: bool,
     /// With the allowance, also find out what unlucky orders of arrival would add to the cost.
     pub highest_cost: bool,
+    /// Also find out where kube-scheduler would put the pods.
+    pub scheduled: bool,
     /// How kube-scheduler scores nodes, which decides how much allowance is needed.
     pub scoring: Scoring,
 }
@@ -74,6 +76,7 @@ impl Default for Options {
         Self {
             allowance: true,
             highest_cost: false,
+            scheduled: false,
             scoring: Scoring::default(),
         }
     }

@@ -42,6 +42,11 @@ pub struct Plan {
     /// nodes. Zero where that is a tolerable few, or where the allowance is off.
     #[serde(skip)]
     pub may_stay_pending: u32,
+    /// Where a simulation of kube-scheduler puts the pods, for each of the input's nodes and then
+    /// each new node. `None` unless [`Options::scheduled`](crate::Options::scheduled) asks for it, and
+    /// some order of arrival left no pod waiting.
+    #[serde(skip)]
+    pub scheduled: Option<Vec<Vec<Share>>>,
     /// The zones that nodes could be launched in. Without subnets or zones in the input, they are assumed.
     #[serde(skip)]
     pub zones: Vec<Zone>,

@@ -87,6 +87,13 @@ impl<'m> DraftPlan<'m> {
         self.waiting.iter().all(|count| *count == 0)
     }
 
+    /// The groups that have pods on its nodes, with the number of those.
+    pub(super) fn placed(&self) -> Vec<(GroupId, u32)> {
+        let counts = self.model.pods.iter_enumerated().zip(&self.waiting);
+        let placed = counts.map(|((id, group), waiting)| (id, group.count - waiting));
+        placed.filter(|(_, count)| *count > 0).collect()
+    }
+
     /// The new nodes, with their indexes.
     pub(super) fn launches(&self) -> impl Iterator<Item = (NodeId, Launch)> {
         self.nodes

@@ -71,6 +71,9 @@ fn plan_for<'m>(model: &'m Model<'m>) -> Plan {
         allowance::Risk::default()
     };
     let mut plan = report::report(&draft, unplaced, lower_bound, risk);
+    if input.options.scheduled {
+        plan.scheduled = scheduler::placement(&draft);
+    }
     prepaid::price_at_the_margin(input, &mut plan);
     plan
 }

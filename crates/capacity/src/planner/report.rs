@@ -89,6 +89,7 @@ pub(super) fn report(
         subnets: writer.subnets.raw,
         unplaced,
         may_stay_pending: risk.pending_pods,
+        scheduled: None,
         zones: draft.model.zones.clone(),
         narrowed_spreads: spread::report(draft),
         warnings: Vec::new(),

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use davit_capacity::{Input, Plan, Pod, PodGroup, Pool, Scoring, Spread, Usd, Weighted, keys};
+use davit_capacity::{
+    Input, Plan, Pod, PodGroup, Pool, Scoring, Share, Spread, Usd, Weighted, keys,
+};
 
 use crate::support::generator::Generator;
 use crate::support::{app, checked, families, group, input, labels, node, pod, term, types};
@@ -169,6 +171,19 @@ fn the_highest_cost_has_the_node_that_an_unlucky_order_needs() {
     );
     input.nodes = ["a", "b", "c", "d"].map(|name| node(name, 'a', 8)).into();
     assert_eq!(padded(input).highest_hourly_cost, Usd(0));
+}
+
+#[test]
+fn kube_scheduler_spreads_the_pods_that_the_plan_packs() {
+    let mut input = input(
+        types(&["m6a.2xlarge"]),
+        vec![group(4, pod("web", 1000, 1024))],
+    );
+    input.nodes = ["a", "b", "c", "d"].map(|name| node(name, 'a', 8)).into();
+    assert_eq!(padded(input.clone()).scheduled, None);
+    input.options.scheduled = true;
+    let one = vec![Share { group: 0, count: 1 }];
+    assert_eq!(padded(input).scheduled, Some(vec![one; 4]));
 }
 
 #[test]

@@ -16,7 +16,6 @@ use std::cmp::Reverse;
 
 use super::draft::{DraftPlan, Purpose};
 use crate::Usd;
-use crate::index::GroupId;
 use cost_function::TOLERATED;
 use evaluator::Evaluator;
 
@@ -32,9 +31,7 @@ pub(super) struct Risk {
 /// Adds the allowance.
 pub(super) fn add(draft: &mut DraftPlan<'_>) -> Risk {
     let model = draft.model;
-    let counts = model.pods.iter_enumerated().zip(&draft.waiting);
-    let placed = counts.map(|((id, group), waiting)| (id, group.count - waiting));
-    let placed: Vec<(GroupId, u32)> = placed.filter(|(_, count)| *count > 0).collect();
+    let placed = draft.placed();
     // Equal pods with no constraint between them fill the nodes in any order.
     let uniform = placed.len() == 1 && !model.depends_on_other_pods(placed[0].0);
     if placed.is_empty() || uniform || draft.nodes.len() < 2 {

@@ -7,6 +7,7 @@
 mod arrivals;
 mod cluster;
 mod pending;
+mod placement;
 mod score;
 
 use smallvec::SmallVec;
@@ -14,7 +15,7 @@ use typed_index_collections::{TiVec, ti_vec};
 
 use super::draft::DraftPlan;
 use super::topology::TopologyCounts;
-use crate::index::{GroupId, ProfileId};
+use crate::index::{GroupId, NodeId, ProfileId};
 use crate::model::Model;
 use crate::rng::Rng;
 use crate::tallies::{Tallies, Tally};
@@ -23,6 +24,7 @@ use pending::PendingGroup;
 use score::{ScoredNode, Scorer};
 
 pub(super) use arrivals::ArrivalOrder;
+pub(super) use placement::placement;
 
 const NARROWEST_WINDOW: usize = 16;
 /// Node scores that one run should compute. Large plans get narrower windows.
@@ -58,12 +60,15 @@ pub(super) struct Scheduler<'m> {
     rng: Rng,
     /// Groups with the number of their pods that the last run left waiting.
     waiting: Vec<(GroupId, u32)>,
+    /// Where each pod went, if that is wanted.
+    bindings: Option<Vec<(NodeId, GroupId)>>,
     /// The nodes that have been looked at.
     work: usize,
 }
 
 /// The state of scheduling one batch of a group's pods.
 struct SchedulingCycle<'q, 'm> {
+    group: GroupId,
     pending: &'q PendingGroup<'m>,
     /// The group's tallies over domains, each with its counter's floor.
     domain_limits: SmallVec<[(Tally, u32); 2]>,
@@ -95,6 +100,7 @@ impl<'m> Scheduler<'m> {
             recent_nodes: [0; SHARING],
             rng: Rng(0),
             waiting: Vec::new(),
+            bindings: None,
             work: 0,
         }
     }
@@ -141,6 +147,7 @@ impl<'m> Scheduler<'m> {
             let mut bound_any = false;
             retries.retain_mut(|(group, count)| {
                 let mut cycle = SchedulingCycle {
+                    group: *group,
                     pending: &groups[*group],
                     domain_limits: SmallVec::new(),
                     tie_seed: self.rng.below(1 << 30) as u32,
@@ -191,6 +198,9 @@ impl<'m> Scheduler<'m> {
             self.work += 10 + feasible;
             let node = self.window[best].node;
             let opened = self.cluster.bind(pending, node);
+            if let Some(bindings) = &mut self.bindings {
+                bindings.push((self.cluster.nodes[node].draft_node, cycle.group));
+            }
             self.scoring
                 .bound(pending, node, self.cluster.nodes[node].profile);
             if !self.cluster.is_small() && !self.recent_nodes.contains(&node) {

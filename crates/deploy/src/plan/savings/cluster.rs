@@ -48,7 +48,8 @@ pub(super) struct Machine {
     /// What it counts against its pool's limits.
     pub(super) capacity: Resources,
     pub(super) subnet: Option<String>,
-    /// Machines of one batch go only together, so that the allowance among them is kept.
+    /// Machines of one batch go only together. They hold their pods as the planner packed them, which
+    /// is tighter than kube-scheduler would, so removing one would drop the allowance among them.
     pub(super) batch: usize,
     pub(super) blockers: Vec<Blocker>,
     /// Whether it stays whatever changes, since it cannot be judged.

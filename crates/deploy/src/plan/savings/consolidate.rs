@@ -2,8 +2,9 @@
 //!
 //! A move takes some machines away, and has the planner place their pods on the others and on new
 //! ones. As in the controller, it must save a least share of their price with the allowance paid for,
-//! and leave no pod waiting. The search is bounded by a count of its work and not by a clock, so the
-//! same cluster always gives the same answer.
+//! and leave no pod waiting. The pods then land where a simulation of kube-scheduler puts them, and a
+//! later move may take the room that they did not need. The search is bounded by a count of its work
+//! and not by a clock, so the same cluster always gives the same answer.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -92,8 +93,8 @@ impl<'a> Search<'a> {
 
     /// Makes moves until none saves. Returns false if the budget ran out first.
     pub(super) fn run_to_the_end(&mut self) -> bool {
-        self.remove_empty_machines();
         loop {
+            self.remove_empty_machines();
             let batches = self.batches();
             let mut sets = self.whole_and_pools();
             let counts = std::iter::successors(Some(batches.len() * 3 / 4), |n| Some(n * 2 / 3));
@@ -235,6 +236,7 @@ impl<'a> Search<'a> {
             }
             let (mut input, groups) = self.input_without(&sources);
             input.options.allowance = allowance;
+            input.options.scheduled = allowance;
             let moved = input.pods.iter().map(|pods| i64::from(pods.count));
             self.budget.charge(self.size, moved.sum());
             let plan = davit_capacity::plan(&input).ok()?;
@@ -364,26 +366,35 @@ impl<'a> Search<'a> {
             });
             each.collect::<Vec<_>>()
         };
-        let machines = std::mem::take(&mut self.cluster.machines);
-        let batch = machines.iter().map(|own| own.batch + 1).max().unwrap_or(0);
-        let placements = chosen.plan.existing_nodes.iter();
-        let placements: HashMap<_, _> = placements.map(|own| (&own.node, &own.shares)).collect();
-        for (at, mut machine) in machines.into_iter().enumerate() {
-            if let Some(shares) = placements.get(&machine.node.name) {
-                machine.movable.extend(renumbered(shares));
-            }
+        let mut machines = std::mem::take(&mut self.cluster.machines);
+        let first_batch = machines.iter().map(|own| own.batch + 1).max().unwrap_or(0);
+        let plan = &chosen.plan;
+        let shares = (plan.scheduled.clone()).unwrap_or_else(|| planned_shares(plan, &machines));
+        let new = plan.new_nodes.iter().enumerate().map(|(at, planned)| {
+            let batch = first_batch + if plan.scheduled.is_some() { at } else { 0 };
+            launched(&self.cluster.input, planned, batch, at)
+        });
+        machines.extend(new);
+        for (at, (mut machine, own)) in machines.into_iter().zip(shares).enumerate() {
+            machine.movable.extend(renumbered(&own));
             if chosen.sources.binary_search(&at).is_err() {
                 self.cluster.machines.push(machine);
             }
         }
-        for (at, planned) in chosen.plan.new_nodes.iter().enumerate() {
-            let machine = Machine {
-                movable: renumbered(&planned.shares),
-                ..launched(&self.cluster.input, planned, batch, at)
-            };
-            self.cluster.machines.push(machine);
-        }
     }
+}
+
+/// The pods that a plan itself gives each of the machines, and then each new node.
+fn planned_shares(plan: &Plan, machines: &[Machine]) -> Vec<Vec<Share>> {
+    let placements = plan.existing_nodes.iter();
+    let mut placements: HashMap<_, _> = placements
+        .map(|own| (own.node.as_str(), own.shares.clone()))
+        .collect();
+    let existing = machines
+        .iter()
+        .map(|own| placements.remove(own.node.name.as_str()));
+    let new = plan.new_nodes.iter().map(|own| own.shares.clone());
+    existing.map(Option::unwrap_or_default).chain(new).collect()
 }
 
 /// A planned node, with its DaemonSets' pods alone.
