@@ -63,7 +63,7 @@ pub(super) struct Search {
     windows_left: usize,
     /// Since when a consolidation has been put off for a larger one.
     waiting_since: Option<Timestamp>,
-    /// When the search began, with its nodes and pools and the time of the last pod event. A change
+    /// When the search expires, with its nodes and pools and the time of the last pod event. A change
     /// to either of these starts a new search.
     basis: Option<(Timestamp, Versions, Option<Timestamp>)>,
 }
@@ -438,13 +438,14 @@ impl Pass<'_> {
             .search
             .basis
             .as_ref()
-            .is_some_and(|(since, known, event)| {
+            .is_some_and(|(expiry, known, event)| {
                 (*known == names && *event == snapshot.last_pod_event)
-                    && (self.search.windows_left > 0 || snapshot.now < *since + SEARCH_LIFETIME)
+                    && (self.search.windows_left > 0 || snapshot.now < *expiry)
             });
         let mut sets = Vec::new();
         if !is_same {
-            self.search.basis = Some((snapshot.now, names, snapshot.last_pod_event));
+            let expiry = snapshot.now + SEARCH_LIFETIME;
+            self.search.basis = Some((expiry, names, snapshot.last_pod_event));
             self.search.windows_left = eligible.len().div_ceil(WINDOW);
             let most = self.within_budgets(eligible, Reason::Underutilized, MAX_BATCHES);
             sets.extend(SET_SIZES.map(|size| most[..size.min(most.len())].to_vec()));
@@ -484,6 +485,13 @@ impl Pass<'_> {
             .simulate_without(sources, scope)
             .map_err(|blocker| (blocker, Vec::new()))?;
         let saving_above_minimum = self.snapshot.saving_above_minimum(&mut simulation);
+        // What young nodes must save falls with time, so the same search may soon find this move.
+        if let (Err(Blocker::Young(_)), Some((expiry, ..))) =
+            (&saving_above_minimum, &mut self.search.basis)
+        {
+            *expiry = (*expiry).min(self.snapshot.now + self.snapshot.overlap);
+            self.decision.look_again(*expiry);
+        }
         let rest = without_unhelpful_sources(self.snapshot, &simulation);
         let is_fewer = !rest.is_empty() && rest.len() < sources.len();
         match saving_above_minimum {

@@ -171,13 +171,14 @@ async fn a_young_node_is_not_replaced_for_a_small_saving_until_it_has_lasted() {
     let mut world = World::selling(&types, only(&types[..1]));
     world.deploy(Workload::new("web", 1, 1000, 500));
     world.until_running(1).await;
+    world.pass_minutes(7).await;
     world.apply(only(&types));
-    world.pass_minutes(8).await;
+    world.pass_minutes(1).await;
     assert_eq!(world.instances(), ["c5.large subnet-a"]);
     let why = world.why(&world.nodes()[0].name_any());
     assert!(why.node.message.contains("launched lately"), "{why:?}");
     assert!(why.disruption.is_some());
-    world.pass_minutes(15).await;
+    world.pass_minutes(7).await;
     assert_eq!(world.instances(), ["c6a.large subnet-a"]);
 }
 
