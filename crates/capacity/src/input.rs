@@ -65,8 +65,12 @@ pub struct Options {
     pub allowance: bool,
     /// With the allowance, also find out what unlucky orders of arrival would add to the cost.
     pub highest_cost: bool,
-    /// Also find out where kube-scheduler would put the pods.
-    pub scheduled: bool,
+    /// Also find out where kube-scheduler would put the pods. Each number gives other orders of arrival.
+    pub scheduled: Option<u8>,
+    /// Before a node is added or a pod is left out, see whether a simulation of kube-scheduler finds
+    /// room for all on the nodes that are there. The planner fills those one after another, and can
+    /// miss the very packing that an earlier plan chose them for.
+    pub tries_scheduler: bool,
     /// How kube-scheduler scores nodes, which decides how much allowance is needed.
     pub scoring: Scoring,
 }
@@ -76,7 +80,8 @@ impl Default for Options {
         Self {
             allowance: true,
             highest_cost: false,
-            scheduled: false,
+            scheduled: None,
+            tries_scheduler: false,
             scoring: Scoring::default(),
         }
     }

@@ -71,8 +71,8 @@ fn plan_for<'m>(model: &'m Model<'m>) -> Plan {
         allowance::Risk::default()
     };
     let mut plan = report::report(&draft, unplaced, lower_bound, risk);
-    if input.options.scheduled {
-        plan.scheduled = scheduler::placement(&draft);
+    if let Some(series) = input.options.scheduled {
+        plan.scheduled = scheduler::shares(&draft, series);
     }
     prepaid::price_at_the_margin(input, &mut plan);
     plan

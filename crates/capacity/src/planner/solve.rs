@@ -5,8 +5,8 @@ use typed_index_collections::ti_vec;
 use super::assign::TopologyCells;
 use super::attempt::{attempt_with_retries, unplaced_by_priority};
 use super::draft::DraftPlan;
-use super::fallbacks;
 use super::strategy::{DomainChoice, Strategy};
+use super::{fallbacks, scheduler};
 use crate::index::GroupId;
 use crate::model::Model;
 use crate::pack::Effort;
@@ -40,6 +40,14 @@ pub(super) fn solve<'m>(model: &'m Model<'m>) -> DraftPlan<'m> {
                 break;
             }
         }
+    }
+    let needs_room = !best.draft.is_complete() || best.draft.scale_up_launches().next().is_some();
+    if model.input.options.tries_scheduler
+        && needs_room
+        && let Some(filled) = scheduler::filled(&start)
+        && filled.keeps_spreads_of(&best.draft)
+    {
+        return filled;
     }
     if may_vary {
         vary_domains(&start, best.draft, &mut cells)

@@ -7,7 +7,9 @@ use davit_capacity::{
 };
 
 use crate::support::generator::Generator;
-use crate::support::{app, checked, families, group, input, labels, node, pod, term, types};
+use crate::support::{
+    app, booting, checked, families, group, input, labels, node, pod, term, types,
+};
 
 fn padded(mut input: Input) -> Plan {
     input.options.allowance = true;
@@ -181,9 +183,35 @@ fn kube_scheduler_spreads_the_pods_that_the_plan_packs() {
     );
     input.nodes = ["a", "b", "c", "d"].map(|name| node(name, 'a', 8)).into();
     assert_eq!(padded(input.clone()).scheduled, None);
-    input.options.scheduled = true;
+    input.options.scheduled = Some(0);
     let one = vec![Share { group: 0, count: 1 }];
     assert_eq!(padded(input).scheduled, Some(vec![one; 4]));
+}
+
+#[test]
+fn kube_scheduler_finds_room_on_the_planned_nodes_where_first_fit_does_not() {
+    let mut missed = 0;
+    for seed in 0..20 {
+        let mut generator = Generator::new(seed);
+        let spread_out = |index| {
+            let name = format!("app-{index}");
+            let millicores = 250 * i64::from(generator.between(1, 4));
+            let mib = millicores * i64::from(generator.between(1, 8));
+            let mut pod = pod(&name, millicores, mib);
+            pod.spread.push(Spread::new(keys::ZONE, app(&name)));
+            group(generator.between(1, 4), pod)
+        };
+        let groups = (0..16).map(spread_out).collect();
+        let mut input = input(families(&["c6a", "m6a", "r6a"]), groups);
+        let plan = padded(input.clone());
+        input.nodes = booting(&plan);
+        missed += usize::from(!checked(&input).new_nodes.is_empty());
+        input.options.tries_scheduler = true;
+        assert_eq!(checked(&input).new_nodes, [], "seed {seed}");
+        input.pools.clear();
+        assert!(checked(&input).fits, "seed {seed}");
+    }
+    assert!(missed > 0, "no case needed the scheduler");
 }
 
 #[test]

@@ -40,6 +40,7 @@ impl Cancellation {
 }
 
 pub(super) fn validate(snapshot: &mut Snapshot) -> Vec<Step> {
+    snapshot.input.options.tries_scheduler = true;
     snapshot.reserve_for_displaced_pods();
     let mut disruptions: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (at, candidate) in snapshot

@@ -14,6 +14,9 @@ use crate::cluster::{Key, Target};
 use crate::state::{ClaimRecord, Deletion, PodRecord, State, Unready};
 use crate::{Options, ledger};
 
+/// For fewer pods the allowance is often a whole node, which can as well be launched once it is needed.
+const FEWEST_PODS_WITH_ALLOWANCE: usize = 30;
+
 /// The planner's input, and what is needed to act on its answer.
 pub(crate) struct PlanningInput {
     pub(crate) input: Input,
@@ -108,7 +111,6 @@ impl PlanningInput {
                 zones: Vec::new(),
                 cni: network.cni.clone(),
                 namespaces: state.namespaces.clone(),
-                // These pods are here already, so there is no placement to make allowance for.
                 options: capacity::Options {
                     allowance: false,
                     ..capacity::Options::default()
@@ -143,6 +145,15 @@ impl PlanningInput {
             self.input.pods[at].count += 1;
             self.members[at].push(pod.target(key));
         }
+    }
+
+    /// Many pods get the allowance. On the tightest packing, kube-scheduler would leave some of them
+    /// to wait for a second round of small nodes, which cost more than the allowance does. While nodes
+    /// boot, their pods are planned again and again, and must be found to fit on them.
+    pub(super) fn allow_for_scheduler(&mut self) {
+        let pods: usize = self.members.iter().map(Vec::len).sum();
+        self.input.options.allowance = pods >= FEWEST_PODS_WITH_ALLOWANCE;
+        self.input.options.tries_scheduler = true;
     }
 
     pub(super) fn add_buffers(&mut self, state: &State) {

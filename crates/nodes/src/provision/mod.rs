@@ -118,6 +118,7 @@ async fn provision(context: &Context, selection: Selection, store: &mut BackoffS
         let starting = state.review_launches(now);
         let mut planning = PlanningInput::select(&state, &context.options, selection);
         if let Some(planning) = planning.as_mut().filter(|_| selection == Selection::Usual) {
+            planning.allow_for_scheduler();
             planning.add_buffers(&state);
         }
         (planning, starting)

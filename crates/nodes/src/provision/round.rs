@@ -64,7 +64,8 @@ impl Round {
         groups.into_iter().collect()
     }
 
-    /// The nodes that a workload without back-off needs, and one for each that may try again.
+    /// The nodes that a workload without back-off needs, and one for each that may try again. The
+    /// allowance is launched only with all the others.
     pub(super) fn permitted<'a>(&self, nodes: &'a [NewNode]) -> Vec<&'a NewNode> {
         let is_free = |node: &&NewNode| {
             let mut shares = node.shares.iter();
@@ -72,6 +73,7 @@ impl Round {
                 || shares.any(|share| self.verdict(share.group) == Verdict::Launch)
         };
         let (mut permitted, others): (Vec<_>, Vec<_>) = nodes.iter().partition(is_free);
+        permitted.retain(|node| others.is_empty() || !node.allowance);
         let keys_on = |node: &'a NewNode| node.shares.iter().map(|share| &self.keys[share.group]);
         let mut served: BTreeSet<_> = permitted.iter().copied().flat_map(keys_on).collect();
         for node in others {

@@ -32,6 +32,19 @@ async fn pods_that_keep_coming_are_planned_together_but_not_put_off_for_ever() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn many_pods_get_the_allowance_and_need_no_second_round_of_nodes() {
+    let mut world = World::selling(&["c6a.2xlarge"], pool());
+    world.run(5).await;
+    // Seven nodes would hold them all. Spread over those, the small pods leave no room for a large one.
+    world.deploy(Workload::new("api", 34, 1000, 500));
+    world.deploy(Workload::new("db", 4, 3500, 500));
+    world.run(5).await;
+    let first_round = world.claims().len();
+    world.until_running(38).await;
+    assert_eq!(world.claims().len(), first_round, "{}", world.describe());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_claim_is_made_one_idle_window_after_the_last_pod() {
     let mut world = World::started(roomy(&["m5.large"]));
     world.run(5).await;

@@ -24,7 +24,7 @@ use pending::PendingGroup;
 use score::{ScoredNode, Scorer};
 
 pub(super) use arrivals::ArrivalOrder;
-pub(super) use placement::placement;
+pub(super) use placement::{filled, shares};
 
 const NARROWEST_WINDOW: usize = 16;
 /// Node scores that one run should compute. Large plans get narrower windows.

@@ -76,6 +76,7 @@ impl Generator {
         let mut input = Input {
             options: Options {
                 allowance: self.one_in(3),
+                tries_scheduler: true,
                 ..Options::default()
             },
             cni: self.cni(),

@@ -22,6 +22,27 @@ const MIN_SPOT_TO_SPOT_SAVING: f64 = 0.15;
 const FINALISTS: usize = 4;
 /// How often a set is tried again without the machines whose pods found no place.
 const RETRIES: usize = 3;
+/// The most times that a cluster is consolidated.
+const RUNS: u8 = 5;
+
+/// The cluster once no move saves, and false if the budget ran out before that. Where it ends depends
+/// on the order in which pods arrive, so this is the median of as many runs as the budget pays for.
+pub(super) fn consolidated(today: &Cluster) -> (Cluster, bool) {
+    let mut budget = Budget::for_consolidation(today);
+    let mut ends = Vec::new();
+    for run in 0..RUNS {
+        let mut cluster = today.clone();
+        let mut search = Search::new(&mut cluster, &mut budget);
+        search.run = run;
+        match search.run_to_the_end() {
+            true => ends.push(cluster),
+            false if ends.is_empty() => return (cluster, false),
+            false => break,
+        }
+    }
+    ends.sort_by_cached_key(Cluster::hourly_cost);
+    (ends.swap_remove(ends.len() / 2), true)
+}
 
 /// What a search may still spend. A plan costs one for each pod that it moves, and more for the
 /// packer, the catalogue and the rest of the cluster.
@@ -29,7 +50,7 @@ pub(super) struct Budget(i64);
 
 impl Budget {
     /// Enough for some hundred plans of a few pods, or for a few of all pods in a large cluster.
-    pub(super) fn for_consolidation(cluster: &Cluster) -> Self {
+    fn for_consolidation(cluster: &Cluster) -> Self {
         Self(150_000 + 3 * size(cluster))
     }
 
@@ -72,6 +93,8 @@ pub(super) struct Search<'a> {
     cluster: &'a mut Cluster,
     budget: &'a mut Budget,
     size: i64,
+    /// Chooses the orders in which pods reach kube-scheduler.
+    run: u8,
     /// Each group's pod as it is planned: tied to its architectures and capacity types.
     pods: Vec<Arc<Pod>>,
     /// The same with its preferred spreads required, for as long as those can be met.
@@ -85,6 +108,7 @@ impl<'a> Search<'a> {
         Self {
             strict: strict.map(|pod| pod.map(Arc::new)).collect(),
             size: size(cluster),
+            run: 0,
             pods,
             cluster,
             budget,
@@ -92,7 +116,7 @@ impl<'a> Search<'a> {
     }
 
     /// Makes moves until none saves. Returns false if the budget ran out first.
-    pub(super) fn run_to_the_end(&mut self) -> bool {
+    fn run_to_the_end(&mut self) -> bool {
         loop {
             self.remove_empty_machines();
             let batches = self.batches();
@@ -236,7 +260,7 @@ impl<'a> Search<'a> {
             }
             let (mut input, groups) = self.input_without(&sources);
             input.options.allowance = allowance;
-            input.options.scheduled = allowance;
+            input.options.scheduled = allowance.then_some(self.run);
             let moved = input.pods.iter().map(|pods| i64::from(pods.count));
             self.budget.charge(self.size, moved.sum());
             let plan = davit_capacity::plan(&input).ok()?;

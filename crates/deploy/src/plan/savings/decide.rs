@@ -11,7 +11,7 @@ use super::super::demand::Demand;
 use super::super::kinds;
 use super::super::prices::{PricedNode, Pricing};
 use super::cluster::{Cluster, Machine};
-use super::consolidate::{Budget, Search};
+use super::consolidate::{Budget, Search, consolidated};
 use super::read::Reader;
 use super::report::{CommitmentRow, OptionName, OptionRow, PoolRow, SavingsReport};
 use super::{blockers, options};
@@ -62,8 +62,8 @@ pub(super) fn decide(inputs: &PlanInput, min_saving: f64) -> Result<SavingsRepor
     let today = reader.cluster;
     drop(demand);
 
-    let mut reached = today.clone();
-    if !Search::new(&mut reached, &mut Budget::for_consolidation(&today)).run_to_the_end() {
+    let (reached, is_at_the_end) = consolidated(&today);
+    if !is_at_the_end {
         caveats.note("What more moves would save: the search stopped at its limit of work".into());
     }
     let options = price_options(&reached, &mut caveats);
