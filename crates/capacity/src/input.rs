@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::{
-    CapacityType, Catalogue, Cni, Commitments, DaemonSet, Labels, PodGroup, Pool, Resources,
+    CapacityType, Catalogue, Cni, Commitments, DaemonSet, Labels, PodGroup, Pool, Resources, Share,
     Subnet, Taint,
 };
 
@@ -13,6 +13,9 @@ use crate::{
 pub struct Input {
     /// The pods to place.
     pub pods: Vec<PodGroup>,
+    /// The batches in which those pods reach kube-scheduler, where that is known. Within a batch
+    /// they come in any order, and so do the pods that are in none, at the end.
+    pub arrivals: Vec<Vec<Share>>,
     /// DaemonSets. They take room on every new node, and on existing ones that lack their pod.
     pub daemon_sets: Vec<DaemonSet>,
     /// Nodes that exist or are still booting.
@@ -43,6 +46,7 @@ impl Default for Input {
     fn default() -> Self {
         Self {
             pods: Vec::new(),
+            arrivals: Vec::new(),
             daemon_sets: Vec::new(),
             nodes: Vec::new(),
             pools: Vec::new(),

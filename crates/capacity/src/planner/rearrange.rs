@@ -80,7 +80,7 @@ impl DraftPlan<'_> {
 
     /// The open nodes, but for those whose sliver of room is too small for any pod. In a full
     /// cluster the slivers add up to room that no search can find.
-    fn nodes_with_room(&self) -> Vec<NodeId> {
+    pub(super) fn nodes_with_room(&self) -> Vec<NodeId> {
         let needs = self.model.variants.iter().map(|variant| &variant.need);
         let least = needs.fold(Vector([f64::INFINITY; WIDTH]), |a, b| a.zip(b, f64::min));
         let can_hold = |node: &PlannedNode| !node.shares.is_empty() || least.fits(&node.free);
@@ -88,6 +88,15 @@ impl DraftPlan<'_> {
             .keys()
             .filter(|index| self.is_open(*index) && can_hold(&self.nodes[*index]))
             .collect()
+    }
+
+    /// What these nodes have free, all together.
+    pub(super) fn room_on(&self, nodes: &[NodeId]) -> Vector {
+        let mut free = Vector::default();
+        for node in nodes {
+            free.add(&self.nodes[*node].free, 1.0);
+        }
+        free
     }
 
     /// This draft with all of `pod_sets` placed, if a search of `most_work` swaps finds a way.
@@ -98,13 +107,11 @@ impl DraftPlan<'_> {
     pub(super) fn rearranged(&self, pod_sets: &[PodSet], most_work: usize) -> Option<Self> {
         let model = self.model;
         let open = self.nodes_with_room();
-        let (mut wanted, mut free) = (Vector::default(), Vector::default());
+        let mut wanted = Vector::default();
         pod_sets
             .iter()
             .for_each(|pod_set| wanted.add(&pod_set.need, pod_set.count.into()));
-        open.iter()
-            .for_each(|node| free.add(&self.nodes[*node].free, 1.0));
-        if pod_sets.is_empty() || !wanted.fits(&free) {
+        if pod_sets.is_empty() || !wanted.fits(&self.room_on(&open)) {
             return None;
         }
         let movable: TiVec<VariantId, bool> = model

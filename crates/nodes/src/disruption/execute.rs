@@ -16,6 +16,7 @@ use super::validate::{Cancellation, Step};
 use crate::cluster::ClusterError;
 use crate::context::{Context, target};
 use crate::provision::{create, name_claim};
+use crate::state::PodRecord;
 use crate::stored::{DisruptionState, PlannedDisruption, Reason};
 
 const MAX_COOLDOWN: Duration = Duration::from_hours(24);
@@ -147,11 +148,22 @@ fn describe(snapshot: &Snapshot, Disruption { reason, simulation }: &Disruption)
     )
 }
 
-pub(super) async fn step(
+/// The drains begin together, so that the order of eviction covers the pods of all their nodes.
+pub(super) async fn steps(
     context: &Context,
     snapshot: &Snapshot,
-    step: &Step,
-) -> Result<(), ClusterError> {
+    steps: &[Step],
+) -> Vec<Result<(), ClusterError>> {
+    let (drains, others): (Vec<_>, Vec<_>) =
+        steps.iter().partition(|own| matches!(own, Step::Drain(..)));
+    let mut outcomes = join_all(drains.into_iter().map(|own| step(context, snapshot, own))).await;
+    for own in others {
+        outcomes.push(step(context, snapshot, own).await);
+    }
+    outcomes
+}
+
+async fn step(context: &Context, snapshot: &Snapshot, step: &Step) -> Result<(), ClusterError> {
     match step {
         Step::Surge(at, reason) => surge(context, &snapshot.candidates[*at], *reason).await,
         Step::Drain(at, reason) => drain(context, &snapshot.candidates[*at], *reason).await,
@@ -199,7 +211,16 @@ async fn drain(
         return Ok(());
     }
     let workloads = candidate.pods.iter().map(|(_, pod)| pod.workload.as_str());
-    (context.state().activity).expect_replacements(workloads, context.now());
+    {
+        let (state, now) = (&mut *context.state(), context.now());
+        state.activity.expect_replacements(workloads, now);
+        // A pod that goes late or never would hold up the very pods that it waits for.
+        let goes_first =
+            |pod: &PodRecord| pod.is_movable() && !pod.is_critical() && !pod.stays_during_drain();
+        let pods = candidate.pods.iter();
+        let pods = pods.filter(|(key, _)| state.pods.get(key).is_some_and(goes_first));
+        state.activity.evictions.begin(pods, now);
+    }
     let drift = candidate
         .drift
         .as_deref()

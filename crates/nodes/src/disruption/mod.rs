@@ -13,6 +13,7 @@
 mod blocker;
 mod budget;
 mod buffers;
+mod consolidate;
 mod decide;
 mod drift;
 mod execute;
@@ -24,6 +25,7 @@ mod look_ahead;
 mod maintenance;
 mod repair;
 mod saving;
+mod search;
 mod simulate;
 mod snapshot;
 mod successors;
@@ -36,7 +38,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 
 use self::blocker::Blocker;
-use self::decide::Search;
+use self::search::Search;
 use self::snapshot::Snapshot;
 use crate::cluster::ClusterError;
 use crate::context::{Context, target, wait};
@@ -147,9 +149,7 @@ async fn maintain(context: &Context) -> Result<(), ClusterError> {
     if is_disrupting(context)
         && let Some((snapshot, steps)) = on_snapshot(context, validate::validate).await?
     {
-        for step in &steps {
-            outcomes.push(execute::step(context, &snapshot, step).await);
-        }
+        outcomes.extend(execute::steps(context, &snapshot, &steps).await);
         outcomes.push(maintenance::taints(context).await);
     }
     outcomes.into_iter().collect()

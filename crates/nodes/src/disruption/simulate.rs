@@ -1,14 +1,15 @@
 //! Asks the planner where the pods of some nodes would go.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use davit_api::convert::pool_usage;
-use davit_capacity::{self as capacity, Plan, PodGroup};
+use davit_capacity::{self as capacity, Plan, PodGroup, Share};
 
 use super::blocker::Blocker;
 use super::snapshot::Snapshot;
 use crate::cluster::Key;
+use crate::stored::Reason;
 
 /// Where the pods of some nodes would go.
 pub(super) struct Simulation {
@@ -121,9 +122,11 @@ impl Snapshot {
     pub(super) fn simulate_without(
         &mut self,
         sources: &[usize],
+        reason: Reason,
         scope: Scope,
     ) -> Result<Simulation, Blocker> {
         let (groups, pods) = self.group_pods(sources);
+        self.input.arrivals = self.eviction_batches(&groups, &pods, reason);
         let before: Vec<_> = sources
             .iter()
             .map(|candidate| self.cordon_and_empty(*candidate))
@@ -135,6 +138,7 @@ impl Snapshot {
             Scope::NewNodes | Scope::Allowance => self.plan_apart(&groups, scope),
         };
         self.count_against_limits(sources, 1);
+        self.input.arrivals.clear();
         for (candidate, (unschedulable, pods)) in sources.iter().zip(before) {
             let node = &mut self.input.nodes[self.candidates[*candidate].node];
             (node.unschedulable, node.pods) = (unschedulable, pods);
@@ -144,6 +148,33 @@ impl Snapshot {
             groups,
             pods,
             plan: plan?,
+        })
+    }
+
+    /// The batches in which these pods would be evicted, as the budgets of their pools allow.
+    fn eviction_batches(
+        &self,
+        groups: &[PodGroup],
+        pods: &[Vec<(Key, usize)>],
+        reason: Reason,
+    ) -> Vec<Vec<Share>> {
+        let mut by_candidate = BTreeMap::<_, Vec<_>>::new();
+        for (group, own) in pods.iter().enumerate() {
+            for (_, candidate) in own {
+                by_candidate
+                    .entry(*candidate)
+                    .or_default()
+                    .push(Share { group, count: 1 });
+            }
+        }
+        let pools: HashSet<_> = by_candidate
+            .keys()
+            .map(|at| &self.candidates[*at].pool)
+            .collect();
+        let budgets = pools.into_iter().map(|pool| self.budget(pool, reason).0);
+        let nodes: Vec<_> = by_candidate.into_values().collect();
+        capacity::eviction_batches(&nodes, budgets.fold(0, usize::saturating_add), |group| {
+            groups[group].pod.eviction_rank()
         })
     }
 

@@ -54,6 +54,8 @@ pub(super) struct Snapshot {
     pub(super) held_by: Option<String>,
     pub(super) last_pod_event: Option<Timestamp>,
     pub(super) last_drain: Option<Timestamp>,
+    /// Until when the replacements of evicted pods are waited for, if some have yet to be bound.
+    pub(super) awaits_evicted_until: Option<Timestamp>,
     pub(super) load: i64,
 }
 
@@ -208,6 +210,7 @@ impl Snapshot {
             held_by: holds.first().cloned(),
             last_pod_event: state.activity.latest,
             last_drain: state.activity.last_drain,
+            awaits_evicted_until: state.activity.evictions.awaited_until(now),
             load: load(state),
         })
     }

@@ -1,5 +1,6 @@
 //! Checks the disruptions under way again, and says which of their nodes may be drained now. Pure.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -138,7 +139,7 @@ fn drainable(
         return Ok(Vec::new());
     }
 
-    let unplaced_pods = match snapshot.simulate_without(sources, Scope::ExistingNodes) {
+    let unplaced_pods = match snapshot.simulate_without(sources, reason, Scope::ExistingNodes) {
         Ok(simulation) => simulation.unplaced_pods(),
         Err(blocker) => Some(blocker),
     };
@@ -159,6 +160,11 @@ fn drainable(
             Err(("its pods no longer fit on the other nodes".into(), true))
         };
     }
+    // The move was simulated with its nodes in this order.
+    free.sort_by_cached_key(|at| {
+        let pods = snapshot.candidates[*at].pods.iter();
+        Reverse(pods.map(|(_, own)| own.pod.eviction_rank()).max())
+    });
     free.retain(|at| {
         let goes = is_within_budget(snapshot, *at, reason);
         let candidate = &snapshot.candidates[*at];

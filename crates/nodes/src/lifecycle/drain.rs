@@ -10,6 +10,8 @@ use crate::surge::{needs_successor, terms};
 
 /// A pod that is this far past its grace period has no kubelet to end it.
 const STUCK: Duration = Duration::from_mins(1);
+/// Pods do not wait for their turn on a node that has less time than this.
+const URGENT: Duration = Duration::from_mins(10);
 
 #[derive(Debug, Default)]
 pub(super) struct Drain {
@@ -18,6 +20,10 @@ pub(super) struct Drain {
     pub(super) delete: Vec<Target>,
     /// How many pods the node still waits for.
     pub(super) remaining: usize,
+    /// Whether some of them wait until larger pods have been replaced.
+    pub(super) awaits_turn: bool,
+    /// Whether the turn of a pod to evict has just come.
+    pub(super) begins_turn: bool,
     /// One of them that asks not to be disrupted.
     pub(super) protected: Option<Key>,
     /// One of them that goes only once its successor is available.
@@ -29,7 +35,8 @@ pub(super) struct Drain {
 }
 
 /// Ordinary pods go first, then ordinary daemons, then critical pods and critical daemons: so what
-/// a pod needs in order to shut down outlives it.
+/// a pod needs in order to shut down outlives it. Unless time is short, the ordinary pods of a
+/// disruption go in the order of their [`EvictionRank`](davit_capacity::EvictionRank).
 pub(super) fn decide<'a>(
     state: &State,
     pods: impl Iterator<Item = (&'a Key, &'a PodRecord)>,
@@ -42,6 +49,10 @@ pub(super) fn decide<'a>(
         .partition(|(_, pod)| pod.stays_during_drain() || is_stuck(pod));
     let wave = |pod: &PodRecord| (pod.is_critical(), pod.owner == Owner::DaemonSet);
     let first_wave = leaving.iter().map(|(_, pod)| wave(pod)).min();
+    let evictions = &state.activity.evictions;
+    let waits = evictions.waits(now);
+    let has_time =
+        |pod: &PodRecord| deadline.is_none_or(|end| end.duration_since(now + URGENT) > pod.grace);
     let mut drain = Drain {
         remaining: leaving.len(),
         volumes_staying: staying.iter().map(|(_, pod)| pod.volumes.len()).sum(),
@@ -54,8 +65,11 @@ pub(super) fn decide<'a>(
             drain.protected = Some(key.clone());
         } else if needs_successor(state, key, pod, now) {
             drain.surging = Some(key.clone());
+        } else if waits(key) && has_time(pod) {
+            drain.awaits_turn = true;
         } else if Some(wave(pod)) == first_wave {
             drain.evict.push(pod.target(key));
+            drain.begins_turn |= evictions.is_to_come(key);
             drain.relies_on_unreadiness |= matches!(terms(state, key, pod, now), Some(Ok(_)));
         }
     }

@@ -24,6 +24,8 @@ const POLL: Duration = Duration::from_secs(5);
 const VOLUME_WAIT: Duration = Duration::from_mins(2);
 /// How soon an eviction that was refused is asked for again.
 const EVICTION_PAUSE: Duration = Duration::from_secs(2);
+/// How often a drain looks whether the turn of its next pods has come.
+const TURN_POLL: Duration = Duration::from_millis(250);
 
 pub(super) async fn step(
     context: &Context,
@@ -247,20 +249,12 @@ async fn drain_nodes(
     if drain.relies_on_unreadiness || (drain.remaining == 0 && !claim.is(condition::DRAINED)) {
         drain = drain_from_live_pods(context, nodes, deadline).await?;
     }
-    let poll = Requeue::At(
-        deadline.map_or(now + context.poll_interval(POLL), |deadline| {
-            deadline.min(now + context.poll_interval(POLL))
-        }),
-    );
+    let next = now + context.poll_interval(if drain.awaits_turn { TURN_POLL } else { POLL });
+    let poll = Requeue::At(deadline.map_or(next, |deadline| deadline.min(next)));
     if drain.remaining > 0 {
-        if record
-            .local
-            .evicted_at
-            .is_some_and(|at| now < at + context.poll_interval(EVICTION_PAUSE))
-        {
-            return Ok(Some(Requeue::At(
-                now + context.poll_interval(EVICTION_PAUSE),
-            )));
+        let pause = context.poll_interval(EVICTION_PAUSE);
+        if !drain.begins_turn && record.local.evicted_at.is_some_and(|at| now < at + pause) {
+            return Ok(Some(Requeue::At(next.min(now + pause))));
         }
         let obstacle = evict(context, claim, &drain).await;
         if let Some(obstacle) = &obstacle {
@@ -336,6 +330,15 @@ async fn evict(context: &Context, claim: &NodeClaim, drain: &drain::Drain) -> Op
     }
     let deleted = join_all(drain.delete.iter().map(|pod| context.delete(pod))).await;
     let evicted = join_all(drain.evict.iter().map(|pod| context.cluster.evict(pod))).await;
+    {
+        let evictions = &mut context.state().activity.evictions;
+        for (pod, result) in drain.evict.iter().zip(&evicted) {
+            match result {
+                Ok(()) => evictions.observe_leaving(&pod.key),
+                Err(_) => evictions.forget(&pod.key),
+            }
+        }
+    }
     let obstacle = |(pod, result): (&Target, Result<(), ClusterError>)| match result {
         Ok(()) | Err(ClusterError::NotFound | ClusterError::Conflict) => None,
         Err(error) => Some(format!("pod {}: {error}", pod.key)),

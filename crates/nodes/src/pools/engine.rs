@@ -154,6 +154,7 @@ fn input(
         ..sizing(&state)?
     };
     Some(Input {
+        arrivals: Vec::new(),
         catalogue: state.catalogue.clone()?,
         daemon_sets: state.daemon_sets(),
         commitments: state.unused_commitments(now, |_| true),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
 
+use super::evictions::Evictions;
 use super::pods::PodChange;
 use crate::cluster::Key;
 
@@ -27,6 +28,7 @@ pub(crate) struct Activity {
     pub(crate) arrivals: BTreeMap<String, Timestamp>,
     /// The workloads of Deployments that are replacing their pods.
     pub(crate) rolling: BTreeSet<String>,
+    pub(crate) evictions: Evictions,
     /// By workload, how many evicted pods have yet to come back, and since when.
     evicted: BTreeMap<String, (u32, Timestamp)>,
 }
@@ -37,7 +39,7 @@ pub(super) fn deployment_workload(key: &Key) -> String {
 }
 
 impl Activity {
-    pub(super) fn observe_pod(&mut self, pod: &PodChange, now: Timestamp) {
+    pub(super) fn observe_pod(&mut self, key: &Key, pod: &PodChange, now: Timestamp) {
         let Some(node) = pod
             .node
             .as_ref()
@@ -47,6 +49,10 @@ impl Activity {
         };
         self.latest = Some(now);
         self.by_node.insert(node.clone(), now);
+        match &pod.bound_workload {
+            Some(workload) => self.evictions.observe_binding(workload),
+            None => self.evictions.observe_leaving(key),
+        }
         if let Some((count, since)) = pod
             .bound_workload
             .as_ref()

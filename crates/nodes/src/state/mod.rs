@@ -2,6 +2,7 @@
 
 mod activity;
 mod claims;
+mod evictions;
 mod launch_outcomes;
 mod launch_progress;
 mod machine_pools;

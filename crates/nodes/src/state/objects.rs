@@ -31,7 +31,7 @@ impl State {
                 }
                 dirty.provision = pod.changed;
                 if self.listed.contains(&Kind::Pod) {
-                    self.activity.observe_pod(&pod, now);
+                    self.activity.observe_pod(key, &pod, now);
                 }
                 self.wake_drain(pod.node.as_deref(), dirty);
             }
@@ -181,7 +181,7 @@ impl State {
         match kind {
             Kind::Pod => {
                 let pod = self.pods.remove(key);
-                self.activity.observe_pod(&pod, now);
+                self.activity.observe_pod(key, &pod, now);
                 self.wake_drain(pod.node.as_deref(), dirty);
             }
             Kind::Node => {

@@ -294,6 +294,10 @@ impl Pods {
         self.shapes.retain(|shape| Arc::strong_count(shape) > 1);
     }
 
+    pub(crate) fn get(&self, key: &Key) -> Option<&PodRecord> {
+        self.records.get(key)
+    }
+
     pub(crate) fn keys(&self) -> impl Iterator<Item = &Key> {
         self.records.keys()
     }

@@ -9,9 +9,6 @@ use crate::planner::available::cost;
 use crate::planner::draft::{DraftPlan, Purpose};
 use crate::planner::scheduler::{ArrivalOrder, Scheduler, SimulationResult};
 
-/// The most orders of arrival that a set of nodes is judged by, and the most pods in them all.
-const ORDERS: usize = 32;
-const PODS: usize = 10_000;
 /// Fewer orders than this often miss the workload that must not come last, so a large plan may
 /// simulate more pods to get them.
 const FAIR_ORDERS: usize = 10;
@@ -77,7 +74,7 @@ impl<'m> Evaluator<'m> {
 
     fn draw_orders(&mut self) {
         let fair = (MOST_PODS / self.pods()).clamp(1, FAIR_ORDERS);
-        let orders = (PODS / self.pods()).clamp(fair, ORDERS) as u64;
+        let orders = ArrivalOrder::sample_size(self.pods(), fair);
         let results = (self.drawn..self.drawn + orders).map(|number| {
             let arrivals = self.scheduler.arrivals(&self.placed, number);
             let pending = self.scheduler.run(&arrivals);

@@ -1,17 +1,16 @@
 //! Where kube-scheduler would put the pods.
 
 use std::collections::BTreeMap;
+use std::num::NonZero;
 
 use typed_index_collections::{TiVec, ti_vec};
 
 use super::Scheduler;
+use super::arrivals::{ArrivalOrder, MOST_ORDERS};
 use crate::Share;
 use crate::index::{GroupId, NodeId};
 use crate::planner::draft::DraftPlan;
-
-/// The most orders of arrival that are tried, and the most pods in them all.
-const ORDERS: usize = 32;
-const PODS: usize = 10_000;
+use crate::vector::Vector;
 
 /// The node of each pod, in the first order of arrival that leaves none waiting.
 fn bindings(draft: &DraftPlan<'_>, series: u8) -> Option<Vec<(NodeId, GroupId)>> {
@@ -19,10 +18,10 @@ fn bindings(draft: &DraftPlan<'_>, series: u8) -> Option<Vec<(NodeId, GroupId)>>
     let groups = groups.map(|(id, group)| (id, group.count));
     let groups: Vec<_> = groups.filter(|(_, count)| *count > 0).collect();
     let pods: usize = groups.iter().map(|(_, count)| *count as usize).sum();
-    let orders = PODS.checked_div(pods)?.clamp(1, ORDERS) as u64;
+    let orders = ArrivalOrder::sample_size(NonZero::new(pods)?.get(), 1);
     let mut scheduler = Scheduler::new(draft);
     // The step is odd, so that each series starts with another kind of order.
-    let first = u64::from(series) * (ORDERS as u64 + 1);
+    let first = u64::from(series) * (MOST_ORDERS as u64 + 1);
     (first..first + orders).find(|number| {
         scheduler.bindings = Some(Vec::new());
         let arrivals = scheduler.arrivals(&groups, *number);
@@ -51,7 +50,15 @@ pub(in crate::planner) fn shares(draft: &DraftPlan<'_>, series: u8) -> Option<Ve
 /// A draft without planned pods, with every pod placed as kube-scheduler might. `None` if that leaves
 /// one waiting, or breaks a rule that only the planner knows, such as a subnet's size.
 pub(in crate::planner) fn filled<'m>(empty: &DraftPlan<'m>) -> Option<DraftPlan<'m>> {
-    let (model, bindings) = (empty.model, bindings(empty, 0)?);
+    let model = empty.model;
+    let mut needed = Vector::default();
+    for (group, count) in empty.waiting.iter_enumerated() {
+        needed.add(&model.required_variant(group).need, f64::from(*count));
+    }
+    if !needed.fits(&empty.room_on(&empty.nodes_with_room())) {
+        return None;
+    }
+    let bindings = bindings(empty, 0)?;
     let mut draft = empty.clone();
     for (node, group) in bindings {
         let variant = model.groups[group].required_variant();

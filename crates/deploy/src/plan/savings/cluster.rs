@@ -1,6 +1,6 @@
 //! The model of a cluster that consolidation changes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use davit_capacity::{
@@ -20,6 +20,8 @@ pub(super) struct Cluster {
     /// What the machines' shares refer to.
     pub(super) groups: Vec<MovablePods>,
     pub(super) min_saving: f64,
+    /// By pool, how many nodes its budgets let go at a time.
+    pub(super) drained_at_once: BTreeMap<String, usize>,
     /// What the instances of today cost in capacity reservations. That is due without them too.
     pub(super) reserved_cost: Usd,
 }
@@ -110,6 +112,21 @@ impl Cluster {
             unused.charge(others.filter_map(|(_, machine)| machine.price.as_deref()));
         }
         unused
+    }
+
+    /// The batches in which the controller would evict the pods of these machines.
+    pub(super) fn eviction_batches(&self, sources: &[usize]) -> Vec<Vec<Share>> {
+        let machines = || sources.iter().map(|at| &self.machines[*at]);
+        let pools: BTreeSet<_> = machines().map(|own| &own.pool).collect();
+        let budgets = pools
+            .into_iter()
+            .filter_map(|pool| self.drained_at_once.get(pool));
+        let pods: Vec<_> = machines().map(|own| &own.movable).collect();
+        davit_capacity::eviction_batches(
+            &pods,
+            budgets.copied().fold(0, usize::saturating_add),
+            |group| self.groups[group].group.pod.eviction_rank(),
+        )
     }
 
     /// The part of a machine's price that pays for CPU and memory which no pod requests.

@@ -337,7 +337,12 @@ impl<'a> Search<'a> {
                 )
             })
             .collect();
-        (input, moved.into_keys().collect())
+        let groups: Vec<_> = moved.into_keys().collect();
+        input.arrivals = cluster.eviction_batches(sources);
+        for share in input.arrivals.iter_mut().flatten() {
+            share.group = groups.partition_point(|own| *own < share.group);
+        }
+        (input, groups)
     }
 
     fn count_against_pool_and_subnet(&self, machine: &Machine, input: &mut Input) {
@@ -363,7 +368,8 @@ impl<'a> Search<'a> {
         ))
     }
 
-    /// The dollars an hour that a move saves, if the controller would make it.
+    /// By how many dollars an hour a move beats the least that it must save, if the controller would
+    /// make it.
     fn saving(&self, sources: &Set, plan: &Plan) -> Option<f64> {
         let replaced = self.replaced_cost(sources)?;
         let mut new_nodes = plan.new_nodes.iter();
@@ -379,7 +385,7 @@ impl<'a> Search<'a> {
         }
         let is_sure = plan.may_stay_pending == 0 && plan.unpriced_nodes == 0;
         let pays = plan.new_nodes.is_empty() || replaced.is_beaten_by(plan, least / total);
-        (is_sure && pays).then(|| replaced.at_the_margin.less(plan.hourly_cost).dollars())
+        (is_sure && pays).then(|| replaced.at_the_margin.less(plan.hourly_cost).dollars() - least)
     }
 
     fn make(&mut self, chosen: Move) {

@@ -49,6 +49,7 @@ pub(super) fn decide(inputs: &PlanInput, min_saving: f64) -> Result<SavingsRepor
             machines: Vec::new(),
             groups: Vec::new(),
             min_saving,
+            drained_at_once: BTreeMap::new(),
             reserved_cost: Usd(0),
         },
     };

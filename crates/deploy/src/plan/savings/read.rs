@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use davit_api::convert::{self, NodeFacts, Storage};
 use davit_api::names::label;
-use davit_api::{ClaimPlan, ConsolidationPolicy, EC2NodeClass, NodeClaim, NodePool};
+use davit_api::{
+    ClaimPlan, ConsolidationPolicy, DisruptionReason, EC2NodeClass, NodeClaim, NodePool,
+};
 use davit_capacity::{
     CPU, CapacityType, Commitments, DaemonSet, Disk, MEMORY, NODES, Node, NodePrice, Pod, PodGroup,
     Requirement, Resources, Share, keys,
@@ -238,11 +240,24 @@ impl Reader<'_, '_> {
 
     /// Applies what NodePools, NodeClaims and machine pools say of their nodes.
     pub(super) fn add_pool_rules(&mut self, now: Timestamp) {
+        let mut sizes = BTreeMap::<_, usize>::new();
+        for machine in &self.cluster.machines {
+            *sizes.entry(machine.pool.clone()).or_default() += 1;
+        }
+        // The pool that is written for a node group has Karpenter's default budget of 10%.
+        let by_default = sizes
+            .iter()
+            .map(|(pool, size)| (pool.clone(), size.div_ceil(10)));
+        self.cluster.drained_at_once = by_default.collect();
         let mut rules = HashMap::new();
         for object in self.store.after(kinds::NODE_POOL) {
             let Ok(pool) = object.decode::<NodePool>() else {
                 continue;
             };
+            if let Some((own, size)) = pool.disruption_rules().zip(sizes.get(&object.name)) {
+                let most = own.most_at_once(DisruptionReason::Underutilized, *size, now);
+                (self.cluster.drained_at_once).insert(object.name.clone(), most);
+            }
             rules.insert(&object.name, blockers::of_pool(&object.name, &pool, now));
             if (pool.disruption_rules())
                 .is_some_and(|own| own.policy == ConsolidationPolicy::Balanced)

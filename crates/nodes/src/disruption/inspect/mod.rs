@@ -15,7 +15,8 @@ pub use self::reports::{
     SurgeReport,
 };
 use super::blocker::Blocker;
-use super::decide::{self, Decision, Search};
+use super::decide::{self, Decision};
+use super::search::Search;
 use super::simulate::{Scope, Simulation};
 use super::snapshot::Snapshot;
 use crate::Options;
@@ -359,7 +360,9 @@ fn simulate_alone(
     let reason = decide::reasons(candidate)
         .next()
         .filter(|_| !candidate.is_leaving())?;
-    let mut simulation = snapshot.simulate_without(&[at], Scope::Allowance).ok()?;
+    let mut simulation = snapshot
+        .simulate_without(&[at], reason, Scope::Allowance)
+        .ok()?;
     let refusal = if reason == Reason::Underutilized {
         snapshot.saving_above_minimum(&mut simulation).err()
     } else {
