@@ -35,25 +35,66 @@ impl Pod {
     }
 }
 
+/// What the order of eviction needs to know of a group of pods.
+#[derive(Clone, Copy, Debug)]
+pub struct Eviction {
+    /// Their rank.
+    pub rank: EvictionRank,
+    /// Whether they keep to it.
+    pub pace: EvictionPace,
+}
+
+/// When the replacements of a group's pods reach kube-scheduler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EvictionPace {
+    /// When it is their rank's turn.
+    ByRank,
+    /// Before all others, since they get successors before the drain begins.
+    Successors,
+    /// A PodDisruptionBudget may let only one go at its turn. The rest then come after all others.
+    Budgeted,
+}
+
+/// The steps of a drain, in their order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Step {
+    Successors,
+    Rank(Reverse<EvictionRank>),
+    Refused,
+}
+
 /// The batches in which the pods of these nodes are evicted, if `at_once` nodes are drained at a
 /// time. The nodes with the highest ranks go first.
 pub fn eviction_batches(
     nodes: &[impl AsRef<[Share]>],
     at_once: usize,
-    rank: impl Fn(usize) -> EvictionRank,
+    of_group: impl Fn(usize) -> Eviction,
 ) -> Vec<Vec<Share>> {
     let mut nodes: Vec<_> = nodes.iter().map(AsRef::as_ref).collect();
-    nodes.sort_by_cached_key(|shares| Reverse(shares.iter().map(|own| rank(own.group)).max()));
+    nodes.sort_by_cached_key(|shares| {
+        Reverse(shares.iter().map(|own| of_group(own.group).rank).max())
+    });
     let mut batches = Vec::new();
     for together in nodes.chunks(at_once.max(1)) {
-        let mut counts = BTreeMap::<_, BTreeMap<_, u32>>::new();
+        let mut counts = BTreeMap::<_, u32>::new();
         for share in together.iter().copied().flatten() {
-            let batch = counts.entry(rank(share.group)).or_default();
-            *batch.entry(share.group).or_default() += share.count;
+            *counts.entry(share.group).or_default() += share.count;
         }
-        let share = |(group, count)| Share { group, count };
-        let by_rank = counts.into_values().rev();
-        batches.extend(by_rank.map(|batch| batch.into_iter().map(share).collect()));
+        let mut steps = BTreeMap::<_, Vec<_>>::new();
+        for (group, count) in counts {
+            let Eviction { rank, pace } = of_group(group);
+            let (step, on_time) = match pace {
+                EvictionPace::ByRank => (Step::Rank(Reverse(rank)), count),
+                EvictionPace::Successors => (Step::Successors, count),
+                EvictionPace::Budgeted => (Step::Rank(Reverse(rank)), count.min(1)),
+            };
+            for (step, count) in [(step, on_time), (Step::Refused, count - on_time)] {
+                if count > 0 {
+                    steps.entry(step).or_default().push(Share { group, count });
+                }
+            }
+        }
+        batches.extend(steps.into_values());
     }
     batches
 }

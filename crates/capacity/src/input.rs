@@ -13,9 +13,9 @@ use crate::{
 pub struct Input {
     /// The pods to place.
     pub pods: Vec<PodGroup>,
-    /// The batches in which those pods reach kube-scheduler, where that is known. Within a batch
-    /// they come in any order, and so do the pods that are in none, at the end.
-    pub arrivals: Vec<Vec<Share>>,
+    /// If those pods are being moved, the [batches](crate::eviction_batches) in which they are
+    /// evicted. Those of one batch reach kube-scheduler in any order, and any others come last.
+    pub evictions: Vec<Vec<Share>>,
     /// DaemonSets. They take room on every new node, and on existing ones that lack their pod.
     pub daemon_sets: Vec<DaemonSet>,
     /// Nodes that exist or are still booting.
@@ -46,7 +46,7 @@ impl Default for Input {
     fn default() -> Self {
         Self {
             pods: Vec::new(),
-            arrivals: Vec::new(),
+            evictions: Vec::new(),
             daemon_sets: Vec::new(),
             nodes: Vec::new(),
             pools: Vec::new(),

@@ -41,7 +41,7 @@ pub use catalogue::{
 pub use check::{Violation, check};
 pub use checked::checked_plan;
 pub use cni::{AddressUse, Addresses, Cni, CniError, VpcCni};
-pub use eviction::{EvictionRank, eviction_batches};
+pub use eviction::{Eviction, EvictionPace, EvictionRank, eviction_batches};
 pub use input::{Blocked, Input, Node, Options, Scoring, Zone, region_of};
 pub use ledger::{AddressReservation, Subnet, free_prefixes, usable};
 pub use output::{

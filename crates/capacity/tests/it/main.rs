@@ -10,6 +10,7 @@ mod allowance;
 mod attachments;
 mod constraints;
 mod daemon_sets;
+mod evictions;
 mod exclusive;
 mod labels;
 mod limits;

@@ -19,6 +19,17 @@ const SET_SIZES: [usize; 10] = [2, 3, 4, 6, 10, 16, 25, 40, 64, MAX_SOURCES];
 const FINALISTS: usize = 4;
 /// In thousandths, the steps of usage within which nodes without a service's last pod go first.
 const SIMILAR_USAGE: i64 = 100;
+/// How often a set is tried again without the nodes that did not help.
+const RETRIES: usize = 3;
+
+/// What came of simulating some sets of nodes, before the allowance is paid for.
+#[derive(Default)]
+struct Tried {
+    /// The consolidations that save enough, the best first.
+    found: Vec<(Merit, Simulation)>,
+    /// The nodes that were tried alone and cannot go.
+    blocked: Vec<(usize, Blocker)>,
+}
 
 impl Pass<'_> {
     /// A better consolidation that also takes some of `others`, which come least used first. It tries
@@ -38,21 +49,33 @@ impl Pass<'_> {
         }
         additions.into_iter().find_map(|more| {
             let sources = self.extended(simulation, &more, Reason::Underutilized)?;
-            let found = self
-                .evaluate_or_fewer(&sources)
-                .ok()
-                .filter(|found| found.0.beats(*merit))?;
-            self.best_of(vec![found])
-                .filter(|best| best.0.beats(*merit))
+            let mut found = self.worth_removing(vec![sources]).found;
+            found.retain(|found| found.0.beats(*merit));
+            self.best_of(found).filter(|best| best.0.beats(*merit))
         })
     }
 
-    fn evaluate_or_fewer(&mut self, sources: &[usize]) -> Result<(Merit, Simulation), Blocker> {
-        match self.evaluate(sources, Scope::NewNodes) {
-            Err((_, rest)) if rest.len() > 1 => self.evaluate(&rest, Scope::NewNodes),
-            outcome => outcome,
+    /// Simulates removing each set of nodes, and then the part of it that seems to help. That part
+    /// must save less, and is packed anew, so it may be the better move or the only one.
+    fn worth_removing(&mut self, sets: Vec<Vec<usize>>) -> Tried {
+        let mut tried = Tried::default();
+        let mut seen = BTreeSet::new();
+        for mut sources in sets {
+            for _ in 0..=RETRIES {
+                if sources.is_empty() || !seen.insert(BTreeSet::from_iter(sources.clone())) {
+                    break;
+                }
+                let (outcome, rest) = self.evaluate(&sources, Scope::NewNodes);
+                match (outcome, &sources[..]) {
+                    (Ok(found), _) => tried.found.push(found),
+                    (Err(blocker), [candidate]) => tried.blocked.push((*candidate, blocker)),
+                    (Err(_), _) => {}
+                }
+                sources = rest;
+            }
         }
-        .map_err(|(blocker, _)| blocker)
+        Merit::rank(&mut tried.found);
+        tried
     }
 
     /// Starts the best consolidation that this pass finds, unless a better one is worth waiting for.
@@ -70,15 +93,11 @@ impl Pass<'_> {
                 pods.len(),
             )
         });
-        let mut found = Vec::new();
-        for sources in self.sets(&eligible) {
-            match (self.evaluate_or_fewer(&sources), &sources[..]) {
-                (Ok(evaluated), _) => found.push(evaluated),
-                (Err(blocker), [candidate]) => self.decision.block(*candidate, blocker),
-                (Err(_), _) => {}
-            }
+        let sets = self.sets(&eligible);
+        let Tried { found, blocked } = self.worth_removing(sets);
+        for (candidate, blocker) in blocked {
+            self.decision.block(candidate, blocker);
         }
-        Merit::rank(&mut found);
         for candidate in found.iter().flat_map(|(_, simulation)| &simulation.sources) {
             self.decision.blocked.remove(candidate);
         }
@@ -159,17 +178,17 @@ impl Pass<'_> {
         sets
     }
 
-    /// Simulates removing `sources`, and returns what that is worth. The
-    /// error has the blocker, and the sources that did not cause it and so are worth another try.
+    /// Simulates removing `sources`. Returns what that is worth, and the sources that helped.
     fn evaluate(
         &mut self,
         sources: &[usize],
         scope: Scope,
-    ) -> Result<(Merit, Simulation), (Blocker, Vec<usize>)> {
-        let mut simulation = self
-            .snapshot
-            .simulate_without(sources, Reason::Underutilized, scope)
-            .map_err(|blocker| (blocker, Vec::new()))?;
+    ) -> (Result<(Merit, Simulation), Blocker>, Vec<usize>) {
+        let simulated = (self.snapshot).simulate_without(sources, Reason::Underutilized, scope);
+        let mut simulation = match simulated {
+            Ok(simulation) => simulation,
+            Err(blocker) => return (Err(blocker), Vec::new()),
+        };
         let saving_above_minimum = self.snapshot.saving_above_minimum(&mut simulation);
         // What young nodes must save falls with time, so the same search may soon find this move.
         if let Err(Blocker::Young(_)) = saving_above_minimum
@@ -180,14 +199,11 @@ impl Pass<'_> {
             self.decision.look_again(expiry);
         }
         let rest = without_unhelpful_sources(self.snapshot, &simulation);
-        let is_fewer = !rest.is_empty() && rest.len() < sources.len();
-        match saving_above_minimum {
-            Err(blocker) => Err((blocker, if is_fewer { rest } else { Vec::new() })),
-            Ok(saving) => {
-                let last_pods = self.snapshot.last_pods(sources);
-                Ok((Merit { saving, last_pods }, simulation))
-            }
-        }
+        let outcome = saving_above_minimum.map(|saving| {
+            let last_pods = self.snapshot.last_pods(sources);
+            (Merit { saving, last_pods }, simulation)
+        });
+        (outcome, rest)
     }
 
     /// The best of the disruptions that were `found`, best first, once the allowance is paid for.
@@ -216,13 +232,13 @@ impl Pass<'_> {
                 .into_iter()
                 .chain([&tight_simulation.sources])
             {
-                match (self.evaluate(sources, Scope::Allowance), &sources[..]) {
+                match (self.evaluate(sources, Scope::Allowance).0, &sources[..]) {
                     (Ok(evaluated), _)
                         if best.as_ref().is_none_or(|best| evaluated.0.beats(best.0)) =>
                     {
                         best = Some(evaluated)
                     }
-                    (Err((blocker, _)), [candidate]) => {
+                    (Err(blocker), [candidate]) => {
                         drop(self.decision.blocked.insert(*candidate, blocker))
                     }
                     _ => {}

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use davit_api::convert::pool_usage;
-use davit_capacity::{self as capacity, Plan, PodGroup, Share};
+use davit_capacity::{self as capacity, Eviction, EvictionPace, Plan, PodGroup, Share};
 
 use super::blocker::Blocker;
 use super::snapshot::Snapshot;
@@ -126,7 +126,7 @@ impl Snapshot {
         scope: Scope,
     ) -> Result<Simulation, Blocker> {
         let (groups, pods) = self.group_pods(sources);
-        self.input.arrivals = self.eviction_batches(&groups, &pods, reason);
+        self.input.evictions = self.eviction_batches(&groups, &pods, reason);
         let before: Vec<_> = sources
             .iter()
             .map(|candidate| self.cordon_and_empty(*candidate))
@@ -138,7 +138,7 @@ impl Snapshot {
             Scope::NewNodes | Scope::Allowance => self.plan_apart(&groups, scope),
         };
         self.count_against_limits(sources, 1);
-        self.input.arrivals.clear();
+        self.input.evictions.clear();
         for (candidate, (unschedulable, pods)) in sources.iter().zip(before) {
             let node = &mut self.input.nodes[self.candidates[*candidate].node];
             (node.unschedulable, node.pods) = (unschedulable, pods);
@@ -172,9 +172,23 @@ impl Snapshot {
             .map(|at| &self.candidates[*at].pool)
             .collect();
         let budgets = pools.into_iter().map(|pool| self.budget(pool, reason).0);
+        let surging =
+            (by_candidate.keys()).flat_map(|at| &self.candidates[*at].successors.overlapping);
+        let surging: HashSet<_> = surging.map(|pod| &pod.workload).collect();
+        let eviction = |group: &PodGroup| Eviction {
+            rank: group.pod.eviction_rank(),
+            pace: if surging.contains(&group.workload) {
+                EvictionPace::Successors
+            } else if self.budgeted.contains(&group.workload) {
+                EvictionPace::Budgeted
+            } else {
+                EvictionPace::ByRank
+            },
+        };
+        let evictions: Vec<_> = groups.iter().map(eviction).collect();
         let nodes: Vec<_> = by_candidate.into_values().collect();
         capacity::eviction_batches(&nodes, budgets.fold(0, usize::saturating_add), |group| {
-            groups[group].pod.eviction_rank()
+            evictions[group]
         })
     }
 

@@ -46,6 +46,8 @@ pub(super) struct Snapshot {
     pub(super) buffers: Vec<PodGroup>,
     /// By workload, how many of its pods serve.
     pub(super) serving: HashMap<String, usize>,
+    /// The workloads whose pods have a PodDisruptionBudget.
+    pub(super) budgeted: HashSet<String>,
     /// By name. Claims without a pool are under the empty one.
     pub(super) pools: BTreeMap<String, PoolFacts>,
     /// By the id of a disruption, the claims that were launched for it and still stand.
@@ -114,6 +116,17 @@ pub(super) fn load(state: &State) -> i64 {
                 .saturating_add((requests.get(MEMORY) >> 22) + 10)
         })
         .fold(0, i64::saturating_add)
+}
+
+/// One pod stands for its workload, since matching every pod against every budget is slow.
+fn budgeted_workloads(state: &State) -> HashSet<String> {
+    let mut seen = HashSet::new();
+    let pods = state.pods.iter();
+    pods.filter(|(key, pod)| {
+        seen.insert(&pod.group.workload) && state.budgets_of(key, pod).next().is_some()
+    })
+    .map(|(_, pod)| pod.group.workload.clone())
+    .collect()
 }
 
 impl Snapshot {
@@ -205,6 +218,7 @@ impl Snapshot {
             candidates,
             buffers: state.buffers.clone(),
             serving: last_pods::serving(state),
+            budgeted: budgeted_workloads(state),
             pools,
             replacements,
             held_by: holds.first().cloned(),

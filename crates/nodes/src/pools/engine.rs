@@ -154,7 +154,7 @@ fn input(
         ..sizing(&state)?
     };
     Some(Input {
-        arrivals: Vec::new(),
+        evictions: Vec::new(),
         catalogue: state.catalogue.clone()?,
         daemon_sets: state.daemon_sets(),
         commitments: state.unused_commitments(now, |_| true),

@@ -100,7 +100,7 @@ impl PlanningInput {
             .filter(|subnet| network.watched.contains(&subnet.id));
         let mut planning = Self {
             input: Input {
-                arrivals: Vec::new(),
+                evictions: Vec::new(),
                 nodes: nodes(state, &catalogue, selection),
                 catalogue,
                 pods: Vec::new(),

@@ -109,3 +109,37 @@ impl Round {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use davit_capacity::Share;
+
+    use super::*;
+
+    #[test]
+    fn the_allowance_is_launched_only_with_all_the_other_nodes() {
+        let for_pods = NewNode {
+            shares: vec![Share { group: 0, count: 1 }],
+            ..NewNode::default()
+        };
+        let allowance = NewNode {
+            allowance: true,
+            ..NewNode::default()
+        };
+        let nodes = [for_pods.clone(), for_pods, allowance];
+        for (verdict, launched) in [
+            (Verdict::Launch, &[false, false, true][..]),
+            (Verdict::OneNode, &[false]),
+        ] {
+            let round = Round {
+                keys: vec!["web".into()],
+                workloads: [("web".into(), (Request::default(), verdict))].into(),
+            };
+            let permitted = round.permitted(&nodes).into_iter();
+            assert_eq!(
+                permitted.map(|node| node.allowance).collect::<Vec<_>>(),
+                launched
+            );
+        }
+    }
+}

@@ -10,6 +10,7 @@ mod check;
 mod classes;
 mod consolidation;
 mod disturbance;
+mod eviction_order;
 mod interruptions;
 mod launch;
 mod ledger;

@@ -1,16 +1,28 @@
 //! Weighs the price of nodes against the pods that stay pending on them.
 
+use crate::Input;
+
 /// The allowance's budget, as a share of the tight plan's price. A dollar beyond it counts
 /// [`OVER_BUDGET_FACTOR`] times.
 const BUDGET: f64 = 0.10;
 const OVER_BUDGET_FACTOR: f64 = 4.0;
-/// The share of the pods that may wait without a warning.
-pub(super) const TOLERATED: f64 = 0.0175;
+/// The share of the pods that may wait without a warning. It is lower for evicted pods, which were
+/// serving until davit moved them.
+const TOLERATED: f64 = 0.0175;
+const TOLERATED_OF_EVICTED: f64 = 0.005;
 /// A pending pod costs as much as this many running pods do: the first figure up to the tolerated
 /// share, and the second beyond it.
 const WEIGHTS: [f64; 2] = [14.0, 30.0];
 /// No single pod is worth more than this share of the tight plan's price.
 const MOST_FOR_ONE_POD: f64 = 0.25;
+
+/// How many of these pods may wait, on average, without a warning.
+pub(super) fn tolerated_pods(input: &Input, pods: u32) -> f64 {
+    match input.evictions.is_empty() {
+        true => TOLERATED * f64::from(pods),
+        false => TOLERATED_OF_EVICTED * f64::from(pods),
+    }
+}
 
 /// Turns the price of a set of nodes and the pods that stay pending on it into one figure.
 pub(super) struct CostFunction {
@@ -22,12 +34,12 @@ pub(super) struct CostFunction {
 }
 
 impl CostFunction {
-    /// The function for a tight plan of this `price`, whose new nodes hold `served` of all `pods`.
-    pub(super) fn new(price: f64, served: u32, pods: u32) -> Self {
+    /// The function for a tight plan of this `price`, whose new nodes hold `served` pods.
+    pub(super) fn new(price: f64, served: u32, tolerated_pods: f64) -> Self {
         let for_each_pod = price / f64::from(served.max(1));
         Self {
             budget: price * (1.0 + BUDGET),
-            tolerated_pods: TOLERATED * f64::from(pods),
+            tolerated_pods,
             penalties: WEIGHTS.map(|weight| {
                 (weight * for_each_pod).min(OVER_BUDGET_FACTOR * MOST_FOR_ONE_POD * price)
             }),

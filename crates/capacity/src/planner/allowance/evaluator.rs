@@ -3,7 +3,7 @@
 
 use std::cmp::Reverse;
 
-use super::cost_function::CostFunction;
+use super::cost_function::{CostFunction, tolerated_pods};
 use crate::index::GroupId;
 use crate::planner::available::cost;
 use crate::planner::draft::{DraftPlan, Purpose};
@@ -41,7 +41,11 @@ impl<'m> Evaluator<'m> {
         let mut evaluator = Self {
             scheduler: Scheduler::new(tight),
             placed,
-            cost_function: CostFunction::new(price(tight), served, pods),
+            cost_function: CostFunction::new(
+                price(tight),
+                served,
+                tolerated_pods(tight.model.input, pods),
+            ),
             results: Vec::new(),
             price: price(tight),
             drawn: 0,

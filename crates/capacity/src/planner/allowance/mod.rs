@@ -16,7 +16,7 @@ use std::cmp::Reverse;
 
 use super::draft::{DraftPlan, Purpose};
 use crate::Usd;
-use cost_function::TOLERATED;
+use cost_function::tolerated_pods;
 use evaluator::Evaluator;
 
 /// What kube-scheduler may still do to a plan that has its allowance.
@@ -49,7 +49,7 @@ pub(super) fn add(draft: &mut DraftPlan<'_>) -> Risk {
     }
     Risk {
         pending_pods: match evaluator.pending() {
-            pending if pending > TOLERATED * f64::from(pods) => pending.ceil() as u32,
+            pending if pending > tolerated_pods(model.input, pods) => pending.ceil() as u32,
             _ => 0,
         },
         further_cost: match model.input.options.highest_cost {

@@ -83,7 +83,7 @@ impl ArrivalOrder {
 fn known_batches(model: &Model<'_>, groups: &[(GroupId, u32)]) -> Vec<Vec<(GroupId, u32)>> {
     let mut left: BTreeMap<_, _> = groups.iter().copied().collect();
     let mut batches = Vec::new();
-    for batch in &model.input.arrivals {
+    for batch in &model.input.evictions {
         let shares = batch.iter().filter_map(|share| {
             let left = left.get_mut(&share.group.into())?;
             let count = share.count.min(*left);

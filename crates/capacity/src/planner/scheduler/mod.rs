@@ -9,6 +9,7 @@ mod cluster;
 mod pending;
 mod placement;
 mod score;
+mod siblings;
 
 use smallvec::SmallVec;
 use typed_index_collections::{TiVec, ti_vec};
@@ -137,7 +138,7 @@ impl<'m> Scheduler<'m> {
         self.work += self.empty.len();
         self.cluster.reset_to(&self.empty);
         self.scoring
-            .reset(self.cluster.nodes.len(), arrivals.has_inexact_scores);
+            .reset(self.cluster.len(), arrivals.has_inexact_scores);
         self.rng = Rng(arrivals.seed);
         self.next = self.rng.below(self.cluster.nodes.len().max(1));
         self.recent_nodes.fill(self.next);
@@ -175,7 +176,7 @@ impl<'m> Scheduler<'m> {
     fn schedule(&mut self, cycle: &mut SchedulingCycle<'_, 'm>, count: u32) -> u32 {
         let pending = cycle.pending;
         self.cluster.raise_floors(pending);
-        self.scoring.begin(pending, &self.cluster);
+        self.scoring.begin(pending);
         cycle.refresh_limits(&self.cluster.topology);
         // How many more pods may use the window, and whether it holds every node that could do.
         let (mut uses_left, mut complete) = (0, false);
@@ -201,8 +202,7 @@ impl<'m> Scheduler<'m> {
             if let Some(bindings) = &mut self.bindings {
                 bindings.push((self.cluster.nodes[node].draft_node, cycle.group));
             }
-            self.scoring
-                .bound(pending, node, self.cluster.nodes[node].profile);
+            self.scoring.bound(pending, &self.cluster.nodes[node]);
             if !self.cluster.is_small() && !self.recent_nodes.contains(&node) {
                 self.recent_nodes.rotate_right(1);
                 self.recent_nodes[0] = node;

@@ -26,8 +26,6 @@ pub(super) struct PendingGroup<'m> {
     /// Whether binding one of its pods changes which domains allow the next.
     pub(super) changes_domains: bool,
     pub(super) has_preferences: bool,
-    /// Whether kube-scheduler gives it spread constraints, since it has none.
-    pub(super) spreads_by_default: bool,
     /// What a bound pod adds to the counters. Its own spread constraints do not limit other pods.
     pub(super) when_bound: PodTallies,
 }
@@ -66,7 +64,6 @@ impl<'m> PendingGroup<'m> {
             pod,
             has_preferences: !pod.preferred_nodes.is_empty()
                 || constraints.any(|constraint| model.counters[constraint.counter].soft),
-            spreads_by_default: pod.spread_by_default && pod.spread.is_empty(),
             variant,
             assumed: [MILLICORES, MEMORY_BYTES].map(asked),
             node_limits: variant.tallies.on_node.iter().filter(binds).collect(),

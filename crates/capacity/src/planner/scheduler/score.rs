@@ -1,11 +1,12 @@
 //! kube-scheduler's default scoring plugins, all but image locality.
 
 use rustc_hash::FxHashMap;
-use typed_index_collections::{TiVec, ti_vec};
+use typed_index_collections::TiVec;
 
 use super::cluster::{SimulatedCluster, SimulatedNode, WIDEST_WINDOW};
 use super::pending::PendingGroup;
-use crate::index::{GroupId, ProfileId};
+use super::siblings::{Placed, Siblings};
+use crate::index::{NodeId, ProfileId};
 use crate::model::{Constraint, ConstraintKind, Model, NodeProfile};
 use crate::vector::{MEMORY_BYTES, MILLICORES};
 use crate::{Scoring, keys};
@@ -23,7 +24,7 @@ pub(super) struct ScoredNode {
     zone: usize,
     /// The part of its score that does not depend on the other nodes.
     score: i32,
-    /// Pods of the arriving group on it.
+    /// The siblings of the arriving pod on it.
     siblings: f32,
 }
 
@@ -38,10 +39,9 @@ pub(super) struct Scorer<'m> {
     most_error: u32,
     /// By the number of domains: how much one pod weighs in a spread.
     weights: Vec<f32>,
-    /// By group: the nodes that its pods are bound to, where they are spread by default.
-    bound: TiVec<GroupId, Vec<usize>>,
-    /// The arriving group's pods, by node and by zone.
-    on_node: Vec<u32>,
+    siblings: Siblings,
+    /// The arriving group's siblings, by node and by zone.
+    on_node: TiVec<NodeId, u32>,
     in_zone: Vec<f32>,
     /// For each feasible node: the raw value of one plugin, and the sum of all plugins' scores.
     raw: Vec<f32>,
@@ -67,8 +67,8 @@ impl<'m> Scorer<'m> {
             weights: (0..=WIDEST_WINDOW)
                 .map(|domains| (domains as f32 + 2.0).ln())
                 .collect(),
-            bound: ti_vec![Vec::new(); model.groups.len()],
-            on_node: Vec::new(),
+            siblings: Siblings::new(model),
+            on_node: TiVec::new(),
             in_zone: vec![0.0; known.len()],
             raw: Vec::new(),
             sums: Vec::new(),
@@ -78,30 +78,34 @@ impl<'m> Scorer<'m> {
     /// Starts a run on this many nodes.
     pub(super) fn reset(&mut self, nodes: usize, has_inexact_scores: bool) {
         self.most_error = if has_inexact_scores { 3 } else { 0 };
-        self.bound.iter_mut().for_each(Vec::clear);
+        self.siblings.reset();
         self.on_node.resize(nodes, 0);
     }
 
     /// Starts on a batch of one group's pods.
-    pub(super) fn begin(&mut self, pending: &PendingGroup<'_>, cluster: &SimulatedCluster<'_>) {
+    pub(super) fn begin(&mut self, pending: &PendingGroup<'_>) {
         self.in_zone.fill(0.0);
-        for node in &self.bound[pending.variant.group] {
-            self.on_node[*node] += 1;
-            self.in_zone[self.zones[cluster.nodes[*node].profile]] += 1.0;
+        for placed in self.siblings.of(pending.variant.group) {
+            self.on_node[placed.node] += placed.count;
+            self.in_zone[self.zones[placed.profile]] += placed.count as f32;
         }
     }
 
-    pub(super) fn bound(&mut self, pending: &PendingGroup<'_>, node: usize, profile: ProfileId) {
-        if pending.spreads_by_default {
-            self.bound[pending.variant.group].push(node);
-            self.on_node[node] += 1;
-            self.in_zone[self.zones[profile]] += 1.0;
+    pub(super) fn bound(&mut self, pending: &PendingGroup<'_>, node: &SimulatedNode) {
+        let placed = Placed {
+            node: node.draft_node,
+            profile: node.profile,
+            count: 1,
+        };
+        if self.siblings.add(pending.variant.group, placed) {
+            self.on_node[placed.node] += 1;
+            self.in_zone[self.zones[placed.profile]] += 1.0;
         }
     }
 
     pub(super) fn end(&mut self, pending: &PendingGroup<'_>) {
-        for node in &self.bound[pending.variant.group] {
-            self.on_node[*node] = 0;
+        for placed in self.siblings.of(pending.variant.group) {
+            self.on_node[placed.node] = 0;
         }
     }
 
@@ -126,7 +130,7 @@ impl<'m> Scorer<'m> {
             true => (100.0 - (left(MILLICORES) - left(MEMORY_BYTES)).abs() / 2.0) as i32,
             false => 0,
         };
-        let siblings = self.on_node[index];
+        let siblings = self.on_node[node.draft_node];
         let tie = ((usize::from(node.draft_node) as u32 + (siblings << 20)) ^ tie_seed)
             .wrapping_mul(0x9e37_79b1)
             >> (32 - TIE_BITS);
@@ -162,7 +166,7 @@ impl<'m> Scorer<'m> {
             self.add_node_preferences(pending, feasible);
             self.add_pod_preferences(pending, cluster, feasible);
         }
-        if pending.spreads_by_default && !self.bound[pending.variant.group].is_empty() {
+        if !self.siblings.of(pending.variant.group).is_empty() {
             let (per_node, per_zone) = self.spread_weights(feasible);
             // The default skews are 3 for nodes and 5 for zones, and each adds one less.
             let spread_score = |node: &ScoredNode| {

@@ -43,12 +43,17 @@ impl<'a> PodBudgets<'a> {
         Ok(Self(budgets))
     }
 
+    /// The budgets that select a pod.
+    pub(super) fn of_pod(&self, pod: &Pod) -> Vec<&(String, PodBudget)> {
+        let budgets = self.0.get(pod.namespace.as_str()).into_iter().flatten();
+        budgets
+            .filter(|(_, budget)| budget.selector.matches(&pod.labels))
+            .collect()
+    }
+
     /// What forbids evicting a pod of this workload.
     pub(super) fn blockers(&self, workload: &str, shape: &PodShape) -> Vec<Blocker> {
-        let budgets = self.0.get(shape.pod.namespace.as_str()).into_iter();
-        let guards: Vec<_> = (budgets.flatten())
-            .filter(|(_, budget)| budget.selector.matches(&shape.pod.labels))
-            .collect();
+        let guards = self.of_pod(&shape.pod);
         // Kubernetes refuses to evict a pod that has more than one budget.
         let refusing = guards.iter();
         let refusing = refusing.filter(|(_, budget)| !budget.allows_eviction || guards.len() > 1);

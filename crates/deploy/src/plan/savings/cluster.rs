@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use davit_capacity::{
-    CPU, CapacityType, Commitments, Input, MEMORY, Node, NodePrice, PODS, PodGroup, Resources,
-    Share, Usd, keys,
+    CPU, CapacityType, Commitments, Eviction, Input, MEMORY, Node, NodePrice, PODS, PodGroup,
+    Resources, Share, Usd, keys,
 };
 
 use super::super::prices::PricedNode;
@@ -34,6 +34,7 @@ pub(super) struct MovablePods {
     pub(super) architectures: Arc<BTreeSet<String>>,
     /// The capacity types that their pool has today.
     pub(super) capacity_types: Arc<BTreeSet<String>>,
+    pub(super) eviction: Eviction,
     pub(super) has_volumes: bool,
 }
 
@@ -125,7 +126,7 @@ impl Cluster {
         davit_capacity::eviction_batches(
             &pods,
             budgets.copied().fold(0, usize::saturating_add),
-            |group| self.groups[group].group.pod.eviction_rank(),
+            |group| self.groups[group].eviction,
         )
     }
 

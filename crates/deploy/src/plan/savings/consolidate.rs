@@ -6,7 +6,7 @@
 //! later move may take the room that they did not need. The search is bounded by a count of its work
 //! and not by a clock, so the same cluster always gives the same answer.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use davit_capacity::{
@@ -20,6 +20,8 @@ use super::cluster::{Cluster, Machine, MovablePods};
 const MIN_SPOT_TO_SPOT_SAVING: f64 = 0.15;
 /// So many of the best sets are planned again with the allowance.
 const FINALISTS: usize = 4;
+/// The sizes of the smallest sets of least used machines that are tried together.
+const FEW_MACHINES: [usize; 3] = [4, 3, 2];
 /// How often a set is tried again without the machines whose pods found no place.
 const RETRIES: usize = 3;
 /// The most times that a cluster is consolidated.
@@ -122,7 +124,10 @@ impl<'a> Search<'a> {
             let batches = self.batches();
             let mut sets = self.whole_and_pools();
             let counts = std::iter::successors(Some(batches.len() * 3 / 4), |n| Some(n * 2 / 3));
-            let least_used = counts.take_while(|count| *count > 1);
+            let few = FEW_MACHINES
+                .into_iter()
+                .filter(|count| *count < batches.len());
+            let least_used = counts.take_while(|count| *count > 4).chain(few);
             sets.extend(least_used.map(|count| batches[..count].concat()));
             let has_moved = self.make_best_move(sets) || self.move_each_alone(&batches);
             if self.budget.is_spent() || !has_moved {
@@ -216,14 +221,19 @@ impl<'a> Search<'a> {
     /// Tries the sets in their order for as long as the budget lasts, and the first one in any case.
     fn make_best_move(&mut self, sets: Vec<Set>) -> bool {
         let (mut tried, mut found) = (BTreeSet::new(), Vec::new());
-        for mut set in sets.into_iter().filter(|set| !set.is_empty()) {
+        let mut sets = VecDeque::from(sets);
+        while let Some(mut set) = sets.pop_front() {
             if self.budget.is_spent() && !tried.is_empty() {
                 break;
             }
             set.sort_unstable();
-            if tried.insert(set.clone()) {
-                let tight = self.evaluate(set, false);
-                found.extend(tight.map(|(tight, saving)| (saving, tight.sources)));
+            if !set.is_empty()
+                && tried.insert(set.clone())
+                && let Some(tight) = self.simulate(set, false)
+            {
+                sets.push_back(self.without_swaps(&tight));
+                let saving = self.saving(&tight.sources, &tight.plan);
+                found.extend(saving.map(|saving| (saving, tight.sources)));
             }
         }
         found.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -242,6 +252,36 @@ impl<'a> Search<'a> {
             }
         }
         best.map(|(best, _)| self.make(best)).is_some()
+    }
+
+    /// The sources of a move, less one for each new node of the same type, the fullest first. Swapping
+    /// those saves nothing, so the rest may be a better move.
+    fn without_swaps(&self, tight: &Move) -> Set {
+        let machines = &self.cluster.machines;
+        let mut rest = tight.sources.clone();
+        let usage = |at: &usize| self.cluster.usage(&machines[*at]);
+        rest.sort_by_cached_key(|at| usage(at).to_bits());
+        let is_alone = |at: &usize| {
+            let mut neighbours = [at.wrapping_sub(1), at + 1]
+                .into_iter()
+                .filter_map(|at| machines.get(at));
+            neighbours.all(|other| other.batch != machines[*at].batch)
+        };
+        let mut swapped = HashMap::<_, usize>::new();
+        for new in &tight.plan.new_nodes {
+            *swapped.entry(new.instance_type.as_str()).or_default() += 1;
+        }
+        rest.reverse();
+        rest.retain(
+            |at| match swapped.get_mut(machines[*at].label(keys::INSTANCE_TYPE)) {
+                Some(left) if *left > 0 && is_alone(at) => {
+                    *left -= 1;
+                    false
+                }
+                _ => true,
+            },
+        );
+        rest
     }
 
     /// The move that takes `sources`, or as many of them as can go, if it saves enough.
@@ -338,8 +378,8 @@ impl<'a> Search<'a> {
             })
             .collect();
         let groups: Vec<_> = moved.into_keys().collect();
-        input.arrivals = cluster.eviction_batches(sources);
-        for share in input.arrivals.iter_mut().flatten() {
+        input.evictions = cluster.eviction_batches(sources);
+        for share in input.evictions.iter_mut().flatten() {
             share.group = groups.partition_point(|own| *own < share.group);
         }
         (input, groups)
