@@ -286,6 +286,13 @@ def main() -> int:
     parser.add_argument("crds", type=Path, help="the folder with its CRDs, that of KWOKNodeClass included")
     parser.add_argument("mixes", nargs="*", metavar="MIX", help=f"of {', '.join(MIXES)}; all by default")
     parser.add_argument("--together", type=int, default=1, help="how many mixes run at once")
+    parser.add_argument(
+        "--delay",
+        type=int,
+        default=0,
+        metavar="SECONDS",
+        help="starts davit's side so much later, where the machine cannot carry both",
+    )
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
         "--keep", type=Path, help="a folder for logs and timelines; a side that it has is not run again"
@@ -308,6 +315,7 @@ def main() -> int:
             folder = root / f"{mix}-{args.seed}-{side}"
             if (folder / "result.json").exists():
                 return Result(**json.loads((folder / "result.json").read_text()))
+            time.sleep(args.delay if side == "davit" else 0)
             return run_side(side, draw(mix, args.seed), peer, prices, folder)
 
         started = {mix: [threads.submit(result, mix, side) for side in SIDES] for mix in mixes}
