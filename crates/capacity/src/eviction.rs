@@ -7,7 +7,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::{CPU, MEMORY, Pod, Share};
+use crate::{CPU, MEMORY, Pod, PodGroup, Share};
 
 /// A pod that only some nodes can take ranks with pods of so many times its size.
 const CONSTRAINED_FACTOR: u128 = 8;
@@ -44,6 +44,19 @@ pub struct Eviction {
     pub pace: EvictionPace,
 }
 
+impl Eviction {
+    /// That of pods which get no successors.
+    pub fn of(group: &PodGroup, has_budget: bool) -> Self {
+        Self {
+            rank: group.pod.eviction_rank(),
+            pace: match has_budget || group.is_of_stateful_set() {
+                true => EvictionPace::OneByOne,
+                false => EvictionPace::ByRank,
+            },
+        }
+    }
+}
+
 /// When the replacements of a group's pods reach kube-scheduler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EvictionPace {
@@ -51,8 +64,9 @@ pub enum EvictionPace {
     ByRank,
     /// Before all others, since they get successors before the drain begins.
     Successors,
-    /// A PodDisruptionBudget may let only one go at its turn. The rest then come after all others.
-    Budgeted,
+    /// One at its rank's turn, and the rest after all others. A PodDisruptionBudget may let only one
+    /// go, and a StatefulSet makes the next pod once the last one is Ready.
+    OneByOne,
 }
 
 /// The steps of a drain, in their order.
@@ -60,7 +74,7 @@ pub enum EvictionPace {
 enum Step {
     Successors,
     Rank(Reverse<EvictionRank>),
-    Refused,
+    Late,
 }
 
 /// The batches in which the pods of these nodes are evicted, if `at_once` nodes are drained at a
@@ -86,9 +100,9 @@ pub fn eviction_batches(
             let (step, on_time) = match pace {
                 EvictionPace::ByRank => (Step::Rank(Reverse(rank)), count),
                 EvictionPace::Successors => (Step::Successors, count),
-                EvictionPace::Budgeted => (Step::Rank(Reverse(rank)), count.min(1)),
+                EvictionPace::OneByOne => (Step::Rank(Reverse(rank)), count.min(1)),
             };
-            for (step, count) in [(step, on_time), (Step::Refused, count - on_time)] {
+            for (step, count) in [(step, on_time), (Step::Late, count - on_time)] {
                 if count > 0 {
                     steps.entry(step).or_default().push(Share { group, count });
                 }

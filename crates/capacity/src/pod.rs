@@ -27,6 +27,11 @@ impl PodGroup {
             pod: pod.into(),
         }
     }
+
+    /// Whether each of the pods is made again under its own name, and so only once it has ended.
+    pub fn is_of_stateful_set(&self) -> bool {
+        self.workload.contains("/StatefulSet/")
+    }
 }
 
 /// A pod for every node that its selectors and tolerations allow.

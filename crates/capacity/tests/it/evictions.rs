@@ -1,7 +1,9 @@
 //! The order in which pods are moved, and where kube-scheduler then puts them.
 
-use davit_capacity::EvictionPace::{Budgeted, ByRank, Successors};
-use davit_capacity::{Eviction, EvictionPace, Input, Pod, Share, Spread, eviction_batches, keys};
+use davit_capacity::EvictionPace::{ByRank, OneByOne, Successors};
+use davit_capacity::{
+    Eviction, EvictionPace, Input, Pod, PodGroup, Share, Spread, eviction_batches, keys,
+};
 
 use crate::support::{app, checked, group, input, node, pod, types};
 
@@ -50,9 +52,21 @@ fn successors_come_first_and_pods_that_a_budget_may_refuse_come_last() {
     assert_batches(
         NODES,
         2,
-        [Successors, ByRank, Budgeted],
+        [Successors, ByRank, OneByOne],
         &[&[(0, 3)], &[(2, 1)], &[(1, 1)], &[(2, 2)]],
     );
+}
+
+#[test]
+fn the_pods_of_a_stateful_set_come_back_one_by_one_even_without_a_budget() {
+    for (kind, has_budget, pace) in [
+        ("Deployment", false, ByRank),
+        ("Deployment", true, OneByOne),
+        ("StatefulSet", false, OneByOne),
+    ] {
+        let pods = PodGroup::new(format!("shop/{kind}/db"), 3, pod("db", 1000, 100));
+        assert_eq!(Eviction::of(&pods, has_budget).pace, pace);
+    }
 }
 
 #[test]

@@ -216,9 +216,10 @@ async fn drain(
         state.activity.expect_replacements(workloads, now);
         // A pod that goes late or never would hold up the very pods that it waits for.
         let goes_first =
-            |pod: &PodRecord| pod.is_movable() && !pod.is_critical() && !pod.stays_during_drain();
-        let pods = candidate.pods.iter();
-        let pods = pods.filter(|(key, _)| state.pods.get(key).is_some_and(goes_first));
+            |pod: &&PodRecord| pod.is_movable() && !pod.is_critical() && !pod.stays_during_drain();
+        let pods = candidate.pods.iter().filter_map(|(key, group)| {
+            Some((key, group, state.pods.get(key).filter(goes_first)?.grace))
+        });
         state.activity.evictions.begin(pods, now);
     }
     let drift = candidate

@@ -175,15 +175,12 @@ impl Snapshot {
         let surging =
             (by_candidate.keys()).flat_map(|at| &self.candidates[*at].successors.overlapping);
         let surging: HashSet<_> = surging.map(|pod| &pod.workload).collect();
-        let eviction = |group: &PodGroup| Eviction {
-            rank: group.pod.eviction_rank(),
-            pace: if surging.contains(&group.workload) {
-                EvictionPace::Successors
-            } else if self.budgeted.contains(&group.workload) {
-                EvictionPace::Budgeted
-            } else {
-                EvictionPace::ByRank
-            },
+        let eviction = |group: &PodGroup| {
+            let mut eviction = Eviction::of(group, self.budgeted.contains(&group.workload));
+            if surging.contains(&group.workload) {
+                eviction.pace = EvictionPace::Successors;
+            }
+            eviction
         };
         let evictions: Vec<_> = groups.iter().map(eviction).collect();
         let nodes: Vec<_> = by_candidate.into_values().collect();

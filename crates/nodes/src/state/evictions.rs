@@ -2,45 +2,53 @@
 //! been bound in their place. Losing this only has them evicted all at once.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use davit_capacity::{EvictionRank, PodGroup};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::cluster::Key;
 
-/// A pod holds others up for at most this long, since nothing may ever come in its place.
-const MOST_WAIT: Duration = Duration::from_secs(30);
+/// No pod waits longer than this after the latest drain began, since a replacement may never come.
+const MOST_WAIT: SignedDuration = SignedDuration::from_secs(30);
+/// The grace period of a StatefulSet's pod prolongs that wait by up to this much.
+const MOST_SHUTDOWN: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Default)]
 pub(crate) struct Evictions {
     pods: BTreeMap<Key, MovingPod>,
+    /// When the wait for them ends.
+    until: Timestamp,
 }
 
 struct MovingPod {
     workload: String,
     rank: EvictionRank,
     is_evicted: bool,
-    until: Timestamp,
 }
 
 impl Evictions {
-    /// Takes note of the pods that a drain is about to evict.
+    /// Takes note of the pods that a drain is about to evict, each with its grace period.
     pub(crate) fn begin<'a>(
         &mut self,
-        pods: impl Iterator<Item = &'a (Key, PodGroup)>,
+        pods: impl Iterator<Item = (&'a Key, &'a PodGroup, SignedDuration)>,
         now: Timestamp,
     ) {
-        self.pods.retain(|_, pod| now < pod.until);
-        self.pods.extend(pods.map(|(key, group)| {
+        if self.awaited_until(now).is_none() {
+            *self = Self::default();
+        }
+        for (key, group, grace) in pods {
+            let shutdown = match group.is_of_stateful_set() {
+                true => grace.clamp(SignedDuration::ZERO, MOST_SHUTDOWN),
+                false => SignedDuration::ZERO,
+            };
+            self.until = self.until.max(now + MOST_WAIT + shutdown);
             let moving = MovingPod {
                 workload: group.workload.clone(),
                 rank: group.pod.eviction_rank(),
                 is_evicted: false,
-                until: now + MOST_WAIT,
             };
-            (key.clone(), moving)
-        }));
+            self.pods.insert(key.clone(), moving);
+        }
     }
 
     /// Takes note of a pod that is being deleted, or has gone.
@@ -71,17 +79,14 @@ impl Evictions {
 
     /// Says of a pod whether it must wait until others of a higher rank have been replaced.
     pub(crate) fn waits(&self, now: Timestamp) -> impl Fn(&Key) -> bool {
-        let current = self.pods.values().filter(|pod| now < pod.until);
-        let highest = current.map(|pod| pod.rank).max();
-        move |key| {
-            (self.pods.get(key)).is_some_and(|pod| now < pod.until && Some(pod.rank) < highest)
-        }
+        let ranks = self.pods.values().map(|pod| pod.rank);
+        let highest = ranks.max().filter(|_| now < self.until);
+        move |key| (self.pods.get(key)).is_some_and(|pod| Some(pod.rank) < highest)
     }
 
     /// While some pods have not been replaced, when the wait for them ends. The cluster then has
     /// pods to come that no list shows.
     pub(crate) fn awaited_until(&self, now: Timestamp) -> Option<Timestamp> {
-        let ends = self.pods.values().map(|pod| pod.until);
-        ends.max().filter(|until| now < *until)
+        (!self.pods.is_empty() && now < self.until).then_some(self.until)
     }
 }

@@ -88,7 +88,7 @@ pub(crate) fn terms<'a>(
 fn deployment_of<'a>(state: &'a State, pod: &PodRecord) -> Result<&'a DeploymentRecord, Exclusion> {
     let workload = &pod.group.workload;
     match state.deployments.get(workload) {
-        None if workload.contains("/StatefulSet/") => Err(Exclusion::StatefulSet),
+        None if pod.group.is_of_stateful_set() => Err(Exclusion::StatefulSet),
         None => Err(Exclusion::NoDeployment),
         Some(deployment) if deployment.is_recreate => Err(Exclusion::Recreate),
         Some(deployment) if deployment.max_surge == 0 => Err(Exclusion::NoMaxSurge),

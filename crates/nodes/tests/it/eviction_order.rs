@@ -1,5 +1,6 @@
 //! The order in which a disruption evicts pods.
 
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use crate::world::disruption::pool_with;
@@ -13,8 +14,12 @@ fn only(pool: Value, instance_type: &str) -> Value {
 /// One node with a large pod, and then one with four small ones. Both begin to drain, since their
 /// pool has changed.
 async fn draining(pool: Value, before: impl FnOnce(&mut World)) -> World {
+    draining_with(Workload::new("db", 1, 3500, 100), pool, before).await
+}
+
+async fn draining_with(large: Workload, pool: Value, before: impl FnOnce(&mut World)) -> World {
     let mut world = World::selling(&["c5.xlarge", "c6a.xlarge"], only(pool, "c5.xlarge"));
-    world.deploy(Workload::new("db", 1, 3500, 100));
+    world.deploy(large);
     world.until_running(1).await;
     world.deploy(Workload::new("web", 4, 900, 100));
     world.until_running(5).await;
@@ -57,6 +62,20 @@ async fn a_pod_that_is_never_replaced_holds_the_others_up_for_half_a_minute() {
     assert_eq!(evicted(&world), ["db"]);
     world.run(4).await;
     assert_eq!(world.evictions(), 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stateful_sets_pod_is_awaited_through_its_grace_period_up_to_five_minutes() {
+    for (grace, wait) in [(60, 90), (3600, 330)] {
+        let mut large = Workload::new("db", 1, 3500, 100)
+            .with("/spec/terminationGracePeriodSeconds", json!(grace));
+        large.template.owner_references_mut()[0].kind = "StatefulSet".into();
+        let mut world = draining_with(large, pool(), never_replace_the_large_pod).await;
+        world.run(wait - 3).await;
+        assert_eq!(evicted(&world), ["db"]);
+        world.run(4).await;
+        assert_eq!(world.evictions(), 5);
+    }
 }
 
 #[tokio::test(start_paused = true)]

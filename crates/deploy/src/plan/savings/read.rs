@@ -9,8 +9,8 @@ use davit_api::{
     ClaimPlan, ConsolidationPolicy, DisruptionReason, EC2NodeClass, NodeClaim, NodePool,
 };
 use davit_capacity::{
-    CPU, CapacityType, Commitments, DaemonSet, Disk, Eviction, EvictionPace, MEMORY, NODES, Node,
-    NodePrice, Pod, PodGroup, Requirement, Resources, Share, keys,
+    CPU, CapacityType, Commitments, DaemonSet, Disk, Eviction, MEMORY, NODES, Node, NodePrice, Pod,
+    PodGroup, Requirement, Resources, Share, keys,
 };
 use jiff::Timestamp;
 use serde_json::Value;
@@ -181,15 +181,10 @@ impl Reader<'_, '_> {
             let groups = &mut self.cluster.groups;
             let key = (workload.clone(), Arc::clone(&pod), ties);
             let group = *group_numbers.entry(key).or_insert_with(|| {
+                let group = PodGroup::new(workload, 0, pod);
                 groups.push(MovablePods {
-                    eviction: Eviction {
-                        rank: pod.eviction_rank(),
-                        pace: match budgets.of_pod(&pod).is_empty() {
-                            true => EvictionPace::ByRank,
-                            false => EvictionPace::Budgeted,
-                        },
-                    },
-                    group: PodGroup::new(workload, 0, pod),
+                    eviction: Eviction::of(&group, !budgets.of_pod(&group.pod).is_empty()),
+                    group,
                     architectures: Arc::clone(ties.0),
                     capacity_types: Arc::clone(ties.1),
                     has_volumes: !live.volumes.is_empty(),
