@@ -1,4 +1,4 @@
-"""Runs the same load under davit and under the real Karpenter, at the same time, and compares the bills.
+"""Runs the same load under davit and under the real Karpenter, side by side, and compares the bills.
 
 Each side has a control plane of its own, and default settings. Karpenter's kwok provider is given the
 prices of the sandbox, and the amounts that its nodes really leave for pods. davit comes from PATH.
